@@ -1,0 +1,1 @@
+"""The Casekin library: everything that works without a running service."""

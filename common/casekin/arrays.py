@@ -1,0 +1,17 @@
+"""Names for the array types that recur in signatures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Point = tuple[float, float, float]
+
+
+def as_point(values: Array) -> Point:
+    x, y, z = values.tolist()
+    return x, y, z

@@ -1,0 +1,37 @@
+"""How Casekin compiles its kernels: cached on disk, and free of the GIL."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, but infinity keeps its meaning: every search starts at that radius.
+_ARITHMETIC = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+# Counting references to a dozen arrays on each call would cost more than the call's work.
+_INLINE = {**_ARITHMETIC, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    return cast(Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a step that only kernels call. It cannot allocate."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_INLINE)(function))
+
+
+def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Make kernels run this step when they call `generic` on a named tuple of this kind."""
+
+    def register(function: Function) -> Function:
+        def choose(first: Any, *_: Any) -> Function | None:
+            return function if first.instance_class is kind else None
+
+        overload(generic, jit_options=_INLINE, strict=False)(choose)
+        return function
+
+    return register

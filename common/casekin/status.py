@@ -1,0 +1,15 @@
+"""Where a study stands, as users see it."""
+
+from enum import StrEnum
+
+PIPELINE_VERSION = 1  # Raise it when the same files would give another graph.
+PHANTOM_ISSUER = "CASEKIN-SYNTHETIC"  # IssuerOfPatientID of every synthetic study.
+
+
+class Status(StrEnum):
+    RECEIVING = "receiving"
+    QUEUED = "queued"
+    PROCESSING = "processing"
+    SEARCHABLE = "searchable"
+    NEEDS_ATTENTION = "needs_attention"
+    STORED = "stored"
