@@ -1,0 +1,1 @@
+"""From DICOM and mask files to volumes in patient space."""

@@ -1,0 +1,155 @@
+"""Choose the PET and the CT to analyse, and say why."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from casekin.errors import InputError
+from casekin.imaging.entries import Entries
+from casekin.imaging.frames import is_corrected, sections
+from casekin.imaging.series import Series, group_series
+from casekin.imaging.tags import decoding, named, number, text, words
+from casekin.imaging.verdicts import SeriesChoice
+
+AXIAL_COSINE = 0.8  # Gantries tilt by at most 30 degrees.
+NEARLY_AS_LONG = 0.9  # A series this long, against the longest, competes on its other merits.
+SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|[A-Z][5-9]\d[A-Z]?\b|^Y[A-F]$|^[DEL]$")
+
+
+@dataclass(frozen=True)
+class Selection:
+    pet: Series | None
+    ct: Series | None
+    problem: str | None  # Why there is no PET and CT to fuse.
+    has_pet: bool
+    reasons: dict[str, str]
+
+    @property
+    def both(self) -> list[Series]:
+        return [series for series in (self.pet, self.ct) if series]
+
+    def choices(self, images: Sequence[Dataset]) -> list[SeriesChoice]:
+        """Account for every series in the study."""
+        counts = Counter(text(image, "SeriesInstanceUID") for image in images)
+        samples = {text(image, "SeriesInstanceUID"): image for image in images}
+        used = {series.uid for series in self.both}
+        return [
+            SeriesChoice(
+                uid,
+                text(image, "Modality"),
+                text(image, "SeriesDescription"),
+                counts[uid],
+                uid in used,
+                self.reasons.get(uid, "Not a stack of PET or CT slices."),
+            )
+            for uid, image in sorted(samples.items())
+        ]
+
+
+def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
+    with decoding("An image's header"):
+        everything = group_series(piece for image in images for piece in sections(image))
+    pets = [series for series in everything if series.modality == "PT"]
+    cts = [series for series in everything if series.modality == "CT"]
+    reasons: dict[str, str] = {}
+    pet = ct = problem = None
+    try:
+        pet = _best("PET", pets, entries.pet_series, _pet_objection, None, reasons)
+    except InputError as error:
+        problem = str(error)
+    try:
+        ct = _best("CT", cts, entries.ct_series, lambda s: _ct_objection(s, pet), pet, reasons)
+    except InputError as error:
+        problem = problem or str(error)
+    return Selection(pet, ct, problem, bool(pets), reasons)
+
+
+def _best(
+    kind: str,
+    offered: list[Series],
+    entered_uid: str | None,
+    objection: Callable[[Series], str | None],
+    pet: Series | None,
+    reasons: dict[str, str],
+) -> Series:
+    """Pick a series, and note a reason for each. A short one never stands in for a broken one."""
+    if entered_uid:
+        reasons |= {series.uid: "Another series was entered." for series in offered}
+        offered = [series for series in offered if series.uid == entered_uid]
+    if not offered:
+        wanted = f"{kind} series with the entered UID" if entered_uid else f"{kind} series"
+        raise InputError(f"The study has no {wanted}. Send it, and the study is analysed again.")
+    objections = {series.uid: reason for series in offered if (reason := objection(series))}
+    reasons |= objections
+    suitable = [series for series in offered if series.uid not in objections]
+    if not suitable:
+        raise InputError(objections[max(offered, key=lambda series: len(series.slices)).uid])
+    longest = max(_length_mm(series, pet) for series in suitable)
+    ranked = sorted(
+        ((_drawbacks(series, pet, longest), series) for series in suitable),
+        key=lambda pair: ([*pair[0].values()], pair[1].uid),
+    )
+    least, best = ranked[0]
+    for drawbacks, series in ranked[1:]:
+        worse = [name for name in drawbacks if drawbacks[name] > least[name]] or ["is its equal"]
+        reasons[series.uid] = series.fault or f"Beside {best.name}, it {worse[0]}."
+    reasons[best.uid] = best.fault or (
+        "Entered by a reviewer."
+        if entered_uid
+        else f"The {'only' if len(ranked) == 1 else 'best'} suitable {kind} series."
+    )
+    if best.fault:
+        raise InputError(best.fault)
+    return best
+
+
+def _drawbacks(series: Series, pet: Series | None, longest_mm: float) -> dict[str, float]:
+    """What counts against a series, weightiest first."""
+    tags = series.tags
+    return {
+        "covers less of the patient": _length_mm(series, pet) < NEARLY_AS_LONG * longest_mm,
+        "is incomplete": series.fault is not None,
+        "is derived": "ORIGINAL" not in words(tags, "ImageType"),
+        "has lossy compression": series.is_lossy,
+        "has a sharper kernel": any(map(SHARP_KERNEL.search, words(tags, "ConvolutionKernel"))),
+        "is contrast-enhanced": bool(text(tags, "ContrastBolusAgent")),
+        "matches the PET's slices less": round(abs(series.step_mm - pet.step_mm), 1) if pet else 0,
+        "has a later series number": number(tags, "SeriesNumber") or 0,
+    }
+
+
+def _length_mm(series: Series, pet: Series | None) -> float:
+    """How much of the PET a series covers, or its own length where there is no PET."""
+    (low, high), (pet_low, pet_high) = series.z_range_mm, (pet or series).z_range_mm
+    return min(high, pet_high) - max(low, pet_low)
+
+
+def _pet_objection(series: Series) -> str | None:
+    if not is_corrected(series.tags):
+        return (
+            f"{series.name} is not an attenuation-corrected, calibrated image: {named('Units')} is "
+            f"{text(series.tags, 'Units') or 'empty'} and {named('CorrectedImage')} is "
+            f"{' '.join(words(series.tags, 'CorrectedImage')) or 'empty'}. Send the corrected PET."
+        )
+    return _orientation_objection(series)
+
+
+def _ct_objection(series: Series, pet: Series | None) -> str | None:
+    frame = text(series.tags, "FrameOfReferenceUID")
+    if pet and (not frame or frame != text(pet.tags, "FrameOfReferenceUID")):
+        return (
+            f"{series.name} and the PET are in different frames of reference, by "
+            f"{named('FrameOfReferenceUID')}, so they may not line up. Send the PET's own CT."
+        )
+    if pet and _length_mm(series, pet) < 0:
+        return f"{series.name} does not overlap the PET. Send the PET's own CT."
+    return _orientation_objection(series)
+
+
+def _orientation_objection(series: Series) -> str | None:
+    if abs(series.normal[2]) > AXIAL_COSINE:
+        return None
+    return f"{series.name} is not axial, by {named('ImageOrientationPatient')}. Send axial slices."

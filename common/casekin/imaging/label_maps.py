@@ -1,0 +1,71 @@
+"""Regions drawn by other tools: NIfTI label maps, whose numbers carry no names."""
+
+import numpy as np
+
+from casekin.errors import InputError
+from casekin.imaging.masks import ROLES, NamedMask, role_of
+from casekin.imaging.volume import Volume
+
+ORGAN_LABELS = {"right_lung": 1, "left_lung": 2, "mediastinum": 3, "brain": 4}
+FIRST_LESION_LABEL = 10
+MOST_LABELS = 1000
+AERATED_HU = -400
+SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a breathing patient.
+HOW_TO_NAME = 'Say what its labels mean, such as "1=lung,2=tumour".'
+
+
+def parse_legend(legend: str) -> dict[int, str]:
+    """Read "1=lung,2=tumour"."""
+    names = {}
+    for pair in filter(None, legend.replace(";", ",").split(",")):
+        label, _, name = (part.strip() for part in pair.partition("="))
+        if not label.isdecimal() or not name:
+            raise InputError(f'"{pair}" is not a label and a name, such as "2=tumour".')
+        names[int(label)] = name
+    return names
+
+
+def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMask]:
+    """Name a map's regions by the legend or, without one, by a convention that the CT confirms."""
+    labels = labels.trimmed()
+    values = np.unique(labels.array[labels.array != 0])
+    if len(values) > MOST_LABELS or (values != np.rint(values)).any():
+        raise InputError("The mask must hold whole-number labels, not an image or probabilities.")
+    regions = {int(v): labels.holding(labels.array == v).trimmed() for v in values}
+    if ct is not None and not all(
+        ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
+    ):
+        raise InputError("The mask has regions outside the scan. Is it this study's mask?")
+    roles = _roles(legend) if legend else _conventional_roles(regions, ct)
+    if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
+        raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
+    nothing = labels.cropped((slice(0),) * 3).holding(np.zeros((0, 0, 0), np.bool_))
+    return [NamedMask(role, regions.get(label, nothing)) for label, role in roles.items()]
+
+
+def _roles(legend: str) -> dict[int, str]:
+    roles = {}
+    for label, name in parse_legend(legend).items():
+        if not (role := role_of(name)):
+            raise InputError(f'"{name}" is none of: {", ".join(ROLES)}.')
+        roles[label] = role
+    return roles
+
+
+def _conventional_roles(regions: dict[int, Volume], ct: Volume | None) -> dict[int, str]:
+    if ct is None or not regions:
+        raise InputError(f"The mask is empty, or there is no CT to check it against. {HOW_TO_NAME}")
+    lungs = {
+        label: region.points_mm()[:, 0].mean()
+        for label, region in regions.items()
+        if region.volume_ml > SMALLEST_LUNG_ML and np.median(ct.at(region.points_mm())) < AERATED_HU
+    }
+    own = {label: role for role, label in ORGAN_LABELS.items() if label in regions}
+    own |= {label: "lesion" for label in regions if label >= FIRST_LESION_LABEL}
+    if lungs.keys() == {1, 2} and lungs[1] < lungs[2] and own.keys() == regions.keys():
+        return own
+    if lungs.keys() == {1} and regions.keys() <= {1, 2}:
+        return {label: "lung" if label == 1 else "lesion" for label in regions}
+    if not lungs and len(regions) == 1:
+        return dict.fromkeys(regions, "lesion")
+    raise InputError(f"The mask's labels follow no convention that is known. {HOW_TO_NAME}")

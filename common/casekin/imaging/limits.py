@@ -1,0 +1,19 @@
+"""The largest input that is read. Each limit is well above a total-body scan."""
+
+from casekin.errors import InputError
+
+MAX_SIDE = 2048
+MAX_SLICES = 5000
+MAX_VOXELS = 1_000_000_000
+MAX_EXTENT_MM = (2600, 1200, 1200)  # Along the patient, and across.
+MAX_ZIP_BYTES = 20 * 2**30
+MAX_ZIP_MEMBERS = 200_000
+
+
+def check_size(slices: int, rows: int, columns: int, *, what: str) -> None:
+    """Refuse a volume by what its header claims, before any memory is set aside for it."""
+    if max(rows, columns) > MAX_SIDE or slices > MAX_SLICES or slices * rows * columns > MAX_VOXELS:
+        raise InputError(
+            f"{what} claims {slices} slices of {rows} x {columns}. The limits are {MAX_SLICES} "
+            f"slices, {MAX_SIDE} pixels a side and {MAX_VOXELS:,} voxels."
+        )

@@ -1,0 +1,126 @@
+"""Regions drawn by other tools: DICOM SEG and RTSTRUCT."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.pixels import iter_pixels
+from skimage.draw import polygon
+
+from casekin.arrays import Floats
+from casekin.errors import InputError
+from casekin.imaging.frames import slices_of
+from casekin.imaging.limits import check_size
+from casekin.imaging.series import SAME_POSITION_MM, normal_of
+from casekin.imaging.tags import decoding, item, named, number, text
+from casekin.imaging.volume import Grid, Volume
+
+LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
+MASK_CLASSES = {uid.SegmentationStorage, LABEL_MAP_STORAGE, uid.RTStructureSetStorage}
+HELPERS = r"\b(ptv|ctv|itv|prv|edema|oedema|minus|ring)\b|- ?gtv"
+PARTS_OF_ORGANS = r"\b(stem|lobes?|upper|middle|lower|vessels?|arter(y|ies)|veins?|airways?)\b"
+# The first pattern that matches a name gives its role.
+ROLES = {
+    "lesion": r"\b(gtv[pn]?|mtv|tumou?rs?|lesions?|mass|nodules?|nodes?|neoplasm|metastas[ie]s)\b",
+    "right_lung": r"^(?=.*\blung\b)(?=.*\b(right|rt|r)\b)(?!.*\b(left|lt|l)\b)",
+    "left_lung": r"^(?=.*\blung\b)(?=.*\b(left|lt|l)\b)(?!.*\b(right|rt|r)\b)",
+    "lung": r"\blungs?\b",
+    "mediastinum": r"\bmediastinum\b",
+    "brain": r"\bbrain\b",
+}
+
+
+@dataclass(frozen=True)
+class NamedMask:
+    role: str  # One of ROLES. "lung" is both lungs.
+    voxels: Volume
+
+
+def role_of(name: str) -> str | None:
+    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    if re.search(HELPERS, spaced):
+        return None
+    role = next((role for role, pattern in ROLES.items() if re.search(pattern, spaced)), None)
+    return None if role != "lesion" and re.search(PARTS_OF_ORGANS, spaced) else role
+
+
+def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:
+    """Read the regions that have a role. Contours are filled on whichever grid they lie on."""
+    with decoding("The mask"):
+        frames = {
+            text(roi, "ReferencedFrameOfReferenceUID")
+            for roi in image.get("StructureSetROISequence", [])
+        }
+        if (frames or {text(image, "FrameOfReferenceUID")}) != {frame_of_reference}:
+            raise InputError(f"The mask has another {named('FrameOfReferenceUID')} than the scan.")
+        return list(_structures(image, grids) if frames else _segments(image, grids))
+
+
+def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
+    slices = slices_of(image)
+    if len(slices) != int(number(image, "NumberOfFrames") or 1):
+        raise InputError(f"The mask has frames without an {named('ImagePositionPatient')}.")
+    normal, plane = normal_of(slices[0]), np.array(slices[0].plane)
+    positions = np.array([piece.position_mm for piece in slices])
+    depths = positions @ normal - (positions @ normal).min()
+    # Empty frames are left out, so the gaps between the others can be many slices wide.
+    steps = np.diff(np.sort(depths))
+    stated = number(slices[0].tags, "SpacingBetweenSlices") or max(g.spacing_mm[0] for g in grids)
+    step = min([abs(stated), *steps[steps > SAME_POSITION_MM]])
+    count = round(depths.max() / step)
+    step = depths.max() / count if count else step
+    shape = count + 1, int(plane[8]), int(plane[9])
+    check_size(*shape, what="The mask")
+    axes = np.array([normal * step, plane[3:6] * plane[6], plane[:3] * plane[7]])
+    grid = Grid(shape, positions[depths.argmin()], axes)
+
+    roles = {
+        int(s.SegmentNumber): role for s in image.SegmentSequence if (role := _segment_role(s))
+    }
+    arrays = {segment: np.zeros(shape, np.bool_) for segment in roles}
+    level = (number(image, "MaximumFractionalValue") or 1) / 2
+    for piece, depth, pixels in zip(slices, depths, iter_pixels(image), strict=True):
+        for segment, array in arrays.items():
+            if text(image, "SegmentationType") == "LABELMAP":
+                array[round(depth / step)] |= pixels == segment
+            elif number(piece.tags, "ReferencedSegmentNumber") == segment:
+                array[round(depth / step)] |= pixels >= level
+    for segment, array in arrays.items():
+        yield NamedMask(roles[segment], Volume(array, grid).upright().trimmed())
+
+
+def _segment_role(segment: Dataset) -> str | None:
+    kind = item(segment, "SegmentedPropertyTypeCodeSequence")
+    side = text(item(kind, "SegmentedPropertyTypeModifierCodeSequence"), "CodeMeaning")
+    return role_of(f"{text(segment, 'SegmentLabel')} {text(kind, 'CodeMeaning')} {side}")
+
+
+def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
+    names = {roi.ROINumber: text(roi, "ROIName") for roi in image.StructureSetROISequence}
+    for roi in image.ROIContourSequence:
+        if not (role := role_of(names[roi.ReferencedROINumber])):
+            continue
+        contours = [
+            np.array(contour.ContourData, np.float64).reshape(-1, 3)
+            for contour in roi.get("ContourSequence", [])
+            if text(contour, "ContourGeometricType").startswith("CLOSED")
+        ]
+        if contours:
+            yield NamedMask(role, _filled(contours, grids))
+
+
+def _filled(contours: list[Floats], grids: Sequence[Grid]) -> Volume:
+    for grid in grids:
+        outlines = [grid.to_index(contour) for contour in contours]
+        if all(np.abs(line[:, 0] - round(line[0, 0])).max() < 0.1 for line in outlines):
+            break
+    else:
+        raise InputError("The contours do not lie on the slices of the chosen PET or CT.")
+    outlines = [line for line in outlines if 0 <= round(line[0, 0]) < grid.shape[0]]
+    array = np.zeros(grid.shape, np.bool_)
+    for line in outlines:
+        # A contour inside another is a hole.
+        array[round(line[0, 0])][polygon(line[:, 1], line[:, 2], grid.shape[1:])] ^= True
+    return Volume(array, grid).upright().trimmed()

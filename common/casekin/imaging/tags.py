@@ -1,0 +1,106 @@
+"""Read DICOM values as plain Python ones, and name tags in messages."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pydicom
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+from pydicom.valuerep import DT
+
+from casekin.errors import CasekinError, InputError
+
+# Scanners bend the value rules, and pydicom's warnings about that would put patients in the log.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+INJECTIONS = "RadiopharmaceuticalInformationSequence"
+DEFERRED_BYTES = 16_000  # Longer values, such as pixels, stay on disk until they are used.
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Turn any failure to parse into a refusal. pydicom and its codecs raise many kinds."""
+    try:
+        yield
+    except (CasekinError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{what} is damaged and cannot be read. Send it again.") from error
+
+
+def read_header(path: Path) -> Dataset:
+    with decoding(f"The file {path.name}"):
+        return pydicom.dcmread(path, defer_size=DEFERRED_BYTES)
+
+
+def named(keyword: str) -> str:
+    return f"{keyword} {Tag(keyword)}"
+
+
+def texts(tags: Dataset, keyword: str) -> list[str]:
+    value = tags.get(keyword)
+    values = value if isinstance(value, MultiValue | list) else [] if value is None else [value]
+    return [str(item).strip() for item in values]
+
+
+def text(tags: Dataset, keyword: str) -> str:
+    return "\\".join(texts(tags, keyword))
+
+
+def words(tags: Dataset, keyword: str) -> list[str]:
+    """A code string's values, in the upper case that the standard asks for."""
+    return [value.upper() for value in texts(tags, keyword)]
+
+
+def numbers(tags: Dataset, keyword: str) -> list[float]:
+    """A numeric tag's values: none unless all are finite numbers."""
+    try:
+        values = [float(value) for value in texts(tags, keyword)]
+    except ValueError:
+        return []
+    return values if all(map(math.isfinite, values)) else []
+
+
+def number(tags: Dataset, keyword: str) -> float | None:
+    values = numbers(tags, keyword)
+    return values[0] if len(values) == 1 else None
+
+
+def item(tags: Dataset, keyword: str) -> Dataset:
+    """A sequence's first item, or an empty one."""
+    first: Dataset = (tags.get(keyword) or [Dataset()])[0]
+    return first
+
+
+def private_text(tags: Dataset, group: int, element: int, creator: str) -> str:
+    """A vendor's value, unless another creator owns its block. Implicit VR leaves it as bytes."""
+
+    def read(element: int) -> str:
+        value = tags[group, element].value if (group, element) in tags else None
+        return (value.decode("latin-1") if isinstance(value, bytes) else str(value or "")).strip(
+            " \0"
+        )
+
+    return read(element) if read(element >> 8).upper() in ("", creator.upper()) else ""
+
+
+def moment(value: str, tags: Dataset) -> datetime | None:
+    """Parse a date and time, given at least to the minute, as the scanner's local time."""
+    try:
+        parsed = DT(value.replace(":", "")) if value.replace(":", "")[:12].isdigit() else None
+        zone = DT("20000101" + text(tags, "TimezoneOffsetFromUTC")).utcoffset()
+    except ValueError:
+        return None
+    if parsed is None or len(value) < len("YYYYMMDDhhmm"):
+        return None
+    given = parsed.utcoffset()
+    shift = timedelta() if given is None or zone is None else zone - given
+    return datetime.combine(parsed.date(), parsed.time()) + shift
+
+
+def dated(tags: Dataset, event: str) -> datetime | None:
+    """Join a pair such as SeriesDate and SeriesTime."""
+    return moment(text(tags, f"{event}Date") + text(tags, f"{event}Time"), tags)

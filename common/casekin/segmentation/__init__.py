@@ -1,0 +1,1 @@
+"""From volumes to lungs, mediastinum, brain and lesions."""

@@ -1,0 +1,145 @@
+"""Find the spots of a PET that stand out, and outline each at a share of its maximum."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from casekin.arrays import Floats, Integers
+from casekin.errors import InputError
+from casekin.imaging.volume import Volume, bounding_box
+from casekin.segmentation import morphology as morph
+from casekin.segmentation.flooding import FREE, flood, hottest_around, local_maxima
+
+DEFAULT_FRACTION = 0.4
+SMOOTHING_MM = 2.5  # Only for deciding what stands out. Outlines and SUVs use the PET as it is.
+FAINTEST_SUV = 1.3
+TYPICAL_BLOOD_SUV = 1.7
+TYPICAL_NOISE = 0.12
+LARGEST_FOCUS_ML = 2500
+CORE_SHARE = 0.65  # A peak must fall this far before it meets a hotter one, or it is part of it.
+SURROUNDINGS_MM = (5, 15)
+LEAST_CONTRAST = 1.45
+NOISE_MARGIN = 3.5  # Standard deviations.
+NOISY_END_SLICES, END_NOISE = 3, 5  # A scanner sees few counts at the ends of its field.
+CLICK_REACH_MM = 8
+
+
+@dataclass(frozen=True)
+class Peak:
+    voxel: int
+    suv: float  # Smoothed.
+    background_suv: float
+
+
+class Uptake:
+    """A PET, and which of its voxels regions have claimed."""
+
+    def __init__(self, suv: Volume, blood_pool: Volume | None):
+        body = suv.array[::2, ::2, ::2] > FAINTEST_SUV / 4
+        box = tuple(slice(2 * (s.start or 0), 2 * s.stop) for s in bounding_box(body, margin=6))
+        cropped = suv.cropped(box) if body.any() else suv
+        self.suv = cropped.holding(np.ascontiguousarray(cropped.array, np.float32))
+        self.grid = self.suv.grid
+        self.smooth = ndimage.gaussian_filter(
+            self.suv.array, SMOOTHING_MM / self.grid.spacing_mm, truncate=3
+        )
+        self._owners = np.zeros(self.grid.shape, np.int8)
+        self._most = int(LARGEST_FOCUS_ML / self.grid.voxel_ml)
+        self.blood_suv, self.noise = self._blood_pool(blood_pool)
+
+    def peaks(self) -> Iterator[Peak]:
+        """Yield those that stand out, hottest first, passing over what is claimed meanwhile."""
+        maxima = local_maxima(self.smooth, FAINTEST_SUV)
+        for voxel in maxima[np.argsort(-self.smooth.flat[maxima], kind="stable")].tolist():
+            if self._owners.flat[voxel] != FREE:
+                continue
+            height = float(self.smooth.flat[voxel])
+            core, _, spill, _ = flood(
+                self.smooth, self._owners, voxel, CORE_SHARE * height, height, self._most
+            )
+            if spill == -np.inf:
+                background = self._background(core)
+                z = voxel // (self.grid.shape[1] * self.grid.shape[2])
+                at_end = min(z, self.grid.shape[0] - 1 - z) < NOISY_END_SLICES
+                noise = self.sigma(background) * (END_NOISE if at_end else 1)
+                if height > LEAST_CONTRAST * background + NOISE_MARGIN * noise:
+                    yield Peak(voxel, height, background)
+
+    def peak_near(self, point_mm: Floats) -> Peak:
+        """The hottest voxel that no region has claimed, around a point that a person chose."""
+        centre = np.rint(self.grid.to_index(point_mm)).astype(int)
+        reach = np.ceil(CLICK_REACH_MM / self.grid.spacing_mm).astype(int)
+        if ((centre < 0) | (centre >= self.grid.shape)).any():
+            raise InputError("The point lies outside the patient.")
+        box = tuple(map(slice, np.maximum(0, centre - reach), centre + reach + 1))
+        free = np.where(self._owners[box] == FREE, self.suv.array[box], 0)
+        if free.max() <= 0:
+            raise InputError("There is no uptake at the point, other than a known lesion's.")
+        place = np.add(np.unravel_index(free.argmax(), free.shape), [side.start for side in box])
+        voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
+        height = float(self.smooth.flat[voxel])
+        core, *_ = flood(
+            self.smooth, self._owners, voxel, CORE_SHARE * height, 1.1 * height, self._most
+        )
+        return Peak(voxel, height, self._background(core))
+
+    def outline(self, peak: Peak, fraction: float, *, exactly: bool = False) -> Volume:
+        """The voxels connected to the peak's hottest, down to a fraction of its SUV.
+
+        The threshold rises where that would spill into another region or, unless a person asked
+        for `exactly` this fraction, into the background.
+        """
+        place = hottest_around(self.suv.array, *np.unravel_index(peak.voxel, self.grid.shape))
+        seed = int(np.ravel_multi_index(place, self.grid.shape))
+        seed = seed if self._owners.flat[seed] == FREE else peak.voxel
+        clear = 1.2 * peak.background_suv + 2 * self.sigma(peak.background_suv)
+        # The core may hold a hotter voxel than the one under the smoothed peak.
+        core, *_ = flood(
+            self.smooth, self._owners, peak.voxel, 0.85 * peak.suv, 1.1 * peak.suv, self._most
+        )
+        seed = max(
+            seed, int(core[self.suv.array.flat[core].argmax()]), key=self.suv.array.flat.__getitem__
+        )
+        hottest = float(self.suv.array.flat[seed])
+        floor = max(fraction * hottest, 0 if exactly else min(clear, 0.8 * hottest))
+        voxels, levels, spill, _ = flood(
+            self.suv.array, self._owners, seed, floor, np.inf, self._most
+        )
+        keep = (levels > spill) & (levels >= fraction * self.suv.array.flat[voxels].max())
+        return self._mask(voxels[keep] if keep.any() else voxels[:1])
+
+    def claim(self, region: Volume, claimed: bool = True) -> None:
+        morph.paint(self._owners, self.grid, region, int(claimed))
+
+    def _mask(self, voxels: Integers) -> Volume:
+        indices = np.array(np.unravel_index(voxels, self.grid.shape))
+        first = indices.min(axis=1)
+        grid = self.grid.cropped(tuple(map(slice, first, indices.max(axis=1) + 1)))
+        array = np.zeros(grid.shape, np.bool_)
+        array[tuple(indices - first[:, None])] = True
+        return Volume(array, grid)
+
+    def _background(self, core: Integers) -> float:
+        """The warmer side of the surroundings, so that an organ's edge does not stand out."""
+        around = morph.shell(self._mask(core), *SURROUNDINGS_MM).points_mm()
+        free = around[self.suv.holding(self._owners).at(around, fill=1) == FREE]
+        return float(np.quantile(self.suv.holding(self.smooth).at(free), 0.7)) if len(free) else 0.0
+
+    def sigma(self, suv: float) -> float:
+        """Counting noise, scaled from the blood pool's."""
+        return float(self.noise * np.sqrt(max(suv, 0) * self.blood_suv))
+
+    def _blood_pool(self, region: Volume | None) -> tuple[float, float]:
+        """Its median SUV, and its relative noise from differences between nearby voxels."""
+        if region is None:
+            return TYPICAL_BLOOD_SUV, TYPICAL_NOISE
+        points, smooth = morph.halved(region).points_mm(), self.suv.holding(self.smooth)
+        here, beside = smooth.at(points, np.nan), smooth.at(points + np.array([0, 10, 0]), np.nan)
+        seen = np.isfinite(here + beside) & (here > 0)
+        if seen.sum() < 100:
+            return TYPICAL_BLOOD_SUV, TYPICAL_NOISE
+        level = float(np.median(here[seen]))
+        deviation = 1.48 * np.median(abs(here - beside)[seen]) / np.sqrt(2)
+        return level, float(deviation / level)

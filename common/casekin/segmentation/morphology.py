@@ -1,0 +1,110 @@
+"""Operations on masks, with sizes in millimetres."""
+
+from collections.abc import Iterator
+
+import cc3d
+import edt
+import numpy as np
+from scipy import ndimage
+
+from casekin.arrays import Floats, Integers, Mask
+from casekin.imaging.volume import Grid, Volume
+
+IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+def distance_to(mask: Volume) -> Floats:
+    """Each voxel's distance to the mask, in mm."""
+    if not mask.array.any():
+        return np.full(mask.grid.shape, np.inf, np.float32)
+    outside = np.ascontiguousarray(~mask.array)
+    return np.asarray(edt.edt(outside, anisotropy=mask.grid.spacing_mm.tolist()))
+
+
+def padded(mask: Volume, margin_mm: float) -> Volume:
+    widths = np.ceil(margin_mm / mask.grid.spacing_mm).astype(int)
+    array = np.pad(mask.array, [(width, width) for width in widths])
+    return Volume(array, Grid(array.shape, mask.grid.to_mm(-widths), mask.grid.steps_mm))
+
+
+def dilated(mask: Volume, radius_mm: float) -> Volume:
+    """The result's grid grows to hold it."""
+    roomy = padded(mask, radius_mm)
+    return roomy.holding(distance_to(roomy) <= radius_mm)
+
+
+def eroded(mask: Volume, radius_mm: float) -> Volume:
+    return mask.holding(distance_to(mask.holding(~mask.array)) > radius_mm)
+
+
+def closed(mask: Volume, radius_mm: float) -> Volume:
+    return eroded(dilated(padded(mask, 1), radius_mm), radius_mm).trimmed()
+
+
+def shell(mask: Volume, inner_mm: float, outer_mm: float) -> Volume:
+    roomy = padded(mask, outer_mm)
+    distances = distance_to(roomy)
+    return roomy.holding((distances > inner_mm) & (distances <= outer_mm))
+
+
+def halved(mask: Volume) -> Volume:
+    """Every other voxel along each axis, for questions that need no fine answer."""
+    return mask.cropped((slice(None, None, 2),) * 3)
+
+
+def enclosed(mask: Mask) -> Mask:
+    """The parts of a mask that do not reach the edge of their axial slice."""
+    inside = np.empty_like(mask)
+    for z, section in enumerate(mask):
+        labels = cc3d.connected_components(np.pad(section, 1, constant_values=True), connectivity=4)
+        inside[z] = section & (labels[1:-1, 1:-1] != labels[0, 0])
+    return inside
+
+
+def filled(mask: Volume) -> Volume:
+    """Fill the holes of each axial slice."""
+    return mask.holding(mask.array | enclosed(~mask.array))
+
+
+def components(mask: Volume, least_ml: float = 0, connectivity: int = 6) -> Iterator[Volume]:
+    """Yield the connected parts, largest first, each on its own tight grid."""
+    if not mask.array.any():
+        return
+    labels: Integers = cc3d.connected_components(
+        np.ascontiguousarray(mask.array), connectivity=connectivity
+    )
+    statistics = cc3d.statistics(labels, no_slice_conversion=True)
+    counts = statistics["voxel_counts"][1:].astype(np.int64)
+    for label in np.argsort(-counts, kind="stable") + 1:
+        if counts[label - 1] * mask.grid.voxel_ml < least_ml:
+            return
+        ends = statistics["bounding_boxes"][label].reshape(3, 2).tolist()
+        box = tuple(slice(first, last + 1) for first, last in ends)
+        yield Volume(labels[box] == label, mask.grid.cropped(box))
+
+
+def placed(mask: Volume, grid: Grid) -> Mask:
+    """Show a mask on another grid. On the same lattice this is a copy, with no interpolation."""
+    array = np.zeros(grid.shape, np.bool_)
+    paint(array, grid, mask, True)
+    return array
+
+
+def paint(array: Integers | Mask, grid: Grid, mask: Volume, value: int) -> None:
+    if 0 in mask.grid.shape:
+        return
+    box = grid.box_around(mask.grid)
+    window, offset = grid.cropped(box), grid.to_index(mask.grid.origin_mm)
+    same_steps = np.allclose(grid.steps_mm, mask.grid.steps_mm)
+    if same_steps and np.allclose(offset, np.rint(offset), atol=1e-4):
+        array[box][mask.array[mask.grid.box_around(window)]] = value
+    else:
+        array[box][mask.resampled(window).array] = value
+
+
+def union(masks: list[Volume], grid: Grid) -> Volume:
+    """Join masks on the lattice of `grid`, and inside it."""
+    array = np.zeros(grid.shape, np.bool_)
+    for mask in masks:
+        paint(array, grid, mask, True)
+    return Volume(array, grid).trimmed()
