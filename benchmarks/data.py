@@ -1,0 +1,28 @@
+"""The public data beside the checkout, unpacked into a cache on first use."""
+
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("CASEKIN_TEST_DATA", ROOT.parent / "shared" / "data"))
+CACHE = ROOT / "build" / "data"
+ORGAN_LEGEND = "1=spleen,2=kidney,3=liver,4=bladder,5=lung,6=brain,7=heart,8=stomach"
+
+
+def unpacked(name: str) -> Path:
+    """The folder inside an archive such as "petct/acrin-nsclc-042"."""
+    folder = CACHE / Path(name).name
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            with tarfile.open(SHARED / f"{name}.tar.xz") as archive:
+                archive.extractall(scratch, filter="data")
+            (Path(scratch) / folder.name).rename(folder)
+    return folder
+
+
+def real_study() -> list[Path]:
+    """Every image of the real PET-CT, without its masks."""
+    return sorted(unpacked("petct/acrin-nsclc-042").glob("[CP]T_*/*.dcm"))

@@ -1,0 +1,1 @@
+"""How well a search finds what labels call relevant."""

@@ -1,0 +1,97 @@
+"""Leave-one-out retrieval scores."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from casekin.arrays import Floats, Integers, Mask
+from casekin.errors import InputError
+
+RECALLS = np.linspace(0, 1, 11)
+MOST_QUERIES = 2000  # In a larger archive a seeded sample is asked, each against all of it.
+
+Distances = Callable[[int], Floats]  # From one item to all of them.
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means over the queries. Speed-up and p-value are against the first method."""
+
+    map: float
+    peak_precision: float
+    precision_at_k: float
+    precision_by_recall: list[float]
+    queries: int
+    seconds_per_query: float | None
+    speed_up: float | None
+    p_value: float | None
+
+
+def evaluate(
+    methods: Mapping[str, Distances],
+    labels: Integers,
+    subjects: Integers,
+    k: int = 10,
+    track: Callable[[Integers], Iterable[int]] = iter,
+) -> dict[str, Scores]:
+    """Rank as a search does: without the query's subject, and with each other subject once."""
+    random = np.random.default_rng(0)
+    methods = {**methods, "chance": lambda _: random.random(len(labels))}
+    label_subjects = np.unique(np.column_stack([labels, subjects]), axis=0)[:, 0]
+    answerable = np.flatnonzero(np.bincount(label_subjects, minlength=1)[labels] > 1)
+    if not len(answerable):
+        raise InputError("No two patients share a label, so no result could be relevant.")
+    queries = np.sort(random.permutation(answerable)[:MOST_QUERIES])
+
+    rows: dict[str, list[Floats]] = {name: [] for name in methods}
+    seconds = dict.fromkeys(methods, 0.0)
+    for distances in methods.values():
+        distances(int(queries[0]))  # Compiling is no part of a query's time.
+    for query in track(queries):
+        for name, distances in methods.items():
+            start = time.perf_counter()
+            values = distances(query)
+            seconds[name] += time.perf_counter() - start
+            ranked = _ranked(values, subjects, subjects[query])
+            rows[name].append(_scores(labels[ranked] == labels[query], k))
+
+    first, scores = next(iter(methods)), {}
+    for name, table in ((name, np.array(values)) for name, values in rows.items()):
+        average, at_k, *curve = table.mean(axis=0).tolist()
+        timed = name != "chance"
+        scores[name] = Scores(
+            map=average,
+            peak_precision=max(curve),
+            precision_at_k=at_k,
+            precision_by_recall=curve,
+            queries=len(queries),
+            seconds_per_query=seconds[name] / len(queries) if timed else None,
+            speed_up=seconds[first] / seconds[name] if timed else None,
+            p_value=_paired_p_value(table[:, 0] - np.array(rows[first])[:, 0]),
+        )
+    return scores
+
+
+def _ranked(distances: Floats, subjects: Integers, own: int) -> Integers:
+    order = np.argsort(distances, kind="stable")
+    order = order[subjects[order] != own]
+    return order[np.sort(np.unique(subjects[order], return_index=True)[1])]
+
+
+def _scores(relevant: Mask, k: int) -> Floats:
+    """Average precision, precision at k, and the precision on reaching each recall."""
+    ranks = np.flatnonzero(relevant) + 1
+    if not len(ranks):
+        return np.zeros(2 + len(RECALLS))
+    precisions = np.arange(1, len(ranks) + 1) / ranks
+    reached = np.maximum(np.ceil(RECALLS * len(ranks) - 1e-9).astype(int), 1) - 1
+    return np.concatenate([[precisions.mean(), relevant[:k].mean()], precisions[reached]])
+
+
+def _paired_p_value(differences: Floats) -> float | None:
+    if np.ptp(differences) < 1e-12:
+        return None
+    return float(stats.ttest_1samp(differences, 0).pvalue)

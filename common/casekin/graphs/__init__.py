@@ -1,0 +1,1 @@
+"""From regions to case graphs, and the distances between them."""

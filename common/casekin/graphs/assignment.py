@@ -1,0 +1,58 @@
+"""The linear assignment problem, for the small matrices of lesions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from casekin.arrays import Floats, Integers
+from casekin.compiled import inline
+
+
+class Workspace(NamedTuple):
+    row_of: Integers  # Each column's row, or -1.
+    indices: Integers
+    reals: Floats
+
+    @classmethod
+    def for_size(cls, size: int) -> "Workspace":
+        return cls(
+            np.empty(size + 1, np.int64), np.empty((2, size + 1), np.int64), np.empty((3, size + 1))
+        )
+
+
+@inline
+def assign(costs: Floats, rows: int, columns: int, space: Workspace) -> None:
+    """Give each row its own column at least cost, by shortest augmenting paths.
+
+    `costs` is flat, a row at a time, and `rows <= columns`. The answer is left in `space.row_of`.
+    """
+    row_price, column_price, reach = space.reals[0], space.reals[1], space.reals[2]
+    row_of, came_from, done = space.row_of, space.indices[0], space.indices[1]
+    for column in range(columns + 1):
+        row_price[column] = column_price[column] = 0.0
+        row_of[column] = -1
+    for new_row in range(rows):
+        here = columns  # A spare column, from which the new row sets out.
+        row_of[here] = new_row
+        for column in range(columns + 1):
+            reach[column], done[column] = np.inf, False
+        while row_of[here] >= 0:
+            done[here] = True
+            row, step, nearest = row_of[here], np.inf, 0
+            for column in range(columns):
+                if not done[column]:
+                    cost = costs[row * columns + column] - row_price[row] - column_price[column]
+                    if cost < reach[column]:
+                        reach[column], came_from[column] = cost, here
+                    if reach[column] < step:
+                        step, nearest = reach[column], column
+            for column in range(columns + 1):
+                if done[column]:
+                    row_price[row_of[column]] += step
+                    column_price[column] -= step
+                else:
+                    reach[column] -= step
+            here = nearest
+        while here != columns:
+            row_of[here] = row_of[came_from[here]]
+            here = came_from[here]

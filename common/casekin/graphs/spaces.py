@@ -1,0 +1,88 @@
+"""Trees over a fixed set of case graphs: by edit distance, or by an embedding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from casekin.arrays import Floats
+from casekin.graphs.distance import EditDistance
+from casekin.graphs.layout import Graph, Graphs
+from casekin.graphs.pooling import BLOCK_STOPS, pool, pooled_weights
+from casekin.graphs.prototypes import Prototypes
+from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.trees import search as searching
+from casekin.trees.adaptation import Adaptation, adapt
+from casekin.trees.boxes import BoxTree, Probe
+from casekin.trees.points import Euclidean, Frame
+from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Sieve
+
+
+@dataclass(frozen=True)
+class Query:
+    """With several examples, the distance is the mean of the distances to them, by `shares`."""
+
+    examples: Sequence[Graph]
+    weights: Weights = DEFAULT_WEIGHTS
+    shares: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Space:
+    built: BoxTree  # Adaptation always starts from this, so that no elimination is for ever.
+    serving: BoxTree
+
+    def prepare(self, query: Query) -> tuple[Probe, Any]:
+        """Return the query as the boxes see it, and as an exact measure."""
+        raise NotImplementedError
+
+    def search(
+        self, query: Query, k: int | None = 10, radius: float = np.inf, sieve: Sieve = EVERY_ROW
+    ) -> Neighbours:
+        """The exact k nearest within the radius."""
+        search = searching.start(self.serving.tree, k, radius, sieve, UNCOUNTED)
+        return searching.find(self.serving.covers, *self.prepare(query), search)
+
+    def adapted(self, queries: Sequence[Query], k: int = 10) -> tuple[Self, Adaptation]:
+        serving, outcome = adapt(self.built, [self.prepare(query) for query in queries], k)
+        return replace(self, serving=serving), outcome
+
+
+@dataclass(frozen=True)
+class EditSpace(Space):
+    """The exact distance is computed only for the graphs whose pooled bound passes."""
+
+    graphs: Graphs
+
+    @classmethod
+    def build(cls, graphs: Graphs) -> "EditSpace":
+        boxes = BoxTree.build(pool(graphs), pooled_weights(DEFAULT_WEIGHTS))
+        return cls(boxes, boxes, graphs)
+
+    def prepare(self, query: Query) -> tuple[Probe, EditDistance]:
+        measure = EditDistance.of(self.graphs, query.examples, query.weights, query.shares)
+        weights = pooled_weights(measure.weights)
+        return Probe.of(pool(measure.examples), measure.shares, weights, BLOCK_STOPS), measure
+
+
+@dataclass(frozen=True)
+class EmbeddedSpace(Space):
+    """The default weights are built into the vectors, so a query's own do not apply."""
+
+    prototypes: Prototypes
+    vectors: Floats
+    frame: Frame
+
+    @classmethod
+    def build(cls, prototypes: Prototypes, vectors: Floats) -> "EmbeddedSpace":
+        frame = Frame.principal(vectors)
+        boxes = BoxTree.build(frame.place(vectors), np.ones(vectors.shape[1]))
+        return cls(boxes, boxes, prototypes, vectors, frame)
+
+    def prepare(self, query: Query) -> tuple[Probe, Euclidean]:
+        vectors = self.prototypes.embed(Graphs.of(query.examples))
+        point = np.average(vectors.astype(np.float64), axis=0, weights=query.shares)
+        ones = np.ones(len(point))
+        probe = Probe.of(self.frame.place(point[None]), np.ones(1), ones, np.array([len(point)]))
+        return probe, Euclidean(self.vectors, point, ones)

@@ -1,0 +1,79 @@
+"""Say in a line what a case shows."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from casekin.graphs.case import Case, Lesion
+from casekin.graphs.lobes import lobe_shares
+from casekin.segmentation.sites import LUNGS
+
+NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+OUTSIDE = {
+    "chest_wall": "in the chest wall",
+    "spine": "in the spine",
+    "heart": "by the heart",
+    "abdomen": "in the abdomen",
+    "head_and_neck": "in the head or neck",
+    "brain": "in the brain",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """While `partial`, some disease may lie among the candidates, and be missing from the sums."""
+
+    text: str
+    lesions: int
+    candidates: int
+    tumour_volume_ml: float
+    glycolysis_g: float
+    suv_max: float | None
+    partial: bool
+
+
+def summarise(case: Case) -> Summary:
+    return Summary(
+        text=_in_words(case),
+        lesions=len(case.lesions),
+        candidates=len(case.candidates),
+        tumour_volume_ml=sum(lesion.volume_ml for lesion in case.lesions),
+        glycolysis_g=sum(lesion.volume_ml * lesion.suv_mean for lesion in case.lesions),
+        suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
+        partial=bool(case.candidates),
+    )
+
+
+def place_of(case: Case, lesion: Lesion) -> str:
+    """Such as "right upper lung". The lobe is an estimate, so the word is not used."""
+    organ = case.organ(lesion.organ)
+    if organ is None or lesion.site not in LUNGS or lesion.outside:
+        return lesion.site.replace("_", " ")
+    shares = lobe_shares(organ, lesion.centroid_mm)
+    return lesion.site.replace("_", f" {max(shares, key=shares.__getitem__)} ")
+
+
+def _in_words(case: Case) -> str:
+    """Such as "right upper lung 14 ml, SUV 42; one mediastinal node"."""
+    parts, rest = [], case.lesions
+    if in_lungs := [lesion for lesion in case.lesions if lesion.site in LUNGS]:
+        main = in_lungs[0]
+        size = f"{main.volume_ml:.{0 if main.volume_ml >= 9.95 else 1}f} ml"
+        parts.append(
+            f"{place_of(case, main)} {size}, SUV {main.suv_max:.{0 if main.suv_max >= 9.95 else 1}f}"
+        )
+        rest = [lesion for lesion in case.lesions if lesion is not main]
+    for site, count in Counter("lung" if x.site in LUNGS else x.site for x in rest).items():
+        if site == "lung":
+            parts.append(_counted(count, "more lung lesion"))
+        elif site == "mediastinum":
+            parts.append(_counted(count, "mediastinal node"))
+        else:
+            parts.append(f"{_counted(count, 'lesion')} {OUTSIDE.get(site, 'elsewhere')}")
+    parts = parts or ["no lesions"]
+    if case.candidates:
+        parts.append(_counted(len(case.candidates), "unreviewed candidate"))
+    return "; ".join(parts)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{NUMBERS[count] if count < len(NUMBERS) else count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""Seeded synthetic studies, for the demo and the tests."""
