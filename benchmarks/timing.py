@@ -16,6 +16,5 @@ def timed(work: Callable[[], object], repeats: int = 1) -> tuple[float, object]:
 
 def verdict(what: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
     target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
-    print(
-        f"  {what}: {value:.3g} (target {target}): {'met' if at_least <= value <= at_most else 'MISSED'}"
-    )
+    outcome = "met" if at_least <= value <= at_most else "MISSED"
+    print(f"  {what}: {value:.3g} (target {target}): {outcome}", flush=True)

@@ -1,5 +1,10 @@
 """Failures whose message is written for the person who can put them right."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class CasekinError(Exception):
     """Something that a user can act on. The message names the cause and the remedy."""
@@ -15,3 +20,12 @@ class NotFoundError(CasekinError, LookupError):
 
 class UnavailableError(CasekinError):
     """A service cannot answer now; the same request may succeed later."""
+
+
+def first_problem(error: "ValidationError") -> str:
+    """One line that names the field, and does not repeat its value."""
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    place = f"CASEKIN_{place.upper()}" if error.title == "Settings" and place else place
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,1 @@
+"""The index: trees in memory that follow the database."""

@@ -78,7 +78,7 @@ def evaluate(
 def _ranked(distances: Floats, subjects: Integers, own: int) -> Integers:
     order = np.argsort(distances, kind="stable")
     order = order[subjects[order] != own]
-    return order[np.sort(np.unique(subjects[order], return_index=True)[1])]
+    return np.asarray(order[np.sort(np.unique(subjects[order], return_index=True)[1])])
 
 
 def _scores(relevant: Mask, k: int) -> Floats:

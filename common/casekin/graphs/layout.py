@@ -75,7 +75,7 @@ class Graphs(NamedTuple):
 
     @property
     def lesion_counts(self) -> Integers:
-        return (np.diff(self.starts) - ANATOMY_SIZE) // RECORD_SIZE
+        return np.asarray((np.diff(self.starts) - ANATOMY_SIZE) // RECORD_SIZE)
 
     def graph(self, row: int) -> Graph:
         return self.values[self.starts[row] : self.starts[row + 1]]

@@ -56,7 +56,9 @@ def _organ(name: str, mask: Volume, ct: Volume) -> Organ:
         shape.surface_mm2,
         shape.length_mm,
         texture,
-        *map(as_point, (shape.centroid_mm, low, high)),
+        as_point(shape.centroid_mm),
+        as_point(low),
+        as_point(high),
         cut_off=cut_off,
     )
 

@@ -38,7 +38,7 @@ class Prototypes:
         else:
             each = (self.graphs.graph(i) for i in range(self.graphs.size))
             distances = np.column_stack([EditDistance.of(graphs, [p]).to_all() for p in each])
-        return (distances / np.sqrt(self.graphs.size)).astype(np.float32)
+        return np.asarray(distances / np.sqrt(self.graphs.size), np.float32)
 
 
 def targetsphere(items: Graphs, count: int) -> list[int]:

@@ -39,7 +39,7 @@ PHRASES = {
     "level": r"\b(upper|middle|lower)\b",
     "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
 }
-FILLERS = r"\b(a|an|at|in|of|the|with|on|side|sided|lungs?|lobes?|lesions?|tumou?rs?|mass|nodules?|primary)\b"
+FILLERS = r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule)s?|mass|primary)\b"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class SketchedLesion:
     suv_max: Annotated[float, Interval(ge=0.1, le=500)] | None = None
 
 
-def sketch_case(lesions: list[SketchedLesion]) -> Case:
+def sketch_case(sketch: str | list[SketchedLesion]) -> Case:
+    lesions = parse_sketch(sketch) if isinstance(sketch, str) else sketch
     drawn = sorted(map(_drawn, lesions), key=lambda lesion: -lesion.volume_ml)
     return replace(REFERENCE_ADULT, lesions=drawn)
 

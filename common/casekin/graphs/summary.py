@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from casekin.graphs.case import Case, Lesion
-from casekin.graphs.lobes import lobe_shares
+from casekin.graphs.lobes import lobe_shares, place_in
 from casekin.segmentation.sites import LUNGS
 
 NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+HILUM_MM, HILUM_REACH = 55, 0.25  # All three lobes meet there.
 OUTSIDE = {
     "chest_wall": "in the chest wall",
     "spine": "in the spine",
@@ -48,6 +49,10 @@ def place_of(case: Case, lesion: Lesion) -> str:
     organ = case.organ(lesion.organ)
     if organ is None or lesion.site not in LUNGS or lesion.outside:
         return lesion.site.replace("_", " ")
+    _, backward, upward = place_in(organ, lesion.centroid_mm)
+    is_central = abs(lesion.centroid_mm[0] - case.midline_mm) < HILUM_MM
+    if is_central and max(abs(backward), abs(upward)) < HILUM_REACH:
+        return lesion.site.replace("lung", "hilum").replace("_", " ")
     shares = lobe_shares(organ, lesion.centroid_mm)
     return lesion.site.replace("_", f" {max(shares, key=shares.__getitem__)} ")
 
@@ -57,10 +62,8 @@ def _in_words(case: Case) -> str:
     parts, rest = [], case.lesions
     if in_lungs := [lesion for lesion in case.lesions if lesion.site in LUNGS]:
         main = in_lungs[0]
-        size = f"{main.volume_ml:.{0 if main.volume_ml >= 9.95 else 1}f} ml"
-        parts.append(
-            f"{place_of(case, main)} {size}, SUV {main.suv_max:.{0 if main.suv_max >= 9.95 else 1}f}"
-        )
+        size, uptake = _rounded(main.volume_ml), _rounded(main.suv_max)
+        parts.append(f"{place_of(case, main)} {size} ml, SUV {uptake}")
         rest = [lesion for lesion in case.lesions if lesion is not main]
     for site, count in Counter("lung" if x.site in LUNGS else x.site for x in rest).items():
         if site == "lung":
@@ -73,6 +76,10 @@ def _in_words(case: Case) -> str:
     if case.candidates:
         parts.append(_counted(len(case.candidates), "unreviewed candidate"))
     return "; ".join(parts)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.{0 if value >= 9.95 else 1}f}"
 
 
 def _counted(count: int, noun: str) -> str:

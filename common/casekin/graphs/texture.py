@@ -23,7 +23,7 @@ def measure_texture(values: Array, mask: Mask, low: float, width: float, bins: i
     p = p / p.sum(axis=(1, 2), keepdims=True)
     i, j = np.indices((bins, bins))
 
-    def expected(values: Floats) -> Floats:
+    def expected(values: Array) -> Floats:
         return np.asarray((p * values).sum(axis=(1, 2), keepdims=True))
 
     mean = expected(i)

@@ -7,10 +7,13 @@ from datetime import date
 from pathlib import Path
 
 from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 
 from casekin.errors import InputError
 from casekin.imaging.tags import INJECTIONS, decoding, moment, named, read_header, text
 
+STUDY_UID = Tag("StudyInstanceUID")
 DAYS_IN = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25}
 # Two files with one instance UID are the same image only if these agree.
 TELLING_TAGS = ("PatientID", "PatientWeight", "ImagePositionPatient", "RescaleSlope", INJECTIONS)
@@ -76,3 +79,12 @@ def check_one_study(images: list[Dataset]) -> None:
             f"The study holds two patients or more, by {named('PatientID')} and its issuer. "
             "Correct the images at their source, and send them again."
         )
+
+
+def study_uid_of(path: Path) -> str:
+    """Read no further than the UID. A damaged file has none."""
+    try:
+        with decoding("The file"), path.open("rb") as file:
+            return text(read_partial(file, lambda tag, *_: tag > STUDY_UID), "StudyInstanceUID")
+    except InputError:
+        return ""

@@ -36,14 +36,14 @@ def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMas
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
         raise InputError("The mask has regions outside the scan. Is it this study's mask?")
-    roles = _roles(legend) if legend else _conventional_roles(regions, ct)
+    roles = legend_roles(legend) if legend else _conventional_roles(regions, ct)
     if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
         raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
     nothing = labels.cropped((slice(0),) * 3).holding(np.zeros((0, 0, 0), np.bool_))
     return [NamedMask(role, regions.get(label, nothing)) for label, role in roles.items()]
 
 
-def _roles(legend: str) -> dict[int, str]:
+def legend_roles(legend: str) -> dict[int, str]:
     roles = {}
     for label, name in parse_legend(legend).items():
         if not (role := role_of(name)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.pixels import iter_pixels
+from pydicom.pixels.utils import iter_pixels
 from skimage.draw import polygon
 
 from casekin.arrays import Floats
@@ -111,7 +111,7 @@ def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
             yield NamedMask(role, _filled(contours, grids))
 
 
-def _filled(contours: list[Floats], grids: Sequence[Grid]) -> Volume:
+def _filled(contours: Sequence[Floats], grids: Sequence[Grid]) -> Volume:
     for grid in grids:
         outlines = [grid.to_index(contour) for contour in contours]
         if all(np.abs(line[:, 0] - round(line[0, 0])).max() < 0.1 for line in outlines):

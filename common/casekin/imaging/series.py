@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 from pydicom import Dataset, uid
-from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import pixel_array
 
 from casekin.arrays import Array, Floats
 from casekin.imaging.frames import MODALITY_OF_CLASS, Slice

@@ -25,6 +25,8 @@ NAMELESS = {"", "SOLUTION", "UNKNOWN", "OTHER", "NONE"}
 
 def tracer_name(spelling: str) -> str | None:
     """Return the family that a spelling belongs to, or the spelling in a standard form."""
+    if spelling.startswith("unnamed"):
+        return spelling
     bare = re.sub(r"[\W_]", "", spelling.upper())
     family = next((name for name, pattern in FAMILIES.items() if re.search(pattern, bare)), None)
     return family or (None if bare in NAMELESS else bare[:64])

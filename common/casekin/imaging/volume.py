@@ -153,7 +153,7 @@ class Volume:
 
 
 def bounding_box(mask: Mask, margin: int = 0) -> Box:
-    flat = mask.any(axis=0)
+    flat = np.asarray(mask.any(axis=0))
     box = []
     for filled in (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0)):
         places = np.flatnonzero(filled).tolist()

@@ -55,7 +55,7 @@ class Anatomy:
 
     def typical(self, name: str) -> Mask:
         boxes = [(self.at(low), self.at(high)) for low, high in TYPICAL_BOXES[name]]
-        return np.any([self.ellipsoid((a + b) / 2, (b - a) / 2) for a, b in boxes], axis=0)
+        return np.asarray(np.any([self.ellipsoid((a + b) / 2, (b - a) / 2) for a, b in boxes], 0))
 
 
 def invented_anatomy(random: Generator) -> Anatomy:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from casekin.arrays import Floats, Mask
+from casekin.arrays import Floats
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.lungs import find_midline
@@ -116,12 +116,12 @@ def whole_extent(lung: Volume, scan: Grid) -> tuple[Floats, Floats]:
 
 def _dome_z_mm(lung: Volume) -> float:
     areas = lung.array.sum(axis=(1, 2))
-    return float(lung.grid.to_mm([np.argmax(areas >= DOME_AREA_SHARE * areas.max()), 0, 0])[2])
+    return float(lung.grid.to_mm([int(np.argmax(areas >= DOME_AREA_SHARE * areas.max())), 0, 0])[2])
 
 
 def _spine_fronts_mm(ct: Volume, lungs: Volume, midline_mm: float) -> Floats:
-    """Expect the vertebrae a little before the lungs' back, and take the sharpest edge near there."""
-    rows: Mask = lungs.array.any(axis=2)
+    """Expect the vertebrae a little before the lungs' back, and take the sharpest edge there."""
+    rows = lungs.array.any(axis=2)
     y = lungs.grid.coordinates_mm()[1].ravel()
     back, front = np.where(rows, y, y[0]).max(axis=1), np.where(rows, y, y[-1]).min(axis=1)
     expected = back - np.clip(

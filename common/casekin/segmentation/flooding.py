@@ -49,7 +49,8 @@ def flood(
     flat, state = values.ravel(), owners.ravel()
     frontier, queued = [(-flat[seed], seed)], [seed]
     state[seed] = _QUEUED
-    voxels, levels = [], []
+    voxels: list[int] = []
+    levels = []
     level, spill, met = flat[seed], -np.inf, FREE
     while frontier:
         negated, voxel = heapq.heappop(frontier)

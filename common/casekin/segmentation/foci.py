@@ -91,7 +91,9 @@ class Uptake:
         The threshold rises where that would spill into another region or, unless a person asked
         for `exactly` this fraction, into the background.
         """
-        place = hottest_around(self.suv.array, *np.unravel_index(peak.voxel, self.grid.shape))
+        place = hottest_around(
+            self.suv.array, *map(int, np.unravel_index(peak.voxel, self.grid.shape))
+        )
         seed = int(np.ravel_multi_index(place, self.grid.shape))
         seed = seed if self._owners.flat[seed] == FREE else peak.voxel
         clear = 1.2 * peak.background_suv + 2 * self.sigma(peak.background_suv)

@@ -12,7 +12,7 @@ from casekin.segmentation.lungs import BONE_HU
 from casekin.segmentation.sites import Site
 
 # The heart's box, from 0 to 1 across the lungs' (x, y, z), stopping short of the hila and carina.
-HEART_LOW, HEART_HIGH = np.array([0.32, -0.05, 0.02]), np.array([0.92, 0.60, 0.50])
+HEART_LOW, HEART_HIGH = np.array([0.32, -0.05, 0.08]), np.array([0.92, 0.60, 0.50])
 INLET_MM = 22  # Nodes at the thoracic inlet lie this far above the lungs' apex.
 MEDIASTINUM_HALF_WIDTH_MM = 38
 HILUM_MM = 55

@@ -115,7 +115,7 @@ def _airways(aerated: Volume, hounsfield: Array, midline_mm: float) -> Mask:
 
 
 def _seam(lungs: Mask, hounsfield: Array, offsets_mm: Array) -> Integers:
-    """In each slice, the front-to-back path through the least dark lung. Gives x for each (z, y)."""
+    """Each slice's front-to-back path through the least dark lung. Its x at each (z, y)."""
     band = np.flatnonzero(abs(offsets_mm) < SEAM_REACH_MM)
     darkness = np.clip(-hounsfield[..., band] / 1000, 0.3, 1) ** 2
     cost = lungs[..., band] * darkness + 2e-4 * abs(offsets_mm[band])

@@ -70,7 +70,7 @@ def segment(
 
 
 def _given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:
-    organs = {}
+    organs: dict[str, Volume] = {}
     for role in ("lung", *ORGAN_LABELS):
         named = [mask.voxels for mask in masks if mask.role == role]
         if not named or not (whole := morph.union(named, ct.grid)).array.any():

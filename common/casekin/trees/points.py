@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from casekin.arrays import Floats, Integers
+from casekin.arrays import Array, Floats, Integers
 from casekin.compiled import implements, kernel
 from casekin.errors import InputError
 from casekin.trees import search as searching
@@ -112,7 +112,7 @@ class KDTree:
         distances, rows = np.full((count, k), np.inf), np.full((count, k), len(self.points))
 
         def fill(part: slice, search: Search) -> None:
-            parts = (array[part] for array in (*arrays, distances, rows))
+            parts: list[Array] = [array[part] for array in (*arrays, distances, rows)]
             _search_each(boxes.covers, search, self.points, *parts)
 
         threads = min(workers if workers > 0 else os.cpu_count() or 1, count // QUERIES_PER_THREAD)
@@ -147,7 +147,7 @@ class KDTree:
         given = self._ones if weights is None else np.abs(checked(weights, "weights"))
         if queries.shape[-1] != axes or given.shape not in ((axes,), queries.shape):
             raise InputError(f"Each query, and each row of weights, needs {axes} coordinates.")
-        scales = np.empty(queries.shape)
+        scales: Floats = np.empty(queries.shape)
         scales[...] = given
         queries, scales = queries.reshape(-1, axes), scales.reshape(-1, axes)
         frame, boxes = self._rotated if weights is None else self._unrotated

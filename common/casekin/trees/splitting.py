@@ -91,7 +91,7 @@ def _select(values: Floats, rows: Integers, rank: int) -> None:
 
 def _widen(tree: Tree, fan_out: int) -> Mask:
     """Choose the nodes to keep, from the leaves up, so that none has over `fan_out` children."""
-    kept = tree.child_count == 0
+    kept: Mask = tree.child_count == 0
     width = np.ones(len(kept), np.int64)  # How many children a node would hand to its parent.
     for level in reversed(list(tree.levels())):
         nodes = level.start + np.flatnonzero(tree.child_count[level])

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(shell grep -rl casekin.compiled common --include='*.py') common/casekin/graphs/layout.py
+BENCHMARKS := graph_search point_search pipeline memory detection cohort restart adaptation
+
+.PHONY: demo test lint bench lock environment
+
+demo: environment
+	@exec $(BIN)/casekin demo
+
+test: environment
+	@sh tests/programs.sh
+	$(BIN)/pytest
+
+lint: environment
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: environment .venv-radiomics/installed
+	@sh tests/programs.sh
+	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+lock: environment
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements.lock
+
+environment: .venv/installed .venv/kernels
+
+.venv/installed: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Casekin needs Python 3.11 or later.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.lock
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
+
+# Numba notices a change to a kernel's own file, but not to the kernels that it calls.
+.venv/kernels: $(KERNELS) | .venv/installed
+	@find common -name '*.nb[ic]' -delete
+	@touch $@
+
+# A peer in the benchmarks. It needs an older NumPy, and so an environment of its own.
+.venv-radiomics/installed:
+	$(PYTHON) -m venv .venv-radiomics
+	.venv-radiomics/bin/pip install -q 'numpy<2' setuptools wheel versioneer
+	.venv-radiomics/bin/pip install -q --no-build-isolation pyradiomics==3.0.1
+	@touch $@

@@ -1,0 +1,97 @@
+"""Open an archive."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Row, Table, create_engine, event, inspect, text
+from sqlalchemy.dialects import postgresql, sqlite
+
+from casekin.errors import CasekinError, NotFoundError
+from casekin.settings import Settings
+
+AnyRow = Row[*tuple[Any, ...]]
+
+SCHEMA_REVISION = "0001"
+BUSY_SECONDS = 60
+
+
+class Archive:
+    def __init__(self, settings: Settings, *, create: bool = False):
+        self.settings = settings
+        file = settings.data_dir / "casekin.sqlite"
+        if create:
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A failed statement's parameters would put patients in the log.
+        if settings.database_url:
+            url = settings.database_url.get_secret_value()
+            self._engine = create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        elif create or file.exists():
+            if not file.exists():
+                file.touch(mode=0o600)
+            options = {"timeout": BUSY_SECONDS, "isolation_level": None}
+            self._engine = create_engine(
+                URL.create("sqlite", database=str(file)),
+                hide_parameters=True,
+                connect_args=options,
+                max_overflow=-1,
+            )
+            event.listen(self._engine, "connect", _configure_sqlite)
+        else:
+            raise NotFoundError(f"{settings.data_dir} holds no archive. Start one with: casekin up")
+        self._migrate()
+
+    def reading(self) -> Connection:
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._engine.begin() as db:
+            if db.dialect.name == "sqlite":
+                # Taking the lock at once lets a writer wait. Upgrading a read would fail instead.
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def folder(self, study_uid: str) -> Path:
+        """A study's files. A hash keeps the sender's text out of the path."""
+        name = hashlib.sha256(study_uid.encode()).hexdigest()[:32]
+        return self.settings.data_dir / "studies" / name[:2] / name
+
+    def _migrate(self) -> None:
+        with self.reading() as db:
+            known = inspect(db).has_table("alembic_version")
+            revision = db.scalar(text("SELECT version_num FROM alembic_version")) if known else ""
+        if revision > SCHEMA_REVISION:
+            raise CasekinError("A newer Casekin wrote this archive. Upgrade Casekin to open it.")
+        if revision != SCHEMA_REVISION:
+            from alembic import command, config  # Slow to import, and seldom needed.
+
+            with self.writing() as db:
+                alembic = config.Config(attributes={"connection": db})
+                alembic.set_main_option("script_location", "casekin.archive:migrations")
+                command.upgrade(alembic, "head")
+
+
+def inserting(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    return (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def put(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    """Insert rows, replacing those with the same primary key."""
+    if rows:
+        statement = inserting(db, table)
+        others = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
+        db.execute(
+            statement.on_conflict_do_update(index_elements=table.primary_key, set_=others), rows
+        )
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")

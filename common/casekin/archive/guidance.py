@@ -1,0 +1,86 @@
+"""What people add to a study. Each change queues it again, and leaves its images untouched."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from casekin.archive.database import AnyRow, Archive
+from casekin.archive.jobs import new_input
+from casekin.archive.tables import corrections, studies
+from casekin.archive.views import no_study, study_detail
+from casekin.durable import write_durably
+from casekin.errors import InputError, NotFoundError
+from casekin.imaging.entries import Entries
+from casekin.segmentation.corrections import Correction
+from casekin.status import Status
+
+MAX_CORRECTIONS = 1000
+_ENTRIES = TypeAdapter(Entries)
+
+
+def reprocess(archive: Archive, study: int) -> None:
+    with _changing(archive, study):
+        pass
+
+
+def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
+    """Set some entries. None clears one."""
+    with _changing(archive, study) as (db, row):
+        entries = _ENTRIES.validate_python(row.entries | values)
+        _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
+
+
+def correct(archive: Archive, study: int, correction: Correction) -> int:
+    if correction.action == "threshold" and correction.fraction is None:
+        raise InputError("Changing a lesion's threshold needs the new fraction of its maximum.")
+    with _changing(archive, study) as (db, _):
+        made = select(func.count()).where(corrections.c.study_id == study)
+        if db.scalars(made).one() >= MAX_CORRECTIONS:
+            raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
+        row = {"study_id": study, "correction": asdict(correction)}
+        return int(db.scalars(insert(corrections).returning(corrections.c.id), row).one())
+
+
+def undo_correction(archive: Archive, study: int, correction: int) -> None:
+    with _changing(archive, study) as (db, _):
+        it = corrections.c.study_id == study, corrections.c.id == correction
+        if not db.execute(delete(corrections).where(*it)).rowcount:
+            raise NotFoundError(f"Study {study} has no correction {correction}.")
+
+
+def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> None:
+    from casekin.imaging.label_maps import legend_roles  # These load the imaging libraries.
+    from casekin.imaging.nifti import read_nifti
+
+    legend_roles(legend)
+    read_nifti(file)
+    content = file.read_bytes()
+    name = f"{hashlib.sha256(content).hexdigest()[:32]}.nii.gz"
+    write_durably(archive.folder(study_detail(archive, study).study_uid) / name, content)
+    with _changing(archive, study) as (db, _):
+        _set(db, study, label_map=name, legend=legend)
+
+
+def detach_label_map(archive: Archive, study: int) -> None:
+    with _changing(archive, study) as (db, _):
+        _set(db, study, label_map=None, legend="")
+
+
+@contextmanager
+def _changing(archive: Archive, study: int) -> Iterator[tuple[Connection, AnyRow]]:
+    with archive.writing() as db:
+        row = db.execute(select(studies).where(studies.c.id == study).with_for_update()).first()
+        if row is None:
+            raise no_study(study)
+        yield db, row
+        _set(db, study, **new_input(row.revision, Status.QUEUED))
+
+
+def _set(db: Connection, study: int, **values: Any) -> None:
+    db.execute(update(studies).where(studies.c.id == study).values(values))

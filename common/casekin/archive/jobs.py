@@ -1,0 +1,109 @@
+"""A study's job: queued, leased to one worker at a time, and taken back from a dead one."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, select, update
+
+from casekin.archive.database import Archive
+from casekin.archive.tables import corrections, instances, studies
+from casekin.status import Status
+
+MAX_ATTEMPTS = 3
+ANNOUNCED_AT_ONCE = 16  # Only the head of the queue is in the broker, so repeats cannot flood it.
+ANNOUNCE_AGAIN_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Job:
+    study: int
+    revision: int
+    lease: str
+    attempt: int
+    folder: Path
+    files: list[Path]
+    entries: dict[str, Any]
+    corrections: list[dict[str, Any]]
+    label_map: Path | None
+    legend: str
+
+    @property
+    def still_holds(self) -> ColumnElement[bool]:
+        return (
+            (studies.c.id == self.study)
+            & (studies.c.lease == self.lease)
+            & (studies.c.revision == self.revision)
+        )
+
+
+def new_input(revision: int, status: Status) -> dict[str, Any]:
+    """The change to a study's row when its input changes. It voids any work in progress."""
+    return {
+        "revision": revision + 1,
+        "status": status,
+        "changed_at": time.time(),
+        "found_incomplete": False,
+        "announced_at": 0,
+        "lease": None,
+        "attempts": 0,
+    }
+
+
+def studies_to_announce(archive: Archive) -> list[int]:
+    """Queue again what dead workers held, and return the studies that need a message."""
+    now = time.time()
+    lapsed = (studies.c.status == Status.PROCESSING) & (studies.c.leased_until < now)
+    waiting = (studies.c.status == Status.QUEUED) | lapsed
+    head = (
+        select(studies.c.id, studies.c.announced_at).where(waiting).order_by(studies.c.changed_at)
+    )
+    with archive.reading() as db:
+        rows = db.execute(head.limit(ANNOUNCED_AT_ONCE)).all()
+    due = [study for study, announced_at in rows if announced_at < now - ANNOUNCE_AGAIN_SECONDS]
+    if due:
+        queued = {"status": Status.QUEUED, "lease": None, "announced_at": now}
+        with archive.writing() as db:
+            db.execute(update(studies).where(studies.c.id.in_(due), waiting).values(queued))
+    return due
+
+
+def claim(archive: Archive, study_id: int) -> Job | None:
+    """Lease a queued study. A repeated or late message finds nothing to claim."""
+    leased = {
+        "status": Status.PROCESSING,
+        "lease": secrets.token_hex(8),
+        "leased_until": time.time() + archive.settings.lease_seconds,
+        "attempts": studies.c.attempts + 1,
+        "announced_at": 0,
+    }
+    queued = studies.c.id == study_id, studies.c.status == Status.QUEUED
+    current = instances.c.study_id == study_id, instances.c.is_current
+    made = select(corrections.c.correction).where(corrections.c.study_id == study_id)
+    with archive.writing() as db:
+        study = db.execute(update(studies).where(*queued).values(leased).returning(studies)).first()
+        if study is None:
+            return None
+        folder = archive.folder(study.study_uid)
+        digests = db.scalars(select(instances.c.digest).where(*current).order_by(instances.c.id))
+        return Job(
+            study.id,
+            study.revision,
+            study.lease,
+            study.attempts,
+            folder,
+            [folder / f"{digest}.dcm" for digest in digests],
+            study.entries,
+            list(db.scalars(made.order_by(corrections.c.id))),
+            study.label_map and folder / study.label_map,
+            study.legend,
+        )
+
+
+def extend_lease(archive: Archive, job: Job, seconds: float) -> None:
+    with archive.writing() as db:
+        db.execute(
+            update(studies).where(job.still_holds).values(leased_until=time.time() + seconds)
+        )

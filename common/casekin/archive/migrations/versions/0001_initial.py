@@ -1,0 +1,206 @@
+"""The initial schema."""
+
+import uuid
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "changes",
+        sa.Column("study_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("analysis", sa.Integer(), nullable=True),
+        sa.Column("patient", sa.Integer(), nullable=True),
+        sa.Column("day", sa.Integer(), nullable=True),
+        sa.Column("sex", sa.Text(), nullable=True),
+        sa.Column("age_years", sa.Double(), nullable=True),
+        sa.Column("tracer", sa.Text(), nullable=True),
+        sa.Column("suv_max", sa.Double(), nullable=True),
+        sa.Column("sites", sa.Integer(), nullable=True),
+        sa.Column("graph", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("study_id", name=op.f("pk_changes")),
+    )
+    op.create_index(op.f("ix_changes_change"), "changes", ["change"], unique=False)
+    op.create_table(
+        "invitations",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_invitations")),
+    )
+    op.create_table(
+        "patients",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_patients")),
+        sa.UniqueConstraint("patient_id", "issuer", name=op.f("uq_patients_patient_id_issuer")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "prototype_sets",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("graphs", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_prototype_sets")),
+        sqlite_autoincrement=True,
+    )
+    state = op.create_table(
+        "state",
+        sa.Column("epoch", sa.Text(), nullable=False),
+        sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("prototypes_version", sa.Integer(), nullable=True),
+        sa.Column("refit_at_change", sa.BigInteger(), nullable=False),
+        sa.Column("refit_leased_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("epoch", name=op.f("pk_state")),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
+        sa.UniqueConstraint("name", name=op.f("uq_tokens_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
+        sa.UniqueConstraint("name", name=op.f("uq_users_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "studies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=True),
+        sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("study_date", sa.Date(), nullable=True),
+        sa.Column("sex", sa.Text(), nullable=False),
+        sa.Column("age_years", sa.Double(), nullable=True),
+        sa.Column("instances", sa.Integer(), nullable=False),
+        sa.Column("entries", sa.JSON(), nullable=False),
+        sa.Column("label_map", sa.Text(), nullable=True),
+        sa.Column("legend", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("changed_at", sa.Double(), nullable=False),
+        sa.Column("found_incomplete", sa.Boolean(), nullable=False),
+        sa.Column("announced_at", sa.Double(), nullable=False),
+        sa.Column("lease", sa.Text(), nullable=True),
+        sa.Column("leased_until", sa.Double(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("analysis", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_studies_patient")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_studies")),
+        sa.UniqueConstraint("study_uid", name=op.f("uq_studies_study_uid")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_studies_accession"), "studies", ["accession"], unique=False)
+    op.create_index(op.f("ix_studies_patient"), "studies", ["patient"], unique=False)
+    op.create_index(op.f("ix_studies_status"), "studies", ["status"], unique=False)
+    op.create_table(
+        "analyses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("pipeline_version", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("tracer", sa.Text(), nullable=True),
+        sa.Column("preview", sa.Text(), nullable=True),
+        sa.Column("summary", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("series", sa.JSON(), nullable=False),
+        sa.Column("notes", sa.JSON(), nullable=False),
+        sa.Column("findings", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_analyses_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_analyses")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_analyses_study_id"), "analyses", ["study_id"], unique=False)
+    op.create_table(
+        "corrections",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("correction", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_corrections_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_corrections")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_corrections_study_id"), "corrections", ["study_id"], unique=False)
+    op.create_table(
+        "feeds",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("association", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_feeds_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("study_id", "association", name=op.f("pk_feeds")),
+    )
+    op.create_table(
+        "instances",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("instance_uid", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("is_current", sa.Boolean(), nullable=False),
+        sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("frame_of_reference", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=True),
+        sa.Column("heights_mm", sa.JSON(), nullable=False),
+        sa.Column("expected_slices", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_instances_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_instances")),
+        sa.UniqueConstraint(
+            "study_id",
+            "instance_uid",
+            "digest",
+            name=op.f("uq_instances_study_id_instance_uid_digest"),
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "records",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("recorded_on", sa.Date(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_records_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("study_id", "field", name=op.f("pk_records")),
+    )
+    op.create_table(
+        "embeddings",
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("analysis", sa.Integer(), nullable=False),
+        sa.Column("vectors", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["analysis"], ["analyses.id"], name=op.f("fk_embeddings_analysis"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["version"],
+            ["prototype_sets.id"],
+            name=op.f("fk_embeddings_version"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("version", "analysis", name=op.f("pk_embeddings")),
+    )
+    op.create_index(op.f("ix_embeddings_analysis"), "embeddings", ["analysis"], unique=False)
+    first = {"epoch": uuid.uuid4().hex, "change": 0, "refit_at_change": 0, "refit_leased_until": 0}
+    op.bulk_insert(state, [first])

@@ -1,0 +1,175 @@
+"""The schema. Times are seconds since 1970."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def _numbered(name: str, *parts: Any) -> Table:
+    """A table whose ids are never used twice."""
+    return Table(
+        name, metadata, Column("id", Integer, primary_key=True), *parts, sqlite_autoincrement=True
+    )
+
+
+def _needed(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _of_study(**options: Any) -> Column[int]:
+    return _needed("study_id", ForeignKey("studies.id", ondelete="CASCADE"), **options)
+
+
+# One row. Its lock orders the changes, which sequence numbers would commit out of order.
+state = Table(
+    "state",
+    metadata,
+    _needed("epoch", Text, primary_key=True),
+    _needed("change", BigInteger),
+    Column("prototypes_version", Integer),
+    _needed("refit_at_change", BigInteger),
+    _needed("refit_leased_until", Double),
+)
+
+patients = _numbered(
+    "patients",
+    _needed("issuer", Text),
+    Column("patient_id", Text),  # Null for a blank id, so that blanks never merge.
+    UniqueConstraint("patient_id", "issuer"),
+)
+
+studies = _numbered(
+    "studies",
+    _needed("study_uid", Text, unique=True),
+    Column("patient", ForeignKey("patients.id"), index=True),
+    _needed("patient_name", Text, default=""),
+    _needed("accession", Text, default="", index=True),
+    Column("study_date", Date),
+    _needed("sex", Text, default=""),
+    Column("age_years", Double),
+    _needed("instances", Integer, default=0),
+    _needed("entries", JSON, default={}),
+    Column("label_map", Text),
+    _needed("legend", Text, default=""),
+    _needed("revision", Integer, default=0),  # Of all input: images, entries, corrections.
+    _needed("status", Text, index=True),
+    _needed("changed_at", Double),
+    _needed("found_incomplete", Boolean, default=False),
+    _needed("announced_at", Double, default=0),
+    Column("lease", Text),
+    _needed("leased_until", Double, default=0),
+    _needed("attempts", Integer, default=0),
+    Column("analysis", Integer),
+)
+
+instances = _numbered(
+    "instances",
+    _of_study(),
+    _needed("instance_uid", Text),
+    _needed("digest", Text),
+    _needed("is_current", Boolean),
+    _needed("series_uid", Text),
+    _needed("frame_of_reference", Text),
+    Column("role", Text),  # "PT" or "CT" for a slice that could be analysed.
+    _needed("heights_mm", JSON),
+    Column("expected_slices", Integer),
+    UniqueConstraint("study_id", "instance_uid", "digest"),
+)
+
+# The open associations that are sending a study.
+feeds = Table(
+    "feeds", metadata, _of_study(primary_key=True), _needed("association", Text, primary_key=True)
+)
+
+corrections = _numbered("corrections", _of_study(index=True), _needed("correction", JSON))
+
+analyses = _numbered(
+    "analyses",
+    _of_study(index=True),
+    _needed("revision", Integer),
+    _needed("pipeline_version", Integer),
+    _needed("created_at", Double),
+    Column("reason", Text),
+    Column("tracer", Text),
+    Column("preview", Text),
+    Column("summary", JSON(none_as_null=True)),
+    _needed("series", JSON),
+    _needed("notes", JSON),
+    Column("findings", JSON(none_as_null=True)),
+)
+
+# What the index follows: each study's latest change. A row without a graph is a deletion.
+changes = Table(
+    "changes",
+    metadata,
+    _needed("study_id", Integer, primary_key=True, autoincrement=False),
+    _needed("change", BigInteger, index=True),
+    Column("analysis", Integer),
+    Column("patient", Integer),
+    Column("day", Integer),
+    Column("sex", Text),
+    Column("age_years", Double),
+    Column("tracer", Text),
+    Column("suv_max", Double),
+    Column("sites", Integer),
+    Column("graph", LargeBinary),
+)
+
+prototype_sets = _numbered("prototype_sets", _needed("graphs", JSON))
+
+embeddings = Table(
+    "embeddings",
+    metadata,
+    _needed("version", ForeignKey("prototype_sets.id", ondelete="CASCADE"), primary_key=True),
+    _needed("analysis", ForeignKey("analyses.id", ondelete="CASCADE"), primary_key=True),
+    _needed("vectors", LargeBinary),
+    Index(None, "analysis"),
+)
+
+records = Table(
+    "records",
+    metadata,
+    _of_study(primary_key=True),
+    _needed("field", Text, primary_key=True),
+    _needed("value", Text),
+    Column("recorded_on", Date),
+)
+
+users = _numbered("users", _needed("name", Text, unique=True), _needed("password_hash", Text))
+
+# Tokens and links are stored as hashes.
+tokens = _numbered(
+    "tokens", _needed("name", Text, unique=True), _needed("digest", Text, unique=True)
+)
+
+invitations = Table(
+    "invitations",
+    metadata,
+    _needed("digest", Text, primary_key=True),
+    Column("user_name", Text),  # Null for the first account, which chooses its own name.
+    _needed("expires_at", Double),
+)

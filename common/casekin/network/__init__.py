@@ -1,0 +1,1 @@
+"""Casekin as a DICOM client."""

@@ -1,0 +1,66 @@
+"""Run a Flask application under gunicorn."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask, Response, jsonify
+from gunicorn.app.base import BaseApplication
+from pydantic import ValidationError
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import HTTPException
+
+from casekin.errors import CasekinError, NotFoundError, UnavailableError, first_problem
+from casekin.logs import log_failure
+from casekin.settings import address
+
+log = logging.getLogger(__name__)
+
+THREADS = 8
+START_SECONDS = 600  # The index may have to compile, and load a large archive.
+STATUS_OF_ERROR = {NotFoundError: 404, UnavailableError: 503}
+
+
+def explained(error: Exception) -> tuple[str, int]:
+    """What to tell the client, and the HTTP status."""
+    if isinstance(error, CasekinError):
+        return str(error), STATUS_OF_ERROR.get(type(error), 422)
+    if isinstance(error, ValidationError):
+        return first_problem(error), 422
+    if isinstance(error, HTTPException):
+        return error.description or error.name, error.code or 500
+    log_failure(log, "A request failed", error)
+    if isinstance(error, OperationalError):
+        return "The database is not available. Try again in a moment.", 503
+    return "Something failed. The service's log says where.", 500
+
+
+def json_error(message: object, status: int) -> Response:
+    response = jsonify(error=str(message))
+    response.status_code = status
+    return response
+
+
+def serve_http(
+    create: Callable[[], Flask], host: str, port: int, ready: Callable[[], None]
+) -> None:
+    """One threaded process. There is no access log, as addresses can hold one-time links."""
+    options: dict[str, Any] = {
+        "bind": address(host, port),
+        "threads": THREADS,
+        "timeout": START_SECONDS,
+        "graceful_timeout": 5,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "post_worker_init": lambda _: ready(),
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Flask:
+            return create()
+
+    Server().run()

@@ -1,0 +1,1 @@
+"""Tables as people save them: CSV with any separator, gzipped or not, and XLSX."""

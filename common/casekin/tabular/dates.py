@@ -1,0 +1,56 @@
+"""Read a column of dates, without guessing between day and month."""
+
+import re
+from datetime import date, datetime, timedelta
+from typing import Literal
+
+from dateutil import parser
+
+from casekin.errors import InputError
+
+DateOrder = Literal["day-first", "month-first"]
+NUMERIC = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
+SPREADSHEET_EPOCH = date(1899, 12, 30)
+
+
+def read_dates(cells: dict[int, str], order: DateOrder | None) -> dict[int, date]:
+    """Take row numbers and their texts. One unmistakable date settles the order for them all."""
+    numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}
+    if order is None:
+        # No country writes the month first with dots.
+        day_first = any(int(m[1]) > 12 or m[2] == "." for m in numeric.values())
+        month_first = any(int(m[3]) > 12 for m in numeric.values())
+        unclear = [row for row, m in numeric.items() if int(m[1]) != int(m[3])]
+        if day_first == month_first and unclear:
+            raise InputError(
+                f'Row {unclear[0]}: "{cells[unclear[0]]}" could have the day or the month first. '
+                "Add --dates day-first or --dates month-first."
+            )
+        order = "day-first" if day_first else "month-first"
+    dates = {}
+    for row, text in cells.items():
+        try:
+            dates[row] = _date(text, numeric.get(row), order)
+        except (ValueError, OverflowError):
+            raise InputError(
+                f'Row {row}: "{text}" is not a whole date, such as 2024-03-31.'
+            ) from None
+    return dates
+
+
+def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:
+    if numeric:
+        day, month = (numeric[1], numeric[3]) if order == "day-first" else (numeric[3], numeric[1])
+        year = int(numeric[4])
+        if len(numeric[4]) == 2:  # Records are never from the future.
+            year += 2000 if 2000 + year <= date.today().year else 1900
+        return date(year, int(month), int(day))
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return SPREADSHEET_EPOCH + timedelta(days=int(text[:5]))
+    # The parser fills in what is missing, so a partial date shows as two different answers.
+    one, other = (
+        parser.parse(text, default=datetime(2000 + n, n, n), ignoretz=True).date() for n in (1, 3)
+    )
+    if one != other:
+        raise ValueError(text)
+    return one

@@ -1,0 +1,3 @@
+from casekin_cli.main import main
+
+main()

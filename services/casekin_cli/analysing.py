@@ -1,0 +1,144 @@
+"""Commands that need no archive."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from casekin.errors import CasekinError
+from casekin_cli.output import AsJson, group, print_json, print_table, printable, report, tracked
+
+if TYPE_CHECKING:
+    from casekin.graphs.case import Case
+    from casekin.imaging.verdicts import SeriesChoice
+
+app = group()
+
+
+@app.command()
+def describe(
+    path: Path,
+    masks: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="NIfTI, DICOM SEG or RTSTRUCT.")
+    ] = None,
+    legend: Annotated[
+        str, Option(help='What a NIfTI mask\'s labels mean: "1=lung,2=tumour".')
+    ] = "",
+    out: Annotated[Path | None, Option(help="A folder for the volumes and the preview.")] = None,
+    weight_kg: float | None = None,
+    dose_mbq: float | None = None,
+    injection_time: Annotated[str | None, Option(metavar="HH:MM[:SS]")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Analyse one study, with no service running."""
+    from pydantic import TypeAdapter
+    from pydicom.misc import is_dicom
+
+    from casekin.graphs.summary import summarise
+    from casekin.imaging.entries import Entries
+    from casekin.imaging.files import dicom_files
+    from casekin.pipeline.analysis import Guidance, analyse
+    from casekin.pipeline.outputs import write_outputs
+    from casekin.settings import Settings
+
+    given = {"weight_kg": weight_kg, "dose_mbq": dose_mbq, "injection_time": injection_time}
+    drawn = [masks] if masks and is_dicom(masks) else []
+    guidance = Guidance(
+        TypeAdapter(Entries).validate_python(given),
+        label_map=None if drawn else masks,
+        legend=legend,
+        fraction=Settings().lesion_fraction,
+    )
+    with dicom_files([path, *drawn]) as files:
+        analysis = analyse(files, guidance)
+    if out:
+        write_outputs(analysis, out)
+    case = analysis.case
+    if as_json:
+        parts = {name: getattr(case, name, []) for name in ("organs", "lesions", "candidates")}
+        about = {name: getattr(analysis, name) for name in ("tracer", "series", "notes")}
+        summary = {"summary": summarise(case) if case and analysis.suv else None}
+        print_json({"status": analysis.status, "reason": analysis.reason} | parts | summary | about)
+    else:
+        print(f"Status: {analysis.status}")
+        print_findings(case, analysis.series, analysis.notes)
+    if analysis.reason:
+        raise CasekinError(printable(analysis.reason))
+
+
+@app.command()
+def simulate(
+    out: Path,
+    count: Annotated[int | None, Option(min=1, help="By default ten, or one a label map.")] = None,
+    anatomy: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="NIfTI label maps.")
+    ] = None,
+    legend: Annotated[
+        str, Option(help="Without a tumour here, lesions are invented.")
+    ] = "1=lung,2=tumour",
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Write synthetic DICOM studies, with their true masks and labels."""
+    from concurrent.futures import ProcessPoolExecutor
+    from operator import methodcaller
+
+    from casekin.phantoms.simulation import recipes, write_labels
+
+    wanted = recipes(count, seed, anatomy, legend)
+    pool = ProcessPoolExecutor()
+    try:
+        labels = list(
+            tracked(pool.map(methodcaller("write", out), wanted), "Painting", len(wanted))
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)
+    write_labels(labels, out / "labels.csv")
+    report(as_json, labels, f"Wrote {len(labels)} studies and labels.csv to {out}.")
+
+
+def print_findings(case: "Case | None", series: list["SeriesChoice"], notes: list[str]) -> None:
+    from casekin.graphs.summary import place_of, summarise
+
+    def section(title: str, rows: list[dict[str, object]]) -> None:
+        print(f"\n{title}")
+        print_table(rows)
+
+    def position(point: tuple[float, ...]) -> str:
+        return ", ".join(f"{mm:.0f}" for mm in point)
+
+    if case:
+        summary = summarise(case)
+        section(
+            "Organs",
+            [{"organ": o.name, "ml": o.volume_ml, "cut_off": o.cut_off} for o in case.organs],
+        )
+        section(
+            f"Lesions: {summary.tumour_volume_ml:.1f} ml in all"
+            + summary.partial * f" (partial: {summary.candidates} unreviewed candidates)",
+            [
+                {
+                    "place": place_of(case, x),
+                    "ml": x.volume_ml,
+                    "SUV_max": x.suv_max,
+                    "centre_mm": position(x.centroid_mm),
+                }
+                for x in case.lesions
+            ],
+        )
+        section(
+            "Candidates",
+            [
+                {
+                    "place": x.site,
+                    "ml": x.volume_ml,
+                    "SUV_max": x.suv_max,
+                    "centre_mm": position(x.centroid_mm),
+                }
+                for x in case.candidates
+            ],
+        )
+    section("Series", [{k: v for k, v in asdict(s).items() if k != "series_uid"} for s in series])
+    for note in notes:
+        print(printable(note))

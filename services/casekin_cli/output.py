@@ -1,0 +1,66 @@
+"""Results go to standard output. Progress and remarks go to standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+Item = TypeVar("Item")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+StudyReference = Annotated[str, typer.Argument(metavar="STUDY", help="Its id or StudyInstanceUID.")]
+
+
+def group(purpose: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=purpose, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+
+
+def print_json(value: object) -> None:
+    from pydantic_core import to_json
+
+    print(to_json(value, indent=2, inf_nan_mode="null").decode())
+
+
+def print_table(rows: Sequence[Mapping[str, Any]], empty: str = "None.") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not rows:
+        print(empty)
+        return
+    table = Table(*(name.replace("_", " ") for name in rows[0]), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row.values()))
+    Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def report(as_json: bool, value: object, sentence: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(printable(sentence))
+
+
+def remark(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def tracked(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    from rich.console import Console
+    from rich.progress import track
+
+    yield from track(items, description, total=total, console=Console(stderr=True))
+
+
+def printable(text: str) -> str:
+    """A DICOM tag must not be able to send escape codes to the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "" if value is None else printable(str(value))

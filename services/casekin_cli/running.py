@@ -1,0 +1,84 @@
+"""Commands that run services."""
+
+import importlib
+import signal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from casekin_cli.output import group, remark
+
+if TYPE_CHECKING:
+    from casekin.settings import Settings
+
+app = group()
+
+
+@app.command()
+def up() -> None:
+    """Run all services on this machine."""
+    from casekin.settings import Settings
+    from casekin_cli.supervisor import supervised
+
+    settings = Settings()
+    with supervised(settings) as services:
+        remark("Starting. The first start compiles the search, and takes longer.")
+        services.wait_until_ready()
+        _serve_on(settings)
+
+
+@app.command()
+def demo(
+    count: Annotated[int, typer.Option(min=2, max=1000, help="Synthetic studies.")] = 50,
+) -> None:
+    """Run all services on a separate archive of synthetic cases."""
+    from casekin.settings import Settings
+    from casekin_cli.demonstration import fill, show_first_search
+    from casekin_cli.local import demo_settings
+    from casekin_cli.supervisor import supervised
+
+    settings = demo_settings(Settings())
+    with supervised(settings) as services:
+        services.wait_until_ready("receiver")
+        fill(settings, count)
+        services.wait_until_ready()
+        show_first_search(settings)
+        _serve_on(settings)
+
+
+@app.command()
+def serve(
+    service: Literal["receiver", "worker", "index", "gateway"],
+    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run one service."""
+    from casekin.logs import configure_logging
+    from casekin.settings import Settings
+    from casekin_cli.supervisor import end_with_supervisor
+
+    settings = Settings()
+    configure_logging(service)
+    if supervised:
+        end_with_supervisor()
+
+    def ready() -> None:
+        print(f"The {service} is ready.", flush=True)
+
+    importlib.import_module(f"casekin_{service}.service").serve(settings, ready)
+
+
+def _serve_on(settings: "Settings") -> None:
+    from casekin.archive import accounts
+    from casekin.archive.database import Archive
+
+    archive = Archive(settings)
+    print(f"\nDICOM: {settings.ae_title} at {settings.dicom_host}, port {settings.dicom_port}")
+    if accounts.user_names(archive):
+        print(f"Sign in: {settings.gateway_url}/")
+    else:
+        link = f"{settings.gateway_url}/welcome/{accounts.invite(archive, None)}"
+        print(f"Sign in (this link works once): {link}")
+    archive.close()
+    print("Casekin is ready. Ctrl-C stops it.", flush=True)
+    while True:
+        signal.pause()

@@ -1,0 +1,130 @@
+"""Keep a snapshot current, and its trees adapted, while searches go on."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from casekin.archive.changes import archive_state
+from casekin.archive.database import Archive
+from casekin.contracts import IndexStatus, Method, TreeReport
+from casekin.graphs.spaces import Query
+from casekin.logs import log_failure
+from casekin.trees.adaptation import intrinsic_dimension
+from casekin_index.segment import Segment
+from casekin_index.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+FOLLOW_SECONDS = 0.25
+MAINTAIN_SECONDS = 1
+RECENT_LIMITS = (256, 8192)  # Changes are merged into the main trees at a 64th of their size.
+TRAINING_QUERIES = 200
+DIMENSION_NEIGHBOURS = 20
+
+
+class LiveIndex:
+    def __init__(self, archive: Archive):
+        self._archive = archive
+        self._swapping = threading.Lock()
+        self._queries: dict[Method, deque[Query]] = {
+            method: deque(maxlen=TRAINING_QUERIES) for method in get_args(Method)
+        }
+        self._reports: dict[Method, TreeReport] = {}
+        self.snapshot = Snapshot.load(archive)
+
+    def start(self) -> None:
+        for work, seconds in ((self.follow, FOLLOW_SECONDS), (self.maintain, MAINTAIN_SECONDS)):
+            threading.Thread(target=_repeat, args=(work, seconds), daemon=True).start()
+
+    def at_least(self, change: int) -> Snapshot:
+        """A snapshot that holds everything which the caller has seen committed."""
+        if self.snapshot.change < change:
+            self.follow()
+        return self.snapshot
+
+    def note(self, method: Method, query: Query) -> None:
+        self._queries[method].append(query)
+
+    def follow(self) -> None:
+        with self._swapping:
+            state = archive_state(self._archive)
+            if state.epoch != self.snapshot.epoch:  # Restored, so old ids may mean other studies.
+                self.snapshot, self._reports = Snapshot.load(self._archive), {}
+            elif state.change > self.snapshot.change:
+                self.snapshot = self.snapshot.advanced(self._archive, state.change)
+
+    def maintain(self) -> None:
+        """The slow work. Searches use the old trees until the new ones are ready."""
+        snapshot = self.snapshot
+        is_crowded = len(snapshot.recent_rows) > np.clip(
+            snapshot.main.graphs.size // 64, *RECENT_LIMITS
+        )
+        if (
+            is_crowded
+            or archive_state(self._archive).prototypes_version != snapshot.prototypes_version
+        ):
+            del snapshot
+            self._reload()
+        for method in get_args(Method):
+            if method not in self._reports or len(self._queries[method]) == TRAINING_QUERIES:
+                self._adapt(method)
+
+    def status(self) -> IndexStatus:
+        snapshot = self.snapshot
+        return IndexStatus(
+            studies=sum(int(segment.alive.sum()) for segment in snapshot.segments),
+            change=snapshot.change,
+            prototypes_version=snapshot.prototypes_version,
+            trees=dict(self._reports),
+        )
+
+    def _reload(self) -> None:
+        fresh = Snapshot.load(self._archive)
+        with self._swapping:
+            state = archive_state(self._archive)
+            if state.epoch == fresh.epoch:
+                self.snapshot, self._reports = fresh.advanced(self._archive, state.change), {}
+
+    def _adapt(self, method: Method) -> None:
+        main, recent = self.snapshot.main, self._queries[method]
+        if method not in main.spaces or main.graphs.size < 2:
+            return
+        sample, asked = _sample(main), list(recent) if len(recent) == TRAINING_QUERIES else []
+        if asked:
+            recent.clear()
+        space, outcome = main.spaces[method].adapted(asked or sample)
+        dimension = intrinsic_dimension(
+            [space.search(q, DIMENSION_NEIGHBOURS).distances for q in sample[:50]]
+        )
+        with self._swapping:
+            if (current := self.snapshot.main).graphs is main.graphs:
+                adapted = replace(current, spaces=current.spaces | {method: space})
+                self.snapshot = replace(self.snapshot, main=adapted)
+                self._reports[method] = TreeReport(
+                    tests_before=outcome.tests_before,
+                    tests_after=outcome.tests_after,
+                    adapted=outcome.confirmed,
+                    trained_on="queries" if asked else "data",
+                    intrinsic_dimension=dimension,
+                )
+
+
+def _sample(segment: Segment) -> list[Query]:
+    rows = np.random.default_rng(0).permutation(segment.graphs.size)[:TRAINING_QUERIES]
+    return [Query([segment.graphs.graph(row)]) for row in rows]
+
+
+def _repeat(work: Callable[[], None], seconds: float) -> None:
+    while True:
+        try:
+            work()
+        except Exception as error:  # The database is away. Go on answering from memory.
+            log_failure(log, "The index could not be updated", error)
+            time.sleep(2)
+        time.sleep(seconds)

@@ -1,0 +1,39 @@
+import pytest
+
+from casekin.archive.database import Archive
+from casekin.phantoms.simulation import recipes
+from casekin.pipeline.analysis import analyse
+from casekin.settings import Settings
+from tests.support import Site, real_files
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The analysis of the real PET-CT."""
+    return analyse(real_files())
+
+
+@pytest.fixture(scope="session")
+def phantom_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    for recipe in recipes(4):
+        recipe.write(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(phantom_folder):
+    """The files of four synthetic studies."""
+    return [sorted(study.rglob("*.dcm")) for study in sorted(phantom_folder.iterdir())]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    opened = Archive(Settings(data_dir=tmp_path / "archive"), create=True)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def site(archive):
+    return Site(archive)

@@ -1,0 +1,44 @@
+import csv
+
+import pytest
+
+from casekin.graphs.measuring import measure_case
+from casekin.graphs.shape import measure_shape
+from casekin.graphs.texture import measure_texture
+from casekin.imaging.nifti import read_nifti
+from casekin.segmentation.lesions import Focus
+from casekin.segmentation.regions import Regions
+from casekin.segmentation.sites import Site
+from tests.support import shared
+
+
+def test_the_features_meet_ibsis_digital_phantom():
+    folder = shared("conformance/ibsi1_digital_phantom")
+    image, mask = (
+        read_nifti(folder / "nifti/image/phantom.nii.gz"),
+        read_nifti(folder / "nifti/mask/mask.nii.gz"),
+    )
+    mask = mask.holding(mask.array > 0)
+    shape, texture = measure_shape(mask), measure_texture(image.array, mask.array, 1, 1, 6)
+    regions = Regions({"right_lung": mask}, [Focus(mask, Site.RIGHT_LUNG, True)], [], 0, [])
+    lesion = measure_case(image, image, regions).lesions[0]
+    ours = {
+        "morph_volume": shape.mesh_volume_mm3,
+        "morph_vol_approx": lesion.volume_ml * 1000,
+        "morph_area_mesh": lesion.surface_mm2,
+        "morph_sphericity": lesion.sphericity,
+        "morph_pca_maj_axis": lesion.length_mm,
+        "stat_mean": lesion.suv_mean,
+        "stat_var": (lesion.suv_variation * lesion.suv_mean) ** 2,
+        "stat_max": lesion.suv_max,
+        "cm_joint_entr_3D_avg": texture.entropy,
+        "cm_contrast_3D_avg": texture.contrast,
+        "cm_corr_3D_avg": texture.correlation,
+        "cm_energy_3D_avg": texture.energy,
+        "cm_inv_diff_3D_avg": texture.homogeneity,
+    }
+    with (folder / "reference_values.csv").open() as file:
+        references = {row["tag"]: row for row in csv.DictReader(file)}
+    for tag, value in ours.items():
+        expected, tolerance = (float(references[tag][c]) for c in ("reference", "test_tolerance"))
+        assert value == pytest.approx(expected, abs=tolerance), tag

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Install the programs that tests run against or, without root and apt, say how to.
+missing=""
+need() { ls "$1" >/dev/null 2>&1 || command -v "$1" >/dev/null || missing="$missing $2"; }
+need dcmcjpeg dcmtk
+need redis-server redis-server
+need chromium chromium
+need git git
+[ -z "$missing" ] && exit 0
+
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    apt-get update -qq
+    # shellcheck disable=SC2086
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+else
+    echo "Some tests will be skipped. To run them: sudo apt-get install$missing"
+fi
