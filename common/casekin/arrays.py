@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
+Complex = NDArray[np.complex128]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Point = tuple[float, float, float]

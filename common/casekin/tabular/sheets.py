@@ -1,7 +1,6 @@
 """Find the table in a file, and read its cells as text."""
 
 import csv
-import gzip
 import io
 import itertools
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+from isal import igzip
 
 from casekin.errors import InputError
 
@@ -61,7 +61,7 @@ def read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         is_packed = file.peek(2)[:2] == b"\x1f\x8b"
         try:
-            content = (gzip.GzipFile(fileobj=file) if is_packed else file).read(MAX_BYTES + 1)
+            content = (igzip.IGzipFile(fileobj=file) if is_packed else file).read(MAX_BYTES + 1)
         except Exception as error:  # gzip raises three unrelated kinds.
             raise InputError(f"{path.name} is damaged, and cannot be unpacked.") from error
     if len(content) > MAX_BYTES:

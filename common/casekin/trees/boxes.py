@@ -64,7 +64,7 @@ class BoxTree:
         points = np.ascontiguousarray(points, np.float32)
         tree = split_points(points, weights, leaf_size, fan_out)
         leaf_rows = np.where(tree.child_count == 0, tree.row_count, 0)
-        first_tile, tiles = _tile(points, tree.rows, tree.first_row, leaf_rows)
+        first_tile, tiles = tiled(points, tree.rows, tree.first_row, leaf_rows)
         return cls._assemble(tree, *_enclose(tree, points), first_tile, tiles)
 
     def keeping(self, kept: Mask) -> "BoxTree":
@@ -78,12 +78,12 @@ class BoxTree:
         cls, tree: Tree, low: Floats, high: Floats, leaf_tile: Integers, points: Floats
     ) -> "BoxTree":
         children = np.arange(len(low), dtype=np.int32), tree.first_child, tree.child_count
-        (inner_tile, low_tiles), (_, high_tiles) = _tile(low, *children), _tile(high, *children)
+        (inner_tile, low_tiles), (_, high_tiles) = tiled(low, *children), tiled(high, *children)
         first_tile = np.where(tree.child_count == 0, leaf_tile, inner_tile)
         return cls(tree, Boxes(first_tile, low_tiles, high_tiles, points), low, high)
 
 
-def _tile(
+def tiled(
     vectors: Floats, order: Integers, firsts: Integers, counts: Integers
 ) -> tuple[Integers, Floats]:
     """Lay out each node's run of `order` in whole tiles, aligned to cache lines."""

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,13 @@ from casekin.arrays import Array, Floats, Integers
 from casekin.compiled import implements, kernel
 from casekin.errors import InputError
 from casekin.trees import search as searching
-from casekin.trees.boxes import LEAF_SIZE, SLACK_PER_MAGNITUDE, Boxes, BoxTree, Probe
+from casekin.trees.adaptation import Adaptation, adapt
+from casekin.trees.boxes import SLACK_PER_MAGNITUDE, Boxes, BoxTree, Probe
 from casekin.trees.lanes import LANES
-from casekin.trees.search import EVERY_ROW, UNCOUNTED, Search, run
+from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Search, Sieve, run
 
+_WHOLE = np.ones(1)
+LEAF_SIZE = 128  # A point is much cheaper to test than a graph, so leaves are larger.
 LARGEST_VALUE = 1e30  # Boxes are float32.
 AXES_SAMPLE_SIZE = 20_000  # Any rotation keeps search exact, so a sample is enough to choose one.
 QUERIES_PER_THREAD = 64  # Fewer do not repay starting a thread.
@@ -95,7 +98,7 @@ class KDTree:
         if leaf_size < 1 or fan_out < 2:
             raise InputError("leaf_size must be at least 1, and fan_out at least 2.")
         self._layout = {"leaf_size": leaf_size, "fan_out": fan_out}
-        self._ones = np.ones(self.points.shape[1])
+        self._ones, self._one_block = np.ones(self.points.shape[1]), np.array(self.points.shape[1:])
 
     def nearest(
         self, queries: ArrayLike, k: int = 10, weights: ArrayLike | None = None, workers: int = -1
@@ -133,11 +136,41 @@ class KDTree:
         asked = checked(query, "query")
         if asked.ndim != 1:
             raise InputError(f"A range query takes one point, not shape {asked.shape}.")
-        boxes, (queries, scales, placed, placed_scales) = self._prepare(asked, weights)
-        probe = Probe.of(placed, np.ones(1), placed_scales[0], np.array([len(asked)]))
-        search = searching.start(boxes.tree, None, radius, EVERY_ROW, UNCOUNTED)
-        measure = Euclidean(self.points, queries[0], scales[0])
-        return searching.find(boxes.covers, probe, measure, search)
+        return self.search(asked, None, radius, weights)
+
+    def search(
+        self,
+        query: Floats,
+        k: int | None,
+        radius: float = np.inf,
+        weights: ArrayLike | None = None,
+        sieve: Sieve = EVERY_ROW,
+        measure: Any = None,
+        shrink: float = 1.0,
+    ) -> Neighbours:
+        """One query, in full generality.
+
+        With a `measure`, it ranks by that, which `shrink` times the distance here must not exceed.
+        """
+        boxes, (queries, scales, placed, placed_scales) = self._prepare(query, weights)
+        probe = Probe.of(placed, _WHOLE, placed_scales[0] * shrink, self._one_block)
+        search = searching.start(boxes.tree, k, radius, sieve, UNCOUNTED)
+        exact = Euclidean(self.points, queries[0], scales[0]) if measure is None else measure
+        return searching.find(boxes.covers, probe, exact, search)
+
+    def adapt(self, queries: Floats, k: int = 10) -> Adaptation:
+        """Adapt the unweighted tree to queries like these, if half of them confirm the gain."""
+        frame, boxes = self._rotated
+        asked = [
+            (
+                Probe.of(frame.place(q[None]), _WHOLE, self._ones, self._one_block),
+                Euclidean(self.points, q, self._ones),
+            )
+            for q in checked(queries, "queries")
+        ]
+        adapted, outcome = adapt(boxes, asked, k)
+        self._rotated = frame, adapted
+        return outcome
 
     def _prepare(
         self, queries: Floats, weights: ArrayLike | None

@@ -1,0 +1,43 @@
+"""How far the embedding strays from the true Procrustes distance."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from casekin.arrays import Complex
+
+Distance = Literal["procrustes", "embedded"]
+FAITHFUL_OVERLAP = 0.99
+SAMPLED_QUERIES, SAMPLED_OUTLINES = 100, 5000
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """The embedded distance's relative excess, and its share of the true top ten."""
+
+    mean: float
+    variance: float
+    overlap_at_10: float
+
+    @property
+    def default_distance(self) -> Distance:
+        return "embedded" if self.overlap_at_10 >= FAITHFUL_OVERLAP else "procrustes"
+
+
+def measure_distortion(shapes: Complex) -> Distortion:
+    """On a seeded sample of embedded outlines."""
+    sample = shapes[np.random.default_rng(0).permutation(len(shapes))[:SAMPLED_OUTLINES]]
+    products = sample[:SAMPLED_QUERIES].conj() @ sample.T
+    true, embedded = (
+        np.sqrt(np.maximum(0, 2 - 2 * part)) for part in (abs(products), products.real)
+    )
+    excess = (embedded - true)[true > 1e-6] / true[true > 1e-6]
+    if not len(excess):
+        return Distortion(0, 0, 1)
+    k = min(11, len(sample))
+    tenth = np.partition(true, k - 1)[:, k - 1 : k] + 1e-12
+    found = np.take_along_axis(true, np.argpartition(embedded, k - 1)[:, :k], axis=1) <= tenth
+    return Distortion(
+        float(excess.mean()), float(excess.var()), float((found.sum(1) - 1).mean() / (k - 1))
+    )

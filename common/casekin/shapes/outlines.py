@@ -1,0 +1,38 @@
+"""Outlines as files hold them, before they are made to correspond."""
+
+from dataclasses import dataclass, field
+
+from casekin.arrays import Complex
+
+Fields = dict[str, dict[str, str]]  # By field, then by outline.
+LABEL, SUBJECT = "label", "subject_id"
+
+
+@dataclass
+class Outlines:
+    names: list[str] = field(default_factory=list)
+    points: list[Complex] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)  # Such as "spine.csv, row 56".
+    fields: Fields = field(default_factory=dict)
+    # What the format says, if anything.
+    closed: bool | None = None
+    corresponding: bool | None = None
+
+    def add(self, name: str, points: Complex, origin: str, **fields: str) -> None:
+        self.names.append(name)
+        self.points.append(points)
+        self.origins.append(origin)
+        for key, value in fields.items():
+            if value:
+                self.fields.setdefault(key, {})[name] = value
+
+    def extend(self, other: "Outlines") -> None:
+        self.names += other.names
+        self.points += other.points
+        self.origins += other.origins
+        for key, values in other.fields.items():
+            self.fields.setdefault(key, {}).update(values)
+        self.closed = other.closed if self.closed is None else self.closed
+        self.corresponding = (
+            other.corresponding if self.corresponding is None else self.corresponding
+        )

@@ -1,0 +1,49 @@
+"""Turn what a person asks for into a query among a collection's outlines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casekin.arrays import Complex, Floats
+from casekin.errors import InputError
+from casekin.shapes.catalogue import Catalogue, part_weights
+from casekin.shapes.conforming import Form, conformed
+from casekin.shapes.outlines import Outlines
+from casekin.shapes.procrustes import as_shapes
+from casekin.shapes.space import ShapeSpace
+
+
+@dataclass(frozen=True)
+class ShapeQuery:
+    shape: Complex  # Embedded.
+    row: int | None
+    weights: Floats | None
+    mirrored: bool
+
+
+def shape_query(
+    catalogue: Catalogue,
+    space: ShapeSpace,
+    parts: dict[str, str],
+    outline: str | None = None,
+    points: list[tuple[float, float]] | None = None,
+    part: str | list[float] | None = None,
+) -> ShapeQuery:
+    count = len(space.mean)
+    weights = (
+        part_weights(part, parts, count)
+        if isinstance(part, str)
+        else None
+        if part is None
+        else np.array(part)
+    )
+    if weights is not None:
+        if len(weights) != count or not weights.any():
+            raise InputError(f"Give a weight for each of the {count} points, not all zero.")
+        weights = np.where(weights > 1e-6 * weights.max(), weights / weights.max(), 0)
+    if outline is not None:
+        row = catalogue.row_of(outline)
+        return ShapeQuery(space.shapes[row], row, weights, mirrored=False)
+    drawn = Outlines(["query"], [as_shapes(np.ravel(points or []))], ["The query"])
+    fitted = conformed(drawn, Form(space.mean, catalogue.closed, catalogue.resampled))
+    return ShapeQuery(space.embed(fitted.catalogue.points)[0], None, weights, bool(fitted.mirrored))
