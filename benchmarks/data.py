@@ -5,6 +5,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from casekin.shapes.catalogue import Catalogue
+from casekin.shapes.conforming import conformed
+from casekin.shapes.reading import read_outlines
+
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("CASEKIN_TEST_DATA", ROOT.parent / "shared" / "data"))
 CACHE = ROOT / "build" / "data"
@@ -26,3 +30,9 @@ def unpacked(name: str) -> Path:
 def real_study() -> list[Path]:
     """Every image of the real PET-CT, without its masks."""
     return sorted(unpacked("petct/acrin-nsclc-042").glob("[CP]T_*/*.dcm"))
+
+
+def vertebrae() -> Catalogue:
+    """The 42,066 real vertebrae, with their levels."""
+    files = [SHARED / "shapes/vertebrae" / name for name in ("outline54.csv.gz", "meta.csv.gz")]
+    return conformed(read_outlines(files)).catalogue

@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from casekin.evaluation.retrieval import RECALLS, Scores
+from casekin.evaluation.reviewers import Gains
 
 
 def plot_precision_recall(scores: Mapping[str, Scores], title: str, path: Path) -> None:
@@ -19,4 +20,25 @@ def plot_precision_recall(scores: Mapping[str, Scores], title: str, path: Path) 
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
+    figure.savefig(path, dpi=130)
+
+
+def plot_learning_curves(gains: Mapping[str, Gains], path: Path) -> None:
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    within, across = figure.subplots(1, 2, sharey=True)
+    for number, (name, found) in enumerate(gains.items()):
+        places = [
+            i + 0.8 * (number + 0.5) / len(gains) - 0.4 for i in range(len(found.by_refinement))
+        ]
+        within.bar(places, list(found.by_refinement.values()), 0.8 / len(gains))
+        within.set_xticks(range(len(places)), list(found.by_refinement))
+        across.plot(
+            list(found.by_searches),
+            list(found.by_searches.values()),
+            "o-",
+            label=name.replace("$", r"\$"),
+        )
+    within.set(title="After two rounds of ten", ylabel="Precision at 10", ylim=(0, 1))
+    across.set(title="With a learned profile", xlabel="Searches judged")
+    across.legend()
     figure.savefig(path, dpi=130)

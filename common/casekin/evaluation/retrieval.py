@@ -36,12 +36,16 @@ def evaluate(
     subjects: Integers,
     k: int = 10,
     track: Callable[[Integers], Iterable[int]] = iter,
+    *,
+    asked: Mask | None = None,
+    subjects_once: bool = True,
 ) -> dict[str, Scores]:
-    """Rank as a search does: without the query's subject, and with each other subject once."""
+    """Rank as a search does: without the query's subject and, for studies, with the others once."""
     random = np.random.default_rng(0)
     methods = {**methods, "chance": lambda _: random.random(len(labels))}
     label_subjects = np.unique(np.column_stack([labels, subjects]), axis=0)[:, 0]
-    answerable = np.flatnonzero(np.bincount(label_subjects, minlength=1)[labels] > 1)
+    is_shared = np.bincount(label_subjects, minlength=1)[labels] > 1
+    answerable = np.flatnonzero(is_shared if asked is None else is_shared & asked)
     if not len(answerable):
         raise InputError("No two patients share a label, so no result could be relevant.")
     queries = np.sort(random.permutation(answerable)[:MOST_QUERIES])
@@ -55,7 +59,7 @@ def evaluate(
             start = time.perf_counter()
             values = distances(query)
             seconds[name] += time.perf_counter() - start
-            ranked = _ranked(values, subjects, subjects[query])
+            ranked = _ranked(values, subjects, subjects[query], subjects_once)
             rows[name].append(_scores(labels[ranked] == labels[query], k))
 
     first, scores = next(iter(methods)), {}
@@ -75,9 +79,11 @@ def evaluate(
     return scores
 
 
-def _ranked(distances: Floats, subjects: Integers, own: int) -> Integers:
-    order = np.argsort(distances, kind="stable")
+def _ranked(distances: Floats, subjects: Integers, own: int, once: bool) -> Integers:
+    order = np.argsort(distances, kind="stable" if once else "quicksort")
     order = order[subjects[order] != own]
+    if not once:
+        return order
     return np.asarray(order[np.sort(np.unique(subjects[order], return_index=True)[1])])
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casekin.arrays import Floats
+from casekin.arrays import Floats, Integers
 from casekin.compiled import implements, inline, kernel
 from casekin.errors import InputError
 from casekin.graphs.assignment import Workspace, assign
@@ -77,6 +77,16 @@ class EditDistance(NamedTuple):
     def to_all(self) -> Floats:
         """The exhaustive scan."""
         return searching.measure_rows(self, np.arange(self.stored.size))
+
+    def pairings(self) -> tuple[Floats, Floats, Integers]:
+        """The cheapest edit to each stored graph: pairs of records, and the row of each pair.
+
+        A lesion without a partner is paired with zeros.
+        """
+        counts = np.maximum(self.stored.lesion_counts, self.examples.lesion_counts[0])
+        records = np.zeros((2, counts.sum(), RECORD_SIZE), np.float32)
+        _fill_pairings(self, counts, records)
+        return records[0], records[1], np.arange(len(counts)).repeat(counts)
 
 
 def edit_distance(first: Graph, second: Graph, weights: Weights = DEFAULT_WEIGHTS) -> float:
@@ -191,3 +201,20 @@ def _lesions(
         else:
             total += costs[row_of[column] * columns + column]
     return total
+
+
+@kernel
+def _fill_pairings(measure: EditDistance, counts: Integers, out: Floats) -> None:
+    stored, place = measure.stored, 0
+    for row in range(len(counts)):
+        searching.distance(measure, row, np.inf)
+        few = measure.examples.values[ANATOMY_SIZE:]
+        many = stored.values[stored.starts[row] + ANATOMY_SIZE : stored.starts[row + 1]]
+        if len(few) > len(many):
+            few, many = many, few
+        for column in range(counts[row]):
+            partner = measure.workspace.row_of[column]
+            for i in range(RECORD_SIZE):
+                out[0, place, i] = many[column * RECORD_SIZE + i]
+                out[1, place, i] = few[partner * RECORD_SIZE + i] if partner >= 0 else 0
+            place += 1

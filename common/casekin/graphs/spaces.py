@@ -15,7 +15,7 @@ from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
 from casekin.trees import search as searching
 from casekin.trees.adaptation import Adaptation, adapt
 from casekin.trees.boxes import BoxTree, Probe
-from casekin.trees.points import Euclidean, Frame
+from casekin.trees.points import Euclidean
 from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Sieve
 
 
@@ -26,6 +26,8 @@ class Query:
     examples: Sequence[Graph]
     weights: Weights = DEFAULT_WEIGHTS
     shares: Sequence[float] | None = None
+    # For an embedded space: a point to search from instead, and weights on its axes.
+    moved: tuple[Floats, Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,17 +74,18 @@ class EmbeddedSpace(Space):
 
     prototypes: Prototypes
     vectors: Floats
-    frame: Frame
 
     @classmethod
     def build(cls, prototypes: Prototypes, vectors: Floats) -> "EmbeddedSpace":
-        frame = Frame.principal(vectors)
-        boxes = BoxTree.build(frame.place(vectors), np.ones(vectors.shape[1]))
-        return cls(boxes, boxes, prototypes, vectors, frame)
+        boxes = BoxTree.build(vectors, np.ones(vectors.shape[1]))
+        return cls(boxes, boxes, prototypes, vectors)
 
     def prepare(self, query: Query) -> tuple[Probe, Euclidean]:
-        vectors = self.prototypes.embed(Graphs.of(query.examples))
-        point = np.average(vectors.astype(np.float64), axis=0, weights=query.shares)
-        ones = np.ones(len(point))
-        probe = Probe.of(self.frame.place(point[None]), np.ones(1), ones, np.array([len(point)]))
-        return probe, Euclidean(self.vectors, point, ones)
+        if query.moved:
+            point, weights = query.moved
+        else:
+            vectors = self.prototypes.embed(Graphs.of(query.examples)).astype(np.float64)
+            point = np.average(vectors, axis=0, weights=query.shares)
+            weights = np.ones(len(point))
+        probe = Probe.of(point[None], np.ones(1), weights, np.array([len(point)]))
+        return probe, Euclidean(self.vectors, point, weights)

@@ -1,11 +1,35 @@
 """How much each feature counts in the edit distance."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from casekin.arrays import Floats
 from casekin.graphs import layout
+
+# One weight for each name, shared by all organs, organ edges or lesions.
+FEATURES = [
+    f"{element}.{name}"
+    for element, names in (
+        ("organ", layout.ORGAN_FEATURES),
+        ("organ_edge", layout.ORGAN_EDGE_FEATURES),
+        ("lesion", layout.LESION_FEATURES),
+        ("lesion_edge", layout.LESION_EDGE_FEATURES),
+    )
+    for name in names
+]
+_SIZES = ("lesion.volume", "lesion.surface", "lesion.length", "lesion_edge.relative_volume")
+GROUPS = {
+    "location": [
+        name for name in FEATURES if name.startswith("lesion_edge") and name not in _SIZES
+    ],
+    "size": list(_SIZES),
+    "uptake": ["lesion.suv_max", "lesion.suv_mean"],
+    "texture": ["lesion.sphericity", "lesion.homogeneity", "lesion.suv_variation"],
+    "anatomy": [name for name in FEATURES if name.startswith("organ")],
+}
 
 
 class Weights(NamedTuple):
@@ -15,21 +39,34 @@ class Weights(NamedTuple):
     lesion: Floats  # The vertex's features, then the edge's.
 
     @classmethod
-    def named(
-        cls,
-        organ: dict[str, float],
-        organ_edge: dict[str, float],
-        lesion: dict[str, float],
-        lesion_edge: dict[str, float],
-    ) -> "Weights":
-        organs = [organ[name] for name in layout.ORGAN_FEATURES] * layout.ORGAN_COUNT
-        pairs = [organ_edge[name] for name in layout.ORGAN_EDGE_FEATURES] * layout.PAIR_COUNT
-        vertex = [lesion[name] for name in layout.LESION_FEATURES]
-        edge = [lesion_edge[name] for name in layout.LESION_EDGE_FEATURES]
-        return cls(np.array(organs + pairs, np.float64), np.array(vertex + edge, np.float64))
+    def of(cls, by_feature: ArrayLike) -> "Weights":
+        """From one value for each of FEATURES."""
+        organ, pair, lesion = np.split(
+            np.array(by_feature, np.float64), [layout.ORGAN_SIZE, -layout.HOST]
+        )
+        return cls(
+            np.append(np.tile(organ, layout.ORGAN_COUNT), np.tile(pair, layout.PAIR_COUNT)), lesion
+        )
 
-    def without_anatomy(self) -> "Weights":
-        return self._replace(anatomy=np.zeros_like(self.anatomy))
+    @classmethod
+    def named(cls, **elements: dict[str, float]) -> "Weights":
+        values = {
+            f"{e}.{name}": value for e, own in elements.items() for name, value in own.items()
+        }
+        return cls.of([values[name] for name in FEATURES])
+
+    def by_feature(self) -> Floats:
+        organ, pair = self.anatomy[: layout.ORGAN_SIZE], self.anatomy[-layout.PAIR_SIZE :]
+        return np.concatenate([organ, pair, self.lesion])
+
+    def scaled(self, groups: Mapping[str, float]) -> "Weights":
+        """Multiply whole groups, such as {"uptake": 2}."""
+        factors = {name: factor for group, factor in groups.items() for name in GROUPS[group]}
+        return (
+            Weights.of(self.by_feature() * [factors.get(name, 1) for name in FEATURES])
+            if factors
+            else self
+        )
 
 
 EQUAL_WEIGHTS = Weights(np.ones(layout.ANATOMY_SIZE), np.ones(layout.HOST))

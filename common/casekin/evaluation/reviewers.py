@@ -1,0 +1,196 @@
+"""Simulated reviewers who judge by labels. Only results that were never judged are scored."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from casekin.arrays import Floats, Integers, Mask
+from casekin.errors import InputError
+from casekin.feedback import studies
+from casekin.feedback.learning import Judged
+from casekin.feedback.profiles import Learner, learn_profile
+from casekin.feedback.shapes import View, WholeLearner
+from casekin.graphs.layout import Graphs
+from casekin.graphs.spaces import EditSpace, Query
+from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.shapes.space import ShapeSpace
+from casekin.trees.search import Sieve
+
+PAGE, ROUNDS = 10, 2
+SEARCHES, JUDGED_EACH = 150, 20
+SESSIONS = 5  # A profile is learned again after each fifth of the searches, as it is in use.
+TEST_QUERIES = 300
+REFINEMENTS = {
+    "none": None,
+    "weights": {"move": False, "reweigh": True},
+    "rocchio": {"move": True, "reweigh": False},
+    "both": {"move": True, "reweigh": True},
+}
+
+Ranker = Callable[[int, Judged | None, int, Mask, dict[str, bool]], Integers]
+
+
+class Domain(Protocol):
+    @property
+    def learner(self) -> Learner: ...
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged: ...
+
+    def ranker(self, weights: Floats) -> Ranker: ...
+
+
+@dataclass(frozen=True)
+class Shapes:
+    space: ShapeSpace
+
+    @property
+    def learner(self) -> WholeLearner:
+        return WholeLearner(self.space)
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
+        return Judged(self.space.shapes[query], self.space.shapes[rows], relevant, key=str(query))
+
+    def ranker(self, weights: Floats) -> Ranker:
+        view, shapes = View(self.space, weights), self.space.shapes
+        return lambda query, marks, k, allowed, how: (
+            view.search(shapes[query], marks, k, np.inf, Sieve(allowed), **how).rows
+        )
+
+
+@dataclass(frozen=True)
+class Studies:
+    graphs: Graphs
+    start: Weights = DEFAULT_WEIGHTS
+
+    @property
+    def learner(self) -> studies.StudyLearner:
+        return studies.StudyLearner(self.start)
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
+        return Judged(
+            self.graphs.graph(query),
+            Graphs.of([*map(self.graphs.graph, rows)]),
+            relevant,
+            key=str(query),
+        )
+
+    def ranker(self, weights: Floats) -> Ranker:
+        space, chosen = EditSpace.build(self.graphs), Weights.of(weights)
+
+        def rank(
+            row: int, marks: Judged | None, k: int, allowed: Mask, how: dict[str, bool]
+        ) -> Integers:
+            graph = self.graphs.graph(row)
+            query = (
+                studies.refined(graph, marks, chosen, **how) if marks else Query([graph], chosen)
+            )
+            return space.search(query, k, sieve=Sieve(allowed)).rows
+
+        return rank
+
+
+@dataclass(frozen=True)
+class Gains:
+    """Gains are relative rises in precision at 10."""
+
+    search_gain: float | None
+    profile_gain: float | None
+    by_refinement: dict[str, float]
+    by_searches: dict[int, float]  # The learning curve.
+    versions_live: int
+
+
+@dataclass
+class Reviewer:
+    domain: Domain
+    labels: Integers
+    subjects: Integers
+    asked: Mask
+    wrong_share: float = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._random = np.random.default_rng(self.seed)
+        if len(set(self.subjects[self.asked])) < 4:
+            raise InputError(
+                "Simulating reviewers needs labelled queries from four subjects or more."
+            )
+
+    def gains(self, track: Callable[[Iterable[Any]], Iterable[Any]] = iter) -> Gains:
+        queries = self._random.permutation(np.flatnonzero(self.asked))[:TEST_QUERIES]
+        rank = self.domain.ranker(self.domain.learner.default)
+        table = [
+            [self._refine(rank, query, how) for how in REFINEMENTS.values()]
+            for query in track(queries)
+        ]
+        refined = dict(zip(REFINEMENTS, np.mean(table, axis=0).tolist(), strict=True))
+        curve, versions, _ = self.teach()
+        first, *_, last = curve.values()
+        return Gains(
+            _rise(refined["none"], refined["both"]), _rise(first, last), refined, curve, versions
+        )
+
+    def teach(self) -> tuple[dict[int, float], int, Floats]:
+        """Teach on half of the subjects' queries, and test on the others'.
+
+        Returns the learning curve, how many versions went live, and the last of them.
+        """
+        subjects = self._random.permutation(np.unique(self.subjects[self.asked]))
+        is_pupil = np.isin(self.subjects, subjects[::2])
+        training, testing = (
+            self._random.permutation(np.flatnonzero(self.asked & side))
+            for side in (~is_pupil, is_pupil)
+        )
+        learner, searches, live, versions = self.domain.learner, [], None, 0
+        rank = self.domain.ranker(learner.default)
+        curve = {0: self._precision(rank, testing[:TEST_QUERIES])}
+        for session in np.array_split(training[:SEARCHES], SESSIONS):
+            # The test subjects' outlines are never shown, and so never judged.
+            searches += [self.search(rank, query, JUDGED_EACH, ~is_pupil) for query in session]
+            learned = learn_profile(
+                learner, searches, live and live.weights, live and live.held_out
+            )
+            if learned and learned.is_better:
+                live, rank, versions = learned, self.domain.ranker(learned.weights), versions + 1
+            curve[len(searches)] = self._precision(rank, testing[:TEST_QUERIES])
+        return curve, versions, live.weights if live else learner.default
+
+    def search(self, rank: Ranker, query: int, k: int, among: Mask) -> Judged:
+        rows = rank(query, None, k, among & self._others(query), {})
+        return self.domain.judged(query, rows, self._judge(query, rows))
+
+    def _refine(self, rank: Ranker, query: int, how: dict[str, bool] | None) -> float:
+        allowed, marks = self._others(query), None
+        seen, relevant = np.empty(0, np.int64), np.empty(0, np.bool_)
+        for _ in range(ROUNDS):
+            page = rank(query, marks, PAGE, allowed, how or {})
+            seen, relevant, allowed[page] = (
+                np.append(seen, page),
+                np.append(relevant, self._judge(query, page)),
+                False,
+            )
+            marks = self.domain.judged(query, seen, relevant) if how else None
+        return self._hits(query, rank(query, marks, PAGE, allowed, how or {}))
+
+    def _precision(self, rank: Ranker, queries: Sequence[int] | Integers) -> float:
+        return float(
+            np.mean([self._hits(q, rank(q, None, PAGE, self._others(q), {})) for q in queries])
+        )
+
+    def _judge(self, query: int, rows: Integers) -> Mask:
+        return np.asarray(
+            (self.labels[rows] == self.labels[query])
+            ^ (self._random.random(len(rows)) < self.wrong_share)
+        )
+
+    def _hits(self, query: int, rows: Integers) -> float:
+        return float((self.labels[rows] == self.labels[query]).sum() / PAGE)
+
+    def _others(self, query: int) -> Mask:
+        return np.asarray(self.subjects != self.subjects[query])
+
+
+def _rise(before: float, after: float) -> float | None:
+    return after / before - 1 if before else None

@@ -1,0 +1,1 @@
+"""From reviewers' judgements to weights."""

@@ -1,0 +1,106 @@
+"""Feedback on studies: diagonal weights on the graph's features, and more examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from casekin.arrays import Floats, Integers
+from casekin.feedback.learning import Judged, Pairs, Terms, learn_diagonal
+from casekin.graphs import layout
+from casekin.graphs.distance import EditDistance
+from casekin.graphs.layout import HOST, VERTEX_SIZE, Graph, Graphs
+from casekin.graphs.spaces import Query
+from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS, Weights
+
+PROFILE_PULL = 0.15
+SEARCH_PULL = 0.25
+QUERY_SHARE = 1.5  # Against 1 for each relevant result.
+MOST_EXAMPLES = (
+    4  # Each costs a search's worth of time, so the nearest relevant results stand for all.
+)
+# A weight may move by itself, or with its whole group.
+TIES = np.column_stack(
+    [np.eye(len(FEATURES)), *(2.0 * np.isin(FEATURES, group) for group in GROUPS.values())]
+)
+
+
+@dataclass(frozen=True)
+class StudyLearner:
+    start: Weights = DEFAULT_WEIGHTS
+
+    @property
+    def default(self) -> Floats:
+        return self.start.by_feature()
+
+    def fit(self, searches: Sequence[Judged], pull: float | None = None, rounds: int = 2) -> Floats:
+        """The pairing of lesions depends on the weights, so the two are found in turn."""
+        weights, pairs = self.default, Pairs.of(searches)
+        for _ in range(rounds):
+            terms = _terms(searches, Weights.of(weights))
+            weights = learn_diagonal(terms, pairs, self.default, pull or PROFILE_PULL, TIES)
+        return np.asarray(weights * np.linalg.norm(self.default) / np.linalg.norm(weights))
+
+    def distances(self, weights: Floats, search: Judged) -> Floats:
+        return EditDistance.of(search.items, [search.query], Weights.of(weights)).to_all()
+
+
+def refined(
+    query: Graph, marks: Judged, weights: Weights, *, move: bool = True, reweigh: bool = True
+) -> Query:
+    """Reweigh by the marks, and let the relevant results join the query as examples."""
+    learner = StudyLearner(weights)
+    if reweigh and marks.is_telling:
+        weights = Weights.of(learner.fit([marks], SEARCH_PULL, rounds=1))
+    elif reweigh and not marks.relevant.any():
+        weights = _stressing_differences(marks, weights)
+    rows = np.flatnonzero(marks.relevant & move)
+    rows = rows[np.argsort(learner.distances(weights.by_feature(), marks)[rows])][:MOST_EXAMPLES]
+    return Query([query, *map(marks.items.graph, rows)], weights, [QUERY_SHARE] + [1.0] * len(rows))
+
+
+def _stressing_differences(marks: Judged, weights: Weights) -> Weights:
+    """With nothing relevant to compare with, raise what sets the rejected results apart."""
+    start = weights.by_feature()
+    shares = np.asarray(_terms([marks], weights).squares.sum(axis=0)) * start**2
+    return Weights.of(start * (1 + np.sqrt(shares / max(shares.max(), 1e-12))))
+
+
+def _terms(searches: Sequence[Judged], weights: Weights) -> Terms:
+    """Each judged distance as the squared differences of its organs, edges and lesions."""
+    anatomy, vertices, edges, owners, count = [], [], [], [], 0
+    for search in searches:
+        items: Graphs = search.items
+        first, second, rows = EditDistance.of(items, [search.query], weights).pairings()
+        starts = items.starts[:-1, None] + np.arange(layout.ANATOMY_SIZE)
+        anatomy.append(items.values[starts] - search.query[: layout.ANATOMY_SIZE])
+        vertices.append((first - second)[:, :VERTEX_SIZE])
+        # Edges on different organs are a deletion and an insertion: two terms.
+        same = (first[:, HOST] == second[:, HOST])[:, None]
+        edges.append(
+            np.hstack(
+                [
+                    (first - second * same)[:, VERTEX_SIZE:HOST],
+                    (second * ~same)[:, VERTEX_SIZE:HOST],
+                ]
+            )
+        )
+        owners.append(count + rows)
+        count += items.size
+    organs, pairs = np.hsplit(np.vstack(anatomy), [layout.PAIRS_START])
+    everyone, lesion_owners = np.arange(count), np.concatenate(owners)
+    blocks: list[tuple[Floats, Integers]] = [
+        (organs.reshape(-1, layout.ORGAN_SIZE), everyone.repeat(layout.ORGAN_COUNT)),
+        (pairs.reshape(-1, layout.PAIR_SIZE), everyone.repeat(layout.PAIR_COUNT)),
+        (np.vstack(vertices), lesion_owners),
+        (np.vstack(edges).reshape(-1, layout.EDGE_SIZE), lesion_owners.repeat(2)),
+    ]
+    squares = [block.astype(np.float64) ** 2 for block, _ in blocks]
+    # Sparse arrays take longer to make than one search's worth of terms takes to use.
+    joined = (
+        linalg.block_diag(*squares)
+        if len(searches) == 1
+        else sparse.block_diag([*map(sparse.csr_array, squares)], "csr")
+    )
+    return Terms(joined, np.concatenate([owner for _, owner in blocks]))
