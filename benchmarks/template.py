@@ -3,7 +3,6 @@
 The template comes from the tuning half of the patients alone.
 """
 
-
 import numpy as np
 import shapely
 
@@ -133,7 +132,8 @@ def main() -> None:
         for half in HALVES:
             dice, error, unfitted_dice, unfitted_error = score(template, cases[half], inside)
             print(
-                f"{load.__name__}, {half}: Dice {dice:.3f} (unfitted {unfitted_dice:.3f}), error {error / unfitted_error:.2f} of unfitted"
+                f"{load.__name__}, {half}: Dice {dice:.3f} (unfitted {unfitted_dice:.3f}), error "
+                f"{error / unfitted_error:.2f} of unfitted"
             )
         verdict("held-out Dice", dice, at_least=target)
         verdict("boundary error against unfitted", error / unfitted_error, at_most=0.5)

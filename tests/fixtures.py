@@ -1,10 +1,11 @@
 import pytest
 
+from benchmarks.servers import postgres_server
 from casekin.archive.database import Archive
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
-from tests.support import Site, real_files
+from tests.support import Site, program, real_files
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +28,30 @@ def phantoms(phantom_folder):
     return [sorted(study.rglob("*.dcm")) for study in sorted(phantom_folder.iterdir())]
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server(program("pg_ctl")) as server:
+        yield server
+
+
 @pytest.fixture
-def archive(tmp_path):
-    opened = Archive(Settings(data_dir=tmp_path / "archive"), create=True)
+def options():
+    """Settings for `archive`. A test overrides them by parametrizing this."""
+    return {}
+
+
+@pytest.fixture
+def database():
+    """Modules that test storage override this with `on_both_databases`."""
+    return "sqlite"
+
+
+@pytest.fixture
+def archive(tmp_path, options, database, request):
+    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
+    opened = Archive(
+        Settings(data_dir=tmp_path / "archive", database_url=url, **options), create=True
+    )
     yield opened
     opened.close()
 

@@ -1,11 +1,15 @@
 #!/bin/sh
 # Install the programs that tests run against or, without root and apt, say how to.
 missing=""
+PATH="$PATH:/usr/sbin"
 need() { ls "$1" >/dev/null 2>&1 || command -v "$1" >/dev/null || missing="$missing $2"; }
 need dcmcjpeg dcmtk
 need redis-server redis-server
 need chromium chromium
-need git git
+need Orthanc orthanc
+need openssl openssl
+need npm npm
+need /usr/lib/postgresql postgresql
 [ -z "$missing" ] && exit 0
 
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then

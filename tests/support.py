@@ -1,15 +1,17 @@
 """What many tests need: data, programs, edited files, and the services in one process."""
 
 import io
-import shutil
-import time
+import subprocess
+import threading
+from contextlib import contextmanager
 
-import httpx
 import pydicom
 import pytest
+from sqlalchemy import update
 
 from benchmarks import data
-from casekin.archive import completion, intake, jobs, results, views
+from benchmarks.servers import find_program
+from casekin.archive import accounts, completion, inbox, intake, jobs, results, tables, tasks, views
 from casekin.graphs import layout
 from casekin.graphs.sketch import sketch_case
 from casekin.keys import secret_for
@@ -18,7 +20,11 @@ from casekin_gateway import service as gateway
 from casekin_gateway.index_client import IndexClient
 from casekin_index import service as index_service
 from casekin_index.live import LiveIndex
-from casekin_worker import tasks
+from casekin_receiver.scp import Receiver
+from casekin_worker import studies as worker
+from casekin_worker.tasks import run_task
+
+on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 
 
 def shared(name=""):
@@ -38,17 +44,7 @@ def real_files():
 
 
 def program(name):
-    """A system program. pynetdicom puts its own storescu in the environment, which is not it."""
-    found = shutil.which(name, path="/usr/bin:/usr/sbin:/usr/local/bin:/opt/homebrew/bin")
-    return found or pytest.skip(f"{name} is not installed.")
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "The condition did not come true in time."
-        time.sleep(0.05)
-    return result
+    return find_program(name) or pytest.skip(f"{name} is not installed.")
 
 
 def edited(files, folder, edit):
@@ -81,10 +77,16 @@ def random_graphs(random, count, most_lesions=4):
     )
 
 
-def push(archive, files, association="test"):
-    for file in files:
-        intake.store(archive, file.read_bytes(), association)
-    intake.end_association(archive, association)
+def store(archive, contents, association="test", *, end=True):
+    spool = inbox.Spool(archive.settings, association)
+    for content in contents:
+        spool.append(content)
+    spool.end() if end else spool.release()
+    intake.file_all(archive)
+
+
+def push(archive, files):
+    store(archive, [file.read_bytes() for file in files])
 
 
 def work(archive):
@@ -93,7 +95,16 @@ def work(archive):
         completion.declare_arrived(archive, study.study_uid)
     while due := jobs.studies_to_announce(archive):
         for study in due:
-            tasks.analyse_study(archive, study)
+            worker.analyse_study(archive, study)
+    for _ in range(200):
+        with archive.writing() as db:
+            db.execute(
+                update(tables.tasks).where(tables.tasks.c.status == "waiting").values(due_at=0)
+            )
+        if not (due := tasks.tasks_to_announce(archive)):
+            break
+        for task in due:
+            run_task(archive, task)
 
 
 def header(uid, patient="P1", **tags):
@@ -113,12 +124,22 @@ def header(uid, patient="P1", **tags):
 def add_case(archive, sketch, patient=None, uid=None, tracer="FDG", **tags):
     """Make a searchable study from a sketch, without images to analyse. Returns its id."""
     uid = uid or pydicom.uid.generate_uid()
-    intake.store(archive, encoded(header(uid, uid if patient is None else patient, **tags)), "test")
+    store(archive, [encoded(header(uid, uid if patient is None else patient, **tags))])
     completion.declare_arrived(archive, uid)
     study = views.study_id(archive, uid)
     analysis = Analysis(tracer=tracer, case=sketch_case(sketch))
     assert results.commit(archive, jobs.claim(archive, study), analysis, None)
     return study
+
+
+class DirectIndex(IndexClient):
+    def __init__(self, settings, app):
+        super().__init__(settings)
+        self._app = app
+
+    def post(self, address, body):
+        response = self._app.test_client().post(address, data=body, headers=self._headers)
+        return response.status_code, response.data
 
 
 class Site:
@@ -127,10 +148,8 @@ class Site:
     def __init__(self, archive):
         self.archive = archive
         self.index = LiveIndex(archive)
-        self.index_app = index_service.create_app(self.index, secret_for(archive.settings, "index"))
-        self.app = gateway.create_app(
-            archive, IndexClient(archive, httpx.WSGITransport(self.index_app))
-        )
+        self.index_app = index_service.create_app(archive, self.index)
+        self.app = gateway.create_app(archive, DirectIndex(archive.settings, self.index_app))
         self.api = self.client(secret_for(archive.settings, "operator"))
 
     def client(self, token=None):
@@ -139,6 +158,22 @@ class Site:
             client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
         return client
 
+    def as_role(self, role, name=None):
+        return self.client(accounts.create_token(self.archive, name or role, role))
+
+    def call(self, method, path, client=None, **request):
+        response = (client or self.api).open(f"/api/v1{path}", method=method, **request)
+        assert response.status_code < 300, response.text
+        return response.get_json(silent=True)
+
+    def upload(self, path, *files, client=None):
+        data = {"files": [(io.BytesIO(file.read_bytes()), file.name) for file in files]}
+        return (client or self.api).post(f"/api/v1{path}", data=data)
+
+    def finish(self, task):
+        work(self.archive)
+        return self.call("get", f"/tasks/{task['id']}")
+
     def search(self, **request):
         response = self.api.post("/api/v1/search", json=request)
         assert response.status_code == 200, response.text
@@ -146,3 +181,43 @@ class Site:
 
     def found(self, **request):
         return [match["id"] for match in self.search(**request)]
+
+
+def certificate(folder, name="server"):
+    """A self-signed certificate for loopback, and its key."""
+    files = folder / f"{name}.crt", folder / f"{name}.key"
+    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = [
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-out",
+        files[0],
+        "-keyout",
+        files[1],
+    ]
+    subprocess.run([program("openssl"), *command, *subject], check=True, capture_output=True)
+    return files
+
+
+@contextmanager
+def receiving(settings):
+    """The receiver's DICOM side, on threads of this process. Yields its port."""
+    receiver, stop = Receiver(settings), threading.Event()
+    server = receiver.listen()
+
+    def hand_over():
+        while not stop.wait(0.05):
+            receiver.hand_over()
+
+    thread = threading.Thread(target=hand_over)
+    thread.start()
+    try:
+        yield server.server_address[1]
+    finally:
+        server.stop()
+        stop.set()
+        thread.join()
+        receiver.hand_over()

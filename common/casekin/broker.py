@@ -6,7 +6,7 @@ from kombu.transport.sqlalchemy import Transport
 from casekin.settings import Settings
 
 ANALYSE = "casekin.analyse"
-REFIT = "casekin.refit"
+RUN_TASK = "casekin.run_task"
 SOCKET_SECONDS = 5
 BROKER_FILE = "broker.sqlite"
 POLL_SECONDS = 0.1

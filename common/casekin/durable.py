@@ -5,9 +5,14 @@ import tempfile
 from pathlib import Path
 
 
-def write_durably(path: Path, content: bytes, *, replace: bool = True) -> None:
-    """The file appears whole or not at all, readable by its owner alone."""
-    _make_folder(path.parent)
+def write_durably(
+    path: Path, content: bytes, *, replace: bool = True, with_folder: bool = True
+) -> None:
+    """The file appears whole or not at all, readable by its owner alone.
+
+    A caller that writes many can leave the folder out, and sync it once afterwards.
+    """
+    make_folder(path.parent)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -17,17 +22,18 @@ def write_durably(path: Path, content: bytes, *, replace: bool = True) -> None:
         (os.replace if replace else os.link)(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)
-    _sync(path.parent)
+    if with_folder:
+        sync_folder(path.parent)
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent)
+        make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync(folder.parent)
+        sync_folder(folder.parent)
 
 
-def _sync(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

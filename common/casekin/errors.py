@@ -29,3 +29,7 @@ def first_problem(error: "ValidationError") -> str:
     place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     place = f"CASEKIN_{place.upper()}" if error.title == "Settings" and place else place
     return f"{place}: {message}" if place else message
+
+
+class ForbiddenError(CasekinError):
+    """The caller's role does not allow it."""

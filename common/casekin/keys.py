@@ -9,7 +9,9 @@ from casekin.durable import write_durably
 from casekin.settings import Settings
 
 
-def secret_for(settings: Settings, purpose: Literal["sessions", "index", "operator"]) -> str:
+def secret_for(
+    settings: Settings, purpose: Literal["sessions", "index", "operator", "erasures"]
+) -> str:
     path = settings.data_dir / "secret.key"
     if not path.exists():
         with suppress(FileExistsError):  # Another service was first.

@@ -1,5 +1,6 @@
 """Run a Flask application under gunicorn."""
 
+import errno
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,13 @@ from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import HTTPException
 
-from casekin.errors import CasekinError, NotFoundError, UnavailableError, first_problem
+from casekin.errors import (
+    CasekinError,
+    ForbiddenError,
+    NotFoundError,
+    UnavailableError,
+    first_problem,
+)
 from casekin.logs import log_failure
 from casekin.settings import address
 
@@ -18,7 +25,7 @@ log = logging.getLogger(__name__)
 
 THREADS = 8
 START_SECONDS = 600  # The index may have to compile, and load a large archive.
-STATUS_OF_ERROR = {NotFoundError: 404, UnavailableError: 503}
+STATUS_OF_ERROR = {ForbiddenError: 403, NotFoundError: 404, UnavailableError: 503}
 
 
 def explained(error: Exception) -> tuple[str, int]:
@@ -30,6 +37,8 @@ def explained(error: Exception) -> tuple[str, int]:
     if isinstance(error, HTTPException):
         return error.description or error.name, error.code or 500
     log_failure(log, "A request failed", error)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return "The archive's disk is full.", 507
     if isinstance(error, OperationalError):
         return "The database is not available. Try again in a moment.", 503
     return "Something failed. The service's log says where.", 500
@@ -42,7 +51,7 @@ def json_error(message: object, status: int) -> Response:
 
 
 def serve_http(
-    create: Callable[[], Flask], host: str, port: int, ready: Callable[[], None]
+    create: Callable[[], Flask], host: str, port: int, ready: Callable[[], None], **more: Any
 ) -> None:
     """One threaded process. There is no access log, as addresses can hold one-time links."""
     options: dict[str, Any] = {
@@ -53,6 +62,7 @@ def serve_http(
         "loglevel": "warning",
         "control_socket_disable": True,
         "post_worker_init": lambda _: ready(),
+        **more,
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

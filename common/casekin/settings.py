@@ -1,27 +1,59 @@
 """Every setting, read from `CASEKIN_*` environment variables."""
 
+import ipaddress
 import os
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+AE_TITLE = r"[ -\[\]-~]{1,16}"
 Port = Annotated[int, Field(ge=1, le=65535)]
+NodeAddress = Annotated[str, Field(pattern=rf"^{AE_TITLE}@[^@\s]+:\d{{1,5}}$")]
+CommaSeparated = BeforeValidator(
+    lambda value: [*map(str.strip, value.split(","))] if isinstance(value, str) else value
+)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="CASEKIN_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="CASEKIN_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     data_dir: Path = Path("~/.casekin")
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
+    log_format: Literal["text", "json"] = "text"
 
     http_host: str = "127.0.0.1"
     http_port: Port = 8400
+    public_url: str | None = Field(None, pattern=r"^https?://[^/]+/?$")
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    behind_proxy: bool = False
+    idle_minutes: float = Field(30, gt=0)
+    requests_per_minute: int = Field(3000, ge=1)
+    upload_megabytes: int = Field(4096, ge=1)
+    viewer_url: str | None = Field(None, pattern=r"^[a-z][a-z0-9+.-]*://")
+    oidc_issuer: str | None = None
+    oidc_client_id: str = "casekin"
+    oidc_client_secret: SecretStr | None = None
+    oidc_roles_claim: str = "roles"
+
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
-    ae_title: str = Field("CASEKIN", pattern=r"^[ -\[\]-~]{1,16}$")
+    ae_title: str = Field("CASEKIN", pattern=f"^{AE_TITLE}$")
+    allowed_senders: Annotated[list[str], NoDecode, CommaSeparated] = []
+    dicom_tls_certificate: FilePath | None = None
+    dicom_tls_key: FilePath | None = None
+    dicom_tls_authority: FilePath | None = None
+    dicom_idle_seconds: float = Field(60, gt=0)
+    pacs: NodeAddress | None = None
+    export_node: NodeAddress | None = None
+    backfill_pause_seconds: float = Field(5, ge=0)
+
     index_host: str = "127.0.0.1"
     index_port: Port = 8401
 
@@ -29,19 +61,35 @@ class Settings(BaseSettings):
     quiet_seconds: float = Field(60, gt=0)
     lease_seconds: float = Field(20, ge=2)
     lesion_fraction: float = Field(0.4, ge=0.1, le=0.95)
+    keep_originals_days: float | None = Field(None, ge=0)
 
     @field_validator("data_dir")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().absolute()
 
+    @field_validator("allowed_senders")
+    @classmethod
+    def _titles_and_networks(cls, senders: list[str]) -> list[str]:
+        for title, _, network in (sender.rpartition("@") for sender in senders):
+            if not re.fullmatch(AE_TITLE, title):
+                raise ValueError("give each as an AE title and a network, such as PET1@10.1.2.0/24")
+            ipaddress.ip_network(network, strict=False)
+        return senders
+
     @property
     def gateway_url(self) -> str:
-        return _url(self.http_host, self.http_port)
+        """For commands on this machine."""
+        scheme = "https" if self.tls_certificate else "http"
+        return f"{scheme}://{address(reachable(self.http_host), self.http_port)}"
+
+    @property
+    def browser_url(self) -> str:
+        return (self.public_url or self.gateway_url).rstrip("/")
 
     @property
     def index_url(self) -> str:
-        return _url(self.index_host, self.index_port)
+        return f"http://{address(reachable(self.index_host), self.index_port)}"
 
 
 def reachable(host: str) -> str:
@@ -53,5 +101,5 @@ def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _url(host: str, port: int) -> str:
-    return f"http://{address(reachable(host), port)}"
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or host.startswith("127.")

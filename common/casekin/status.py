@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 PIPELINE_VERSION = 1  # Raise it when the same files would give another graph.
+MANUFACTURER = "Casekin"
 PHANTOM_ISSUER = "CASEKIN-SYNTHETIC"  # IssuerOfPatientID of every synthetic study.
 
 
@@ -13,3 +14,6 @@ class Status(StrEnum):
     SEARCHABLE = "searchable"
     NEEDS_ATTENTION = "needs_attention"
     STORED = "stored"
+
+
+FINISHED = (Status.SEARCHABLE, Status.NEEDS_ATTENTION, Status.STORED)

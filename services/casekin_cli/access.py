@@ -1,6 +1,16 @@
-"""Commands for accounts and API tokens."""
+"""Commands for accounts, API tokens and the audit log."""
 
-from casekin_cli.output import AsJson, group, report
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from casekin.roles import Role
+from casekin_cli.output import AsJson, group, print_json, print_table, report
+
+if TYPE_CHECKING:
+    from casekin.archive.database import Archive
 
 app = group()
 users, tokens = group("Manage who can sign in."), group("Manage API tokens.")
@@ -9,14 +19,33 @@ app.add_typer(tokens, name="tokens")
 
 
 @users.command()
-def invite(name: str, as_json: AsJson = False) -> None:
+def invite(
+    name: str,
+    role: Annotated[Role, Option(help="Of a new account.")] = Role.READER,
+    as_json: AsJson = False,
+) -> None:
     """Print a one-time link with which a person sets, or resets, their password."""
     from casekin.archive import accounts
-    from casekin_cli.local import open_archive
 
-    archive = open_archive(create=True)
-    link = f"{archive.settings.gateway_url}/welcome/{accounts.invite(archive, name)}"
+    archive = _changing(f"user {name}", f"invite: {role}")
+    link = f"{archive.settings.browser_url}/welcome/{accounts.invite(archive, name, role)}"
     report(as_json, {"link": link}, link)
+
+
+@users.command("role")
+def set_role(name: str, role: Role) -> None:
+    """Change a person's role."""
+    from casekin.archive import accounts
+
+    accounts.set_role(_changing(f"user {name}", f"set_role: {role}"), name, role)
+
+
+@users.command()
+def remove(name: str) -> None:
+    """Delete an account, and end its sessions."""
+    from casekin.archive import accounts
+
+    accounts.remove_user(_changing(f"user {name}", "remove_user"), name)
 
 
 @users.command("list")
@@ -25,27 +54,24 @@ def list_users(as_json: AsJson = False) -> None:
     from casekin.archive import accounts
     from casekin_cli.local import open_archive
 
-    names = accounts.user_names(open_archive())
-    report(as_json, names, "\n".join(names) or "No users.")
-
-
-@users.command()
-def remove(name: str) -> None:
-    """Delete an account, and end its sessions."""
-    from casekin.archive import accounts
-    from casekin_cli.local import open_archive
-
-    accounts.remove_user(open_archive(), name)
+    (print_json if as_json else print_table)([*map(asdict, accounts.list_users(open_archive()))])
 
 
 @tokens.command()
-def create(name: str, as_json: AsJson = False) -> None:
+def create(name: str, role: Role = Role.REVIEWER, as_json: AsJson = False) -> None:
     """Print a new token. It cannot be shown again."""
     from casekin.archive import accounts
-    from casekin_cli.local import open_archive
 
-    token = accounts.create_token(open_archive(create=True), name)
-    report(as_json, {"name": name, "token": token}, token)
+    token = accounts.create_token(_changing(f"token {name}", f"create_token: {role}"), name, role)
+    report(as_json, {"name": name, "role": role, "token": token}, token)
+
+
+@tokens.command()
+def revoke(name: str) -> None:
+    """Make a token stop working."""
+    from casekin.archive import accounts
+
+    accounts.revoke_token(_changing(f"token {name}", "revoke_token"), name)
 
 
 @tokens.command("list")
@@ -54,14 +80,36 @@ def list_tokens(as_json: AsJson = False) -> None:
     from casekin.archive import accounts
     from casekin_cli.local import open_archive
 
-    names = accounts.token_names(open_archive())
-    report(as_json, names, "\n".join(names) or "No tokens.")
+    (print_json if as_json else print_table)([*map(asdict, accounts.list_tokens(open_archive()))])
 
 
-@tokens.command()
-def revoke(name: str) -> None:
-    """Make a token stop working."""
-    from casekin.archive import accounts
-    from casekin_cli.local import open_archive
+@app.command()
+def audit(
+    actor: str | None = None,
+    action: str | None = None,
+    subject: Annotated[str | None, Option(help='Such as "study 12".')] = None,
+    since: Annotated[str | None, Option(metavar="YYYY-MM-DD")] = None,
+    until: Annotated[str | None, Option(metavar="YYYY-MM-DD")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the audit log as CSV, newest first. Times are UTC."""
+    from casekin.archive import audit as log
+    from casekin_cli.local import audited, open_archive
 
-    accounts.revoke_token(open_archive(), name)
+    archive = open_archive()
+    wanted = log.Selection.model_validate(
+        {"actor": actor, "action": action, "subject": subject, "since": since, "until": until}
+    )
+    audited(archive, "exported", "audit")
+    if as_json:
+        print_json(list(log.events(archive, wanted)))
+    else:
+        sys.stdout.writelines(log.as_csv(log.events(archive, wanted)))
+
+
+def _changing(subject: str, detail: str) -> "Archive":
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive(create=True)
+    audited(archive, "changed", subject, detail)
+    return archive

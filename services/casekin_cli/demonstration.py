@@ -8,21 +8,35 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from casekin.archive import collections, intake
 from casekin.archive.database import Archive
+from casekin.archive.fields import share_fields
 from casekin.archive.records import import_records
 from casekin.archive.views import list_studies
 from casekin.errors import CasekinError
-from casekin.network.sending import Node, send
+from casekin.network.sending import Client, Node
+from casekin.phantoms import spines
 from casekin.phantoms.simulation import Recipe, recipes, write_labels
+from casekin.roles import OPERATOR
 from casekin.settings import Settings, reachable
-from casekin_cli.local import call_gateway
+from casekin.status import FINISHED
+from casekin_cli.local import DEMO_SENDER, call_gateway
 from casekin_cli.output import tracked
 from casekin_cli.studies import print_matches
-from casekin_cli.waiting import FINISHED, finished_studies
+from casekin_cli.waiting import finished_studies
+
+SPINES = "synthetic vertebrae"
 
 
 def fill(settings: Settings, count: int) -> None:
     archive = Archive(settings)
+    if not collections.list_collections(archive, OPERATOR):
+        collections.import_outlines(
+            archive, SPINES, spines.invented_vertebrae(), OPERATOR, audience="everyone"
+        )
+        collections.configure(
+            archive, collections.find_collection(archive, SPINES, OPERATOR), parts=spines.PARTS
+        )
     done = {study.patient_id for study in list_studies(archive) if study.status in FINISHED}
     missing = [recipe for recipe in recipes(count) if recipe.patient_id not in done]
     if not missing:
@@ -38,8 +52,9 @@ def fill(settings: Settings, count: int) -> None:
         pushed = pool.imap(partial(_push, node=node, scratch=Path(scratch)), missing)
         labels = list(tracked(pushed, "Sending synthetic studies over DICOM", len(missing)))
         write_labels(labels, Path(scratch) / "labels.csv")
-        import_records(archive, Path(scratch) / "labels.csv")
-    uids = [study.study_uid for study in list_studies(archive) if study.synthetic]
+        intake.file_all(archive)
+        share_fields(archive, import_records(archive, Path(scratch) / "labels.csv").fields)
+    uids = [study.study_uid or "" for study in list_studies(archive) if study.synthetic]
     list(tracked(finished_studies(archive, uids), "Analysing", len(uids)))
     archive.close()
 
@@ -55,7 +70,7 @@ def show_first_search(settings: Settings) -> None:
 
 def _push(recipe: Recipe, node: Node, scratch: Path) -> dict[str, str]:
     labels, folder = recipe.write(scratch), scratch / recipe.patient_id
-    for _, problem in send(sorted(folder.rglob("*.dcm")), node, "DEMO"):
+    for _, problem in Client(node, DEMO_SENDER).send(sorted(folder.rglob("*.dcm"))):
         if problem:
             raise CasekinError(f"A synthetic image was not stored. {problem}")
     shutil.rmtree(folder)

@@ -6,14 +6,24 @@ import sys
 import typer
 
 from casekin.errors import CasekinError, first_problem
-from casekin_cli import access, analysing, records, running, studies
+from casekin_cli import (
+    access,
+    analysing,
+    keeping,
+    pacs,
+    profiles,
+    records,
+    running,
+    shapes,
+    studies,
+)
 from casekin_cli.output import group
 
 # Work is spread over processes. Threads inside libraries would only compete with them.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 app = group("Find a hospital's similar past cases.")
-for commands in (running, studies, analysing, records, access):
+for commands in (running, studies, analysing, shapes, records, profiles, pacs, access, keeping):
     app.add_typer(commands.app)
 
 

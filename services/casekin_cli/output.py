@@ -8,6 +8,9 @@ import typer
 
 Item = TypeVar("Item")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Where = Annotated[
+    list[str] | None, typer.Option(help='On a field: "stage=III|IV", "age>60", "report~effusion".')
+]
 StudyReference = Annotated[str, typer.Argument(metavar="STUDY", help="Its id or StudyInstanceUID.")]
 
 

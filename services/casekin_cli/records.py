@@ -1,5 +1,6 @@
 """Commands that import labels, and score searches by them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -20,6 +21,9 @@ app.add_typer(prototypes, name="prototypes")
 
 K = Annotated[int, Option("-k", min=1, help="For precision at k.")]
 Plot = Annotated[Path | None, Option(help="Write the plot to this PNG, SVG or PDF file.")]
+Labels = Annotated[
+    list[str] | None, Option(help='A field, or a condition such as "label>0". By default "label".')
+]
 UNMATCHED_SHOWN = 20
 
 
@@ -35,9 +39,11 @@ def import_records(
 ) -> None:
     """Import a CSV or XLSX file with a patient_id or accession column, wholly or not at all."""
     from casekin.archive import records as stored
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, open_archive
 
-    outcome = stored.import_records(open_archive(), file, date_column, dates, within_days)
+    archive = open_archive()
+    outcome = stored.import_records(archive, file, date_column, dates, within_days)
+    audited(archive, "changed", "records", f"{outcome.studies} studies")
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]
     lines += [
         f"Row {row.row} is unmatched: {row.reason}" for row in outcome.unmatched[:UNMATCHED_SHOWN]
@@ -56,7 +62,7 @@ def studies(
     as_json: AsJson = False,
 ) -> None:
     """Score each method by leave-one-out, beside chance."""
-    from casekin.archive.records import labelled_studies
+    from casekin.archive.cohorts import labelled_studies
     from casekin.evaluation import retrieval
     from casekin.evaluation.studies import study_methods
     from casekin_cli.local import open_archive
@@ -70,13 +76,105 @@ def studies(
     print_scores(scores, k, f"Studies by {' and '.join(label)}", plot, as_json)
 
 
+@evaluate.command()
+def shapes(
+    collection: str, label: Labels = None, k: K = 10, plot: Plot = None, as_json: AsJson = False
+) -> None:
+    """Score a collection's search by leave-one-out, beside chance."""
+    from casekin.evaluation import retrieval
+    from casekin.evaluation.shapes import Labelling, neighbour_grades, shape_methods
+    from casekin_cli.shapes import load_space
+
+    catalogue, space = load_space(collection)
+    labels = label or ["label"]
+    labelling = Labelling.of(catalogue, labels)
+    methods = shape_methods(space, labelling.known)
+    known = labelling.known
+    scores = retrieval.evaluate(
+        methods,
+        labelling.labels[known],
+        catalogue.subjects[known],
+        k,
+        lambda q: tracked(q, "Searching"),
+        asked=labelling.asked[known],
+        subjects_once=False,
+    )
+    if grades := neighbour_grades(catalogue, space, labels[0], k):
+        scores["procrustes"] = replace(scores["procrustes"], neighbour_grades=grades)
+    print_scores(scores, k, f"{collection} by {' and '.join(labels)}", plot, as_json)
+    for grade, mean in {} if as_json else grades.items():
+        print(f"The neighbours of grade {grade} have a mean grade of {mean:.2f}.")
+
+
+@evaluate.command()
+def feedback(
+    collection: Annotated[str | None, Argument(help="Without one, the studies.")] = None,
+    label: Labels = None,
+    wrong: Annotated[float, Option(min=0, max=1, help="The share of judgements to get wrong.")] = 0,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure what feedback gains, with simulated reviewers who judge by label."""
+    from casekin.archive.cohorts import labelled_studies
+    from casekin.evaluation import reviewers
+    from casekin.evaluation.shapes import Labelling
+    from casekin_cli.local import open_archive
+    from casekin_cli.shapes import load_space
+
+    domain: reviewers.Domain
+    if collection:
+        catalogue, space = load_space(collection)
+        domain, subjects, labelling = (
+            reviewers.Shapes(space),
+            catalogue.subjects,
+            Labelling.of(catalogue, label or ["label"]),
+        )
+    else:
+        cohort = labelled_studies(open_archive(), label or ["label"])
+        domain, subjects, labelling = (
+            reviewers.Studies(cohort.graphs),
+            cohort.patients,
+            Labelling.complete(cohort.labels),
+        )
+    reviewer = reviewers.Reviewer(
+        domain, labelling.labels, subjects, labelling.without_the_norm().asked, wrong
+    )
+    gains = reviewer.gains(lambda queries: tracked(queries, "Refining"))
+    if plot:
+        from casekin.evaluation.plots import plot_learning_curves
+
+        plot_learning_curves({collection or "studies": gains}, plot)
+    rows = [
+        {"feedback": f"in a search: {how}", "precision_at_10": value}
+        for how, value in gains.by_refinement.items()
+    ]
+    rows += [
+        {"feedback": f"profile from {count} searches", "precision_at_10": value}
+        for count, value in gains.by_searches.items()
+    ]
+    return print_json(gains) if as_json else print_table(rows)
+
+
+@records.command()
+def share(fields: Annotated[list[str] | None, Argument()] = None) -> None:
+    """Say which fields readers may see and filter by. Give none to hide all."""
+    from casekin.archive.fields import share_fields
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive()
+    share_fields(archive, fields or [])
+    audited(archive, "changed", "records", f"share: {', '.join(fields or [])}")
+
+
 @prototypes.command()
 def refit() -> None:
-    """Have a worker choose the prototypes afresh, from the stored graphs."""
-    from casekin.archive.refits import request_refit
+    """Choose the prototypes afresh, from the stored graphs."""
+    from casekin.archive import tasks
     from casekin_cli.local import open_archive
+    from casekin_cli.waiting import result_of
 
-    request_refit(open_archive())
+    archive = open_archive()
+    result_of(archive, tasks.submit(archive, tasks.Kind.REFIT_PROTOTYPES).id)
 
 
 def print_scores(

@@ -57,7 +57,7 @@ def serve(
     from casekin_cli.supervisor import end_with_supervisor
 
     settings = Settings()
-    configure_logging(service)
+    configure_logging(service, as_json=settings.log_format == "json")
     if supervised:
         end_with_supervisor()
 
@@ -73,10 +73,10 @@ def _serve_on(settings: "Settings") -> None:
 
     archive = Archive(settings)
     print(f"\nDICOM: {settings.ae_title} at {settings.dicom_host}, port {settings.dicom_port}")
-    if accounts.user_names(archive):
-        print(f"Sign in: {settings.gateway_url}/")
+    if accounts.list_users(archive):
+        print(f"Sign in: {settings.browser_url}/")
     else:
-        link = f"{settings.gateway_url}/welcome/{accounts.invite(archive, None)}"
+        link = f"{settings.browser_url}/welcome/{accounts.invite(archive, None)}"
         print(f"Sign in (this link works once): {link}")
     archive.close()
     print("Casekin is ready. Ctrl-C stops it.", flush=True)

@@ -12,6 +12,7 @@ from casekin.status import Status
 from casekin_cli.output import (
     AsJson,
     StudyReference,
+    Where,
     group,
     print_json,
     print_table,
@@ -31,29 +32,20 @@ Wait = Annotated[bool, Option("--wait", help="Return only when the analysis has 
 def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
     """Send folders or zips of DICOM to the running system."""
     from casekin.archive import completion
+    from casekin.archive.uploads import uploading
     from casekin.imaging.files import dicom_files
-    from casekin.imaging.identity import study_uid_of
-    from casekin.network.sending import Node, send
-    from casekin.settings import reachable
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, call_gateway, open_archive
 
     archive = open_archive()
-    settings, failures = archive.settings, []
-    node = Node(settings.ae_title, reachable(settings.dicom_host), settings.dicom_port)
-    with dicom_files(paths) as files:
-        by_study: dict[str, list[Path]] = {}
-        for file in tracked(files, "Reading"):
-            by_study.setdefault(study_uid_of(file), []).append(file)
-
-        def sent() -> Any:
-            for uid, images in by_study.items():
-                yield from send(images, node, settings.ae_title)
-                completion.declare_arrived(archive, uid)
-
-        for file, problem in tracked(sent(), "Sending", len(files)):
-            if problem:
-                failures.append(f"{file}: {problem}")
-    _show(archive, list(by_study), wait, as_json)
+    if wait:
+        call_gateway(archive.settings, "GET", "/me")  # Or there would be nobody to wait for.
+    with dicom_files(paths) as files, uploading(archive) as upload:
+        upload.add_files(tracked(files, "Adding"))
+    for uid in upload.study_uids:
+        completion.declare_arrived(archive, uid)
+    audited(archive, "changed", "upload", f"{len(upload.study_uids)} studies")
+    _show(archive, list(upload.study_uids), wait, as_json)
+    failures = upload.refused
     if failures:
         raise CasekinError(f"{len(failures)} file(s) were not stored. The first is {failures[0]}")
 
@@ -76,10 +68,11 @@ def show(study: StudyReference, as_json: AsJson = False) -> None:
     """Show a study's organs, lesions, candidates and series."""
     from casekin.archive.views import study_detail, study_id
     from casekin_cli.analysing import print_findings
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, open_archive
 
     archive = open_archive()
     detail = study_detail(archive, study_id(archive, study))
+    audited(archive, "viewed", f"study {detail.id}")
     if as_json:
         return print_json(detail)
     _print_studies([detail], as_json)
@@ -110,6 +103,14 @@ def search(
     site: Annotated[Site | None, Option(help="Has a lesion there.")] = None,
     first_scan: Annotated[bool, Option("--first-scan", help="Is the patient's first.")] = False,
     tracer: Annotated[str | None, Option(help="Or 'any'. By default, the query's.")] = None,
+    where: Where = None,
+    profile: Annotated[str, Option(help="Learned weights.")] = "default",
+    weight: Annotated[
+        list[str] | None,
+        Option(metavar="GROUP=FACTOR", help="location, size, uptake, texture or anatomy."),
+    ] = None,
+    relevant: Annotated[list[int] | None, Option(help="Refine towards this result.")] = None,
+    not_relevant: Annotated[list[int] | None, Option(help="And away from this one.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the most similar studies of other patients, nearest first."""
@@ -120,7 +121,7 @@ def search(
         "date_from": date_from, "date_to": date_to, "sex": sex, "age_min": age_min,
         "age_max": age_max, "lesions_min": lesions_min, "lesions_max": lesions_max,
         "suv_min": suv_min, "suv_max": suv_max, "site": site, "first_scan": first_scan,
-        "tracer": tracer,
+        "tracer": tracer, "where": where or [],
     }  # fmt: skip
     if study and not study.isdecimal():
         from casekin.archive.database import Archive
@@ -128,7 +129,11 @@ def search(
 
         study = str(study_id(Archive(settings), study))
     request = {"study": study, "sketch": sketch, "k": k, "method": method, "radius": radius}
-    result = call_gateway(settings, "POST", "/search", request | {"filters": filters})
+    marks = {"relevant": relevant or [], "not_relevant": not_relevant or [], "profile": profile}
+    weights = {"weights": dict(pair.partition("=")[::2] for pair in weight or [])}
+    result = call_gateway(
+        settings, "POST", "/search", {**request, **marks, **weights, "filters": filters}
+    )
     for lesion in result["query_lesions"] if sketch else ():
         remark("Sketched: {site}, {volume_ml:.3g} ml, SUV {suv_max:.3g}".format(**lesion))
     (print_json if as_json else print_matches)(result["matches"])
@@ -150,7 +155,7 @@ def enter(
 ) -> None:
     """Enter what a study's headers lack, and analyse it again."""
     from casekin.archive import guidance, views
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, open_archive
 
     given = {
         "weight_kg": weight_kg, "height_cm": height_cm, "dose_mbq": dose_mbq,
@@ -163,7 +168,8 @@ def enter(
     archive = open_archive()
     number = views.study_id(archive, study)
     guidance.enter(archive, number, entries)
-    _show(archive, [views.study_detail(archive, number).study_uid], wait, as_json)
+    audited(archive, "changed", f"study {number}", ", ".join(entries))
+    _show(archive, [views.study_detail(archive, number).study_uid or ""], wait, as_json)
 
 
 def print_matches(matches: list[dict[str, Any]]) -> None:

@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from casekin.errors import CasekinError
 from casekin.settings import Settings
-from casekin_cli.local import announced
+from casekin_cli.local import DEMO_LACKS, announced
 from casekin_cli.output import remark
 
 SERVICES = ("receiver", "worker", "index", "gateway")
@@ -145,8 +145,10 @@ def _check_port(host: str, port: int, setting: str) -> int:
 
 def _environment(settings: Settings) -> dict[str, str]:
     environment = dict(os.environ)
-    for name in ("data_dir", "database_url", "broker_url", "index_port"):
+    for name in ("data_dir", "allowed_senders", "index_port", *DEMO_LACKS):
         value = getattr(settings, name) or ""
-        plain = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        environment[f"CASEKIN_{name.upper()}"] = plain
+        value = value.get_secret_value() if isinstance(value, SecretStr) else value
+        environment[f"CASEKIN_{name.upper()}"] = (
+            ",".join(value) if isinstance(value, list) else str(value)
+        )
     return environment

@@ -1,31 +1,42 @@
-"""The API for studies and searches."""
+"""The API for studies."""
 
 import shutil
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Literal
 
 from flask import Blueprint, Response, request
 from pydantic import BaseModel, Field, RootModel
 
-from casekin.archive import guidance, refits, views
+from casekin.archive import guidance, images, views
 from casekin.archive.views import Study, StudyDetail
-from casekin.contracts import Contract, IndexStatus, RowId, SearchRequest
+from casekin.contracts import Contract, RowId, Text
+from casekin.errors import NotFoundError
 from casekin.imaging.entries import Entries
+from casekin.roles import Role
 from casekin.segmentation.corrections import Correction
 from casekin.status import Status
-from casekin_gateway import searching
+from casekin_gateway.access import allow, audited, require, shown
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers
 
-api = Blueprint("studies_api", __name__, url_prefix="/api/v1")
+api = Blueprint("studies", __name__, url_prefix="/api/v1/studies")
+Queued = tuple[StudyDetail, int]
 
 
 class Listing(Contract):
     status: Status | None = None
-    study_uid: str | None = Field(None, pattern=r"^[ -~]{1,128}$")
     before: RowId | None = Field(None, description="The last page's `next`.")
     limit: int = Field(100, ge=1, le=1000)
+
+
+class Lookup(Listing):
+    """Sent in a body, to keep it out of addresses and their logs."""
+
+    words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
+    study_uid: Text | None = None
+    ids: list[RowId] | None = Field(None, max_length=1000)
 
 
 class Page(BaseModel):
@@ -45,78 +56,133 @@ class Legend(Contract):
     legend: str = Field("", max_length=2000, description='Such as "1=lung,2=tumour".')
 
 
-@api.get("/studies")
+class Voxels(BaseModel):
+    """An array indexed (z, y, x). Row i of `steps_mm` is the move along axis i, in LPS."""
+
+    file: str
+    dtype: str
+    shape: list[int]
+    origin_mm: list[float]
+    steps_mm: list[list[float]]
+
+
+class Volumes(RootModel[dict[Literal["ct", "suv", "labels"], Voxels]]):
+    pass
+
+
+class Images(RootModel[list[str]]):
+    pass
+
+
+@api.get("")
+@allow(Role.READER, "viewed")
 @answers(Page)
 def list_studies(query: Listing) -> Page:
     """List studies, newest first."""
-    found = views.list_studies(
-        backends.archive,
-        status=query.status,
-        study_uids=[query.study_uid] if query.study_uid else None,
-        before=query.before,
-        limit=query.limit + 1,
-    )
-    page = found[: query.limit]
-    return Page(studies=page, next=page[-1].id if len(found) > len(page) else None)
+    return _page(Lookup(**dict(query)))
 
 
-@api.get("/studies/<id:study>")
+@api.post("/lookup")
+@allow(Role.READER, "viewed")
+@answers(Page)
+def look_up(json: Lookup) -> Page:
+    """Find studies by patient, accession or UID."""
+    return _page(json)
+
+
+@api.get("/<id:study>")
+@allow(Role.READER, "viewed")
 @answers(StudyDetail)
 def get_study(study: int) -> StudyDetail:
     """A study with its organs, lesions, candidates and the reasons for its series."""
-    return views.study_detail(backends.archive, study)
+    return shown([views.study_detail(backends.archive, study)])[0]
 
 
-@api.get("/studies/<id:study>/preview.png")
+@api.get("/<id:study>/preview.png")
+@allow(Role.READER)
 @answers(None)
 def get_preview(study: int) -> Response:
     """A study's picture."""
-    return Response(views.preview_path(backends.archive, study).read_bytes(), mimetype="image/png")
+    folder, names = views.stored_files(backends.archive, study)
+    return Response((folder / names.preview).read_bytes(), mimetype="image/png")
 
 
-@api.post("/search")
-@answers(searching.SearchResult)
-def search(json: SearchRequest) -> searching.SearchResult:
-    """Find the studies most like a study or a sketch."""
-    return searching.search(json)
+@api.get("/<id:study>/volumes")
+@allow(Role.REVIEWER, "viewed")
+@answers(Volumes)
+def get_volumes(study: int) -> Volumes:
+    """Where a study's CT, SUV and label volumes lie. Label 255 marks candidates."""
+    return Volumes(_stored_volumes(study)[1])
 
 
-@api.post("/studies/<id:study>/reprocess")
+@api.get("/<id:study>/volumes/<file>")
+@allow(Role.REVIEWER)
+@answers(None)
+def get_voxels(study: int, file: str) -> Response:
+    """One volume's voxels, little-endian."""
+    folder, volumes = _stored_volumes(study)
+    if file not in (volume.file for volume in volumes.values()):
+        raise NotFoundError("The study has been analysed again. Reload it.")
+    return Response(
+        (folder / file).read_bytes(), 200, {"Content-Encoding": "gzip"}, "application/octet-stream"
+    )
+
+
+@api.get("/<id:study>/images")
+@allow(Role.REVIEWER)
+@answers(Images)
+def list_images(study: int) -> Images:
+    """The names of a study's single images, to fit a template to."""
+    return Images(images.images_of(backends.archive, study))
+
+
+@api.post("/<id:study>/reprocess")
+@allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
-def reprocess(study: int) -> tuple[StudyDetail, int]:
+def reprocess(study: int) -> Queued:
     """Analyse a study now, with the images that it has."""
     guidance.reprocess(backends.archive, study)
     return _queued(study)
 
 
-@api.patch("/studies/<id:study>/entries")
+@api.patch("/<id:study>/entries")
+@allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
-def enter(study: int, json: NewEntries) -> tuple[StudyDetail, int]:
+def enter(study: int, json: NewEntries) -> Queued:
     """Enter a weight, dose, injection time, tracer or series."""
-    given = {name: value for name, value in asdict(json.root).items() if name in request.get_json()}
+    given = {
+        name: value
+        for name, value in asdict(json.root).items()
+        if name in (request.get_json(silent=True) or {})
+    }
     guidance.enter(backends.archive, study, given)
+    audited(detail=", ".join(given))
     return _queued(study)
 
 
-@api.post("/studies/<id:study>/corrections")
+@api.post("/<id:study>/corrections")
+@allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
-def correct(study: int, json: NewCorrection) -> tuple[StudyDetail, int]:
+def correct(study: int, json: NewCorrection) -> Queued:
     """Remove, confirm, add or redraw the lesion at a point, such as its `peak_mm`."""
     guidance.correct(backends.archive, study, json.root)
+    audited(detail=json.root.action)
     return _queued(study)
 
 
-@api.delete("/studies/<id:study>/corrections/<id:correction>")
+@api.delete("/<id:study>/corrections/<id:correction>")
+@allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
-def undo_correction(study: int, correction: int) -> tuple[StudyDetail, int]:
+def undo_correction(study: int, correction: int) -> Queued:
     """Undo a correction."""
     guidance.undo_correction(backends.archive, study, correction)
     return _queued(study)
 
 
-@api.put("/studies/<id:study>/masks")
-@answers(StudyDetail, 202)
-def attach_masks(study: int, query: Legend) -> tuple[StudyDetail, int]:
+@api.put("/<id:study>/masks")
+@allow(Role.REVIEWER, "changed")
+@answers(StudyDetail, 202, is_upload=True)
+def attach_masks(study: int, query: Legend) -> Queued:
     """Replace built-in regions with those of the NIfTI label map in the request's body."""
     with tempfile.NamedTemporaryFile(suffix=".nii.gz") as file:
         shutil.copyfileobj(request.stream, file)
@@ -125,28 +191,38 @@ def attach_masks(study: int, query: Legend) -> tuple[StudyDetail, int]:
     return _queued(study)
 
 
-@api.delete("/studies/<id:study>/masks")
+@api.delete("/<id:study>/masks")
+@allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
-def detach_masks(study: int) -> tuple[StudyDetail, int]:
+def detach_masks(study: int) -> Queued:
     """Go back to the regions without the label map."""
     guidance.detach_label_map(backends.archive, study)
     return _queued(study)
 
 
-@api.get("/index")
-@answers(IndexStatus)
-def index_status() -> IndexStatus:
-    """The index's size, and what adapting its trees has gained."""
-    return backends.index.ask("/status", None, IndexStatus)
+def _page(asked: Lookup) -> Page:
+    if asked.study_uid or (asked.words and not views.PSEUDONYM.fullmatch(asked.words)):
+        require(Role.REVIEWER, "Looking up anything but a pseudonym, such as CK-12,")
+    found = views.list_studies(
+        backends.archive,
+        status=asked.status,
+        study_uids=[asked.study_uid] if asked.study_uid else None,
+        ids=asked.ids,
+        words=asked.words,
+        before=asked.before,
+        limit=asked.limit + 1,
+    )
+    page = found[: asked.limit]
+    audited("worklist", (study.id for study in page))
+    return Page(studies=shown(page), next=page[-1].id if len(found) > len(page) else None)
 
 
-@api.post("/prototypes")
-@answers(None, 202)
-def refit_prototypes() -> tuple[str, int]:
-    """Choose the prototypes afresh, in the background."""
-    refits.request_refit(backends.archive)
-    return "", 202
+def _stored_volumes(study: int) -> tuple[Path, dict[Literal["ct", "suv", "labels"], Voxels]]:
+    folder, names = views.stored_files(backends.archive, study)
+    if names.volumes is None:
+        raise NotFoundError(f"Study {study} has no fused volumes.")
+    return folder, Volumes(names.volumes["view"]).root
 
 
-def _queued(study: int) -> tuple[StudyDetail, int]:
+def _queued(study: int) -> Queued:
     return views.study_detail(backends.archive, study), 202

@@ -1,19 +1,24 @@
 """What every request can reach."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 from flask import current_app
 from werkzeug.local import LocalProxy
 
 from casekin.archive.database import Archive
+from casekin.archive.fields import label_shares
+from casekin.keys import secret_for
 from casekin_gateway.index_client import IndexClient
+from casekin_gateway.metrics import Metrics
 
 
-@dataclass(frozen=True)
 class Backends:
-    archive: Archive
-    index: IndexClient
+    def __init__(self, archive: Archive, index: IndexClient):
+        self.archive, self.index = archive, index
+        self.metrics = Metrics(archive, index)
+        self.operator_token = secret_for(archive.settings, "operator")
+        self.base_rates = lru_cache(1)(lambda _epoch, _revision: label_shares(archive))
 
 
 backends = cast(Backends, LocalProxy(lambda: current_app.extensions["casekin"]))

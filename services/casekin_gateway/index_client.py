@@ -1,41 +1,46 @@
 """Ask the index."""
 
+import json
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
-import httpx
+import urllib3
 from pydantic import BaseModel
 
-from casekin.archive.changes import archive_state
-from casekin.archive.database import Archive
 from casekin.errors import InputError, NotFoundError, UnavailableError
 from casekin.keys import secret_for
+from casekin.serving import THREADS
+from casekin.settings import Settings
 
 Answer = TypeVar("Answer", bound=BaseModel)
-TIMEOUT = httpx.Timeout(60, connect=1)
+TIMEOUT = urllib3.Timeout(connect=1, read=60)
+# A kept-alive connection may have been closed since. Every question is safe to repeat.
+RETRY = urllib3.Retry(total=1, connect=0, allowed_methods=None, redirect=False)
 
 
 class IndexClient:
-    def __init__(self, archive: Archive, transport: httpx.BaseTransport | None = None):
-        self._archive = archive
-        self._http = httpx.Client(
-            base_url=archive.settings.index_url,
-            headers={"Authorization": f"Bearer {secret_for(archive.settings, 'index')}"},
-            timeout=TIMEOUT,
-            transport=transport,
-            trust_env=False,  # A proxy from the environment must not see searches.
+    def __init__(self, settings: Settings):
+        self._headers = {"Authorization": f"Bearer {secret_for(settings, 'index')}"}
+        self._pool = urllib3.connection_from_url(
+            settings.index_url, maxsize=THREADS, timeout=TIMEOUT, retries=RETRY
         )
 
-    def ask(self, path: str, question: BaseModel | None, answer: type[Answer]) -> Answer:
-        """The answer reflects every change committed before the question."""
-        options: dict[str, Any] = {}
-        if question:
-            change = archive_state(self._archive).change
-            options = {"params": {"change": change}, "content": question.model_dump_json()}
+    def ask(
+        self, path: str, question: BaseModel | None, answer: type[Answer], **known: Any
+    ) -> Answer:
+        """`known` says what the gateway has seen committed, so that any replica answers alike."""
+        status, body = self.post(
+            f"{path}?{urlencode(known)}", question.model_dump_json().encode() if question else b""
+        )
+        if status == 200:
+            return answer.model_validate_json(body)
+        raise {404: NotFoundError, 422: InputError}.get(status, UnavailableError)(
+            json.loads(body)["error"]
+        )
+
+    def post(self, address: str, body: bytes) -> tuple[int, bytes]:
         try:
-            response = self._http.request("POST" if question else "GET", path, **options)
-        except httpx.TransportError as error:
+            response = self._pool.urlopen("POST", address, body, self._headers)
+        except urllib3.exceptions.HTTPError as error:
             raise UnavailableError("The index is not answering. Try again in a moment.") from error
-        if response.is_success:
-            return answer.model_validate_json(response.content)
-        kind = {404: NotFoundError, 422: InputError}.get(response.status_code, UnavailableError)
-        raise kind(response.json()["error"])
+        return response.status, response.data

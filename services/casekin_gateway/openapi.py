@@ -1,10 +1,18 @@
 """Validation of API requests, and the OpenAPI document that results."""
 
-from collections.abc import Callable
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from flask import current_app, request
 from pydantic import BaseModel
 from spectree import Response, SecurityScheme, SpecTree
+
+from casekin.errors import InputError
+from casekin_gateway.context import backends
 
 View = Callable[..., Any]
 
@@ -33,8 +41,37 @@ spec = SpecTree(
 )
 
 
-def answers(model: type[BaseModel] | None, status: int = 200) -> Callable[[View], View]:
-    """Document a view. Its `json`, `query` and `form` arguments are validated by their types."""
-    errors = {f"HTTP_{code}": Error for code in (401, 403, 404, 422, 429, 503)}
-    response = Response(**{f"HTTP_{status}": model, **errors})
-    return spec.validate(resp=response)
+def answers(
+    model: type[BaseModel] | None, status: int = 200, *, is_upload: bool = False
+) -> Callable[[View], View]:
+    """Document a view. Its `json` and `query` arguments are validated by their types."""
+    errors = {f"HTTP_{code}": Error for code in (400, 401, 403, 404, 413, 415, 422, 429, 503)}
+
+    def document(view: View) -> View:
+        validated = spec.validate(resp=Response(**{f"HTTP_{status}": model, **errors}))(view)
+        validated.__dict__["is_upload"] = is_upload
+        return validated  # type: ignore[no-any-return]
+
+    return document
+
+
+def lift_upload_limit() -> None:
+    if getattr(current_app.view_functions.get(request.endpoint or ""), "is_upload", False):
+        request.max_content_length = backends.archive.settings.upload_megabytes * 2**20
+
+
+@contextmanager
+def uploaded_files() -> Iterator[list[Path]]:
+    """A form's `files`, each in a folder of its own, under a name that is safe as a path."""
+    with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
+        paths = []
+        for number, file in enumerate(request.files.getlist("files")):
+            name = re.sub(r"[/\\\0]", "_", PurePosixPath(file.filename or "").name)[-60:].lstrip(
+                "."
+            )
+            paths.append(Path(scratch, str(number), name or "file"))
+            paths[-1].parent.mkdir()
+            file.save(paths[-1])
+        if not paths:
+            raise InputError('Send a multipart form with one or more "files".')
+        yield paths

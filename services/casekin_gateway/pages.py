@@ -1,22 +1,55 @@
-"""The pages."""
+"""The pages. Each is a frame, which its script fills from the API."""
 
-from flask import Blueprint, render_template
+from flask import Blueprint, redirect, render_template, request
+from flask.typing import ResponseReturnValue
 
 from casekin.archive import views
-from casekin.contracts import SearchRequest
-from casekin_gateway import searching
+from casekin.roles import Role
+from casekin_gateway.access import allow
+from casekin_gateway.api_intake import Wanted
 from casekin_gateway.context import backends
 
 pages = Blueprint("pages", __name__)
+# The address, and its template and script.
+PAGES = {
+    "/": "worklist",
+    "/studies/<id:study>": "study",
+    "/studies/<id:study>/compare/<id:match>": "compare",
+    "/sketch": "sketch",
+    "/shapes": "collections",
+    "/shapes/<name>": "collection",
+    "/shapes/<name>/search": "outlines",
+    "/shapes/<name>/fit": "fitting",
+    "/profiles": "profiles",
+    "/system": "system",
+    "/admin": "admin",
+}
 
 
-@pages.get("/")
-def worklist() -> str:
-    return render_template("worklist.html", studies=views.list_studies(backends.archive, limit=100))
+def _add(address: str, page: str) -> None:
+    @pages.get(address, endpoint=page)
+    @allow(Role.ADMIN if page == "admin" else Role.READER)
+    def view(**known: object) -> str:
+        return render_template(f"{page}.html", page=page, known=known)
 
 
-@pages.get("/studies/<id:study>")
-def study(study: int) -> str:
-    found = views.study_detail(backends.archive, study)
-    result = searching.search(SearchRequest(study=study)) if found.searchable else None
-    return render_template("study.html", study=found, result=result)
+for _address, _page in PAGES.items():
+    _add(_address, _page)
+
+
+@pages.get("/open")
+@allow(Role.REVIEWER)
+def open_study() -> ResponseReturnValue:
+    """For a button in the PACS: /open?accession=… or /open?study_uid=…"""
+    wanted = Wanted(
+        accession=request.args.get("accession") or None,
+        study_uid=request.args.get("study_uid") or None,
+    )
+    found = views.list_studies(
+        backends.archive,
+        accession=wanted.accession,
+        study_uids=[wanted.study_uid] if wanted.study_uid else None,
+    )
+    if len(found) == 1:
+        return redirect(f"/studies/{found[0].id}")
+    return render_template("absent.html", page="absent", known=wanted.model_dump(), found=found)

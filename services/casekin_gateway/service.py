@@ -1,37 +1,45 @@
 """Assemble and run the gateway."""
 
 from collections.abc import Callable
+from typing import Any
 
-from flask import Flask, Response, redirect, render_template, request, session, url_for
+from flask import Flask, Response, render_template, request
 from flask.typing import ResponseReturnValue
-from flask_login import current_user
-from flask_wtf.csrf import CSRFProtect
+from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
 from casekin.archive.database import Archive
 from casekin.archive.views import LARGEST_ID
+from casekin.errors import InputError
 from casekin.keys import secret_for
+from casekin.roles import Role
 from casekin.serving import explained, json_error, serve_http
-from casekin.settings import Settings
-from casekin_gateway import api_studies
+from casekin.settings import Settings, is_loopback
+from casekin_gateway import (
+    access,
+    api_admin,
+    api_intake,
+    api_profiles,
+    api_search,
+    api_shapes,
+    api_studies,
+)
 from casekin_gateway.context import Backends
 from casekin_gateway.index_client import IndexClient
 from casekin_gateway.openapi import spec
 from casekin_gateway.pages import pages
-from casekin_gateway.sign_in import limiter, logins, sign_in
+from casekin_gateway.sign_in import protect, sign_in
 
-MAX_REQUEST_BYTES = 256 * 2**20
-PUBLIC = {"static", "sign_in.ask", "sign_in.welcome"}
+MAX_JSON_BYTES = 2 * 2**20  # Uploads have a limit of their own.
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' blob: data:; object-src 'none'; base-uri 'none'; "
+        "default-src 'self'; img-src 'self' blob:; object-src 'none'; base-uri 'none'; "
         "form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-csrf = CSRFProtect()
 
 
 class IdConverter(IntegerConverter):
@@ -40,47 +48,52 @@ class IdConverter(IntegerConverter):
 
 
 def create_app(archive: Archive, index: IndexClient) -> Flask:
-    app = Flask(__name__)
+    app, settings = Flask(__name__), archive.settings
+    is_secure = settings.browser_url.startswith("https:") or settings.behind_proxy
     app.config.update(
-        SECRET_KEY=secret_for(archive.settings, "sessions"),
+        SECRET_KEY=secret_for(settings, "sessions"),
         SESSION_COOKIE_NAME="casekin",
         SESSION_COOKIE_SAMESITE="Lax",
-        MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
+        SESSION_COOKIE_SECURE=is_secure,
+        MAX_CONTENT_LENGTH=MAX_JSON_BYTES,
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,
     )
     app.extensions["casekin"] = Backends(archive, index)
     app.url_map.converters["id"] = IdConverter
-    for extension in (logins, csrf, limiter):
-        extension.init_app(app)
-    for blueprint in (sign_in, pages, api_studies.api):
+    app.jinja_env.globals.update(settings=settings, Role=Role)
+    for module in (api_studies, api_search, api_intake, api_shapes, api_profiles, api_admin):
+        app.register_blueprint(module.api)
+    for blueprint in (sign_in, pages, api_admin.health):
         app.register_blueprint(blueprint)
     spec.register(app)
-    app.before_request(_admit)
+    protect(app, settings)
+    access.csrf.init_app(app)
+    app.before_request(access.admit)
     app.after_request(_secure)
+    app.after_request(access.record)
     app.register_error_handler(Exception, _fail)
+    if settings.behind_proxy:
+        app.wsgi_app = ProxyFix(app.wsgi_app, x_host=1)  # type: ignore[method-assign]
     return app
 
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     def create() -> Flask:
-        archive = Archive(settings, create=True)
-        return create_app(archive, IndexClient(archive))
+        return create_app(Archive(settings, create=True), IndexClient(settings))
 
-    serve_http(create, settings.http_host, settings.http_port, ready)
-
-
-def _admit() -> ResponseReturnValue | None:
-    if request.endpoint not in PUBLIC and not current_user.is_authenticated:
-        if _is_api():
-            return json_error('Sign in, or send a token as "Authorization: Bearer TOKEN".', 401)
-        if request.endpoint:
-            session["next"] = request.full_path.rstrip("?")
-        return redirect(url_for("sign_in.ask"))
-    # Another site can make a browser send its cookie, but not a token.
-    if not (request.authorization and request.authorization.token):
-        csrf.protect()
-    return None
+    tls: dict[str, Any] = {}
+    if settings.tls_certificate:
+        tls = {
+            "certfile": str(settings.tls_certificate),
+            "keyfile": settings.tls_key and str(settings.tls_key),
+        }
+    elif not (is_loopback(settings.http_host) or settings.behind_proxy):
+        raise InputError(
+            "Beyond this machine, passwords and images need HTTPS. Set CASEKIN_TLS_CERTIFICATE and "
+            "CASEKIN_TLS_KEY, or CASEKIN_BEHIND_PROXY=true if a proxy provides it."
+        )
+    serve_http(create, settings.http_host, settings.http_port, ready, **tls)
 
 
 def _secure(response: Response) -> Response:
@@ -91,10 +104,6 @@ def _secure(response: Response) -> Response:
 
 def _fail(error: Exception) -> ResponseReturnValue:
     message, status = explained(error)
-    if _is_api():
+    if access.is_api() or request.blueprint == "health":
         return json_error(message, status)
-    return render_template("error.html", message=message), status
-
-
-def _is_api() -> bool:
-    return request.path.startswith("/api/")
+    return render_template("error.html", message=message, is_bare=status >= 500), status

@@ -42,9 +42,9 @@ class LiveIndex:
         for work, seconds in ((self.follow, FOLLOW_SECONDS), (self.maintain, MAINTAIN_SECONDS)):
             threading.Thread(target=_repeat, args=(work, seconds), daemon=True).start()
 
-    def at_least(self, change: int) -> Snapshot:
+    def at_least(self, epoch: str, change: int) -> Snapshot:
         """A snapshot that holds everything which the caller has seen committed."""
-        if self.snapshot.change < change:
+        if self.snapshot.change < change or self.snapshot.epoch != epoch:
             self.follow()
         return self.snapshot
 

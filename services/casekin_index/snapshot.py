@@ -82,13 +82,13 @@ class Snapshot:
         return next((Entry(segment, row) for segment, row in rows if row is not None), None)
 
     def search(
-        self, method: str, query: Query, k: int, radius: float, filters: Filters, patient: int
+        self, method: str, query: Query, k: int, radius: float, allowed: list[Mask], patient: int
     ) -> list[tuple[float, Entry]]:
         """The nearest study of each of the k nearest other patients, by (distance, id)."""
         found = []
-        for segment, allowed in zip(self.segments, self.allowed(filters), strict=True):
-            if len(allowed):
-                sieve = Sieve(allowed, segment.columns["patient"], patient)
+        for segment, mask in zip(self.segments, allowed, strict=True):
+            if len(mask):
+                sieve = Sieve(mask, segment.columns["patient"], patient)
                 distances, rows = segment.spaces[method].search(query, k, radius, sieve)
                 found += [
                     (d, Entry(segment, r))

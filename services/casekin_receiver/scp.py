@@ -1,26 +1,33 @@
 """C-ECHO and C-STORE (DICOM PS3.4, annexes A and B)."""
 
+import ipaddress
 import logging
 import secrets
+import ssl
+import threading
 from enum import IntEnum
-from weakref import WeakKeyDictionary
 
 from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
-from pynetdicom.transport import ThreadedAssociationServer
-from sqlalchemy.exc import SQLAlchemyError
 
-from casekin.archive import intake
-from casekin.archive.database import Archive
+from casekin.archive import inbox
 from casekin.errors import InputError
+from casekin.imaging.frames import MASK_CLASSES
+from casekin.imaging.identity import checked_study_uid, leading_tags
+from casekin.logs import log_failure, trace
 from casekin.network.sending import hurry
+from casekin.network.tls import dicom_tls
+from casekin.settings import Settings, is_loopback
+from casekin_receiver.promptness import PromptServer, SharedContexts, make_prompt
 
 log = logging.getLogger(__name__)
 
 MAX_ASSOCIATIONS = 128
 MAX_PDU_BYTES = 2**20
+HEADER_BYTES = 2**15
+UNKNOWN_CALLER = 1, 1, 3  # Permanent, by the service user: calling AE title not recognised.
 # The receiver's order wins, and implicit VR would lose the types of private tags.
 TRANSFER_SYNTAXES = [
     uid.ExplicitVRLittleEndian,
@@ -47,46 +54,88 @@ class StoreStatus(IntEnum):
 
 
 class Receiver:
-    def __init__(self, archive: Archive):
-        self._archive = archive
-        self._names: WeakKeyDictionary[Association, str] = WeakKeyDictionary()
+    def __init__(self, settings: Settings):
+        if not is_loopback(settings.dicom_host) and not settings.allowed_senders:
+            raise InputError(
+                "To listen beyond this machine, the receiver needs CASEKIN_ALLOWED_SENDERS, "
+                "such as PET1@10.1.2.3,PACS@10.1.4.0/24."
+            )
+        self._settings = settings
+        self._spools: dict[Association, inbox.Spool] = {}
+        self._last_study = b""
 
-    def listen(self) -> ThreadedAssociationServer:
-        settings = self._archive.settings
+    def listen(self) -> PromptServer:
+        settings = self._settings
         entity = AE(settings.ae_title)
         entity.maximum_associations, entity.maximum_pdu_size = MAX_ASSOCIATIONS, MAX_PDU_BYTES
+        entity.network_timeout = entity.acse_timeout = settings.dicom_idle_seconds
         entity.add_supported_context(Verification)
         # Some senders abandon a study when one class is refused, so every class is stored.
-        for context in AllStoragePresentationContexts:
-            entity.add_supported_context(str(context.abstract_syntax), list(TRANSFER_SYNTAXES))
-        server = entity.start_server(
+        for kind in {
+            *(str(c.abstract_syntax) for c in AllStoragePresentationContexts),
+            *MASK_CLASSES,
+        }:
+            entity.add_supported_context(kind, list(TRANSFER_SYNTAXES))
+        tls = dicom_tls(settings, ssl.Purpose.CLIENT_AUTH)
+        server = entity.make_server(
             (settings.dicom_host, settings.dicom_port),
-            block=False,
+            ssl_context=tls,
             evt_handlers=[
-                (evt.EVT_CONN_OPEN, hurry),
+                (evt.EVT_CONN_OPEN, make_prompt),
                 (evt.EVT_PDU_SENT, hurry),
+                (evt.EVT_REQUESTED, self._admit),
                 (evt.EVT_C_STORE, self._store),
                 (evt.EVT_CONN_CLOSE, self._close),
             ],
+            server_class=PromptServer,
         )
-        assert server is not None
-        assert server.socket is not None
-        server.socket.listen(MAX_ASSOCIATIONS)
+        server.contexts = SharedContexts(server.contexts)
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        assert isinstance(server, PromptServer)
         return server
+
+    def _admit(self, event: evt.Event) -> None:
+        requestor, senders = event.assoc.requestor, self._settings.allowed_senders
+        title = getattr(requestor.primitive, "calling_ae_title", "").strip()
+        origin = ipaddress.ip_address(requestor.address)
+        origin = getattr(origin, "ipv4_mapped", None) or origin
+        pairs = (sender.rpartition("@") for sender in senders)
+        if senders and not any(
+            title == own and origin in ipaddress.ip_network(net, strict=False)
+            for own, _, net in pairs
+        ):
+            log.warning("%r at %s is not an allowed sender.", title, origin)
+            event.assoc.acse.send_reject(*UNKNOWN_CALLER)
+            event.assoc.kill()
 
     def _store(self, event: evt.Event) -> StoreStatus:
         """Success tells the sender that it may delete its copy."""
-        name = self._names.setdefault(event.assoc, secrets.token_hex(8))
+        if not (spool := self._spools.get(event.assoc)):
+            spool = self._spools[event.assoc] = inbox.Spool(self._settings, secrets.token_hex(8))
+            trace.set(spool.association)
+            log.info("Receiving from %r.", event.assoc.requestor.ae_title)
         try:
-            intake.store(self._archive, event.encoded_dataset(), name)
+            content = event.encoded_dataset()
+            # An image that names the last one's study needs no parsing to be worth keeping.
+            if not self._last_study or self._last_study not in content[:HEADER_BYTES]:
+                self._last_study = checked_study_uid(leading_tags(content)).encode().ljust(16)
+            spool.append(content)
         except InputError as error:
             log.warning("An image was refused. %s", error)
             return StoreStatus.CANNOT_UNDERSTAND
-        except (OSError, SQLAlchemyError) as error:
-            log.error("An image could not be stored: %s", getattr(error, "strerror", type(error)))
+        except OSError as error:
+            log_failure(log, "An image could not be stored", error)
             return StoreStatus.OUT_OF_RESOURCES
         return StoreStatus.SUCCESS
 
     def _close(self, event: evt.Event) -> None:
-        if name := self._names.pop(event.assoc, None):
-            intake.end_association(self._archive, name)
+        if spool := self._spools.pop(event.assoc, None):
+            spool.end()
+
+    def hand_over(self) -> None:
+        """Call it often, so that an open association's images are filed too."""
+        for association, spool in list(self._spools.items()):
+            spool.release(if_older_than=inbox.OPEN_SECONDS)
+            if not association.is_alive():
+                self._spools.pop(association, None)
+                spool.end()

@@ -1,14 +1,19 @@
 """Run the worker."""
 
+import gc
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from celery import signals
 
 from casekin.archive.database import Archive
-from casekin.broker import ANALYSE, REFIT, celery_app
+from casekin.archive.operations import HEARTBEAT_SECONDS, heartbeat
+from casekin.broker import ANALYSE, RUN_TASK, celery_app
 from casekin.settings import Settings
-from casekin_worker import tasks
+from casekin_worker import studies, tasks
 
 TASK_SECONDS = 900  # A hung task would renew its lease for ever.
 
@@ -22,15 +27,27 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
         return Archive(settings)
 
     def analyse(study: int) -> None:
-        tasks.analyse_study(archive(), study)
+        studies.analyse_study(archive(), study)
 
-    def refit() -> None:
-        tasks.refit_prototypes(archive())
+    def run_task(task: int) -> None:
+        tasks.run_task(archive(), task)
 
     app = celery_app(settings)
     app.task(analyse, name=ANALYSE)
-    app.task(refit, name=REFIT)
-    signals.worker_ready.connect(lambda **_: ready(), weak=False)
+    app.task(run_task, name=RUN_TASK)
+
+    def beat() -> None:
+        while True:
+            with suppress(OSError):
+                heartbeat(settings)
+            time.sleep(HEARTBEAT_SECONDS)
+
+    def started(**_: object) -> None:
+        threading.Thread(target=beat, daemon=True).start()
+        ready()
+
+    signals.worker_ready.connect(started, weak=False)
+    gc.freeze()  # Or each collection walks every imported module, and copies it into each child.
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off our logging.
     app.Worker(
         concurrency=settings.workers,

@@ -1,74 +1,40 @@
-"""The work that workers do. Each task can be repeated, or lost, without harm."""
+"""Run a task of any kind."""
 
-import logging
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from typing import Any
 
-from pydantic import TypeAdapter
-from sqlalchemy.exc import SQLAlchemyError
-
-from casekin.archive import embeddings, jobs, refits, results
+from casekin.archive import embeddings, tasks
 from casekin.archive.database import Archive
-from casekin.imaging.entries import Entries
-from casekin.logs import log_failure
-from casekin.pipeline.analysis import Analysis, Guidance, analyse
-from casekin.pipeline.preview import preview_png
-from casekin.segmentation.corrections import Correction
+from casekin.archive.jobs import MAX_ATTEMPTS
+from casekin.archive.tasks import Kind
+from casekin.errors import CasekinError
+from casekin_worker import outlines, pacs, profiles
+from casekin_worker.leases import leased
 
-log = logging.getLogger(__name__)
+WORK: dict[Kind, Callable[..., dict[str, Any] | tasks.Pause | None]] = {
+    Kind.REFIT_PROTOTYPES: embeddings.refit,
+    Kind.FIT_COLLECTION: outlines.fit_collection,
+    Kind.FIT_TEMPLATE: outlines.fit_to_image,
+    Kind.LEARN_PROFILE: profiles.learn,
+    Kind.TEACH_LABELS: profiles.teach_labels,
+    Kind.FETCH: pacs.fetch,
+    Kind.BACKFILL: pacs.backfill,
+    Kind.EXPORT: pacs.export,
+}
 
-_ENTRIES, _CORRECTIONS = TypeAdapter(Entries), TypeAdapter(list[Correction])
-SET_ASIDE = (
-    f"Analysis failed {jobs.MAX_ATTEMPTS} times, perhaps for lack of memory. "
-    "The worker's log says where. Retry once that is put right."
-)
 
-
-def analyse_study(archive: Archive, study: int) -> None:
-    if (job := jobs.claim(archive, study)) is None:
+def run_task(archive: Archive, task: int) -> None:
+    if (claim := tasks.claim(archive, task)) is None:
         return
-    with _leased(lambda s: jobs.extend_lease(archive, job, s), archive.settings.lease_seconds):
-        if job.attempt > jobs.MAX_ATTEMPTS:
-            analysis = Analysis()
-            analysis.refuse(SET_ASIDE)
-        else:
-            analysis = analyse(job.files, _guidance(archive, job))
-        results.commit(archive, job, analysis, preview_png(analysis))
-
-
-def refit_prototypes(archive: Archive) -> None:
-    with _leased(lambda s: refits.extend_refit_lease(archive, s), refits.LEASE_SECONDS):
-        embeddings.refit(archive)
-
-
-def _guidance(archive: Archive, job: jobs.Job) -> Guidance:
-    return Guidance(
-        _ENTRIES.validate_python(job.entries),
-        _CORRECTIONS.validate_python(job.corrections),
-        job.label_map,
-        job.legend,
-        archive.settings.lesion_fraction,
-    )
-
-
-@contextmanager
-def _leased(extend: Callable[[float], None], seconds: float) -> Iterator[None]:
-    """Renew a lease while the work runs, and give it up afterwards, so a failure is retried."""
-    done = threading.Event()
-
-    def renew() -> None:
-        while not done.wait(seconds / 4):
-            with suppress(SQLAlchemyError):
-                extend(seconds)
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield
-    except Exception as error:
-        log_failure(log, "A task failed", error)
-    finally:
-        done.set()
-        renewer.join()
-        extend(0)
+    with leased(lambda s: tasks.extend_lease(archive, claim, s), archive.settings.lease_seconds):
+        try:
+            if claim.attempt > MAX_ATTEMPTS:
+                raise CasekinError(f"It failed {MAX_ATTEMPTS} times. The worker's log says where.")
+            progress = {"progress": claim.progress} if claim.kind == Kind.BACKFILL else {}
+            outcome = WORK[claim.kind](archive, **claim.arguments, **progress)
+            if isinstance(outcome, tasks.Pause):
+                tasks.pause(archive, claim, outcome.progress, outcome.seconds)
+            else:
+                tasks.finish(archive, claim, outcome)
+        except CasekinError as error:
+            tasks.finish(archive, claim, claim.progress or None, str(error))

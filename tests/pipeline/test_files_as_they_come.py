@@ -100,11 +100,11 @@ def test_any_orientation_order_and_numbering(real, tmp_path, rows, columns, posi
 def test_unsigned_ct_and_padding(real, tmp_path, declared):
     def edit(image):
         stored = image.pixel_array.astype(int)
-        is_padding = stored == image.PixelPaddingValue
+        is_padding = stored < -1100
         del image.PixelPaddingValue
         if declared:
-            image.PixelRepresentation, image.RescaleIntercept = 0, image.RescaleIntercept - 100
-            image.PixelData = np.where(is_padding, 63536, stored + 100).astype("<u2").tobytes()
+            image.PixelRepresentation, image.RescaleIntercept = 0, image.RescaleIntercept - 1100
+            image.PixelData = np.where(is_padding, 63536, stored + 1100).astype("<u2").tobytes()
             image.add_new("PixelPaddingValue", "US", 63536)
 
     assert_same_graph(series("PT_PET_AC") + edited(series("CT_CT_IMAGES"), tmp_path, edit), real)

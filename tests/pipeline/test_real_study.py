@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -12,7 +11,7 @@ from casekin.segmentation.regions import segment
 from tests.support import real_files, unpacked
 
 HILAR_MM, INLET_MM, HEART_MM = (-39, -15, -118), (-10, -38, 15), (37, -54, -193)
-TRACHEA_MM = (-2, -43, -60)
+TRACHEA_MM = (-1, -36, -33)
 
 
 def mask_file(suffix):

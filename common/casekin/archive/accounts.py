@@ -6,36 +6,37 @@ import secrets
 import time
 from functools import cache
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from casekin.archive.database import AnyRow, Archive, inserting
-from casekin.archive.tables import invitations, tokens, users
+from casekin.archive.tables import collections, invitations, tokens, users
 from casekin.errors import InputError, NotFoundError
+from casekin.roles import OPERATOR, Actor, Role
 
 INVITATION_SECONDS = 24 * 3600
 PASSWORD_LENGTHS = range(10, 257)
 _USER = select(users).where(users.c.name == bindparam("name"))
-_TOKEN = select(tokens.c.name).where(tokens.c.digest == bindparam("digest"))
+_TOKEN = select(tokens.c.name, tokens.c.role).where(tokens.c.digest == bindparam("digest"))
 
 
-def invite(archive: Archive, name: str | None) -> str:
-    """Return the secret of a one-time link that sets a user's password. Older links lapse."""
-    secret, name = secrets.token_urlsafe(24), name and _checked_name(name)
-    row = {
-        "digest": _digest(secret),
-        "user_name": name,
-        "expires_at": time.time() + INVITATION_SECONDS,
-    }
+def invite(archive: Archive, name: str | None, role: Role = Role.ADMIN) -> str:
+    """Return the secret of a one-time link that sets a user's password. Older links lapse.
+
+    The role is that of a new account. One that exists keeps its own.
+    """
+    secret, name = secrets.token_urlsafe(24), None if name is None else _checked_name(name)
+    row = {"digest": _digest(secret), "user_name": name, "role": role}
     with archive.writing() as db:
         db.execute(delete(invitations).where(invitations.c.user_name.is_not_distinct_from(name)))
-        db.execute(insert(invitations), row)
+        db.execute(insert(invitations), row | {"expires_at": time.time() + INVITATION_SECONDS})
     return secret
 
 
 def invited_name(archive: Archive, secret: str) -> str | None:
     with archive.reading() as db:
-        return _invited_name(db, secret)
+        name: str | None = _invitation(db, secret).user_name
+    return name
 
 
 def accept(archive: Archive, secret: str, chosen_name: str, password: str) -> AnyRow:
@@ -43,72 +44,123 @@ def accept(archive: Archive, secret: str, chosen_name: str, password: str) -> An
         raise InputError(
             f"A password needs {PASSWORD_LENGTHS[0]} to {PASSWORD_LENGTHS[-1]} characters."
         )
-    hashed = {"password_hash": generate_password_hash(password)}
+    fresh = {"password_hash": generate_password_hash(password), "stamp": secrets.token_hex(8)}
     with archive.writing() as db:
-        name = _invited_name(db, secret) or _checked_name(chosen_name)
+        invitation = _invitation(db, secret)
+        account = {
+            "name": invitation.user_name or _checked_name(chosen_name),
+            "role": invitation.role,
+        }
         db.execute(delete(invitations).where(invitations.c.digest == _digest(secret)))
-        upsert = inserting(db, users).on_conflict_do_update(index_elements=["name"], set_=hashed)
-        return db.execute(upsert.returning(users), hashed | {"name": name}).one()
+        upsert = inserting(db, users).on_conflict_do_update(index_elements=["name"], set_=fresh)
+        return db.execute(upsert.returning(users), fresh | account).one()
+
+
+def sso_user(archive: Archive, subject: str, name: str, role: Role) -> AnyRow:
+    """Find or make the account of someone whom the identity provider vouches for.
+
+    It is found by the provider's subject, so a name can never take over a local account.
+    """
+    with archive.writing() as db:
+        if user := db.execute(select(users).where(users.c.sso_subject == subject)).first():
+            changed = update(users).where(users.c.id == user.id).values(role=role)
+            return db.execute(changed.returning(users)).one()
+        name = re.sub(r"[^\w.@+-]", "-", name.lower())[:50]
+        if not name or db.execute(_USER, {"name": name}).first():
+            name = f"{name}-{_digest(subject)[:8]}"
+        row = {
+            "name": name,
+            "role": role,
+            "sso_subject": subject,
+            "stamp": secrets.token_hex(8),
+        }
+        return db.execute(insert(users).returning(users), row).one()
 
 
 def find_user(archive: Archive, name: str) -> AnyRow | None:
     with archive.reading() as db:
-        return db.execute(_USER, {"name": name.strip().lower()}).first()
+        return db.execute(_USER, {"name": name.strip().lower().replace("\0", "")}).first()
 
 
 def authenticate(archive: Archive, name: str, password: str) -> AnyRow | None:
     """An unknown name takes as long as a wrong password."""
     user = find_user(archive, name)
-    return user if check_password_hash(user.password_hash if user else _decoy(), password) else None
+    return (
+        user if check_password_hash((user and user.password_hash) or _decoy(), password) else None
+    )
 
 
-def user_names(archive: Archive) -> list[str]:
-    with archive.reading() as db:
-        return list(db.scalars(select(users.c.name).order_by(users.c.name)))
+def end_sessions(archive: Archive, name: str) -> None:
+    with archive.writing() as db:
+        db.execute(update(users).where(users.c.name == name).values(stamp=secrets.token_hex(8)))
+
+
+def list_users(archive: Archive) -> list[Actor]:
+    return _listed(archive, users)
+
+
+def set_role(archive: Archive, name: str, role: Role) -> None:
+    with archive.writing() as db:
+        if not db.execute(
+            update(users).where(users.c.name == _checked_name(name)).values(role=role)
+        ).rowcount:
+            raise NotFoundError(f'There is no user "{name}".')
 
 
 def remove_user(archive: Archive, name: str) -> None:
-    name = name.strip().lower()
+    """Their collections pass to the admins, so that a namesake does not inherit them."""
+    name = _checked_name(name)
     with archive.writing() as db:
         invited = db.execute(delete(invitations).where(invitations.c.user_name == name)).rowcount
         if not db.execute(delete(users).where(users.c.name == name)).rowcount + invited:
             raise NotFoundError(f'There is no user "{name}".')
+        db.execute(
+            update(collections).where(collections.c.owner == name).values(owner=OPERATOR.name)
+        )
 
 
-def create_token(archive: Archive, name: str) -> str:
+def create_token(archive: Archive, name: str, role: Role) -> str:
     secret = "ck_" + secrets.token_urlsafe(32)
-    row = {"name": _checked_name(name), "digest": _digest(secret)}
+    row = {"name": _checked_name(name), "role": role, "digest": _digest(secret)}
     with archive.writing() as db:
-        if not db.execute(inserting(db, tokens).on_conflict_do_nothing(), row).rowcount:
+        if not db.scalar(
+            inserting(db, tokens).on_conflict_do_nothing().returning(tokens.c.id), row
+        ):
             raise InputError(f'A token named "{name}" exists. Revoke it, or choose another name.')
     return secret
 
 
-def token_name(archive: Archive, secret: str) -> str | None:
+def token_actor(archive: Archive, secret: str) -> Actor | None:
     with archive.reading() as db:
-        name: str | None = db.scalar(_TOKEN, {"digest": _digest(secret)})
-    return name
+        row = db.execute(_TOKEN, {"digest": _digest(secret)}).first()
+    return Actor(f"token:{row.name}", Role(row.role)) if row else None
 
 
-def token_names(archive: Archive) -> list[str]:
-    with archive.reading() as db:
-        return list(db.scalars(select(tokens.c.name).order_by(tokens.c.name)))
+def list_tokens(archive: Archive) -> list[Actor]:
+    return _listed(archive, tokens)
 
 
 def revoke_token(archive: Archive, name: str) -> None:
     with archive.writing() as db:
-        if not db.execute(delete(tokens).where(tokens.c.name == name.strip().lower())).rowcount:
+        if not db.execute(delete(tokens).where(tokens.c.name == _checked_name(name))).rowcount:
             raise NotFoundError(f'There is no token "{name}".')
 
 
-def _invited_name(db: Connection, secret: str) -> str | None:
+def _listed(archive: Archive, table: Table) -> list[Actor]:
+    with archive.reading() as db:
+        return [
+            Actor(row.name, Role(row.role))
+            for row in db.execute(select(table).order_by(table.c.name))
+        ]
+
+
+def _invitation(db: Connection, secret: str) -> AnyRow:
     """The nameless link of a first run lapses once anybody has an account."""
     valid = invitations.c.digest == _digest(secret), invitations.c.expires_at > time.time()
     row = db.execute(select(invitations).where(*valid).with_for_update()).first()
     if row is None or (row.user_name is None and db.scalar(select(users.c.id).limit(1))):
         raise NotFoundError("This link has been used or has expired. Ask for a new one.")
-    name: str | None = row.user_name
-    return name
+    return row
 
 
 def _checked_name(name: str) -> str:

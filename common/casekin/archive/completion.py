@@ -57,7 +57,11 @@ def declare_arrived(archive: Archive, study_uid: str) -> None:
 def _is_complete(db: Connection, study: int) -> bool:
     """Whether there is a corrected PET with all its slices, and a gapless CT that covers it."""
     stacks: dict[tuple[str, str, str], _Stack] = defaultdict(_Stack)
-    usable = instances.c.study_id == study, instances.c.is_current, instances.c.role.is_not(None)
+    usable = (
+        instances.c.study_id == study,
+        instances.c.is_current,
+        instances.c.role.in_(["PT", "CT"]),
+    )
     for row in db.execute(select(instances).where(*usable)):
         stack = stacks[row.role, row.frame_of_reference, row.series_uid]
         stack.expected = max(stack.expected, row.expected_slices or 0)

@@ -6,16 +6,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Row, Table, create_engine, event, inspect, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    Row,
+    Table,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
-from casekin.errors import CasekinError, NotFoundError
+from casekin.errors import CasekinError, NotFoundError, UnavailableError
 from casekin.settings import Settings
 
 AnyRow = Row[*tuple[Any, ...]]
 
 SCHEMA_REVISION = "0001"
 BUSY_SECONDS = 60
+CONNECT_SECONDS = 5
+MIGRATION_LOCK = 0xCA5E
 
 
 class Archive:
@@ -26,8 +40,13 @@ class Archive:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A failed statement's parameters would put patients in the log.
         if settings.database_url:
-            url = settings.database_url.get_secret_value()
-            self._engine = create_engine(url, hide_parameters=True, pool_pre_ping=True)
+            url = make_url(settings.database_url.get_secret_value()).set(
+                drivername="postgresql+psycopg"
+            )
+            patience = {"connect_timeout": CONNECT_SECONDS}
+            self._engine = create_engine(
+                url, hide_parameters=True, pool_pre_ping=True, connect_args=patience
+            )
         elif create or file.exists():
             if not file.exists():
                 file.touch(mode=0o600)
@@ -54,6 +73,28 @@ class Archive:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Every read sees the same moment."""
+        with self.reading() as db:
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("BEGIN")
+            else:
+                db.execution_options(isolation_level="REPEATABLE READ")
+            yield db
+
+    def scrub(self) -> None:
+        """Empty SQLite's log, which still holds what has just been deleted."""
+        with self.reading() as db:
+            if (
+                db.dialect.name == "sqlite"
+                and db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            ):
+                raise UnavailableError(
+                    "It is erased, but a long read kept the database's log from being emptied. "
+                    "Run: casekin doctor --repair"
+                )
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -72,6 +113,8 @@ class Archive:
             from alembic import command, config  # Slow to import, and seldom needed.
 
             with self.writing() as db:
+                if db.dialect.name == "postgresql":  # Services may start together.
+                    db.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
                 alembic = config.Config(attributes={"connection": db})
                 alembic.set_main_option("script_location", "casekin.archive:migrations")
                 command.upgrade(alembic, "head")
@@ -93,5 +136,10 @@ def put(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    for pragma in (
+        "journal_mode = WAL",
+        "synchronous = FULL",
+        "foreign_keys = ON",
+        "secure_delete = ON",
+    ):
         connection.execute(f"PRAGMA {pragma}")

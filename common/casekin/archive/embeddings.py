@@ -57,7 +57,7 @@ class PrototypeSet:
 def refit(archive: Archive) -> None:
     """Choose prototypes from the stored graphs, embed every study, and only then switch over."""
     started = archive_state(archive)
-    cases, switch = all_cases(archive), {}
+    cases, version = all_cases(archive), None
     if cases.graphs.size:
         methods = {name: Prototypes.fit(cases.graphs, name) for name in EMBEDDINGS}
         stored = {
@@ -74,13 +74,18 @@ def refit(archive: Archive) -> None:
             batch = slice(start, start + ROWS_AT_ONCE)
             with archive.writing() as db:
                 fitted.store(db, analyses[batch], vectors[batch])
-        switch = {"prototypes_version": version}
     with archive.writing() as db:
         # Due again once the archive has seen as many changes as it holds studies.
         due = started.change + max(1, cases.graphs.size)
         not_overtaken = state.c.prototypes_version.is_not_distinct_from(started.prototypes_version)
-        db.execute(update(state).where(not_overtaken).values(refit_at_change=due, **switch))
-    _drop_before(archive, archive_state(archive).prototypes_version or 0)
+        db.execute(
+            update(state)
+            .where(not_overtaken)
+            .values(refit_at_change=due, prototypes_version=version)
+        )
+    _drop_before(
+        archive, archive_state(archive).prototypes_version or (started.prototypes_version or 0) + 1
+    )
 
 
 def _drop_before(archive: Archive, version: int) -> None:

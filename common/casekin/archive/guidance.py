@@ -32,6 +32,8 @@ def reprocess(archive: Archive, study: int) -> None:
 def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
     """Set some entries. None clears one."""
     with _changing(archive, study) as (db, row):
+        if not row.has_originals and values.keys() - {"tracer"}:
+            raise InputError("This study's originals have been dropped. Send it again first.")
         entries = _ENTRIES.validate_python(row.entries | values)
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
 
@@ -62,7 +64,7 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
     read_nifti(file)
     content = file.read_bytes()
     name = f"{hashlib.sha256(content).hexdigest()[:32]}.nii.gz"
-    write_durably(archive.folder(study_detail(archive, study).study_uid) / name, content)
+    write_durably(archive.folder(study_detail(archive, study).study_uid or "") / name, content)
     with _changing(archive, study) as (db, _):
         _set(db, study, label_map=name, legend=legend)
 
@@ -79,7 +81,7 @@ def _changing(archive: Archive, study: int) -> Iterator[tuple[Connection, AnyRow
         if row is None:
             raise no_study(study)
         yield db, row
-        _set(db, study, **new_input(row.revision, Status.QUEUED))
+        _set(db, study, **new_input(Status.QUEUED))
 
 
 def _set(db: Connection, study: int, **values: Any) -> None:

@@ -1,105 +1,186 @@
-"""Take an image into the archive, durably."""
+"""File the inbox's images under their studies."""
 
+import fcntl
 import hashlib
 import io
+import logging
 import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pydicom
 from pydicom import Dataset
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
+from casekin.archive import inbox
 from casekin.archive.database import AnyRow, Archive, inserting
 from casekin.archive.jobs import new_input
 from casekin.archive.tables import feeds, instances, patients, studies
-from casekin.durable import write_durably
+from casekin.durable import make_folder, sync_folder, write_durably
 from casekin.errors import InputError
-from casekin.imaging.frames import MODALITY_OF_CLASS, is_corrected, sections
-from casekin.imaging.identity import Identity
-from casekin.imaging.tags import decoding, named, number, text
-from casekin.status import Status
+from casekin.imaging.frames import MASK_CLASSES, MODALITY_OF_CLASS, is_corrected, sections
+from casekin.imaging.identity import Identity, checked_study_uid
+from casekin.imaging.tags import decoding, number, text
+from casekin.logs import trace
+from casekin.status import MANUFACTURER, Status
 
-LONGEST_UID = 128  # The standard says 64, which some anonymisers exceed.
+log = logging.getLogger(__name__)
+
 META_LENGTH = slice(140, 144)
 
-# Building a statement takes longer than running it, and these run for every image.
-_STUDY = select(studies).where(studies.c.study_uid == bindparam("uid")).with_for_update()
-_OF_INSTANCE = (instances.c.study_id == bindparam("study")) & (
-    instances.c.instance_uid == bindparam("uid")
-)
-_VERSIONS = select(instances.c.digest).where(_OF_INSTANCE)
-_UPDATE_STUDY = update(studies).where(studies.c.id == bindparam("study"))
-_PATIENT = select(patients.c.id).where(
-    patients.c.issuer == bindparam("issuer"), patients.c.patient_id == bindparam("patient_id")
-)
+
+@dataclass(frozen=True)
+class Arrival:
+    identity: Identity
+    instance: dict[str, Any]
 
 
-def store(archive: Archive, content: bytes, association: str) -> None:
-    """Keep a DICOM file as it is. A resend changes nothing; a changed image replaces the first."""
-    with decoding("The image"):
-        image = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True)
-        identity, instance = Identity.of(image), _describe(image)
-    for keyword in ("StudyInstanceUID", "SOPInstanceUID"):
-        if not 0 < len(text(image, keyword)) <= LONGEST_UID:
-            raise InputError(f"{named(keyword)} is empty or too long.")
+@contextmanager
+def filing_lock(archive: Archive) -> Iterator[None]:
+    """Held to add or delete originals, since versions of an image have to be filed in order."""
+    folder = inbox.inbox_of(archive.settings)
+    make_folder(folder)
+    with (folder / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def file_all(archive: Archive) -> None:
+    """File what waits now. If this is cut short, the next call repeats it."""
+    for spool in inbox.waiting(archive.settings):
+        with filing_lock(archive):
+            if spool.exists():
+                _file(archive, spool)
+
+
+def _file(archive: Archive, spool: Path) -> None:
+    association, has_ended = inbox.association_of(spool), False
+    by_study: dict[str, list[Arrival]] = defaultdict(list)
+    for content in inbox.records_of(spool):
+        has_ended = not content
+        if content and (arrival := _placed(archive, content)):
+            by_study[arrival.identity.study_uid].append(arrival)
+    for uid in by_study:
+        sync_folder(archive.folder(uid))
+    trace.set(association)
+    with archive.writing() as db:
+        for uid, arrivals in sorted(by_study.items()):
+            _record(db, _study(db, uid), arrivals, association)
+        if has_ended:
+            db.execute(delete(feeds).where(feeds.c.association == association))
+    spool.unlink()
+
+
+def _placed(archive: Archive, content: bytes) -> Arrival | None:
     # The file's preamble says who wrote it, which is no part of the image.
     start = META_LENGTH.stop + int.from_bytes(content[META_LENGTH], "little")
     digest = hashlib.sha256(memoryview(content)[start:]).hexdigest()[:32]
-    write_durably(archive.folder(identity.study_uid) / f"{digest}.dcm", content)
-
-    with archive.writing() as db:
-        study = _study(db, identity.study_uid)
-        key = {"study": study.id, "uid": instance["instance_uid"]}
-        versions = db.scalars(_VERSIONS, key).all()
-        if digest in versions:
-            return
-        if versions:
-            db.execute(update(instances).where(_OF_INSTANCE).values(is_current=False), key)
-        db.execute(insert(instances), instance | {"study_id": study.id, "digest": digest})
-        feed = {"study_id": study.id, "association": association}
-        db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
-        counts = {"study": study.id, "instances": study.instances + (not versions)}
-        changes = new_input(study.revision, Status.RECEIVING) | _identified(db, study, identity)
-        db.execute(_UPDATE_STUDY, counts | changes)
+    try:
+        with decoding("An image"):
+            image = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True)
+            checked_study_uid(image)
+            identity, instance = Identity.of(image), _describe(image)
+    except InputError as error:
+        log.warning("%s It is kept in the folder unreadable.", error)
+        write_durably(archive.settings.data_dir / "unreadable" / f"{digest}.dcm", content)
+        return None
+    write_durably(archive.folder(identity.study_uid) / f"{digest}.dcm", content, with_folder=False)
+    return Arrival(identity, instance | {"digest": digest})
 
 
-def end_association(archive: Archive, association: str) -> None:
-    with archive.writing() as db:
-        db.execute(delete(feeds).where(feeds.c.association == association))
+def _record(db: Connection, study: AnyRow, arrivals: Sequence[Arrival], association: str) -> None:
+    """An identical resend changes nothing. A changed one is kept beside the first, and wins."""
+    uids = {arrival.instance["instance_uid"] for arrival in arrivals}
+    own = instances.c.study_id == study.id
+    earlier = db.execute(
+        select(instances.c.instance_uid, instances.c.digest).where(
+            own, instances.c.instance_uid.in_(uids)
+        )
+    ).all()
+    digests, known = {digest for _, digest in earlier}, {uid for uid, _ in earlier}
+    fresh = {
+        a.instance["digest"]: a for a in arrivals if a.instance["digest"] not in digests
+    }.values()
+    # Casekin's own exports come back from a PACS. They are kept, but are no new input.
+    latest = {a.instance["instance_uid"]: a for a in fresh if a.instance["role"] != "export"}
+    if replaced := known & latest.keys():
+        db.execute(
+            update(instances)
+            .where(own, instances.c.instance_uid.in_(replaced))
+            .values(is_current=False)
+        )
+    if fresh:
+        db.execute(
+            insert(instances),
+            [
+                a.instance
+                | {"study_id": study.id, "is_current": latest.get(a.instance["instance_uid"]) is a}
+                for a in fresh
+            ],
+        )
+    changes = _identified(
+        db,
+        study,
+        [a.identity for a in (latest.values() or (fresh if study.patient is None else []))],
+    )
+    if latest:
+        db.execute(
+            inserting(db, feeds).on_conflict_do_nothing(),
+            {"study_id": study.id, "association": association},
+        )
+        counts = {"instances": study.instances + len(latest) - len(replaced), "has_originals": True}
+        changes |= new_input(Status.RECEIVING) | counts | {"trace": association}
+        log.info("Filed %d images under study %d.", len(latest), study.id)
+    if changes:
+        db.execute(update(studies).where(studies.c.id == study.id).values(changes))
 
 
 def _describe(image: Dataset) -> dict[str, Any]:
     """What it takes to tell, without the files, whether a study is complete."""
-    slices = sections(image)
-    role = MODALITY_OF_CLASS[text(image, "SOPClassUID")] if slices else None
+    slices, kind = sections(image), text(image, "SOPClassUID")
+    role = MODALITY_OF_CLASS[kind] if slices else "mask" if kind in MASK_CLASSES else None
+    if role == "PT" and not is_corrected(slices[0].tags):
+        role = None
+    elif not slices and text(image, "Manufacturer") == MANUFACTURER:
+        role = "export"
     expected = len(slices) if len(slices) > 1 else number(image, "NumberOfSlices")
     return {
         "instance_uid": text(image, "SOPInstanceUID"),
-        "is_current": True,
         "series_uid": text(image, "SeriesInstanceUID"),
         "frame_of_reference": text(image, "FrameOfReferenceUID"),
-        "role": None if role == "PT" and not is_corrected(slices[0].tags) else role,
+        "role": role,
         "heights_mm": [float(piece.position_mm[2]) for piece in slices],
         "expected_slices": int(min(expected, 2**16)) if expected and expected > 0 else None,
     }
 
 
 def _study(db: Connection, uid: str) -> AnyRow:
-    if study := db.execute(_STUDY, {"uid": uid}).first():
+    it = select(studies).where(studies.c.study_uid == uid).with_for_update()
+    if study := db.execute(it).first():
         return study
     fresh = {"study_uid": uid, "status": Status.RECEIVING, "changed_at": time.time()}
-    db.execute(inserting(db, studies).on_conflict_do_nothing(), fresh)
-    return db.execute(_STUDY, {"uid": uid}).one()
+    return db.execute(insert(studies).returning(studies), fresh).one()
 
 
-def _identified(db: Connection, study: AnyRow, identity: Identity) -> dict[str, Any]:
+def _identified(db: Connection, study: AnyRow, identities: list[Identity]) -> dict[str, Any]:
     """The latest image's word holds, unless it is silent."""
     fields = ("patient_name", "accession", "study_date", "sex", "age_years")
-    said = {name: value for name in fields if (value := getattr(identity, name)) not in (None, "")}
-    key = {"issuer": identity.issuer, "patient_id": identity.patient_id or None}
-    if study.patient and not identity.patient_id:
+    said = {
+        name: value
+        for one in identities
+        for name in fields
+        if (value := getattr(one, name)) not in (None, "")
+    }
+    named = [one for one in identities if one.patient_id]
+    if not named and (study.patient or not identities):
         return said
-    patient = db.scalar(_PATIENT, key) or db.scalar(
-        inserting(db, patients).on_conflict_do_nothing().returning(patients.c.id), key
-    )
-    return said | {"patient": patient or db.scalar(_PATIENT, key)}
+    key = {
+        "issuer": (named or identities)[-1].issuer,
+        "patient_id": named[-1].patient_id if named else None,
+    }
+    known = db.scalar(select(patients.c.id).filter_by(**key)) if named else None
+    return said | {"patient": known or db.scalar(insert(patients).returning(patients.c.id), key)}

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select, update
 
-from casekin.archive.database import Archive
-from casekin.archive.tables import corrections, instances, studies
+from casekin.archive.database import AnyRow, Archive
+from casekin.archive.tables import analyses, corrections, instances, studies
 from casekin.status import Status
 
 MAX_ATTEMPTS = 3
@@ -20,6 +20,7 @@ ANNOUNCE_AGAIN_SECONDS = 15
 @dataclass(frozen=True)
 class Job:
     study: int
+    study_uid: str
     revision: int
     lease: str
     attempt: int
@@ -29,6 +30,8 @@ class Job:
     corrections: list[dict[str, Any]]
     label_map: Path | None
     legend: str
+    trace: str
+    kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
 
     @property
     def still_holds(self) -> ColumnElement[bool]:
@@ -39,10 +42,11 @@ class Job:
         )
 
 
-def new_input(revision: int, status: Status) -> dict[str, Any]:
+def new_input(status: Status) -> dict[str, Any]:
     """The change to a study's row when its input changes. It voids any work in progress."""
     return {
-        "revision": revision + 1,
+        "revision": studies.c.revision + 1,
+        "is_bulk": False,
         "status": status,
         "changed_at": time.time(),
         "found_incomplete": False,
@@ -57,17 +61,28 @@ def studies_to_announce(archive: Archive) -> list[int]:
     now = time.time()
     lapsed = (studies.c.status == Status.PROCESSING) & (studies.c.leased_until < now)
     waiting = (studies.c.status == Status.QUEUED) | lapsed
-    head = (
-        select(studies.c.id, studies.c.announced_at).where(waiting).order_by(studies.c.changed_at)
+    columns = select(studies.c.id, studies.c.announced_at)
+    head = columns.where(studies.c.status == Status.QUEUED).order_by(
+        studies.c.is_bulk, studies.c.changed_at
     )
     with archive.reading() as db:
-        rows = db.execute(head.limit(ANNOUNCED_AT_ONCE)).all()
+        rows = [*db.execute(columns.where(lapsed)), *db.execute(head.limit(ANNOUNCED_AT_ONCE))]
     due = [study for study, announced_at in rows if announced_at < now - ANNOUNCE_AGAIN_SECONDS]
     if due:
         queued = {"status": Status.QUEUED, "lease": None, "announced_at": now}
         with archive.writing() as db:
             db.execute(update(studies).where(studies.c.id.in_(due), waiting).values(queued))
     return due
+
+
+def most_urgent(archive: Archive, announced: int) -> int:
+    """A message for a bulk study serves a fresh one that has come since."""
+    fresh = select(studies.c.id).where(
+        studies.c.status == Status.QUEUED, studies.c.is_bulk.is_(False)
+    )
+    with archive.reading() as db:
+        is_bulk = db.scalar(select(studies.c.is_bulk).where(studies.c.id == announced))
+        return (is_bulk and db.scalar(fresh.order_by(studies.c.changed_at).limit(1))) or announced
 
 
 def claim(archive: Archive, study_id: int) -> Job | None:
@@ -82,6 +97,11 @@ def claim(archive: Archive, study_id: int) -> Job | None:
     queued = studies.c.id == study_id, studies.c.status == Status.QUEUED
     current = instances.c.study_id == study_id, instances.c.is_current
     made = select(corrections.c.correction).where(corrections.c.study_id == study_id)
+    last_volumes = (
+        select(analyses.c.volumes, analyses.c.tracer)
+        .where(analyses.c.study_id == study_id, analyses.c.volumes.is_not(None))
+        .order_by(analyses.c.id.desc())
+    )
     with archive.writing() as db:
         study = db.execute(update(studies).where(*queued).values(leased).returning(studies)).first()
         if study is None:
@@ -90,6 +110,7 @@ def claim(archive: Archive, study_id: int) -> Job | None:
         digests = db.scalars(select(instances.c.digest).where(*current).order_by(instances.c.id))
         return Job(
             study.id,
+            study.study_uid,
             study.revision,
             study.lease,
             study.attempts,
@@ -99,6 +120,8 @@ def claim(archive: Archive, study_id: int) -> Job | None:
             list(db.scalars(made.order_by(corrections.c.id))),
             study.label_map and folder / study.label_map,
             study.legend,
+            study.trace,
+            db.execute(last_volumes).first() if study.was_pruned else None,
         )
 
 
@@ -107,3 +130,9 @@ def extend_lease(archive: Archive, job: Job, seconds: float) -> None:
         db.execute(
             update(studies).where(job.still_holds).values(leased_until=time.time() + seconds)
         )
+
+
+def forgive(archive: Archive, job: Job) -> None:
+    """Do not count this attempt against the study."""
+    with archive.writing() as db:
+        db.execute(update(studies).where(job.still_holds).values(attempts=studies.c.attempts - 1))

@@ -4,13 +4,15 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import insert, update
+from sqlalchemy import insert, select, update
 
+from casekin.archive import tasks
 from casekin.archive.changes import SITE_BITS, record_change
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.embeddings import PrototypeSet
 from casekin.archive.jobs import Job
-from casekin.archive.tables import analyses, studies
+from casekin.archive.tables import analyses, state, studies
+from casekin.archive.volumes import store_volumes
 from casekin.durable import write_durably
 from casekin.graphs.case import Case
 from casekin.graphs.encoding import encode
@@ -27,8 +29,10 @@ def commit(archive: Archive, job: Job, analysis: Analysis, preview: bytes | None
     prototypes = PrototypeSet.active(archive)
     vectors = None if graph is None or prototypes is None else prototypes.embed(Graphs.of([graph]))
     picture = job.folder / f"preview-{job.lease}.png"
-    if preview:
-        write_durably(picture, preview)
+    with analysis.stage("store"):
+        volumes = store_volumes(job.folder, analysis)
+        if preview:
+            write_durably(picture, preview)
     row = {
         "study_id": job.study,
         "revision": job.revision,
@@ -40,12 +44,19 @@ def commit(archive: Archive, job: Job, analysis: Analysis, preview: bytes | None
         "summary": case and asdict(summarise(case)),
         "series": [asdict(choice) for choice in analysis.series],
         "notes": analysis.notes,
+        "seconds": analysis.seconds,
+        "volumes": volumes,
         "findings": case and asdict(case),
     }
     finish = update(studies).where(job.still_holds).values(status=analysis.status, lease=None)
     with archive.writing() as db:
         if (study := db.execute(finish.returning(studies)).first()) is None:
             picture.unlink(missing_ok=True)
+            if not db.scalar(
+                select(studies.c.id).where(studies.c.study_uid == job.study_uid)
+            ):  # Erased.
+                for file in job.folder.glob("*.voxels.gz"):
+                    file.unlink()
             return False
         analysis_id = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
         db.execute(update(studies).where(studies.c.id == job.study).values(analysis=analysis_id))
@@ -59,6 +70,8 @@ def commit(archive: Archive, job: Job, analysis: Analysis, preview: bytes | None
         record_change(db, job.study, searchable)
         if prototypes and vectors is not None:
             prototypes.store(db, [analysis_id], vectors)
+        if searchable and db.scalar(select(state.c.change >= state.c.refit_at_change)):
+            tasks.request(db, tasks.Kind.REFIT_PROTOTYPES)
     return True
 
 

@@ -52,7 +52,7 @@ state = Table(
     _needed("change", BigInteger),
     Column("prototypes_version", Integer),
     _needed("refit_at_change", BigInteger),
-    _needed("refit_leased_until", Double),
+    _needed("records_revision", Integer),
 )
 
 patients = _numbered(
@@ -76,14 +76,19 @@ studies = _numbered(
     Column("label_map", Text),
     _needed("legend", Text, default=""),
     _needed("revision", Integer, default=0),  # Of all input: images, entries, corrections.
-    _needed("status", Text, index=True),
+    _needed("status", Text),
     _needed("changed_at", Double),
     _needed("found_incomplete", Boolean, default=False),
     _needed("announced_at", Double, default=0),
     Column("lease", Text),
     _needed("leased_until", Double, default=0),
     _needed("attempts", Integer, default=0),
+    _needed("is_bulk", Boolean, default=False),  # A back-fill or reprocessing, which can wait.
+    _needed("trace", Text, default=""),  # Ties a study's log lines together.
+    _needed("has_originals", Boolean, default=True),
+    _needed("was_pruned", Boolean, default=False),
     Column("analysis", Integer),
+    Index(None, "status", "is_bulk", "changed_at"),
 )
 
 instances = _numbered(
@@ -94,7 +99,7 @@ instances = _numbered(
     _needed("is_current", Boolean),
     _needed("series_uid", Text),
     _needed("frame_of_reference", Text),
-    Column("role", Text),  # "PT" or "CT" for a slice that could be analysed.
+    Column("role", Text),  # "PT" or "CT" if it could be analysed, "mask" or "export".
     _needed("heights_mm", JSON),
     Column("expected_slices", Integer),
     UniqueConstraint("study_id", "instance_uid", "digest"),
@@ -116,9 +121,11 @@ analyses = _numbered(
     Column("reason", Text),
     Column("tracer", Text),
     Column("preview", Text),
+    Column("volumes", JSON(none_as_null=True)),
     Column("summary", JSON(none_as_null=True)),
     _needed("series", JSON),
     _needed("notes", JSON),
+    _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
 )
 
@@ -157,13 +164,120 @@ records = Table(
     _needed("field", Text, primary_key=True),
     _needed("value", Text),
     Column("recorded_on", Date),
+    Index(None, "field"),
 )
 
-users = _numbered("users", _needed("name", Text, unique=True), _needed("password_hash", Text))
+# The record fields that readers may see and filter by.
+shared_fields = Table("shared_fields", metadata, _needed("field", Text, primary_key=True))
+
+# Work other than analysing a study.
+tasks = _numbered(
+    "tasks",
+    _needed("kind", Text),
+    _needed("arguments", Text),
+    _needed("owner", Text),
+    _needed("status", Text, index=True),
+    _needed("due_at", Double),  # For its next message or, while it runs, the end of its lease.
+    Column("lease", Text),
+    _needed("attempts", Integer, default=0),
+    Column("result", JSON(none_as_null=True)),
+    Column("error", Text),
+)
+
+collections = _numbered(
+    "collections",
+    _needed("name", Text, unique=True),
+    _needed("owner", Text),
+    _needed("audience", Text),
+    _needed("shared_with", JSON, default=[]),
+    _needed("closed", Boolean),
+    _needed("resampled", Boolean),
+    _needed("parts", JSON, default={}),
+    _needed("size", Integer, default=0),
+    _needed("revision", Integer, default=0),  # Of the outlines and the mean together.
+    _needed("mean", LargeBinary),
+    _needed("mean_version", Integer, default=0),
+    _needed("fitted_size", Integer, default=0),
+    Column("distortion", JSON(none_as_null=True)),
+)
+
+# One row for each import, which is what makes it whole or nothing. Later rows override earlier.
+outline_batches = _numbered(
+    "outline_batches",
+    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE"), index=True),
+    Column("study_id", Integer, index=True),  # If it was fitted to one of that study's images.
+    _needed("names", JSON),
+    _needed("fields", JSON),
+    _needed("points", LargeBinary),
+    Column("drawn_lengths", JSON(none_as_null=True)),  # The points as drawn, if resampled.
+    Column("drawn_points", LargeBinary),
+)
+
+profiles = _numbered(
+    "profiles",
+    _needed("name", Text),
+    _needed("scope", Integer),  # A collection, or 0 for studies.
+    Column("live_version", Integer),
+    Column("last_attempt", Text),
+    UniqueConstraint("scope", "name"),
+)
+
+profile_versions = _numbered(
+    "profile_versions",
+    _needed("profile", ForeignKey("profiles.id", ondelete="CASCADE")),
+    _needed("number", Integer),
+    _needed("created_at", Double),
+    _needed("searches", Integer),
+    _needed("reviewers", JSON),
+    _needed("is_withdrawn", Boolean, default=False),
+    _needed("scores", JSON),
+    _needed("weights", JSON),
+    _needed("held_out", JSON),
+    UniqueConstraint("profile", "number"),
+)
+
+judgements = Table(
+    "judgements",
+    metadata,
+    _needed("profile", ForeignKey("profiles.id", ondelete="CASCADE"), primary_key=True),
+    _needed("reviewer", Text, primary_key=True),
+    _needed("query_digest", Text, primary_key=True),
+    _needed("item", Text, primary_key=True),
+    _needed("query", Text),
+    _needed("is_relevant", Boolean),
+    _needed("judged_at", Double),
+    Column("query_study", ForeignKey("studies.id", ondelete="CASCADE"), index=True),
+    Column("item_study", ForeignKey("studies.id", ondelete="CASCADE"), index=True),
+)
+
+# Triggers refuse to change or delete a row. It holds Casekin's own ids, never a patient's.
+audit = _numbered(
+    "audit",
+    _needed("at", Double, index=True),
+    _needed("actor", Text),
+    _needed("action", Text),
+    _needed("subject", Text),
+    _needed("detail", Text),
+)
+
+# Keyed hashes of erased studies and patients.
+erasures = Table("erasures", metadata, _needed("digest", Text, primary_key=True))
+
+users = _numbered(
+    "users",
+    _needed("name", Text, unique=True),
+    _needed("role", Text),
+    Column("password_hash", Text),
+    Column("sso_subject", Text, unique=True),
+    _needed("stamp", Text),  # Sessions hold it, so that changing it ends them.
+)
 
 # Tokens and links are stored as hashes.
 tokens = _numbered(
-    "tokens", _needed("name", Text, unique=True), _needed("digest", Text, unique=True)
+    "tokens",
+    _needed("name", Text, unique=True),
+    _needed("role", Text),
+    _needed("digest", Text, unique=True),
 )
 
 invitations = Table(
@@ -171,5 +285,6 @@ invitations = Table(
     metadata,
     _needed("digest", Text, primary_key=True),
     Column("user_name", Text),  # Null for the first account, which chooses its own name.
+    _needed("role", Text),
     _needed("expires_at", Double),
 )

@@ -1,14 +1,16 @@
 """Studies as people and programs see them."""
 
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select, true
 
-from casekin.archive.database import Archive
+from casekin.archive.database import AnyRow, Archive
 from casekin.archive.tables import analyses, corrections, patients, records, studies
 from casekin.errors import NotFoundError
 from casekin.graphs.case import Case
@@ -19,15 +21,22 @@ from casekin.segmentation.corrections import Correction
 from casekin.status import PHANTOM_ISSUER, Status
 
 LARGEST_ID = 2**31 - 1
+IDENTIFYING = ("study_uid", "patient_id", "patient_name", "accession", "study_date")
+OLDEST_SHOWN = 90
+PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
+IDS_AT_ONCE = 5000
 
 
 class Study(BaseModel):
     """`searchable` stays true while a study is reprocessed, whatever its status."""
 
     id: int
-    study_uid: str
+    pseudonym: str
+    study_uid: str | None
     patient_id: str | None
-    accession: str
+    patient_name: str | None
+    accession: str | None
+    study_year: int | None
     study_date: date | None
     sex: str
     age_years: float | None
@@ -39,6 +48,21 @@ class Study(BaseModel):
     summary: Summary | None
     has_preview: bool
     synthetic: bool
+    records: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any], **more: Any) -> Self:
+        year = row["study_date"] and row["study_date"].year
+        return cls(**{**row, **more}, pseudonym=f"CK-{row['patient']}", study_year=year)
+
+    def for_reader(self, shared_fields: Collection[str]) -> Self:
+        """Without names, hospital ids, UIDs, exact dates or free text."""
+        hidden: dict[str, Any] = dict.fromkeys(IDENTIFYING)
+        hidden["age_years"] = self.age_years and min(int(self.age_years), OLDEST_SHOWN)
+        hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
+        if isinstance(self, StudyDetail):
+            hidden |= {"series": [], "notes": [], "entries": Entries()}
+        return self.model_copy(update=hidden)
 
 
 class StudyDetail(Study):
@@ -47,7 +71,7 @@ class StudyDetail(Study):
     notes: list[str]
     entries: Entries
     corrections: dict[int, Correction]
-    records: dict[str, str]
+    has_originals: bool
 
 
 _STUDIES = (
@@ -66,12 +90,40 @@ _STUDIES = (
 )
 
 
+_RECORDS = select(records.c.study_id, records.c.field, records.c.value).where(
+    records.c.study_id.in_(bindparam("ids", expanding=True))
+)
+# A search's results, each with the analysis that the index compared.
+_MATCHES = _STUDIES.add_columns(analyses.c.findings).where(
+    studies.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+def matched_studies(archive: Archive, wanted: dict[int, int]) -> dict[int, dict[str, Any]]:
+    """Take studies' ids with their analyses', and return each row with its records and lesions."""
+    with archive.reading() as db:
+        rows = {
+            row["id"]: dict(row) for row in db.execute(_MATCHES, {"ids": list(wanted)}).mappings()
+        }
+        fields = _records(db, list(rows))
+        for study, row in rows.items():
+            if row["analysis"] != wanted[study]:  # It has been analysed again since.
+                row["findings"] = db.scalar(
+                    select(analyses.c.findings).where(analyses.c.id == wanted[study])
+                )
+    return {
+        study: row | {"records": fields[study]} for study, row in rows.items() if row["findings"]
+    }
+
+
 def list_studies(
     archive: Archive,
     *,
     status: Status | None = None,
     study_uids: Iterable[str] | None = None,
     ids: Iterable[int] | None = None,
+    accession: str | None = None,
+    words: str | None = None,
     before: int | None = None,
     limit: int | None = None,
 ) -> list[Study]:
@@ -83,11 +135,42 @@ def list_studies(
         conditions.append(studies.c.study_uid.in_(study_uids))
     if ids is not None:
         conditions.append(studies.c.id.in_(ids))
+    if accession is not None:
+        conditions.append(studies.c.accession == accession)
+    if words:
+        conditions.append(_is_called(words))
     if before:
         conditions.append(studies.c.id < before)
     with archive.reading() as db:
         rows = db.execute(_STUDIES.where(*conditions).order_by(studies.c.id.desc()).limit(limit))
-        return [Study(**row) for row in rows.mappings()]
+        found = rows.mappings().all()
+        fields = _records(db, [row["id"] for row in found])
+    return [Study.of(row, records=fields[row["id"]]) for row in found]
+
+
+def _is_called(words: str) -> ColumnElement[bool]:
+    """By part of a name, id or accession, or by a whole pseudonym."""
+    if match := PSEUDONYM.fullmatch(words):
+        return studies.c.patient == int(match[1])
+    label = (
+        studies.c.patient_name
+        + " "
+        + func.coalesce(patients.c.patient_id, "")
+        + " "
+        + studies.c.accession
+    )
+    return and_(
+        *(label.icontains(word, autoescape=True) for word in words.replace(",", " ").split()),
+        true(),
+    )
+
+
+def _records(db: Connection, ids: list[int]) -> dict[int, dict[str, str]]:
+    fields: dict[int, dict[str, str]] = defaultdict(dict)
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        for study, field, value in db.execute(_RECORDS, {"ids": ids[start : start + IDS_AT_ONCE]}):
+            fields[study][field] = value
+    return fields
 
 
 def study_id(archive: Archive, reference: str) -> int:
@@ -103,34 +186,27 @@ def study_id(archive: Archive, reference: str) -> int:
 def study_detail(archive: Archive, study: int) -> StudyDetail:
     whole = _STUDIES.add_columns(analyses.c.findings, analyses.c.series, analyses.c.notes)
     made = select(corrections.c.id, corrections.c.correction).where(corrections.c.study_id == study)
-    fields = select(records.c.field, records.c.value).where(records.c.study_id == study)
     with archive.reading() as db:
         if (row := db.execute(whole.where(studies.c.id == study)).mappings().first()) is None:
             raise no_study(study)
         parts: dict[str, Any] = {
             "series": row["series"] or [],
             "notes": row["notes"] or [],
-            "corrections": dict(db.execute(made.order_by(corrections.c.id)).tuples().all()),
-            "records": dict(db.execute(fields.order_by(records.c.field)).tuples().all()),
+            "corrections": dict(db.execute(made.order_by(corrections.c.id)).all()),
+            "records": _records(db, [study])[study],
         }
-    return StudyDetail.model_validate(dict(row) | parts)
+    return StudyDetail.of(row, **parts)
 
 
-def findings_of(archive: Archive, analysis_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
-    wanted = select(analyses.c.id, analyses.c.findings).where(analyses.c.id.in_(analysis_ids))
-    with archive.reading() as db:
-        return dict(db.execute(wanted).tuples().all())
-
-
-def preview_path(archive: Archive, study: int) -> Path:
-    active = select(studies.c.study_uid, analyses.c.preview).join_from(
-        studies, analyses, analyses.c.id == studies.c.analysis
-    )
+def stored_files(archive: Archive, study: int) -> tuple[Path, AnyRow]:
+    """A study's folder, and the names of its `preview` and `volumes`."""
+    columns = select(studies.c.study_uid, analyses.c.preview, analyses.c.volumes)
+    active = columns.join_from(studies, analyses, analyses.c.id == studies.c.analysis)
     with archive.reading() as db:
         row = db.execute(active.where(studies.c.id == study)).first()
     if row is None or row.preview is None:
-        raise NotFoundError(f"Study {study} has no picture.")
-    return archive.folder(row.study_uid) / str(row.preview)
+        raise NotFoundError(f"Study {study} has no pictures.")
+    return archive.folder(row.study_uid), row
 
 
 def no_study(study: int) -> NotFoundError:

@@ -28,6 +28,7 @@ class Scores:
     seconds_per_query: float | None
     speed_up: float | None
     p_value: float | None
+    neighbour_grades: dict[str, float] | None = None  # For each grade of query, their mean.
 
 
 def evaluate(
@@ -83,7 +84,7 @@ def _ranked(distances: Floats, subjects: Integers, own: int, once: bool) -> Inte
     order = np.argsort(distances, kind="stable" if once else "quicksort")
     order = order[subjects[order] != own]
     if not once:
-        return order
+        return np.asarray(order)
     return np.asarray(order[np.sort(np.unique(subjects[order], return_index=True)[1])])
 
 

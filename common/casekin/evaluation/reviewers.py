@@ -150,7 +150,7 @@ class Reviewer:
             # The test subjects' outlines are never shown, and so never judged.
             searches += [self.search(rank, query, JUDGED_EACH, ~is_pupil) for query in session]
             learned = learn_profile(
-                learner, searches, live and live.weights, live and live.held_out
+                learner, searches, *((live.weights, live.held_out) if live else ())
             )
             if learned and learned.is_better:
                 live, rank, versions = learned, self.domain.ranker(learned.weights), versions + 1

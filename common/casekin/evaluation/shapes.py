@@ -48,17 +48,19 @@ class Labelling:
         )
 
     def without_the_norm(self) -> "Labelling":
-        """A label that nearly all outlines have leaves feedback nothing to gain, so is not asked."""
+        """A label that nearly all have leaves feedback nothing to gain, so it is not asked."""
         is_norm = (np.bincount(self.labels) > 2 / 3 * len(self.labels))[self.labels]
         return Labelling(self.labels, self.known, self.asked & ~is_norm)
 
 
-def shape_methods(space: ShapeSpace) -> dict[str, Distances]:
+def shape_methods(space: ShapeSpace, among: Mask) -> dict[str, Distances]:
+    shapes, vectors = space.shapes[among], space.vectors[among]
+
     def embedded(row: int) -> Floats:
-        return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * (space.vectors @ space.vectors[row]))))
+        return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * (vectors @ vectors[row]))))
 
     return {
-        "procrustes": lambda row: procrustes_distances(space.shapes, space.shapes[row]),
+        "procrustes": lambda row: procrustes_distances(shapes, shapes[row]),
         "embedded": embedded,
     }
 
@@ -67,6 +69,8 @@ def neighbour_grades(
     catalogue: Catalogue, space: ShapeSpace, field: str, k: int
 ) -> dict[str, float]:
     """For each value of a numeric field, its mean among the neighbours. Empty for other fields."""
+    if FORM.fullmatch(field):
+        return {}
     values, codes = catalogue.column(column_name(field))
     numbers = np.array([as_number(value) for value in values], np.float64)
     if len(values) > 20 or any(

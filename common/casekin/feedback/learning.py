@@ -63,7 +63,7 @@ class Pairs(NamedTuple):
         gradient = np.bincount(self.nearer, slopes, count) - np.bincount(
             self.farther, slopes, count
         )
-        return float(self.weights @ np.logaddexp(0, margins)), gradient
+        return float(self.weights @ np.logaddexp(0, margins)), np.asarray(gradient, np.float64)
 
 
 class Terms(NamedTuple):
@@ -71,9 +71,6 @@ class Terms(NamedTuple):
 
     squares: Any  # A row a term, a column a feature: the squared differences. It may be sparse.
     items: Integers
-
-    def distances(self, weights: Floats) -> Floats:
-        return np.bincount(self.items, np.sqrt(self.squares @ weights**2))
 
 
 def learn_diagonal(

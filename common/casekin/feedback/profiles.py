@@ -103,4 +103,4 @@ def _score(learner: Learner, weights: Floats, search: Judged) -> float:
 def _p_of_gain(gains: Floats, shares: Floats) -> float:
     mean, count = shares @ gains, 1 / (shares @ shares)
     error = np.sqrt(shares @ (gains - mean) ** 2 / (count - 1))
-    return float(stats.t.sf(mean / max(error, 1e-12), count - 1))
+    return float(stats.t.sf(mean / max(float(error), 1e-12), count - 1))

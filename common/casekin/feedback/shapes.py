@@ -47,7 +47,7 @@ class WholeLearner:
         matrix, gain = learn_matrix(differences, each, Pairs.of(searches), PROFILE_PULL)
         # Scaled so that distances stay about as large as they were.
         size = np.linalg.norm(spreads) / max(
-            np.linalg.norm((scores * scales @ matrix.T).std(axis=0)), 1e-12
+            float(np.linalg.norm((scores * scales @ matrix.T).std(axis=0))), 1e-12
         )
         return _packed(size * matrix * scales @ axes.T, centre, gain)
 
@@ -117,7 +117,8 @@ def refined_vector(
     point: Floats, items: Floats, marks: Judged, move: bool = True, reweigh: bool = True
 ) -> tuple[Floats, Floats]:
     """Move a query towards the relevant results and away from the others, and weigh its axes."""
-    centre, weights = _centre(point, items, marks) if move else point, np.ones(len(point))
+    centre = _centre(point, items, marks) if move else point
+    weights: Floats = np.ones(len(point))
     if reweigh and marks.is_telling:
         terms = Terms((items - centre) ** 2, np.arange(len(items)))
         weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL)

@@ -1,7 +1,7 @@
 """How much each feature counts in the edit distance."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +59,7 @@ class Weights(NamedTuple):
         organ, pair = self.anatomy[: layout.ORGAN_SIZE], self.anatomy[-layout.PAIR_SIZE :]
         return np.concatenate([organ, pair, self.lesion])
 
-    def scaled(self, groups: Mapping[str, float]) -> "Weights":
+    def scaled(self, groups: Mapping[Any, float]) -> "Weights":
         """Multiply whole groups, such as {"uptake": 2}."""
         factors = {name: factor for group, factor in groups.items() for name in GROUPS[group]}
         return (

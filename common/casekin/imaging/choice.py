@@ -11,7 +11,7 @@ from casekin.errors import InputError
 from casekin.imaging.entries import Entries
 from casekin.imaging.frames import is_corrected, sections
 from casekin.imaging.series import Series, group_series
-from casekin.imaging.tags import decoding, named, number, text, words
+from casekin.imaging.tags import named, number, text, words
 from casekin.imaging.verdicts import SeriesChoice
 
 AXIAL_COSINE = 0.8  # Gantries tilt by at most 30 degrees.
@@ -50,8 +50,7 @@ class Selection:
 
 
 def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
-    with decoding("An image's header"):
-        everything = group_series(piece for image in images for piece in sections(image))
+    everything = group_series(piece for image in images for piece in sections(image))
     pets = [series for series in everything if series.modality == "PT"]
     cts = [series for series in everything if series.modality == "CT"]
     reasons: dict[str, str] = {}

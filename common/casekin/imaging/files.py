@@ -1,6 +1,7 @@
 """Find the DICOM files in folders and zips."""
 
 import shutil
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -11,11 +12,11 @@ from pathlib import Path
 from pydicom.misc import is_dicom
 
 from casekin.errors import InputError
-from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_MEMBERS
+from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_MEMBERS, MAX_ZIP_RATIO
 
 
 @contextmanager
-def dicom_files(paths: Iterable[Path]) -> Iterator[list[Path]]:
+def dicom_files(paths: Iterable[Path], *, may_be_empty: bool = False) -> Iterator[list[Path]]:
     """List DICOM files by their content, not their names. Zips stay unpacked until the exit."""
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
         found: list[Path] = []
@@ -30,7 +31,7 @@ def dicom_files(paths: Iterable[Path]) -> Iterator[list[Path]]:
                     here.append(file)
                 elif zipfile.is_zipfile(file):
                     here += _unpack(file, Path(tempfile.mkdtemp(dir=scratch)))
-            if not here:
+            if not (here or may_be_empty):
                 raise InputError(f"{path} holds no DICOM files.")
             found += here
         yield found
@@ -42,10 +43,11 @@ def _unpack(path: Path, folder: Path) -> list[Path]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.filename)
-            if len(members) > MAX_ZIP_MEMBERS or sum(m.file_size for m in members) > MAX_ZIP_BYTES:
+            most = min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26)
+            if len(members) > MAX_ZIP_MEMBERS or sum(member.file_size for member in members) > most:
                 raise InputError(
-                    f"{path.name} unpacks to over {MAX_ZIP_BYTES >> 30} GiB or "
-                    f"{MAX_ZIP_MEMBERS:,} files. Unpack it yourself, and give the folder."
+                    f"{path.name} unpacks to over {MAX_ZIP_BYTES >> 30} GiB, {MAX_ZIP_RATIO} times "
+                    f"its size or {MAX_ZIP_MEMBERS:,} files. Unpack it, and give the folder."
                 )
             for number, member in enumerate(members):
                 if Path(member.filename).name.upper() == "DICOMDIR":
@@ -56,6 +58,13 @@ def _unpack(path: Path, folder: Path) -> list[Path]:
                         with files[-1].open("wb") as target:
                             target.write(start)
                             shutil.copyfileobj(source, target)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        struct.error,
+    ) as error:
         raise InputError(f"{path.name} is damaged or encrypted, and cannot be unpacked.") from error
     return files

@@ -17,6 +17,8 @@ MODALITY_OF_CLASS: dict[str, str] = {
     uid.EnhancedPETImageStorage: "PT",
     uid.LegacyConvertedEnhancedPETImageStorage: "PT",
 }
+LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
+MASK_CLASSES = {uid.SegmentationStorage, LABEL_MAP_STORAGE, uid.RTStructureSetStorage}
 NOT_SECTIONS = {"LOCALIZER", "MIP", "MAX_IP", "PROJECTION IMAGE", "REPROJECTION", "SCREEN SAVE"}
 CALIBRATED_UNITS = {"BQML", "GML", "CM2ML", "CNTS"}
 # Enhanced PET names its units by UCUM code: the classic Units and SUVType of each.

@@ -1,5 +1,6 @@
 """Whose study a set of files is."""
 
+import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,12 +9,13 @@ from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.filereader import read_partial
-from pydicom.tag import Tag
 
 from casekin.errors import InputError
 from casekin.imaging.tags import INJECTIONS, decoding, moment, named, read_header, text
 
-STUDY_UID = Tag("StudyInstanceUID")
+STUDY_UID = 0x0020_000D
+LONGEST_UID = 128  # The standard says 64, which some anonymisers exceed.
+LONGEST_TEXT = 256
 DAYS_IN = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25}
 # Two files with one instance UID are the same image only if these agree.
 TELLING_TAGS = ("PatientID", "PatientWeight", "ImagePositionPatient", "RescaleSlope", INJECTIONS)
@@ -33,12 +35,14 @@ class Identity:
     @classmethod
     def of(cls, tags: Dataset) -> "Identity":
         studied, born = _day(tags, "StudyDate"), _day(tags, "PatientBirthDate")
-        if age := re.fullmatch(r"(\d+)([DWMY])", text(tags, "PatientAge").upper()):
+        if age := re.fullmatch(r"(\d{1,3})([DWMY])", text(tags, "PatientAge").upper()):
             days: float | None = int(age[1]) * DAYS_IN[age[2]]
         else:
             days = (studied - born).days if studied and born else None
         keywords = "StudyInstanceUID IssuerOfPatientID PatientID PatientName AccessionNumber"
-        uid, issuer, patient, name, accession = (text(tags, word) for word in keywords.split())
+        uid, issuer, patient, name, accession = (
+            text(tags, word)[:LONGEST_TEXT] for word in keywords.split()
+        )
         years = None if days is None else days / DAYS_IN["Y"]
         return cls(uid, issuer, patient, name, accession, studied, text(tags, "PatientSex"), years)
 
@@ -81,10 +85,15 @@ def check_one_study(images: list[Dataset]) -> None:
         )
 
 
-def study_uid_of(path: Path) -> str:
-    """Read no further than the UID. A damaged file has none."""
-    try:
-        with decoding("The file"), path.open("rb") as file:
-            return text(read_partial(file, lambda tag, *_: tag > STUDY_UID), "StudyInstanceUID")
-    except InputError:
-        return ""
+def leading_tags(content: bytes) -> Dataset:
+    """Read a file no further than its study's UID."""
+    with decoding("The image"):
+        return read_partial(io.BytesIO(content), lambda tag, *_: tag.real > STUDY_UID)
+
+
+def checked_study_uid(tags: Dataset) -> str:
+    with decoding("The image"):
+        for keyword in ("StudyInstanceUID", "SOPInstanceUID"):
+            if not 0 < len(text(tags, keyword)) <= LONGEST_UID:
+                raise InputError(f"{named(keyword)} is empty or too long.")
+        return text(tags, "StudyInstanceUID")

@@ -6,6 +6,8 @@ MAX_SIDE = 2048
 MAX_SLICES = 5000
 MAX_VOXELS = 1_000_000_000
 MAX_EXTENT_MM = (2600, 1200, 1200)  # Along the patient, and across.
+MAX_FILE_BYTES = 2 * 2**30
+MAX_ZIP_RATIO = 300  # An empty PET packs to about a hundredth.
 MAX_ZIP_BYTES = 20 * 2**30
 MAX_ZIP_MEMBERS = 200_000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.pixels.utils import iter_pixels
 from skimage.draw import polygon
 
@@ -17,8 +17,6 @@ from casekin.imaging.series import SAME_POSITION_MM, normal_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
 
-LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
-MASK_CLASSES = {uid.SegmentationStorage, LABEL_MAP_STORAGE, uid.RTStructureSetStorage}
 HELPERS = r"\b(ptv|ctv|itv|prv|edema|oedema|minus|ring)\b|- ?gtv"
 PARTS_OF_ORGANS = r"\b(stem|lobes?|upper|middle|lower|vessels?|arter(y|ies)|veins?|airways?)\b"
 # The first pattern that matches a name gives its role.

@@ -43,7 +43,7 @@ def named(keyword: str) -> str:
 def texts(tags: Dataset, keyword: str) -> list[str]:
     value = tags.get(keyword)
     values = value if isinstance(value, MultiValue | list) else [] if value is None else [value]
-    return [str(item).strip() for item in values]
+    return [str(item).replace("\0", "").strip() for item in values]
 
 
 def text(tags: Dataset, keyword: str) -> str:

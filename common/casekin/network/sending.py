@@ -1,6 +1,7 @@
 """Send files to a DICOM node with C-STORE, as they are."""
 
 import socket
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,8 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.status import code_to_category
 
-from casekin.errors import InputError, UnavailableError
-from casekin.imaging.tags import decoding
+from casekin.errors import UnavailableError
 
-MAX_CONTEXTS = 128
 CONNECT_SECONDS = 10
 OUT_OF_RESOURCES = range(0xA700, 0xA800)
 
@@ -41,46 +40,49 @@ def hurry(event: evt.Event) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
-@contextmanager
-def associated(
-    node: Node, own_title: str, contexts: list[PresentationContext]
-) -> Iterator[Association]:
-    entity = AE(own_title)
-    entity.connection_timeout = CONNECT_SECONDS
-    association = entity.associate(
-        node.host, node.port, contexts, node.ae_title, evt_handlers=[(evt.EVT_CONN_OPEN, hurry)]
-    )
-    if not association.is_established:
-        refusal = "refused the association" if association.is_rejected else "is not answering"
-        raise UnavailableError(f"{node} {refusal}.")
-    try:
-        yield association
-    finally:
-        association.release()
+@dataclass(frozen=True)
+class Client:
+    node: Node
+    own_title: str
+    tls: ssl.SSLContext | None = None
 
-
-def send(files: Sequence[Path], node: Node, own_title: str) -> Iterator[tuple[Path, str | None]]:
-    """Yield each file once it is stored, or with the reason why it was not."""
-    kinds: dict[Path, tuple[str, str]] = {}
-    for file in files:
+    @contextmanager
+    def associated(self, contexts: list[PresentationContext]) -> Iterator[Association]:
+        entity, node = AE(self.own_title), self.node
+        entity.connection_timeout = CONNECT_SECONDS
         try:
-            with decoding("It"):
-                meta = read_file_meta_info(file)
-                kinds[file] = meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID
-        except InputError as error:
-            yield file, str(error)
-    distinct = sorted(set(kinds.values()))
-    for start in range(0, len(distinct), MAX_CONTEXTS):
-        offered = distinct[start : start + MAX_CONTEXTS]
-        with associated(node, own_title, [build_context(*kind) for kind in offered]) as association:
+            association = entity.associate(
+                node.host,
+                node.port,
+                contexts,
+                node.ae_title,
+                tls_args=(self.tls, node.host) if self.tls else None,
+                evt_handlers=[(evt.EVT_CONN_OPEN, hurry)],
+            )
+        except socket.gaierror:
+            raise UnavailableError(f"The host of {node} is unknown.") from None
+        if not association.is_established:
+            refusal = "refused the association" if association.is_rejected else "is not answering"
+            raise UnavailableError(f"{node} {refusal}.")
+        try:
+            yield association
+        finally:
+            association.release()
+
+    def send(self, files: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
+        """Yield each file once it is stored, or with the reason why it was not."""
+        metas = {file: read_file_meta_info(file) for file in files}
+        kinds = {
+            file: (meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID)
+            for file, meta in metas.items()
+        }
+        with self.associated([build_context(*kind) for kind in set(kinds.values())]) as association:
             accepted = {
                 (c.abstract_syntax, c.transfer_syntax[0]) for c in association.accepted_contexts
             }
             for file, kind in kinds.items():
-                if kind in accepted:
-                    yield file, _store(association, file, node)
-                elif kind in offered:
-                    yield file, "Its SOP class or transfer syntax is not accepted."
+                unwelcome = f"{self.node} does not accept {kind[0].name}."
+                yield file, _store(association, file, self.node) if kind in accepted else unwelcome
 
 
 def _store(association: Association, file: Path, node: Node) -> str | None:

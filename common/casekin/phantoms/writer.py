@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
 from casekin.imaging.volume import Volume
-from casekin.status import PHANTOM_ISSUER
+from casekin.status import MANUFACTURER, PHANTOM_ISSUER
 
 HALF_LIFE_S = 6586.2
 DOSE_BQ = 300e6
@@ -75,7 +75,7 @@ def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
         "StudyDescription": "Synthetic PET-CT",
         "AccessionNumber": "",
         "ReferringPhysicianName": "",
-        "Manufacturer": "Casekin",
+        "Manufacturer": MANUFACTURER,
         "Modality": modality,
         "SeriesInstanceUID": patient.uid(modality),
         "SeriesDescription": f"Synthetic {modality}",

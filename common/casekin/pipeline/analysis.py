@@ -1,6 +1,8 @@
 """Analyse one study."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,19 +14,30 @@ from casekin.graphs.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
 from casekin.imaging.ct import ct_volume
 from casekin.imaging.entries import NO_ENTRIES, Entries
+from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
-from casekin.imaging.masks import MASK_CLASSES, NamedMask, dicom_masks
+from casekin.imaging.masks import NamedMask, dicom_masks
 from casekin.imaging.nifti import read_nifti
 from casekin.imaging.suv import suv_volume
-from casekin.imaging.tags import text
+from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.verdicts import SeriesChoice
-from casekin.imaging.volume import Volume
+from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation.corrections import Correction
 from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.regions import Regions, segment
 from casekin.status import Status
+
+
+@dataclass(frozen=True)
+class KeptScan:
+    """The volumes of an earlier analysis, for a study whose originals have been dropped."""
+
+    ct: Volume
+    suv: Volume
+    tracer: str
+    frame_of_reference: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,7 @@ class Guidance:
     label_map: Path | None = None
     legend: str = ""
     fraction: float = DEFAULT_FRACTION
+    kept: KeptScan | None = None
 
 
 @dataclass
@@ -51,6 +65,14 @@ class Analysis:
     ct: Volume | None = None
     regions: Regions | None = None
     case: Case | None = None
+    frame_of_reference: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = time.perf_counter() - start
 
     def refuse(self, reason: object, status: Status = Status.NEEDS_ATTENTION) -> None:
         if self.reason is None:
@@ -61,10 +83,13 @@ def analyse(files: Sequence[Path], guidance: Guidance = Guidance()) -> Analysis:
     """Turn a study's files into its case. A study that cannot be used gets a reason instead."""
     analysis = Analysis()
     try:
-        masks = _assemble(analysis, files, guidance)
+        with analysis.stage("assemble"):
+            masks = _assemble(analysis, files, guidance)
         if ct := analysis.ct:
-            regions = segment(ct, analysis.suv, masks, guidance.corrections, guidance.fraction)
-            analysis.regions, analysis.case = regions, measure_case(ct, analysis.suv, regions)
+            with analysis.stage("segment"):
+                regions = segment(ct, analysis.suv, masks, guidance.corrections, guidance.fraction)
+            with analysis.stage("measure"):
+                analysis.regions, analysis.case = regions, measure_case(ct, analysis.suv, regions)
             analysis.notes += regions.notes
             if not regions.organs:
                 analysis.refuse(
@@ -79,36 +104,50 @@ def analyse(files: Sequence[Path], guidance: Guidance = Guidance()) -> Analysis:
 def _assemble(analysis: Analysis, files: Sequence[Path], guidance: Guidance) -> list[NamedMask]:
     images = read_images(files)
     check_one_study(images)
-    chosen = choose_series(images, guidance.entries)
-    if not chosen.has_pet:
-        analysis.refuse("The study has no PET, so there is nothing to analyse.", Status.STORED)
-    elif chosen.problem:
-        analysis.refuse(chosen.problem)
-    analysis.series = chosen.choices(images)
-    analysis.notes += [f"{s.name} has lossy compression." for s in chosen.both if s.is_lossy]
-    if chosen.ct:
-        analysis.ct = ct_volume(chosen.ct)
-    if chosen.pet:
-        analysis.tracer = tracer_name(guidance.entries.tracer or "") or tracer_of(chosen.pet.tags)
-        try:
-            analysis.suv = suv_volume(chosen.pet, guidance.entries, analysis.notes)
-        except InputError as error:
-            analysis.refuse(error)
-    masks = _pushed_masks(analysis, images, chosen) if chosen.both else []
+    with decoding("An image's header"):
+        chosen = choose_series(images, guidance.entries)
+        analysis.series = chosen.choices(images)
+    if chosen.problem and (kept := guidance.kept):
+        analysis.ct, analysis.suv, analysis.tracer = kept.ct, kept.suv, kept.tracer
+        analysis.frame_of_reference, grids = kept.frame_of_reference, [kept.suv.grid]
+        analysis.notes.append("The originals have been dropped, so the kept volumes are used.")
+    else:
+        _read_volumes(analysis, chosen, guidance.entries)
+        grids = [series.grid for series in chosen.both]
+    analysis.tracer = tracer_name(guidance.entries.tracer or "") or analysis.tracer
+    masks = _pushed_masks(analysis, images, grids) if grids else []
     if guidance.label_map:
         entered = label_masks(read_nifti(guidance.label_map), guidance.legend, analysis.ct)
         masks = _replacing(masks, entered)
     return masks
 
 
-def _pushed_masks(analysis: Analysis, images: list[Dataset], chosen: Selection) -> list[NamedMask]:
+def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> None:
+    if not chosen.has_pet:
+        analysis.refuse("The study has no PET, so there is nothing to analyse.", Status.STORED)
+    elif chosen.problem:
+        analysis.refuse(chosen.problem)
+    for series in chosen.both:
+        analysis.frame_of_reference = text(series.tags, "FrameOfReferenceUID")
+        analysis.notes += [f"{series.name} has lossy compression."] * series.is_lossy
+    if chosen.ct:
+        analysis.ct = ct_volume(chosen.ct)
+    if chosen.pet:
+        try:
+            with decoding("The PET's header"):
+                analysis.tracer = tracer_of(chosen.pet.tags)
+                analysis.suv = suv_volume(chosen.pet, entries, analysis.notes)
+        except InputError as error:
+            analysis.refuse(error)
+
+
+def _pushed_masks(analysis: Analysis, images: list[Dataset], grids: list[Grid]) -> list[NamedMask]:
     """Where several files name one region, the newest holds."""
-    frame = text(chosen.both[0].tags, "FrameOfReferenceUID")
     masks: list[NamedMask] = []
     drawn = [image for image in images if text(image, "SOPClassUID") in MASK_CLASSES]
     for image in sorted(drawn, key=_creation):
         try:
-            found = dicom_masks(image, frame, [series.grid for series in chosen.both])
+            found = dicom_masks(image, analysis.frame_of_reference, grids)
             roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in found}))
             reason = f"Gives the regions: {roles}." if found else "Names no lung, brain or lesion."
         except InputError as error:

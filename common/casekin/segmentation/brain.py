@@ -12,6 +12,7 @@ BRAIN_HU = (-10, 90)
 NECK_OF_SKULL_MM = 9  # Eroding this far cuts the brain off from the spinal cord and the eyes.
 SKULL_SHARE = 0.55  # Of the brain's border, at least this much has bone just outside.
 BRAIN_ML = (60, 2200)  # From a scan that ends at the eyes to the largest whole brain.
+LONGEST_BRAIN_MM = 210
 BRAIN_SUV = 3.5
 COARSE_MM = 4
 
@@ -47,7 +48,8 @@ def _inside_skull(head: Volume) -> Volume | None:
     for core in morph.components(morph.eroded(soft, NECK_OF_SKULL_MM), least_ml=15):
         whole = morph.dilated(core, NECK_OF_SKULL_MM + COARSE_MM / 2)
         whole = morph.filled(whole.holding(whole.array & morph.placed(soft, whole.grid)))
-        if not BRAIN_ML[0] < whole.volume_ml < BRAIN_ML[1]:
+        is_compact = max(core.grid.shape * core.grid.spacing_mm) < LONGEST_BRAIN_MM
+        if not (is_compact and BRAIN_ML[0] < whole.volume_ml < BRAIN_ML[1]):
             continue
         border = morph.shell(whole, 0, 1.1 * COARSE_MM).points_mm()
         border = border[border[:, 2] < head.grid.bounds_mm[1][2]]

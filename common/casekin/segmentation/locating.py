@@ -11,8 +11,11 @@ from casekin.segmentation.chest import Chest
 from casekin.segmentation.lungs import BONE_HU
 from casekin.segmentation.sites import Site
 
-# The heart's box, from 0 to 1 across the lungs' (x, y, z), stopping short of the hila and carina.
-HEART_LOW, HEART_HIGH = np.array([0.32, -0.05, 0.08]), np.array([0.92, 0.60, 0.50])
+# The heart as two boxes, from 0 to 1 across the lungs' (x, y, z). Its back lies lower and to the
+# left, which leaves the hila and the carina outside.
+HEART_BOXES = np.array(
+    [[(0.32, -0.05, 0.08), (0.92, 0.48, 0.50)], [(0.46, 0.48, 0.08), (0.92, 0.61, 0.44)]]
+)
 INLET_MM = 22  # Nodes at the thoracic inlet lie this far above the lungs' apex.
 MEDIASTINUM_HALF_WIDTH_MM = 38
 HILUM_MM = 55
@@ -101,7 +104,7 @@ class Spot:
 
     @property
     def is_by_heart(self) -> bool:
-        return bool((self.place > HEART_LOW).all() and (self.place < HEART_HIGH).all())
+        return any(((low < self.place) & (self.place <= high)).all() for low, high in HEART_BOXES)
 
     @property
     def is_wrapped_in_lung(self) -> bool:

@@ -19,7 +19,8 @@ def along_mode(space: ShapeSpace, mode: int, steps: int) -> list[int]:
         raise InputError(f"The modes are numbered 1 to {space.vectors.shape[1]}.")
     centre, axis = space.frame.centre, space.frame.axes[:, mode - 1]
     scores = space.vectors @ axis - centre @ axis
-    places = np.linspace(*np.quantile(scores, [0.001, 0.999]), steps)
+    low, high = np.quantile(scores, [0.001, 0.999])
+    places = np.linspace(low, high, steps)
     return sorted(
         _nearest_unused(space, centre + places[:, None] * axis, []), key=scores.__getitem__
     )

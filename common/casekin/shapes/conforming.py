@@ -73,7 +73,8 @@ def conformed(
         )
     if count not in POINT_COUNTS:
         raise InputError(
-            f"An outline has {POINT_COUNTS[0]} to {POINT_COUNTS[-1]} points, not {count}. Use --resample."
+            f"An outline has {POINT_COUNTS[0]} to {POINT_COUNTS[-1]} points, not {count}. Use "
+            "--resample."
         )
     if resampled:
         points = np.array([_resampled(outline, count, closed) for outline in outlines.points])
@@ -138,7 +139,7 @@ def _resampled(outline: Complex, count: int, closed: bool) -> Complex:
 def _first_mean(shapes: Complex, closed: bool, resampled: bool) -> Complex:
     """The mean of a sample, in the handedness that most of it has."""
     sample = shapes[:: max(1, len(shapes) // SAMPLE_SIZE)]
-    mean = sample[0]
+    mean: Complex = sample[0]
     for _ in range(8 if resampled else 2):
         matched, mirrored = _matched(sample, sample, Form(mean, closed, resampled))
         mean = procrustes_mean(matched)

@@ -1,6 +1,6 @@
 """Read a 2-D image to fit a template to: DICOM, PNG or JPEG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ class Picture:
 
     values: Floats
     aspect: float = 1.0  # A pixel's height over its width.
+    modality: str = ""
 
 
 def read_picture(path: Path, frame: int = 0) -> Picture:
@@ -30,7 +31,7 @@ def read_picture(path: Path, frame: int = 0) -> Picture:
         picture = _dicom(path, frame) if is_dicom(path) else _photo(path)
     if min(picture.values.shape) < 8 or not 0.05 < picture.aspect < 20:
         raise InputError("The image is too small, or its pixels have an impossible aspect.")
-    return Picture(np.nan_to_num(picture.values, posinf=0, neginf=0), picture.aspect)
+    return replace(picture, values=np.nan_to_num(picture.values, posinf=0, neginf=0))
 
 
 def _check(rows: float, columns: float) -> None:
@@ -71,4 +72,4 @@ def _dicom(path: Path, frame: int) -> Picture:
         numbers(region, "PhysicalDeltaY") + numbers(region, "PhysicalDeltaX"),
     ]
     height, width = next((size for size in sizes if len(size) == 2 and all(size)), (1, 1))
-    return Picture(values, abs(height / width))
+    return Picture(values, abs(height / width), text(image, "Modality"))

@@ -57,6 +57,6 @@ def as_shapes(vectors: Array) -> Complex:
     return np.ascontiguousarray(vectors, np.float64).view(np.complex128)
 
 
-def as_pairs(points: Complex) -> list[list[float]]:
+def as_pairs(points: Array) -> list[list[float]]:
     pairs: list[list[float]] = as_vectors(points).reshape(-1, 2).tolist()
     return pairs

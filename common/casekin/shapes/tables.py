@@ -163,7 +163,8 @@ def _grouped(
         points, codes, places, rows = points[order], codes[order], places[order], rows[order]
         if len(twice := np.flatnonzero((np.diff(codes) == 0) & ~(np.diff(places) > 0))):
             raise InputError(
-                f'{file}, row {rows[twice[0] + 1]}: "{names[codes[twice[0]]]}" has this point twice.'
+                f'{file}, row {rows[twice[0] + 1]}: "{names[codes[twice[0]]]}" has this point '
+                "twice."
             )
     stops = np.cumsum(np.bincount(codes)).tolist()
     return [points[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
@@ -177,6 +178,7 @@ def _field(
     differs = pc.and_(pc.not_equal(column, values.take(codes)), pc.not_equal(column, ""))
     if (row := pc.index(differs, True).as_py()) >= 0:
         raise InputError(
-            f'{what} differs between the points of "{names[codes[row]]}". Remove the column, or give one value.'
+            f'{what} differs between the points of "{names[codes[row]]}". Remove the column, or '
+            "give one value."
         )
     return {name: value for name, value in zip(names, values.to_pylist(), strict=True) if value}

@@ -62,7 +62,9 @@ class Template:
         span = complex(max((high - low).real, 1e-3), max((high - low).imag, 1e-3))
 
         def stretched(z: Complex) -> Complex:
-            return z.real * 2 * half.real / span.real + 2j * z.imag * half.imag / span.imag
+            return np.asarray(
+                2 * (z.real * half.real / span.real + 1j * z.imag * half.imag / span.imag), complex
+            )
 
         start, ones = stretched(mean - (low + high) / 2), np.ones(len(mean))
         pose = [ones, 1j * ones, start.real, 1j * start.imag, start.imag, 1j * start.real]
@@ -72,7 +74,7 @@ class Template:
 
 
 def fit_template(
-    template: Template, picture: Picture, box: Box, inside: Inside = "bright"
+    template: Template, picture: Picture, box: Box, inside: Inside | None = None
 ) -> Complex:
     """Return the outline in pixels. Its points correspond to the collection's."""
     left, top, right, bottom = box
@@ -93,6 +95,7 @@ def fit_template(
     def in_pixels(z: Complex) -> Complex:
         return np.asarray(centre + unit * (z.real + 1j * z.imag / picture.aspect))
 
+    inside = inside or ("cavity" if picture.modality == "MR" and template.closed else "bright")
     edges = _Edges(picture, in_pixels, half, unit, inside)
     fits = [_fit(template, edges, half, np.exp(1j * np.radians(turn))) for turn in TURNS_DEGREES]
     return in_pixels(max(fits, key=lambda fit: fit[0])[1])

@@ -44,7 +44,8 @@ def read_tps(path: Path) -> Outlines:
         name = keys.get("id") or keys.get("image") or str(index)
         if len(points) != sum(promised):
             raise InputError(
-                f'{path.name}, line {number}: "{name}" has {len(points)} points, not the {sum(promised)} it declares.'
+                f'{path.name}, line {number}: "{name}" has {len(points)} points, not the '
+                f"{sum(promised)} it declares."
             )
         kept = {key: keys[key] for key in ("image", "scale", "comment") if key in keys}
         outlines.add(name, np.array(points, np.complex128), f"{path.name}, line {number}", **kept)

@@ -1,0 +1,66 @@
+"""A study's volumes on disk: gzipped voxels, which a browser can take as they are."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import igzip
+
+from casekin.durable import write_durably
+from casekin.imaging.volume import Grid, Volume
+from casekin.pipeline.analysis import Analysis, KeptScan
+from casekin.segmentation import morphology as morph
+
+CANDIDATE_LABEL = 255
+MOST_VIEWED = {"ct": 32_000_000, "suv": 12_000_000}  # Voxels. A larger volume is shown coarser.
+COARSE_MM = 4
+
+
+def store_volumes(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
+    """`ct` and `suv` are whole, for reprocessing. `view` has what the viewer loads."""
+    ct, suv, regions = analysis.ct, analysis.suv, analysis.regions
+    if not (ct and suv and regions):
+        return None
+    whole = {"ct": _store(folder, ct), "suv": _store(folder, suv)}
+    labels = regions.label_map(ct.grid)
+    for focus in regions.candidates:
+        morph.paint(labels.array, labels.grid, focus.voxels, CANDIDATE_LABEL)
+    view = {
+        name: whole[name]
+        if volume.array.size <= MOST_VIEWED[name]
+        else _store(folder, volume.binned(COARSE_MM + 1))
+        for name, volume in (("ct", ct), ("suv", suv))
+    }
+    view["labels"] = _store(
+        folder, labels.trimmed() if labels.array.any() else morph.halved(labels)
+    )
+    return whole | {"view": view, "frame_of_reference": analysis.frame_of_reference}
+
+
+def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
+    voxels = bytearray(igzip.decompress((folder / stored["file"]).read_bytes()))
+    array = np.frombuffer(voxels, stored["dtype"]).reshape(stored["shape"])
+    return Volume(
+        array, Grid(array.shape, np.array(stored["origin_mm"]), np.array(stored["steps_mm"]))
+    )
+
+
+def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
+    ct, suv = load_volume(folder, volumes["ct"]), load_volume(folder, volumes["suv"])
+    return KeptScan(ct, suv, tracer, volumes["frame_of_reference"])
+
+
+def _store(folder: Path, volume: Volume) -> dict[str, Any]:
+    """Named by content, so that a correction does not store the scan again."""
+    voxels = np.ascontiguousarray(volume.array).data
+    file = folder / f"{hashlib.sha256(voxels).hexdigest()[:32]}.voxels.gz"
+    if not file.exists():
+        write_durably(file, igzip.compress(voxels.cast("B"), 1))
+    grid = volume.grid
+    place = {
+        "shape": grid.shape,
+        "origin_mm": grid.origin_mm.tolist(),
+        "steps_mm": grid.steps_mm.tolist(),
+    }
+    return place | {"file": file.name, "dtype": volume.array.dtype.name}

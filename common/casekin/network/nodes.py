@@ -1,0 +1,28 @@
+"""The DICOM nodes that a site has configured."""
+
+import ssl
+
+from casekin.errors import InputError
+from casekin.network.sending import Client, Node
+from casekin.network.tls import dicom_tls
+from casekin.settings import Settings
+
+
+def pacs_client(settings: Settings) -> Client:
+    return _client(settings, settings.pacs, "CASEKIN_PACS")
+
+
+def export_client(settings: Settings) -> Client:
+    return _client(settings, settings.export_node, "CASEKIN_EXPORT_NODE")
+
+
+def _client(settings: Settings, address: str | None, setting: str) -> Client:
+    if not address:
+        raise InputError(f"No such DICOM node is configured. Set {setting} to TITLE@host:port.")
+    title, _, place = address.rpartition("@")
+    host, _, port = place.rpartition(":")
+    return Client(
+        Node(title, host.strip("[]"), int(port)),
+        settings.ae_title,
+        dicom_tls(settings, ssl.Purpose.SERVER_AUTH),
+    )

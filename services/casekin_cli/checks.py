@@ -1,0 +1,109 @@
+"""What `casekin doctor` looks at."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kombu.exceptions import OperationalError
+from pynetdicom.presentation import build_context
+
+from casekin.archive.database import Archive
+from casekin.archive.operations import activity, disagreements
+from casekin.archive.uploads import uploading
+from casekin.broker import celery_app
+from casekin.errors import CasekinError
+from casekin.network.nodes import export_client, pacs_client
+from casekin.network.sending import Client
+from casekin.settings import Settings, reachable
+from casekin_cli.local import call_gateway
+
+VERIFICATION = "1.2.840.10008.1.1"
+LEAST_FREE_BYTES = 2 * 2**30
+
+
+def examine(archive: Archive, *, repair: bool) -> Iterator[dict[str, object]]:
+    settings = archive.settings
+    checks: dict[str, Callable[[], str]] = {
+        "settings": _settings,
+        "database": lambda: f"{sum(activity(archive).studies.values())} studies",
+        "disk": lambda: _disk(archive),
+        "files": lambda: _files(archive, repair),
+        "broker": lambda: _broker(settings),
+        "workers": lambda: (
+            f"{_needed(sum(activity(archive).workers.values()), 'No worker is running.')} processes"
+        ),
+        "receiver": lambda: _port(reachable(settings.dicom_host), settings.dicom_port),
+        "gateway and index": lambda: _index(settings),
+    }
+    if settings.pacs:
+        checks["PACS"] = lambda: _echo(pacs_client(settings))
+    if settings.export_node:
+        checks["export node"] = lambda: _echo(export_client(settings))
+    for name, check in checks.items():
+        try:
+            yield {"check": name, "ok": True, "detail": check()}
+        except (CasekinError, OSError, OperationalError) as error:
+            yield {"check": name, "ok": False, "detail": str(error)}
+
+
+def _settings() -> str:
+    known = {f"CASEKIN_{name.upper()}" for name in Settings.model_fields}
+    if unknown := sorted(
+        name for name in os.environ if name.startswith("CASEKIN_") and name not in known
+    ):
+        raise CasekinError(f"Not a setting: {', '.join(unknown)}.")
+    return "valid"
+
+
+def _disk(archive: Archive) -> str:
+    free = activity(archive).free_bytes
+    _needed(free > LEAST_FREE_BYTES, f"Only {free / 2**30:.1f} GiB are free.")
+    return f"{free / 2**30:.0f} GiB free"
+
+
+def _files(archive: Archive, repair: bool) -> str:
+    if repair:
+        with uploading(archive) as upload:
+            upload.add_files(file for kind, file in list(disagreements(archive)) if kind == "stray")
+        archive.scrub()
+    found = [
+        *disagreements(archive),
+        *(("unreadable", file) for file in archive.settings.data_dir.glob("unreadable/*")),
+    ]
+    if found:
+        raise CasekinError(
+            f"{len(found)} files disagree with the database. The first is {found[0][0]}: "
+            f"{found[0][1]}"
+        )
+    return "agree with the database"
+
+
+def _broker(settings: Settings) -> str:
+    with celery_app(settings).connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+    return "Redis" if settings.broker_url else "embedded"
+
+
+def _index(settings: Settings) -> str:
+    index = _needed(call_gateway(settings, "GET", "/system")["index"], "The index is down.")
+    return f"{index['studies']} searchable"
+
+
+def _port(host: str, port: int) -> str:
+    socket.create_connection((host, port), timeout=2).close()
+    return f"port {port}"
+
+
+def _echo(client: Client) -> str:
+    with client.associated([build_context(VERIFICATION)]) as association:
+        _needed(
+            association.send_c_echo().get("Status") == 0, f"{client.node} did not answer C-ECHO."
+        )
+    return str(client.node)
+
+
+def _needed(value: Any, problem: str) -> Any:
+    if not value:
+        raise CasekinError(problem)
+    return value

@@ -1,0 +1,109 @@
+"""Commands that keep an archive: checks, backups, upgrades and erasure."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from casekin.errors import CasekinError, InputError
+from casekin_cli.output import AsJson, group, print_json, print_table, report
+
+app = group()
+
+
+@app.command()
+def doctor(
+    repair: Annotated[
+        bool, Option("--repair", help="File stray images, and empty SQLite's log.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the settings, connections and disk, and that files and rows agree."""
+    from casekin_cli.checks import examine
+    from casekin_cli.local import open_archive
+
+    findings = list(examine(open_archive(), repair=repair))
+    (print_json if as_json else print_table)(findings)
+    if failed := [str(finding["check"]) for finding in findings if not finding["ok"]]:
+        raise CasekinError(f"These checks failed: {', '.join(failed)}.")
+
+
+@app.command()
+def migrate() -> None:
+    """Create the database's schema, or bring it up to date."""
+    from casekin.keys import secret_for
+    from casekin_cli.local import open_archive
+
+    secret_for(open_archive(create=True).settings, "sessions")
+
+
+@app.command()
+def backup(folder: Path, as_json: AsJson = False) -> None:
+    """Copy the archive into a new folder, while it runs."""
+    from casekin.archive.backup import back_up
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive()
+    audited(archive, "exported", "archive", "backup")
+    back_up(archive, folder)
+    report(as_json, {"folder": folder}, f"The backup is in {folder}.")
+
+
+@app.command()
+def restore(
+    folder: Path,
+    replace: Annotated[bool, Option("--replace", help="What the archive holds now.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Restore a backup, into SQLite or PostgreSQL."""
+    from casekin.archive import backup as backups
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive(create=True)
+    erased = backups.restore(archive, folder, replace=replace)
+    audited(archive, "changed", "archive", "restore")
+    report(as_json, {"erased_again": erased}, f"Restored. {len(erased)} studies were erased again.")
+
+
+@app.command()
+def reprocess(
+    everything: Annotated[bool, Option("--all", help="Also those that are up to date.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue the studies of an older pipeline, behind fresh ones. Search goes on meanwhile."""
+    from casekin.archive.operations import queue_outdated
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive()
+    count = queue_outdated(archive, everything=everything)
+    audited(archive, "changed", "archive", f"reprocess: {count} studies")
+    report(as_json, {"queued": count}, f"Queued {count} studies.")
+
+
+@app.command()
+def erase(
+    yes: Annotated[bool, Option("--yes", help="It cannot be undone.")],
+    study: Annotated[str | None, Argument(help="Its id or StudyInstanceUID.")] = None,
+    patient_id: str | None = None,
+    issuer: str | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a study, or everything of a patient's."""
+    from casekin.archive import erasure, views
+    from casekin_cli.local import audited, open_archive
+
+    if bool(study) == bool(patient_id):
+        raise InputError("Give either a study or --patient-id.")
+    archive = open_archive()
+    erased = (
+        erasure.erase_study(archive, views.study_id(archive, study))
+        if study
+        else erasure.erase_patient(archive, patient_id or "", issuer)
+    )
+    audited(
+        archive,
+        "erased",
+        "study" if study else "patient",
+        ", ".join(f"study {number}" for number in erased),
+    )
+    report(as_json, {"studies": erased}, f"Erased {len(erased)} studies.")

@@ -1,0 +1,69 @@
+"""Commands for the PACS."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from typer import Option
+
+from casekin.errors import CasekinError
+from casekin_cli.output import AsJson, StudyReference, group, remark, report
+
+app, pacs = group(), group("Fetch studies from the PACS, and send regions back.")
+app.add_typer(pacs, name="pacs")
+
+
+@pacs.command()
+def backfill(
+    first: Annotated[str, Option("--from", metavar="YYYY-MM-DD")],
+    last: Annotated[str, Option("--to", metavar="YYYY-MM-DD", help="By default, today.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Fetch past PET studies, newest first. It goes on in the workers if you stop watching."""
+    from casekin_cli.local import open_archive
+    from casekin_cli.waiting import follow
+
+    task, said = _submit("/pacs/backfill", {"first": first, "last": last or str(date.today())}), ""
+    for state in follow(open_archive(), task):
+        progress = state.result or {}
+        counts = {name: progress.get(name, 0) for name in ("fetched", "skipped", "failed")}
+        if problem := progress.get("problem"):
+            raise CasekinError(f"{problem} Task {task} tries again each minute.")
+        if progress and (line := f"Back to {progress['next_day']}: {_in_words(counts)}") != said:
+            remark(said := line)
+    report(as_json, counts, f"Done: {_in_words(counts)}.")
+
+
+@pacs.command()
+def fetch(
+    accession: str | None = None, study_uid: str | None = None, as_json: AsJson = False
+) -> None:
+    """Fetch one study."""
+    result = _result(_submit("/pacs/fetch", {"accession": accession, "study_uid": study_uid}))
+    report(as_json, result, f"Fetched study {', '.join(map(str, result['studies']))}.")
+
+
+@pacs.command()
+def export(study: StudyReference, as_json: AsJson = False) -> None:
+    """Send a study's regions, as DICOM SEG and a picture, to CASEKIN_EXPORT_NODE."""
+    from casekin.archive.views import study_id
+    from casekin_cli.local import open_archive
+
+    result = _result(_submit(f"/studies/{study_id(open_archive(), study)}/export", None))
+    report(as_json, result, f"Sent {result['sent']} objects.")
+
+
+def _submit(path: str, body: object) -> int:
+    from casekin_cli.local import call_gateway, current_settings
+
+    return int(call_gateway(current_settings(), "POST", path, body)["id"])
+
+
+def _result(task: int) -> dict[str, Any]:
+    from casekin_cli.local import open_archive
+    from casekin_cli.waiting import result_of
+
+    return result_of(open_archive(), task)
+
+
+def _in_words(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())

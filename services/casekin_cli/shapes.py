@@ -1,0 +1,305 @@
+"""Commands for collections of outlines."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
+
+from typer import Argument, Option
+
+from casekin.errors import InputError
+from casekin.roles import OPERATOR
+from casekin_cli.output import AsJson, Where, group, print_json, print_table, remark, report
+
+if TYPE_CHECKING:
+    from casekin.shapes.catalogue import Catalogue
+    from casekin.shapes.space import ShapeSpace
+
+app, shapes = group(), group("Import, search and fit outlines.")
+app.add_typer(shapes, name="shapes")
+Audience = Literal["owner", "reviewers", "everyone"]
+
+
+@shapes.command("import")
+def import_outlines(
+    collection: str,
+    files: Annotated[list[Path], Argument(exists=True, dir_okay=False)],
+    closed: Annotated[
+        bool | None, Option("--closed/--open", help="By default, as they look.")
+    ] = None,
+    resample: Annotated[
+        int | None, Option(min=3, help="For outlines whose points do not correspond.")
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace outlines of the same name.")
+    ] = False,
+    audience: Annotated[Audience, Option(help="Who sees a new collection.")] = "reviewers",
+    as_json: AsJson = False,
+) -> None:
+    """Add CSV, XLSX, TPS, ImageJ, 3D Slicer or RTSTRUCT files, wholly or not at all."""
+    from casekin.archive import collections
+    from casekin.shapes.reading import read_outlines
+    from casekin_cli.local import audited, open_archive
+    from casekin_cli.waiting import result_of
+
+    outlines, archive = read_outlines(files), open_archive(create=True)
+    done = collections.import_outlines(
+        archive,
+        collection,
+        outlines,
+        OPERATOR,
+        audience=audience,
+        closed=closed,
+        resample=resample,
+        replace=replace,
+    )
+    if done.task:
+        result_of(archive, done.task)
+    stored = collections.find_collection(archive, collection, OPERATOR)
+    audited(archive, "changed", f"collection {stored.id}", "import_outlines")
+    lines = [
+        f"{collection} has {stored.size} outlines of {stored.points} points: {done.added} added, "
+        f"{done.replaced} replaced."
+    ]
+    lines += [f"{done.mirrored} were mirrored, to face as the others do."] * bool(done.mirrored)
+    lines += [f"{done.unmatched_fields} rows of fields name no outline."] * bool(
+        done.unmatched_fields
+    )
+    report(as_json, vars(done) | dict(stored), "\n".join(lines))
+
+
+@shapes.command("list")
+def list_collections(as_json: AsJson = False) -> None:
+    """List the collections, with their distortion."""
+    from casekin.archive import collections
+    from casekin_cli.local import open_archive
+
+    found = collections.list_collections(open_archive(), OPERATOR)
+    rows = [
+        {
+            "name": c.name,
+            "outlines": c.size,
+            "points": c.points,
+            "seen_by": c.audience,
+            "distortion": c.distortion and c.distortion.mean,
+            "overlap_at_10": c.distortion and c.distortion.overlap_at_10,
+        }
+        for c in found
+    ]
+    return print_json(found) if as_json else print_table(rows)
+
+
+@shapes.command()
+def search(
+    collection: str,
+    outline: Annotated[str, Argument(help="A stored outline's id, or a file with one outline.")],
+    k: Annotated[int | None, Option("-k", help="By default 10, or all within the radius.")] = None,
+    radius: float | None = None,
+    part: Annotated[
+        str | None, Option(help='A part\'s name, or points from 0 such as "17-27".')
+    ] = None,
+    in_place: Annotated[
+        bool, Option("--in-place", help="Compare the part as it sits in the whole.")
+    ] = False,
+    distance: Literal["procrustes", "embedded"] | None = None,
+    where: Where = None,
+    include_subject: Annotated[bool, Option("--include-subject")] = False,
+    profile: str = "default",
+    relevant: list[str] | None = None,
+    not_relevant: list[str] | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the most similar outlines of other subjects, nearest first."""
+    request = _query(outline) | {
+        "k": k or (10 if radius is None else 1000), "radius": radius, "part": part, "in_place": in_place,
+        "distance": distance, "where": where or [], "include_subject": include_subject,
+        "profile": profile, "relevant": relevant or [], "not_relevant": not_relevant or [],
+    }  # fmt: skip
+    _print_result(_call("POST", collection, "/search", request), as_json)
+
+
+@shapes.command()
+def browse(
+    collection: str,
+    start: Annotated[str | None, Option("--from", help="The path from this outline…")] = None,
+    end: Annotated[str | None, Option("--to", help="…to this one.")] = None,
+    mode: Annotated[int | None, Option(help="Or along this principal mode.")] = None,
+    count: int = 9,
+    as_json: AsJson = False,
+) -> None:
+    """List real outlines along a path or a mode."""
+    found = _call(
+        "POST", collection, "/browse", {"start": start, "end": end, "mode": mode, "count": count}
+    )["outlines"]
+    return print_json(found) if as_json else _print_outlines(found)
+
+
+@shapes.command()
+def fit(
+    collection: str,
+    image: Annotated[Path, Argument(exists=True, dir_okay=False, help="DICOM, PNG or JPEG.")],
+    box: Annotated[
+        str, Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Roughly around the object, in pixels.")
+    ],
+    inside: Annotated[
+        Literal["bright", "dark", "cavity"] | None,
+        Option(help="By default cavity for MR, else bright."),
+    ] = None,
+    frame: Annotated[int, Option(min=0)] = 0,
+    mirrored: Annotated[bool, Option("--mirrored", help="The image faces the other way.")] = False,
+    add: Annotated[
+        str | None, Option(metavar="ID", help="Add the outline to the collection.")
+    ] = None,
+    k: Annotated[int, Option("-k", min=0, help="Also find this many like it.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Fit the collection's mean shape to an image, and print its points."""
+    import numpy as np
+
+    from casekin.archive import collections, images, tasks
+    from casekin.shapes.outlines import Outlines
+    from casekin.shapes.procrustes import as_shapes
+    from casekin_cli.local import open_archive
+    from casekin_cli.waiting import result_of
+
+    try:
+        left, top, right, bottom = map(float, box.split(","))
+    except ValueError:
+        raise InputError("--box takes four numbers, such as 110,95,160,150.") from None
+    archive = open_archive()
+    known = {
+        "collection": collections.find_collection(archive, collection, OPERATOR).id,
+        "image": images.keep_upload(archive, image.read_bytes()),
+    }
+    options = {
+        "box": [left, top, right, bottom],
+        "inside": inside,
+        "frame": frame,
+        "mirrored": mirrored,
+    }
+    try:
+        fitted = result_of(
+            archive, tasks.submit(archive, tasks.Kind.FIT_TEMPLATE, **known, **options).id
+        )
+    finally:
+        images.image_path(archive, str(known["image"])).unlink()
+    if k:
+        fitted["matches"] = _call(
+            "POST", collection, "/search", {"points": fitted["outline"], "k": k}
+        )["matches"]
+    if add:
+        collections.import_outlines(
+            archive,
+            collection,
+            Outlines([add], [as_shapes(np.ravel(fitted["outline"]))], [image.name]),
+            OPERATOR,
+        )
+    if as_json:
+        return print_json(fitted)
+    return (
+        _print_outlines(fitted["matches"])
+        if k
+        else print("x,y", *(f"{x:.2f},{y:.2f}" for x, y in fitted["points"]), sep="\n")
+    )
+
+
+@shapes.command()
+def export(collection: str, file: Path) -> None:
+    """Write a collection as CSV or, for a name that ends in .tps, as TPS."""
+    from casekin.archive import collections
+    from casekin.shapes.tables import write_table
+    from casekin.shapes.tps import write_tps
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive()
+    catalogue, row = collections.load_catalogue(
+        archive, collections.find_collection(archive, collection, OPERATOR).id
+    )
+    audited(archive, "exported", f"collection {row.id}")
+    file.write_text(
+        (write_tps if file.suffix.lower() == ".tps" else write_table)(catalogue), "utf-8"
+    )
+
+
+@shapes.command()
+def configure(
+    collection: str,
+    part: Annotated[
+        list[str] | None, Option(metavar="NAME=POINTS", help='Such as "front wall=17-27".')
+    ] = None,
+    audience: Audience | None = None,
+    refit: Annotated[bool, Option("--refit", help="Compute a new version of the mean.")] = False,
+) -> None:
+    """Name a collection's parts, choose who sees it, or refit it."""
+    parts = dict(pair.partition("=")[::2] for pair in part or [])
+    _call("PATCH", collection, "", {"parts": parts, "audience": audience})
+    if refit:
+        _call("POST", collection, "/refit")
+
+
+@shapes.command()
+def delete(
+    collection: str, yes: Annotated[bool, Option("--yes", help="It cannot be undone.")]
+) -> None:
+    """Delete a collection, with its profiles."""
+    _call("DELETE", collection, "")
+
+
+def load_space(collection: str) -> tuple["Catalogue", "ShapeSpace"]:
+    from casekin.archive import collections
+    from casekin.shapes.space import ShapeSpace
+    from casekin_cli.local import open_archive
+
+    archive = open_archive()
+    catalogue, row = collections.load_catalogue(
+        archive, collections.find_collection(archive, collection, OPERATOR).id
+    )
+    return catalogue, ShapeSpace(catalogue.points, collections.form_of(row).mean)
+
+
+def _query(outline: str) -> dict[str, Any]:
+    if not Path(outline).is_file():
+        return {"outline": outline}
+    from casekin.shapes.procrustes import as_pairs
+    from casekin.shapes.reading import read_outlines
+
+    read = read_outlines([Path(outline)])
+    if len(read.names) != 1:
+        raise InputError(f"A query is one outline, and {outline} holds {len(read.names)}.")
+    return {
+        "points": as_pairs(read.points[0]),
+        "subject": read.fields.get("subject_id", {}).get(read.names[0]),
+    }
+
+
+def _call(method: str, collection: str, path: str, body: object = None) -> Any:
+    from casekin_cli.local import call_gateway, current_settings
+
+    return call_gateway(
+        current_settings(), method, f"/collections/{quote(collection, safe='')}{path}", body
+    )
+
+
+def _print_result(result: dict[str, Any], as_json: bool) -> None:
+    if result["mirrored"]:
+        remark("The query was mirrored, to face as the collection does.")
+    if as_json:
+        return print_json(result["matches"])
+    _print_outlines(result["matches"])
+    for share in (share for share in result["labels"] if share["field"] == "label"):
+        remark(
+            "Label {value}: {among_results:.0%} of these, {base_rate:.1%} of the collection.".format(
+                **share
+            )
+        )
+    return None
+
+
+def _print_outlines(outlines: list[dict[str, Any]]) -> None:
+    fields = list(dict.fromkeys(field for outline in outlines for field in outline["fields"]))[:5]
+    print_table(
+        [
+            {key: o[key] for key in ("id", "distance") if key in o}
+            | {f: o["fields"].get(f) for f in fields}
+            for o in outlines
+        ]
+    )

@@ -1,0 +1,58 @@
+"""Prometheus metrics. All but the search latency are read from the archive, for every service."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from casekin.archive.changes import archive_state
+from casekin.archive.database import Archive
+from casekin.archive.operations import activity
+from casekin.contracts import IndexStatus
+from casekin.errors import UnavailableError
+from casekin_gateway.index_client import IndexClient
+
+
+class Metrics(Collector):
+    def __init__(self, archive: Archive, index: IndexClient):
+        self._archive, self._index = archive, index
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        self.search_seconds = Histogram(
+            "casekin_search_seconds", "Time to answer a search.", ["kind"], registry=self.registry
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        now = activity(self._archive)
+        yield _labelled(
+            "studies", "Studies. Those that need attention are the failures.", "status", now.studies
+        )
+        yield _labelled(
+            "stage_seconds", "Mean time of the last hundred analyses.", "stage", now.stage_seconds
+        )
+        yield GaugeMetricFamily(
+            "casekin_queue_age_seconds", "Of the oldest queued study.", now.oldest_queued_seconds
+        )
+        yield GaugeMetricFamily("casekin_inbox_spools", "Received, and not yet filed.", now.inbox)
+        yield GaugeMetricFamily(
+            "casekin_worker_processes", "That are alive.", sum(now.workers.values())
+        )
+        yield GaugeMetricFamily("casekin_disk_free_bytes", "Under the data folder.", now.free_bytes)
+        lag = float("nan")
+        with suppress(UnavailableError):
+            lag = max(
+                0,
+                archive_state(self._archive).change
+                - self._index.ask("/status", None, IndexStatus).change,
+            )
+        yield GaugeMetricFamily("casekin_index_lag_changes", "NaN while the index is down.", lag)
+
+
+def _labelled(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"casekin_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], value)
+    return family

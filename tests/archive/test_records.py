@@ -1,0 +1,92 @@
+import gzip
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from casekin.archive import views
+from casekin.archive.records import import_records
+from casekin.errors import InputError
+from tests.support import add_case, on_both_databases
+
+CLEAN = "patient_id,date,stage\n007,2023-01-20,IIé\n007,2023-09-13,IV\n"
+
+
+@pytest.fixture
+def stages(archive, tmp_path):
+    """Imports a file for a patient with a baseline and a follow-up, and returns their stages."""
+    ids = [
+        add_case(archive, "RUL", "007", StudyDate=day, AccessionNumber=accession)
+        for day, accession in (("20230115", "0100"), ("20230901", "0200"))
+    ]
+
+    def load(content=None, **options):
+        if content is not None:
+            (tmp_path / "file").write_bytes(
+                content if isinstance(content, bytes) else content.encode()
+            )
+            load.outcome = import_records(archive, tmp_path / "file", **options)
+        return [views.study_detail(archive, study).records.get("stage") for study in ids]
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        gzip.compress(CLEAN.encode("utf-8-sig")),
+        "Lung board\n\n"
+        + CLEAN.replace("patient_id,date,stage", "Patient ID, Date ,STAGE")
+        + ",,\n",
+        CLEAN.replace("2023-01-20", "20/01/2023").replace("2023-09-13", "13/9/23"),
+        CLEAN.replace("2023-01-20", "1/20/2023").replace("2023-09-13", "13 Sep 2023"),
+        "accession,stage\n0200,IV\n0100,IIé\n",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(stages, content):
+    assert stages(content) == ["IIé", "IV"]
+
+
+def test_a_workbook_keeps_the_zeros_that_its_format_shows(stages, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Lung board"], [], ["PatientID", "Date", "Stage"], [7, datetime(2023, 9, 2), 4]):
+        book.active.append(row)
+    book.active["A4"].number_format = "000"
+    book.save(tmp_path / "book.xlsx")
+    assert stages((tmp_path / "book.xlsx").read_bytes()) == [None, "4"]
+
+
+def test_an_undated_stage_belongs_to_the_baseline_alone(stages):
+    assert stages("patient_id,stage\n007,II\n") == ["II", None]
+
+
+@on_both_databases
+def test_unmatched_rows_are_reported(stages):
+    assert stages(CLEAN + "7,2023-01-20,I\n007,2021-01-01,I\n007,2023-02-25,III\n") == ["IIé", "IV"]
+    reasons = {row.row: row.reason for row in stages.outcome.unmatched}
+    assert "leading zeros" in reasons[4]
+    assert "within 60 days" in reasons[5]
+    assert "nearer" in reasons[6]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN + "007,2023-09-13,III\n", "Rows 3 and 4"),
+        (CLEAN + "007,soon,III\n", "Row 4"),
+        (CLEAN + "007,March 2023,III\n", "Row 4"),
+        (CLEAN + "007,2023-09-13,III,extra\n", "Row 4 has more cells"),
+        (CLEAN + '007,2023-09-13,"III\n', "quote"),
+        ("patient_id,date,stage\n007,01/02/2023,II\n", "--dates day-first"),
+        ("name,stage\nx,II\n", "no header row"),
+        ("patient_id,stage,Stage\n007,I,II\n", "two columns"),
+        (b"PK\3\4broken", "not a readable XLSX"),
+    ],
+)
+def test_a_faulty_file_is_named_and_changes_nothing(stages, content, cause):
+    with pytest.raises(InputError, match=cause):
+        stages(content)
+    assert stages() == [None, None]

@@ -1,0 +1,235 @@
+import re
+import time
+
+import httpx
+import oidc_provider_mock
+import pytest
+from sqlalchemy import delete, update
+from sqlalchemy.exc import DBAPIError
+
+from benchmarks.running import free_port
+from casekin.archive import accounts, tables
+from casekin.archive.records import import_records
+from casekin.errors import InputError
+from casekin.roles import Actor, Role
+from casekin.settings import Settings
+from casekin_gateway import access
+from casekin_gateway.service import serve
+from tests.support import add_case, on_both_databases
+
+PASSWORD = "a long passphrase"
+PUBLIC = {
+    "static",
+    "health.live",
+    "health.ready",
+    "sign_in.ask",
+    "sign_in.welcome",
+    "sign_in.sso",
+    "sign_in.sso_callback",
+}
+SECRETS = {
+    "PatientName": "Hidden^Name",
+    "AccessionNumber": "ACC-HIDDEN",
+    "StudyDate": "20230317",
+    "PatientAge": "097Y",
+}
+
+
+def submit(client, path, **form):
+    token = re.search(r'csrf[_-]token" (?:value|content)="([^"]+)', client.get(path).text)[1]
+    return client.post(path, data=form | {"csrf_token": token})
+
+
+def signed_in(site, name="one", role=Role.REVIEWER):
+    client = site.client()
+    assert (
+        submit(
+            client, f"/welcome/{accounts.invite(site.archive, name, role)}", password=PASSWORD
+        ).status_code
+        == 302
+    )
+    return client
+
+
+def test_every_route_has_a_rule_and_holds_every_role_to_it(site):
+    clients = {None: site.client()} | {role: site.as_role(role) for role in Role}
+    for route in site.app.url_map.iter_rules():
+        with site.app.app_context():
+            needed = access.rule_of(route.endpoint)
+        assert (needed is None) == (route.endpoint in PUBLIC), route
+        path = re.sub(r"<[^>]+>", "77", route.rule)
+        for method in route.methods - {"HEAD", "OPTIONS"} if needed else ():
+            for role, client in clients.items():
+                response = client.open(path, method=method)
+                if role is None:
+                    assert response.status_code == 401 or response.location == "/sign-in", route
+                else:
+                    assert (response.status_code == 403) != Actor("", role).may(needed), (
+                        route,
+                        role,
+                    )
+                    assert response.status_code != 500, route
+
+
+def test_a_route_without_a_rule_is_refused(site):
+    site.app.add_url_rule("/api/forgotten", view_func=lambda: "secret")
+    assert "secret" not in site.api.get("/api/forgotten").text
+
+
+def test_a_reader_sees_pseudonyms_only_and_cannot_filter_by_the_rest(site, tmp_path):
+    for number in (1, 2):
+        add_case(site.archive, "RUL", f"HIDDEN-{number}", uid=f"1.2.999.{number}", **SECRETS)
+    (tmp_path / "records").write_text("patient_id,stage,report\nHIDDEN-2,IV,Hidden effusion\n")
+    import_records(site.archive, tmp_path / "records")
+    site.call("put", "/records/shared", json={"fields": ["stage"]})
+    reader = site.as_role(Role.READER)
+    pages = [reader.get(f"/api/v1/studies{path}") for path in ("", "/2")]
+    pages += [reader.post(f"/api/v1/search{kind}", json={"study": 1}) for kind in ("", ".csv")]
+    for page in pages:
+        assert "CK-2" in page.text
+        assert "IV" in page.text
+        assert not re.search(r"hidden|1\.2\.999|03-17|97\.0", page.text, re.IGNORECASE)
+    for filters in ({"date_from": "2023-03-17"}, {"where": ["report~effusion"]}, {"age_min": 95}):
+        assert (
+            reader.post("/api/v1/search", json={"study": 1, "filters": filters}).status_code == 403
+        )
+        assert site.found(study=1, filters=filters) == [2]
+    assert (
+        site.call(
+            "post", "/search", reader, json={"study": 1, "filters": {"where": ["stage=iii"]}}
+        )["matches"]
+        == []
+    )
+    assert reader.post("/api/v1/studies/lookup", json={"words": "Hidden"}).status_code == 403
+    assert len(site.call("post", "/studies/lookup", reader, json={"words": "CK-2"})["studies"]) == 1
+    assert len(site.call("post", "/studies/lookup", json={"words": "name, hidden"})["studies"]) == 2
+
+
+def test_the_first_link_works_once_and_there_is_no_default_password(site):
+    client, link = site.client(), f"/welcome/{accounts.invite(site.archive, None)}"
+    assert submit(client, "/sign-in", name="admin", password="admin").status_code == 401
+    assert submit(client, link, name="first", password="short").status_code == 422
+    assert client.get("/system").location == "/sign-in"
+    assert submit(client, link, name="First", password=PASSWORD).location == "/system"
+    assert client.get("/api/v1/me").json == {"name": "first", "role": "admin"}
+    assert site.client().get(link).status_code == 404
+
+
+def test_a_cookie_alone_cannot_change_anything(site):
+    add_case(site.archive, "RUL")
+    client = signed_in(site)
+    assert client.post("/api/v1/studies/1/reprocess").status_code == 400
+    assert (
+        client.post(
+            "/api/v1/studies/1/reprocess", headers={"Authorization": "Bearer wrong"}
+        ).status_code
+        == 401
+    )
+
+
+def test_a_session_ends_when_idle_although_its_page_polls(site, monkeypatch):
+    client, now = signed_in(site), time.time()
+    for minutes, headers, status in (
+        (29, {}, 200),
+        (55, {"X-Casekin-Polling": "1"}, 200),
+        (60, {}, 401),
+    ):
+        monkeypatch.setattr(time, "time", lambda minutes=minutes: now + 60 * minutes)
+        assert client.get("/api/v1/me", headers=headers).status_code == status
+
+
+def test_removal_a_new_password_and_revocation_end_access(site):
+    first, token = signed_in(site), site.as_role(Role.READER)
+    second = signed_in(site)
+    assert [client.get("/api/v1/me").status_code for client in (first, second, token)] == [
+        401,
+        200,
+        200,
+    ]
+    site.call("delete", "/users/one")
+    site.call("delete", "/tokens/reader")
+    assert [client.get("/api/v1/me").status_code for client in (second, token)] == [401, 401]
+
+
+def test_guessing_passwords_is_cut_off(site):
+    client = site.client()
+    assert [
+        submit(client, "/sign-in", name="one", password="guess").status_code for _ in range(11)
+    ] == [401] * 10 + [429]
+
+
+@pytest.mark.parametrize("options", [{"requests_per_minute": 5, "upload_megabytes": 3}])
+def test_rate_and_size_limits(site):
+    assert (
+        site.api.post(
+            "/api/v1/search", data=b" " * 2**22, content_type="application/json"
+        ).status_code
+        == 413
+    )
+    assert site.api.put("/api/v1/studies/1/masks", data=bytes(2**22)).status_code == 413
+    assert [site.api.get("/api/v1/me").status_code for _ in range(4)] == [200, 200, 200, 429]
+
+
+@pytest.mark.parametrize("options", [{"behind_proxy": True}])
+def test_under_https_the_cookie_is_secure(site):
+    assert re.search(
+        "Secure; HttpOnly.*SameSite=Lax", site.client().get("/sign-in").headers["Set-Cookie"]
+    )
+
+
+def test_plain_http_is_never_offered_to_the_network():
+    with pytest.raises(InputError, match="HTTPS"):
+        serve(Settings(http_host="0.0.0.0"), print)
+
+
+@on_both_databases
+def test_the_audit_log_says_who_did_what_and_cannot_be_changed(site):
+    add_case(site.archive, "RUL"), add_case(site.archive, "LUL")
+    reviewer = site.as_role(Role.REVIEWER)
+    for method, path, body in (
+        ("get", "/studies/1", None),
+        ("post", "/search", {"study": 1}),
+        ("post", "/search.csv", {"study": 1}),
+        ("post", "/studies/2/reprocess", None),
+        ("delete", "/studies/2", None),
+    ):
+        reviewer.open(f"/api/v1{path}", method=method, json=body)
+    site.call("delete", "/studies/2")
+    events = site.call("get", "/audit?subject=study 2")
+    assert [(e["actor"], e["action"]) for e in reversed(events)] == [
+        *(("token:reviewer", action) for action in ("searched", "exported", "changed", "refused")),
+        ("(operator)", "erased"),
+    ]
+    assert site.api.get("/api/v1/audit.csv?action=viewed").text.count("\n") == 2
+    for change in (delete(tables.audit), update(tables.audit).values(actor="x")):
+        with pytest.raises(DBAPIError, match="append-only"), site.archive.writing() as db:
+            db.execute(change)
+
+
+PROVIDER_PORT = free_port()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "options",
+    [{"oidc_issuer": f"http://127.0.0.1:{PROVIDER_PORT}", "oidc_client_secret": "secret"}],
+)
+def test_single_sign_on_takes_its_role_from_the_provider(site, monkeypatch):
+    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+    signed_in(site, "taken", Role.ADMIN)
+
+    def through_provider(subject, **claims):
+        client = site.client()
+        httpx.put(f"http://127.0.0.1:{PROVIDER_PORT}/users/{subject}", json=claims, trust_env=False)
+        back = httpx.post(
+            client.get("/sso").location, data={"sub": subject}, trust_env=False
+        ).headers["Location"]
+        return client.get(back[back.index("/sso") :]).status_code, client.get("/api/v1/me").json
+
+    with oidc_provider_mock.run_server_in_thread(port=PROVIDER_PORT):
+        status, me = through_provider("a", preferred_username="taken", roles=["casekin-reviewer"])
+        assert (status, me["role"]) == (302, "reviewer")
+        assert me["name"].startswith("taken-")
+        assert through_provider("a", roles=["casekin-reader"])[1] == me | {"role": "reader"}
+        assert through_provider("b", roles=["porter"])[0] == 403
+        assert site.client().get("/sso/callback?code=forged&state=forged").status_code == 422

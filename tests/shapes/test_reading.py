@@ -1,0 +1,160 @@
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+
+from casekin.errors import InputError
+from casekin.phantoms.spines import invented_vertebrae
+from casekin.shapes.conforming import conformed
+from casekin.shapes.outlines import Outlines
+from casekin.shapes.procrustes import preshapes
+from casekin.shapes.reading import read_outlines
+from casekin.shapes.tables import write_table
+from casekin.shapes.tps import write_tps
+from tests.support import shared, unpacked
+
+POINTS = np.array([[0, 2.5, 2 + 1j, 1j], [0, 3, 3 + 1j, 1.5j]])
+LONG = "shape_id,label,point,x,y\n" + "".join(
+    f"{name},{label},{i},{p.real},{p.imag}\n"
+    for name, label, row in zip(("007", "b"), "xy", POINTS, strict=True)
+    for i, p in enumerate(row)
+)
+WIDE = "ID,label,x1,y1,x2,y2,x3,y3,x4,y4\n007,x,0,0,2.5,0,2,1,0,1\nb,y,0,0,3,0,3,1,0,1.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def load(content, name="outlines.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return conformed(read_outlines([tmp_path / name]), **options).catalogue
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LONG,
+        WIDE,
+        gzip.compress(LONG.encode(), mtime=0),
+        LONG.replace(",", ";").replace(".", ",").encode("utf-16"),
+        "My outlines\n\n"
+        + LONG.replace("shape_id,label,point,x,y", "Shape ID, Label, Point, X, Y").replace(
+            "\nb,y,0", "\n\nb,y,0"
+        ),
+        "\n".join(LONG.split("\n")[i] for i in (0, 4, 8, 2, 6, 1, 5, 3, 7)),
+    ],
+    ids=["long", "wide", "gzip", "semicolons", "title", "shuffled"],
+)
+def test_a_table_as_people_save_it(read, content):
+    catalogue = read(content)
+    assert (catalogue.names, catalogue.fields) == (["007", "b"], {"label": {"007": "x", "b": "y"}})
+    np.testing.assert_array_equal(catalogue.points, POINTS)
+
+
+def test_a_workbook(read, tmp_path):
+    book = openpyxl.Workbook()
+    for line in WIDE.splitlines():
+        book.active.append(line.split(","))
+    book.save(tmp_path / "made.xlsx")
+    np.testing.assert_array_equal(
+        read((tmp_path / "made.xlsx").read_bytes(), "a.xlsx").points, POINTS
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (LONG.replace("2.5", "nan"), 'row 2: "007" has a missing or non-finite'),
+        (LONG.replace("2.5", "wide"), 'row 3: x of "007" is "wide"'),
+        (LONG + "b,y,3,1,1\n", 'row 10: "b" has this point twice'),
+        (LONG + "c,y,0,1,1\n", 'row 10: "c" has fewer than 3'),
+        (WIDE + "c,y,0,0,1,0,1,1,,\n", """row 4: "c" does not have the others' 4 points"""),
+        (WIDE + "c,y,1,1,1,1,1,1,1,1\n", 'row 4: "c" is degenerate'),
+        (WIDE + "c,y,0,0,1,1,2,2,3,3\n", 'row 4: "c" is degenerate'),
+        (WIDE + "b,y,0,0,1,0,1,1,0,1\n", 'row 4: "b" is there twice'),
+        (LONG.replace("b,y,2", "b,z,2"), "label differs"),
+    ],
+)
+def test_a_faulty_outline_is_refused_by_name_and_row(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_exports_read_back_and_never_hold_a_formula(read):
+    catalogue = conformed(invented_vertebrae(2)).catalogue
+    for text, name in ((write_table(catalogue), "a.csv"), (write_tps(catalogue), "a.tps")):
+        assert read(text, name).names == catalogue.names
+        np.testing.assert_array_equal(read(text, name).points, catalogue.points)
+    assert ",'=1+1" in write_table(
+        read(LONG.replace(",x,", ",=1+1,").replace("point,=1+1", "point,x"))
+    )
+
+
+def test_real_tps_files():
+    def load(name):
+        return conformed(read_outlines([shared(f"shapes/formats/{name}")])).catalogue.points.shape
+
+    assert [
+        load(name)[1]
+        for name in ("trailing_dot.tps", "landmarks_and_curves.tps", "curves_only_LM0.TPS")
+    ] == [12, 107, 64]
+    with pytest.raises(InputError, match='line 1: "0" has 107 points, not the 12'):
+        load("curves_in_one_specimen_only.tps")
+
+
+def test_real_imagej_rois_and_rtstruct_contours(tmp_path):
+    rois = [shared(f"shapes/formats/{name}.roi") for name in ("ellipse", "freehand", "polygon")]
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        for roi in rois:
+            archive.write(roi, roi.name)
+    loose, zipped = (
+        conformed(read_outlines(files)).catalogue for files in (rois, [tmp_path / "set.zip"])
+    )
+    np.testing.assert_array_equal(loose.points, zipped.points)
+    assert (loose.points.shape, loose.closed) == ((3, 100), True)
+    assert not conformed(read_outlines([shared("shapes/formats/freeline.roi")])).catalogue.closed
+    contours = conformed(read_outlines(unpacked("petct/sts-001-petonly").glob("RT*/*"))).catalogue
+    assert set(contours.fields["label"].values()) == {"GTV_Mass", "GTV_Edema"}
+
+
+def test_slicer_markups_are_laid_out_as_their_slice_is_viewed(read):
+    def markups(positions, system):
+        return json.dumps(
+            {
+                "markups": [
+                    {
+                        "type": "Fiducial",
+                        "coordinateSystem": system,
+                        "controlPoints": [{"position": p} for p in positions],
+                    }
+                ]
+            }
+        )
+
+    axial, sagittal = (
+        [[-p.real, -p.imag, 0] for p in POINTS[0]],
+        [[0, p.real, -p.imag] for p in POINTS[0]],
+    )
+    for content in (markups(axial, "RAS"), markups(sagittal, "LPS")):
+        np.testing.assert_allclose(read(content, "a.mrk.json").points[0], POINTS[0], atol=1e-9)
+    with pytest.raises(InputError, match="one plane"):
+        read(markups([*axial, [1, 1, 5]], "LPS"), "a.mrk.json")
+
+
+@pytest.mark.parametrize("resample", [None, 60])
+def test_a_mirrored_outline_is_corrected_and_reported(resample):
+    outlines = invented_vertebrae(5)
+    clean = conformed(outlines, resample=resample)
+    drawn = np.roll(outlines.points[0][::-1], 7) if resample else outlines.points[0]
+    plain, flipped = (
+        conformed(Outlines(["q"], [z], ["q"]), clean.form) for z in (drawn, 99j + drawn.conj())
+    )
+    assert plain.mirrored + flipped.mirrored == 1
+    for result in (plain, flipped):
+        assert abs(
+            np.vdot(*preshapes(np.array([result.catalogue.points[0], clean.catalogue.points[0]])))
+        ) == pytest.approx(1)

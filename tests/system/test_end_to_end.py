@@ -1,0 +1,170 @@
+import subprocess
+from contextlib import ExitStack
+
+import psutil
+import pydicom
+import pytest
+from dicomweb_client import DICOMwebClient
+from sqlalchemy import func, select
+
+from benchmarks.running import System, eventually, free_port
+from benchmarks.servers import redis_server
+from casekin.archive import tables
+from casekin.archive.database import Archive
+from casekin.phantoms.spines import invented_vertebrae
+from casekin.settings import Settings
+from casekin.shapes.conforming import conformed
+from casekin.shapes.tables import write_table
+from tests.support import program, real_files
+
+
+@pytest.mark.parametrize("broker", ["embedded", "redis"])
+def test_the_real_study_pushed_to_the_demo_finds_its_like(tmp_path, broker):
+    files, storescu = real_files(), program("storescu")
+    with ExitStack() as stack:
+        settings = {}
+        if broker == "redis":
+            program("redis-server")
+            stack.enter_context(redis_server(port := free_port()))
+            settings["broker_url"] = f"redis://127.0.0.1:{port}"
+        demo = stack.enter_context(System(tmp_path, "demo --count 3", **settings))
+        assert "$ casekin search" in demo.log
+        assert f"{demo.url}/welcome/" in demo.log
+
+        subprocess.run(
+            [storescu, "-aec", "CASEKIN", "127.0.0.1", str(demo.dicom_port), *files], check=True
+        )
+        eventually(lambda: demo.studies()[0]["status"] == "searchable", 45)
+        eventually(lambda: demo.api.get("/system").json()["index"]["studies"] == 4, 2)
+        study = demo.json("studies")[0]
+        assert (study["instances"], study["synthetic"]) == (406, False)
+
+        matches = demo.json("search", study["study_uid"], "-k", 3)
+        assert matches == demo.api.post("/search", json={"study": study["id"]}).json()["matches"]
+        assert [m["distance"] for m in matches] == sorted(m["distance"] for m in matches)
+        assert len(matches) == 3
+        findings = demo.json("show", study["id"])["findings"]
+        assert [organ["name"] for organ in findings["organs"][:2]] == ["right_lung", "left_lung"]
+        assert findings["lesions"][0]["organ"] == "right_lung"
+        assert findings["lesions"][0]["suv_max"] == pytest.approx(42.2, abs=0.1)
+        assert all(lesion["centroid_mm"][2] > -160 for lesion in findings["lesions"])
+        assert "ACRIN" not in demo.log
+    assert "holds no archive" in demo.run("studies").stderr
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    with System(tmp_path_factory.mktemp("system"), lease_seconds=3, workers=1) as running:
+        yield running
+        processes = psutil.Process(running.process.pid).children(recursive=True)
+    assert running.process.returncode == 0
+    eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in processes), 5)
+
+
+@pytest.mark.parametrize("victim", ["child", "whole worker"])
+def test_killing_a_worker_in_mid_study_loses_nothing(system, phantoms, victim):
+    worker = system.service("worker")
+    eventually(worker.children)
+    folder = phantoms[victim == "child"][0].parents[1]
+    subprocess.run(
+        [
+            program("storescu"),
+            "+sd",
+            "127.0.0.1",
+            str(system.dicom_port),
+            folder / "ct",
+            folder / "pet",
+        ],
+        check=True,
+    )
+    study = eventually(lambda: system.studies(status="processing"))[0]["id"]
+    (worker.children()[0] if victim == "child" else worker).kill()
+    eventually(lambda: system.studies()[0]["status"] == "searchable")
+
+    archive = Archive(Settings(data_dir=system.data_dir))
+    with archive.reading() as db:
+        assert db.scalar(select(tables.studies.c.attempts).where(tables.studies.c.id == study)) == 2
+        assert db.scalar(select(func.count()).where(tables.analyses.c.study_id == study)) == 1
+    archive.close()
+
+
+def test_add_enter_import_and_evaluate(system, phantom_folder, tmp_path):
+    added = system.json("add", phantom_folder, "--wait")
+    assert [study["status"] for study in added] == ["searchable"] * 4
+    rows = [f"{study['patient_id']},{'ab'[i % 2]}" for i, study in enumerate(added)]
+    (tmp_path / "labels.csv").write_text("\n".join(["patient_id,group", *rows]))
+    assert system.json("records", "import", tmp_path / "labels.csv")["studies"] == 4
+    scores = system.json("evaluate", "studies", "--label", "group", "--plot", tmp_path / "plot.png")
+    assert list(scores) == ["edit", "prototypes", "fragments", "chance"]
+    assert 1 / 3 <= scores["edit"]["map"] <= 1
+    assert (tmp_path / "plot.png").exists()
+    eventually(lambda: system.api.get("/system").json()["index"]["prototypes_version"])
+    assert len(system.json("search", 1, "--method", "fragments")) == 3
+    assert system.json("enter", 1, "--tracer", "PSMA-1007", "--wait")[0]["tracer"] == "PSMA"
+    assert system.json("search", 1) == []
+
+
+def test_stow_rs(system, phantoms):
+    images = [pydicom.dcmread(file) for file in phantoms[3][:3]]
+    for image in images:
+        image.StudyInstanceUID = "1.2.3"
+    client = DICOMwebClient(
+        f"{system.url}/api/v1/dicomweb",
+        headers={"Authorization": system.api.headers["Authorization"]},
+    )
+    answer = client.store_instances(images)
+    client._session.close()
+    assert [item.ReferencedSOPInstanceUID for item in answer.ReferencedSOPSequence] == [
+        i.SOPInstanceUID for i in images
+    ]
+    assert (system.studies()[0]["study_uid"], system.studies()[0]["instances"]) == ("1.2.3", 3)
+
+
+def test_outlines_from_import_to_a_taught_profile(system, tmp_path):
+    (tmp_path / "spines.csv").write_text(write_table(conformed(invented_vertebrae(40)).catalogue))
+    assert (
+        system.json("shapes", "import", "spines", tmp_path / "spines.csv")["distortion"]["mean"]
+        < 1e-3
+    )
+    assert len(system.json("shapes", "search", "spines", "1-L1", "--part", "12-24", "-k", 4)) == 4
+    grades = system.json("evaluate", "shapes", "spines")["procrustes"]["neighbour_grades"]
+    assert sorted(grades, key=grades.get) == ["0", "1", "2", "3"]
+    assert (
+        system.json("evaluate", "feedback", "spines", "--plot", tmp_path / "curve.png")[
+            "search_gain"
+        ]
+        > 0
+    )
+    assert (
+        "went live"
+        in system.json("profiles", "teach", "spurs", "--collection", "spines", "--label", "label")[
+            "outcome"
+        ]
+    )
+
+
+def test_the_doctor_the_metrics_and_a_backup_of_the_running_system(system, tmp_path):
+    assert all(finding["ok"] for finding in system.json("doctor"))
+    assert 'casekin_stage_seconds{stage="segment"}' in system.api.get("/metrics").text
+    system.json("backup", tmp_path / "backup")
+    restored = System(tmp_path)
+    restored.json("restore", tmp_path / "backup")
+    assert restored.json("studies") == system.json("studies")
+
+
+def test_a_crashed_service_is_restarted_and_the_gateway_says_so_meanwhile(system):
+    index = system.service("index")
+    for process in (*index.children(), index):
+        process.kill()
+    assert system.api.post("/search", json={"sketch": "RUL"}).status_code == 503
+    eventually(lambda: system.api.post("/search", json={"sketch": "RUL"}).status_code == 200)
+    assert "The index stopped" in system.log
+
+
+def test_a_second_start_and_a_busy_port_are_explained(system, tmp_path):
+    assert "already running" in system.run("up").stderr
+    failed = System(tmp_path, dicom_port=system.dicom_port).run("up")
+    assert failed.returncode == 1
+    assert f"Port {system.dicom_port}" in failed.stderr
+    assert "CASEKIN_DICOM_PORT" in failed.stderr
+    assert failed.stderr.count("\n") == 1

@@ -1,0 +1,91 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.data import ROOT
+from benchmarks.running import System
+from casekin.imaging.nifti import read_nifti
+from tests.support import unpacked
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return System(tmp_path)
+
+
+def test_simulate_then_describe(cli, tmp_path):
+    (labels,) = cli.json("simulate", tmp_path / "made", "--count", 1)
+    described = cli.json(
+        "describe", tmp_path / "made" / labels["patient_id"], "--out", tmp_path / "out"
+    )
+    assert (described["status"], described["reason"]) == ("searchable", None)
+    assert labels["site"].split()[0] in described["lesions"][0]["organ"]
+    numbered = read_nifti(tmp_path / "out/labels.nii.gz")
+    assert numbered.at(described["lesions"][0]["peak_mm"]) == 10
+    assert numbered.at([o["centroid_mm"] for o in described["organs"]]).tolist() == [1, 2, 3]
+    assert read_nifti(tmp_path / "out/suv.nii.gz").array.max() >= described["lesions"][0]["suv_max"]
+
+
+def test_a_lone_pet_gives_what_it_can_and_fails(cli, tmp_path):
+    done = cli.run(
+        "describe", unpacked("petct/sts-001-petonly"), "--json", "--out", tmp_path / "out"
+    )
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (1, "needs_attention")
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
+        "preview.png",
+        "suv.nii.gz",
+    ]
+    assert read_nifti(tmp_path / "out/suv.nii.gz").array.shape == (267, 128, 128)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("describe nowhere", "does not exist"),
+        ("search 1", "casekin up"),
+        ("studies --colour", "No such option"),
+        ("add .", "casekin up"),
+    ],
+)
+def test_a_failure_is_one_clear_line(cli, arguments, cause):
+    done = cli.run(*arguments.split())
+    assert done.returncode != 0
+    assert cause in done.stderr
+    assert done.stderr.count("\n") == 1
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, casekin_cli.main; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"numpy", "sqlalchemy", "pydantic", "numba"} & set(loaded.stdout.split())
+
+
+def test_the_wheel_holds_all_that_runs_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site"], check=True)
+    code = """
+from casekin.archive.database import Archive
+from casekin.settings import Settings
+from casekin_gateway import service
+client = service.create_app(Archive(Settings(data_dir="data"), create=True), None).test_client()
+print(service.__file__, *(client.get(p).status_code for p in ("/sign-in", "/static/casekin.css")))
+"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [
+        str(tmp_path / "site/casekin_gateway/service.py"),
+        "200",
+        "200",
+    ], done.stderr
