@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -65,7 +66,7 @@ class System:
             f"CASEKIN_{k.upper()}": str(v) for k, v in self.settings.items()
         }
         self.data_dir = own["data_dir"] / "demo" if "demo" in command else own["data_dir"]
-        self.url = f"http://127.0.0.1:{self.http_port}"
+        self.url = f"{'https' if 'tls_key' in settings else 'http'}://127.0.0.1:{self.http_port}"
 
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -81,12 +82,21 @@ class System:
         except BaseException:
             self.process.kill()
             raise
-        token = secret_for(Settings(data_dir=self.data_dir), "operator")
-        headers = {"Authorization": f"Bearer {token}"}
-        self.api = httpx.Client(
-            base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False
-        )
+        self.api = self.client()
         return self
+
+    def client(self) -> httpx.Client:
+        headers = {
+            "Authorization": f"Bearer {secret_for(Settings(data_dir=self.data_dir), 'operator')}"
+        }
+        trusted = ssl.create_default_context(cafile=self.settings.get("tls_certificate"))
+        return httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers=headers,
+            verify=trusted,
+            timeout=120,
+            trust_env=False,
+        )
 
     def __exit__(self, *_):
         self.api.close()

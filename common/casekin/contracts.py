@@ -75,6 +75,7 @@ class SearchRequest(StudyQuery, Ranking):
     weights: dict[Group, Annotated[float, Field(ge=0, le=100)]] = Field(
         {}, description="Factors on the profile's weights."
     )
+    among: list[RowId] | None = Field(None, max_length=MAX_RESULTS, description="Only these.")
     relevant: list[RowId] = Field([], max_length=MAX_MARKS)
     not_relevant: list[RowId] = Field([], max_length=MAX_MARKS)
 

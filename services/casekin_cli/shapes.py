@@ -110,7 +110,8 @@ def search(
 ) -> None:
     """Find the most similar outlines of other subjects, nearest first."""
     request = _query(outline) | {
-        "k": k or (10 if radius is None else 1000), "radius": radius, "part": part, "in_place": in_place,
+        "k": k or (10 if radius is None else 1000), "radius": radius, "part": part,
+        "in_place": in_place,
         "distance": distance, "where": where or [], "include_subject": include_subject,
         "profile": profile, "relevant": relevant or [], "not_relevant": not_relevant or [],
     }  # fmt: skip
@@ -287,9 +288,7 @@ def _print_result(result: dict[str, Any], as_json: bool) -> None:
     _print_outlines(result["matches"])
     for share in (share for share in result["labels"] if share["field"] == "label"):
         remark(
-            "Label {value}: {among_results:.0%} of these, {base_rate:.1%} of the collection.".format(
-                **share
-            )
+            "Label {value}: {among_results:.0%} of these, {base_rate:.1%} of all.".format(**share)
         )
     return None
 

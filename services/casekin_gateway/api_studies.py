@@ -70,6 +70,10 @@ class Volumes(RootModel[dict[Literal["ct", "suv", "labels"], Voxels]]):
     pass
 
 
+class Pulse(RootModel[str]):
+    pass
+
+
 class Images(RootModel[list[str]]):
     pass
 
@@ -88,6 +92,14 @@ def list_studies(query: Listing) -> Page:
 def look_up(json: Lookup) -> Page:
     """Find studies by patient, accession or UID."""
     return _page(json)
+
+
+@api.get("/pulse")
+@allow(Role.READER)
+@answers(Pulse)
+def pulse() -> Pulse:
+    """A text that changes whenever a study does. It shows no study, so it is cheap to poll."""
+    return Pulse(views.pulse(backends.archive))
 
 
 @api.get("/<id:study>")

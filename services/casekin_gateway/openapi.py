@@ -10,11 +10,13 @@ from typing import Any
 from flask import current_app, request
 from pydantic import BaseModel
 from spectree import Response, SecurityScheme, SpecTree
+from spectree.models import SecureType, SecuritySchemeData
 
 from casekin.errors import InputError
 from casekin_gateway.context import backends
 
 View = Callable[..., Any]
+BEARER = SecuritySchemeData(type=SecureType.HTTP, scheme="bearer")
 
 
 class Error(BaseModel):
@@ -36,7 +38,7 @@ spec = SpecTree(
     page_templates={},  # Its viewers load scripts from other hosts.
     before=_refuse,
     validation_error_model=Error,
-    security_schemes=[SecurityScheme(name="token", data={"type": "http", "scheme": "bearer"})],  # type: ignore[arg-type]
+    security_schemes=[SecurityScheme(name="token", data=BEARER)],
     security={"token": []},
 )
 

@@ -9,7 +9,7 @@ from casekin.archive.database import Archive
 from casekin.archive.fields import studies_passing
 from casekin.archive.profiles import version_row
 from casekin.arrays import Floats, Mask
-from casekin.contracts import Filters, Hit, Hits, SearchRequest
+from casekin.contracts import Hit, Hits, SearchRequest
 from casekin.errors import InputError, UnavailableError
 from casekin.feedback.learning import Judged
 from casekin.feedback.shapes import refined_vector
@@ -72,12 +72,7 @@ class StudySearch:
             tracer = ANY_TRACER if asked.lower() == ANY_TRACER else tracer_name(asked) or asked
 
         query = _refined(snapshot, request, graph, weights)
-        allowed = self._allowed(
-            snapshot,
-            request.filters.model_copy(update={"tracer": tracer}),
-            request.not_relevant,
-            records_revision,
-        )
+        allowed = self._allowed(snapshot, request, tracer, records_revision)
         radius = np.inf if request.radius is None else request.radius
         found = snapshot.search(request.method, query, request.k, radius, allowed, patient)
         self._index.note(request.method, query)
@@ -96,16 +91,18 @@ class StudySearch:
         return Hits(query_analysis=analysis, tracer=tracer, prototypes_version=fitted, hits=hits)
 
     def _allowed(
-        self, snapshot: Snapshot, filters: Filters, rejected: list[int], revision: int
+        self, snapshot: Snapshot, request: SearchRequest, tracer: str, revision: int
     ) -> list[Mask]:
+        filters = request.filters.model_copy(update={"tracer": tracer, "where": ()})
+        wanted = [self._passing((snapshot.epoch, revision), text) for text in request.filters.where]
+        wanted += [] if request.among is None else [np.array(request.among, np.int64)]
         masks = []
         for segment, mask in zip(snapshot.segments, snapshot.allowed(filters), strict=True):
-            for condition in filters.where:
-                mask = mask & np.isin(
-                    segment.columns["study_id"],
-                    self._passing((snapshot.epoch, revision), condition),
-                )
-            if rows := [row for study in rejected if (row := segment.row_of(study)) is not None]:
+            for ids in wanted:
+                mask = mask & np.isin(segment.columns["study_id"], ids)
+            if rows := [
+                row for s in request.not_relevant if (row := segment.row_of(s)) is not None
+            ]:
                 mask = mask.copy()
                 mask[rows] = False
             masks.append(mask)

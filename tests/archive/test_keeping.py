@@ -37,7 +37,7 @@ def test_an_erased_patient_is_nowhere_in_the_data_folder(site, phantoms, tmp_pat
     collections.import_outlines(archive, "spines", outlines, OPERATOR)
     work(archive)
     site.call(
-        "post", "/judgements", json={"study": others[0], "marks": {"1": True, others[1]: False}}
+        "post", "/judgements", json={"study": others[0], "marks": {1: True, others[1]: False}}
     )
     site.call(
         "post", "/collections/spines/judgements", json={"outline": "2-L1", "marks": {"1-L1": True}}

@@ -1,8 +1,8 @@
 import re
 import time
+import warnings
 
 import httpx
-import oidc_provider_mock
 import pytest
 from sqlalchemy import delete, update
 from sqlalchemy.exc import DBAPIError
@@ -215,6 +215,8 @@ PROVIDER_PORT = free_port()
     [{"oidc_issuer": f"http://127.0.0.1:{PROVIDER_PORT}", "oidc_client_secret": "secret"}],
 )
 def test_single_sign_on_takes_its_role_from_the_provider(site, monkeypatch):
+    with warnings.catch_warnings(action="ignore"):  # Authlib resets the filters as it loads.
+        import oidc_provider_mock
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
     signed_in(site, "taken", Role.ADMIN)
 

@@ -34,7 +34,7 @@ def test_a_zip_bomb_is_refused_before_it_is_unpacked(site, tmp_path):
     assert "times its size" in site.upload("/uploads", tmp_path / "bomb.zip").json["error"]
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("options", [{"requests_per_minute": 10**6}])
 def test_schemathesis_finds_no_server_error(site):
     add_case(site.archive, "RUL"), add_case(site.archive, "LUL, one node")

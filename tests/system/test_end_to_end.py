@@ -34,7 +34,7 @@ def test_the_real_study_pushed_to_the_demo_finds_its_like(tmp_path, broker):
         subprocess.run(
             [storescu, "-aec", "CASEKIN", "127.0.0.1", str(demo.dicom_port), *files], check=True
         )
-        eventually(lambda: demo.studies()[0]["status"] == "searchable", 45)
+        eventually(lambda: len(demo.studies(status="searchable")) == 4, 45)
         eventually(lambda: demo.api.get("/system").json()["index"]["studies"] == 4, 2)
         study = demo.json("studies")[0]
         assert (study["instances"], study["synthetic"]) == (406, False)

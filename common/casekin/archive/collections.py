@@ -128,7 +128,8 @@ def import_outlines(
         known = set[str]().union(*db.scalars(stored))
         if (again := [n for n in outlines.names if n in known]) and not replace:
             raise InputError(
-                f'"{name}" has {len(again)} of these outlines already, such as "{again[0]}". Add --replace to replace them.'
+                f'{len(again)} of these outlines are there already, such as "{again[0]}". '
+                "Add --replace to replace them."
             )
         known.update(outlines.names)
         unmatched = set[str]().union(*outlines.fields.values()) - known

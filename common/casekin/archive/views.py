@@ -11,14 +11,14 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select, true
 
 from casekin.archive.database import AnyRow, Archive
-from casekin.archive.tables import analyses, corrections, patients, records, studies
+from casekin.archive.tables import analyses, corrections, patients, records, state, studies
 from casekin.errors import NotFoundError
 from casekin.graphs.case import Case
 from casekin.graphs.summary import Summary
 from casekin.imaging.entries import Entries
 from casekin.imaging.verdicts import SeriesChoice
 from casekin.segmentation.corrections import Correction
-from casekin.status import PHANTOM_ISSUER, Status
+from casekin.status import FINISHED, PHANTOM_ISSUER, Status
 
 LARGEST_ID = 2**31 - 1
 IDENTIFYING = ("study_uid", "patient_id", "patient_name", "accession", "study_date")
@@ -171,6 +171,22 @@ def _records(db: Connection, ids: list[int]) -> dict[int, dict[str, str]]:
         for study, field, value in db.execute(_RECORDS, {"ids": ids[start : start + IDS_AT_ONCE]}):
             fields[study][field] = value
     return fields
+
+
+def pulse(archive: Archive) -> str:
+    busy = studies.c.status.in_([status for status in Status if status not in FINISHED])
+    moving = (
+        select(studies.c.status, func.count(), func.max(studies.c.changed_at))
+        .where(busy)
+        .group_by(studies.c.status)
+    )
+    with archive.reading() as db:
+        return repr(
+            [
+                db.execute(select(state.c.change, state.c.records_revision)).one(),
+                *db.execute(moving),
+            ]
+        )
 
 
 def study_id(archive: Archive, reference: str) -> int:

@@ -1,10 +1,9 @@
 """Find the DICOM files in folders and zips."""
 
+import errno
 import shutil
-import struct
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,13 +57,8 @@ def _unpack(path: Path, folder: Path) -> list[Path]:
                         with files[-1].open("wb") as target:
                             target.write(start)
                             shutil.copyfileobj(source, target)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        struct.error,
-    ) as error:
+    except Exception as error:  # zipfile lets the errors of its parsers and codecs through.
+        if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
+            raise
         raise InputError(f"{path.name} is damaged or encrypted, and cannot be unpacked.") from error
     return files

@@ -64,6 +64,10 @@ class Client:
         if not association.is_established:
             refusal = "refused the association" if association.is_rejected else "is not answering"
             raise UnavailableError(f"{node} {refusal}.")
+        # pynetdicom's idle thread can take a quick answer from under the call that awaits it.
+        # We serve no requests on our own associations, so it need never look.
+        fetch = association.dimse.get_msg
+        association.dimse.get_msg = lambda block=False: fetch(block) if block else (None, None)  # type: ignore[method-assign]
         try:
             yield association
         finally:

@@ -1,0 +1,45 @@
+// Draw outlines, each in a square that fits it.
+
+import { svg } from "./dom.js";
+
+export function line(points, closed, kind = "") {
+  return svg(`${closed ? "polygon" : "polyline"}.outline.${kind}`, { points: points.join(" ") });
+}
+
+// Returns the drawing, and the size of a dot in it.
+export function frame(points, label) {
+  const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
+  const [left, right, top, bottom] = [
+    Math.min(...xs),
+    Math.max(...xs),
+    Math.min(...ys),
+    Math.max(...ys),
+  ];
+  const side = 1.3 * Math.max(right - left, bottom - top);
+  const viewBox = `${(left + right - side) / 2} ${(top + bottom - side) / 2} ${side} ${side}`;
+  return [svg("svg", { viewBox, role: "img", "aria-label": label }), side / 80];
+}
+
+export function heatDots(points, values, radius) {
+  const most = Math.max(...values, 1e-12);
+  return points.map(([cx, cy], i) =>
+    svg("circle", {
+      cx,
+      cy,
+      r: radius * (0.3 + (1.7 * values[i]) / most),
+      fill: `hsl(${200 - (175 * values[i]) / most} 85% 62%)`,
+    }),
+  );
+}
+
+export function pointerAt(drawing, { clientX, clientY }) {
+  const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(drawing.getScreenCTM().inverse());
+  return [x, y];
+}
+
+export const captionOf = ({ fields }) =>
+  Object.entries(fields)
+    .filter(([name]) => name !== "subject_id")
+    .slice(0, 2)
+    .map(([name, value]) => `${name} ${value}`)
+    .join(" · ");

@@ -1,0 +1,44 @@
+import { call, collectionPath, resultOf, upload } from "../api.js";
+import { $, empty, h, onSubmit, percent, show, table, toast } from "../dom.js";
+
+const addressOf = (name) => `/shapes/${encodeURIComponent(name)}`;
+
+show($("#collections"), async () => {
+  const collections = await call("GET", "/collections");
+  const row = ({ name, size, points, owner, audience, distortion }) => [
+    h("a", { href: addressOf(name) }, name),
+    size.toLocaleString(),
+    points,
+    owner,
+    audience,
+    distortion ? `${percent(distortion.overlap_at_10)} of the true neighbours` : "being fitted",
+  ];
+  if (!collections.length) return empty("No collections yet. Import outlines below.");
+  return h(
+    "section.panel",
+    {},
+    table(
+      ["Collection", "Outlines", "Points", "Owner", "Seen by", "The embedding finds"],
+      collections.map(row),
+    ),
+  );
+});
+
+onSubmit($("#import"), async ({ name, resample }) => {
+  const progress = Object.assign($("progress"), { hidden: false });
+  try {
+    const path = `${collectionPath(name)}/import${resample ? `?resample=${resample}` : ""}`;
+    const imported = await upload(
+      path,
+      $("[name=files]").files,
+      (share) => (progress.value = share),
+    );
+    if (imported.task) await resultOf(imported.task);
+    if (imported.mirrored)
+      alert(`${imported.mirrored} outlines were mirrored, to face as the others do.`);
+    toast(`${imported.added} outlines were added.`);
+    location.assign(addressOf(name));
+  } finally {
+    progress.hidden = true;
+  }
+});

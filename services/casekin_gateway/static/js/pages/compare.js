@@ -1,0 +1,132 @@
+import { state } from "../address.js";
+import { call, known } from "../api.js";
+import { $, bar, h, rounded, show, spaced, svg, table } from "../dom.js";
+import { ranking } from "../similar.js";
+import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "../studies.js";
+
+const PAIRED = ["#f0a24b", "#6fd39a", "#c99bff", "#ff8fb8", "#e8e06a", "#5fd8d0"];
+const UNPAIRED = "#8492a2";
+
+// From the front, with the patient's right on the left.
+function graph({ organs }, lesions, colours) {
+  const flat = ([x, , z]) => [x, -z];
+  const edge = (from, to) => svg("polyline.edge", { points: `${flat(from)} ${flat(to)}` });
+  const dot = (point, r, fill) =>
+    svg("circle", { cx: flat(point)[0], cy: flat(point)[1], r, fill });
+  const corners = [
+    ...organs.flatMap((organ) => [organ.low_mm, organ.high_mm]),
+    ...lesions.map((one) => one.centroid_mm),
+  ].map(flat);
+  const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
+    [Math.min, Math.max].map((of) => of(...corners.map((corner) => corner[axis]))),
+  );
+  const outline = ({ low_mm: [x0, , z0], high_mm: [x1, , z1], name }) => {
+    const inset = name === "mediastinum" ? 0.3 * (x1 - x0) : 0.04 * (x1 - x0);
+    return svg("rect.organ", {
+      x: x0 + inset,
+      y: -z1,
+      width: x1 - x0 - 2 * inset,
+      height: z1 - z0,
+      rx: 52,
+      ry: 70,
+      "fill-opacity": 0.7,
+    });
+  };
+  const host = (lesion) => organs.find(({ name }) => name === lesion.organ) ?? lesion;
+  return svg(
+    "svg.anatomy",
+    {
+      viewBox: `${left - 30} ${top - 25} ${right - left + 60} ${bottom - top + 50}`,
+      role: "img",
+      "aria-label": "The case graph on the anatomy",
+    },
+    organs.map(outline),
+    organs.map((one, i) =>
+      organs.slice(i + 1).map((other) => edge(one.centroid_mm, other.centroid_mm)),
+    ),
+    lesions.map((lesion) => edge(lesion.centroid_mm, host(lesion).centroid_mm)),
+    organs.map((organ) => dot(organ.centroid_mm, 3, "#51637a")),
+    lesions.map((lesion, i) =>
+      dot(lesion.centroid_mm, Math.max(4, 6.2 * Math.cbrt(lesion.volume_ml)), colours[i]),
+    ),
+    [
+      ["R", left - 18],
+      ["L", right + 18],
+    ].map(([side, x]) => svg("text", { x, y: (top + bottom) / 2 }, side)),
+  );
+}
+
+function side(role, study, lesions, colours) {
+  return h(
+    "section.panel",
+    {},
+    h(
+      "div.row",
+      {},
+      h("span.quiet", {}, role),
+      h("h2", {}, nameOf(study)),
+      h("span.quiet", {}, detailsOf(study)),
+      viewerLink(study),
+    ),
+    h("p", {}, findingsOf(study), " ", badgesOf(study)),
+    study.has_preview &&
+      h("img.preview", { src: pictureOf(study), alt: "The PET from the front, and a fused slice" }),
+    graph(study.findings, lesions, colours),
+  );
+}
+
+show($("#comparison"), async () => {
+  const marked = (sign) =>
+    state()
+      .getAll("mark")
+      .filter((mark) => mark[0] === sign)
+      .map((mark) => mark.slice(1));
+  const marks = { relevant: marked("y"), not_relevant: marked("n") };
+  const [query, other, result] = await Promise.all([
+    ...[known.study, known.match].map((id) => call("GET", `/studies/${id}`)),
+    call("POST", "/search", { ...ranking(), ...marks, study: known.study, among: [known.match] }),
+  ]);
+  const [match] = result.matches;
+  if (!match)
+    throw new Error("These two are not compared: one is filtered out, or they are of one patient.");
+  const { lesions: parts, anatomy, edit_distance: total } = match.explanation;
+  const [ours, theirs] = [[], []];
+  const described = (lesion) =>
+    lesion
+      ? `${spaced(lesion.site)}, ${rounded(lesion.volume_ml)} ml, SUV ${rounded(lesion.suv_max)}`
+      : "none";
+  const cost = (value, colour) => [value.toFixed(2), bar(value / (total || 1), colour)];
+  const rows = parts.map(({ query_lesion: i, match_lesion: j, cost: value }, number) => {
+    ours[i] = theirs[j] = i === null || j === null ? UNPAIRED : PAIRED[number % PAIRED.length];
+    return [
+      described(result.query_lesions[i]),
+      described(match.lesions[j]),
+      ...cost(value, ours[i]),
+    ];
+  });
+  rows.push([
+    "organs and their layout",
+    "",
+    ...cost(
+      Object.values(anatomy).reduce((a, b) => a + b),
+      "#51637a",
+    ),
+  ]);
+  return [
+    h(
+      "div.row.heading",
+      {},
+      h("h1", {}, `Distance ${total.toFixed(2)}`),
+      h("span.spacer", {}),
+      h("a.button", { href: `/studies/${query.id}${location.hash}` }, "Back to the query"),
+      h("a.button.primary", { href: `/studies/${other.id}` }, "Search from this match"),
+    ),
+    h("section.panel", {}, table(["Query", "Match", "Cost", ""], rows, "bars")),
+    h(
+      "div.halves",
+      {},
+      side("Query", query, result.query_lesions, ours),
+      side("Match", other, match.lesions, theirs),
+    ),
+  ];
+});

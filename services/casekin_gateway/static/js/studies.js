@@ -1,0 +1,37 @@
+// How a study is named and summed up, wherever it appears.
+
+import { viewerAddress } from "./api.js";
+import { badge, h, spaced } from "./dom.js";
+
+export const nameOf = (study) =>
+  (study.synthetic ? null : study.patient_name?.replaceAll("^", " ")) ||
+  study.patient_id ||
+  study.pseudonym;
+export const pictureOf = (study) =>
+  `/api/v1/studies/${study.id}/preview.png?${Math.round(100 * (study.summary?.glycolysis_g ?? 0))}`;
+export const statusOf = (study) => badge(spaced(study.status), study.status);
+export const findingsOf = (study) =>
+  study.summary?.text.replace(/; \w+ unreviewed candidates?$/, "");
+
+export function detailsOf(study) {
+  const age = study.age_years === null ? null : `${Math.floor(study.age_years)} y`;
+  return [study.study_date ?? study.study_year, study.sex, age, study.tracer]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+export function badgesOf(study, mostRecords = 3) {
+  const count = study.summary?.candidates;
+  return [
+    study.synthetic && badge("synthetic"),
+    count ? badge(`${count} unreviewed`, "candidates") : null,
+    Object.entries(study.records)
+      .slice(0, mostRecords)
+      .map(([field, value]) => badge(`${field}: ${value}`)),
+  ];
+}
+
+export function viewerLink(study) {
+  const href = viewerAddress(study);
+  return href && h("a", { href, target: "_blank", rel: "noreferrer" }, "Open in viewer");
+}

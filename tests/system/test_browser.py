@@ -1,0 +1,276 @@
+"""Walk through every page in Chromium. Screenshots go to build/screenshots."""
+
+import io
+import re
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from benchmarks.browsing import browser_page
+from benchmarks.data import ROOT
+from benchmarks.running import System, eventually
+from casekin.phantoms.spines import invented_vertebrae, radiograph
+from casekin.shapes.conforming import conformed
+from casekin.shapes.tables import write_table
+from tests.support import certificate, edited, program, real_files
+
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=40_000)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    program("chromium")
+    folder = tmp_path_factory.mktemp("browser")
+    tls = dict(zip(("tls_certificate", "tls_key"), certificate(folder), strict=True))
+    with System(
+        folder, "demo --count 10", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def signed_in(demo):
+    with browser_page(demo) as page:
+        yield page
+
+
+@pytest.fixture
+def page(signed_in, demo):
+    problems = []
+    listeners = {
+        "console": lambda message: message.type == "error" and problems.append(message.text),
+        "pageerror": lambda error: problems.append(str(error)),
+        "dialog": lambda dialog: (
+            dialog.accept() if dialog.type == "confirm" else problems.append(dialog.message)
+        ),
+        "request": lambda r: (
+            r.url.removeprefix("blob:").startswith(demo.url) or problems.append(r.url)
+        ),
+    }
+    for event, listener in listeners.items():
+        signed_in.on(event, listener)
+    yield signed_in
+    for event, listener in listeners.items():
+        signed_in.remove_listener(event, listener)
+    assert problems == []
+
+
+def shoot(page, name):
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+    unlabelled = (
+        "[...document.querySelectorAll('input:not([type=hidden]), select')].filter(e => "
+        "!e.labels.length && !e.ariaLabel)"
+    )
+    assert page.evaluate(f"{unlabelled}.length") == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+    page.screenshot(path=ROOT / "build/screenshots" / f"{name}.png", full_page=True)
+
+
+def cards(page):
+    expect(page.locator("#matches .card").first).to_be_visible()
+    expect(page.locator("#matches")).not_to_have_attribute("aria-busy", "true")
+    return page.locator("#matches .card").evaluate_all(
+        "cards => cards.map(card => card.dataset.id)"
+    )
+
+
+def drag(page, element, start, end):
+    box = element.bounding_box()
+    first, last = (
+        (box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in (start, end)
+    )
+    page.mouse.move(*first)
+    page.mouse.down()
+    page.mouse.move(*last, steps=25)
+    page.mouse.up()
+
+
+def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phantoms, tmp_path):
+    def edit(image):
+        image.PatientName, image.IssuerOfPatientID, image.PatientWeight = MARKUP, "", None
+        image.StudyInstanceUID = "1.2.3"
+
+    with zipfile.ZipFile(tmp_path / f"{MARKUP}.zip", "w") as archive:
+        for file in edited(phantoms[0], tmp_path / "in", edit):
+            archive.write(file)
+    page.goto("/")
+    page.set_input_files("#files", tmp_path / f"{MARKUP}.zip")
+    row = page.get_by_role("row").filter(has_text=MARKUP)
+    expect(row).to_contain_text("PatientWeight (0010,1030) is empty")
+    expect(page.get_by_role("row").nth(2)).to_contain_text("synthetic")
+    shoot(page, "worklist")
+    page.get_by_label("Find a study").fill("onerror")
+    expect(page.get_by_role("row")).to_have_count(2)
+    assert "onerror" not in page.url
+    row.get_by_text("Enter values").click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    page.get_by_label("Weight, kg").fill("70")
+    shoot(page, "needs-attention")
+    page.get_by_text("Analyse again").click()
+    assert len(cards(page)) == 10
+
+
+def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, demo):
+    (study,) = demo.json("add", *{file.parent for file in real_files()}, "--wait")
+    page.emulate_media(reduced_motion="reduce")
+    page.goto(f"/studies/{study['id']}")
+    expect(page.locator("#readout")).to_contain_text("SUV 42.2")
+    expect(page.locator("#findings")).to_contain_text("partial")
+    expect(page.locator("#about").get_by_text("Open in viewer")).to_have_attribute(
+        "href", re.compile(study["study_uid"])
+    )
+    cards(page)
+    for view in ("axial", "coronal", "projection"):
+        pixels = np.asarray(
+            Image.open(io.BytesIO(page.locator(f"#{view}").screenshot())).convert("RGB")
+        )
+        chest = pixels[len(pixels) // 3 : 2 * len(pixels) // 3 - 20].min(axis=2) > 245
+        assert 0.3 < np.median(np.nonzero(chest)[1]) / pixels.shape[1] < 0.46, (
+            "the mass is in the right lung"
+        )
+    shoot(page, "real-study")
+
+    before = page.locator("#readout").inner_text()
+    page.locator("#axial").press("ArrowUp")
+    expect(page.locator("#readout")).not_to_have_text(before)
+    lesions = page.locator("table.lesions tbody tr")
+    count = lesions.count()
+    lesions.nth(1).get_by_text("mediastinum").click()
+    expect(page.locator("#readout")).to_contain_text("SUV 13.4")
+    lesions.nth(1).get_by_text("Remove").click()
+    expect(lesions).to_have_count(count - 1)
+    page.get_by_text("Add a lesion at the crosshair").click()
+    expect(lesions).to_have_count(count)
+    page.get_by_text("may be normal uptake").click()
+    page.get_by_text("Confirm").first.click()
+    expect(lesions).to_have_count(count + 1)
+    page.get_by_text('Undo "confirm"').click()
+    expect(lesions).to_have_count(count)
+
+
+def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
+    page.goto("/studies/1")
+    plain = cards(page)
+    expect(page.locator("#viewer")).to_be_visible()
+    shoot(page, "study")
+    page.locator(".card").first.press("n")
+    expect(page.locator(f".card[data-id='{plain[0]}']")).to_have_count(0)
+    page.keyboard.press("y")
+    expect(page.locator(".card.relevant")).to_have_count(1)
+    refined = cards(page)
+    page.reload()
+    assert cards(page) == refined
+    page.keyboard.press("u")
+    expect(page.locator(".card.relevant")).to_have_count(0)
+    page.get_by_text("Reset").click()
+    expect(page.locator(".card")).to_have_count(len(plain))
+    assert cards(page) == plain
+
+    page.get_by_text("Filters").click()
+    page.get_by_label("Records").fill("nodes=none")
+    page.get_by_label("Records").press("Tab")
+    expect(page.locator(".card").filter(has_not_text="nodes: none")).to_have_count(0)
+    with page.expect_download() as download:
+        page.get_by_text("Export CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == len(cards(page)) + 1
+
+
+def test_compare_and_browse_onward(page):
+    page.goto("/studies/1")
+    match = cards(page)[0]
+    page.locator(".card img").first.click()
+    expect(page.locator("svg.anatomy")).to_have_count(2)
+    costs = [float(text) for text in page.locator("table.bars td:nth-child(3)").all_inner_texts()]
+    assert sum(costs) == pytest.approx(float(page.locator("h1").inner_text().split()[1]), abs=0.04)
+    shoot(page, "compare")
+    page.get_by_text("Search from this match").click()
+    expect(page).to_have_url(re.compile(f"/studies/{match}$"))
+
+
+def test_a_sketch(page):
+    page.goto("/sketch")
+    expect(page.get_by_text("Place a lesion")).to_be_visible()
+    page.get_by_label("Add a lesion: left upper lung").press("Enter")
+    expect(page.locator(".card").first).to_contain_text("left upper lung")
+    page.get_by_label("Add a lesion: left mediastinum").click()
+    expect(page.locator("#lesions tbody tr")).to_have_count(2)
+    shoot(page, "sketch")
+
+
+def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):
+    outlines = invented_vertebrae(30)
+    outlines.fields["label"]["1-L1"] = MARKUP
+    (tmp_path / "spines.csv").write_text(write_table(conformed(outlines).catalogue))
+    page.goto("/shapes")
+    page.get_by_label("Collection, new").fill("mine")
+    page.set_input_files("[name=files]", tmp_path / "spines.csv")
+    shoot(page, "collections")
+    page.get_by_role("button", name="Import").click()
+    expect(page.locator("#gallery .card").first).to_contain_text(MARKUP)
+    page.goto("/shapes/synthetic vertebrae")
+    expect(page.locator("#legend")).to_contain_text("3")
+    shoot(page, "collection")
+    page.locator("#gallery .card").nth(1).click()
+    whole = cards(page)
+    drag(page, page.locator("#query svg"), (0.85, 0.15), (0.85, 0.85))
+    expect(page.get_by_label("Part")).to_have_value(re.compile(r"1\d-2\d"))
+    eventually(lambda: cards(page) != whole)
+    page.get_by_role("button", name="Relevant", exact=True).first.click()
+    expect(page.locator("#mark-count")).to_contain_text("1 relevant")
+    shoot(page, "outlines")
+    page.get_by_text("Path").first.click()
+    expect(page.locator("#gallery .card")).to_have_count(12)
+
+
+def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
+    outline = invented_vertebrae(1, seed=9).points[0]
+    spine = [4 * (outline - outline.mean()) + 200 + 1j * y for y in (50, 200, 350)]
+    Image.fromarray(
+        (45 * radiograph(spine, 400, np.random.default_rng(0)) + 80).clip(0, 255).astype(np.uint8)
+    ).save(tmp_path / "film.png")
+    page.goto("/shapes/synthetic vertebrae/fit")
+    page.set_input_files("#image", tmp_path / "film.png")
+    expect(page.locator("#film image")).to_be_visible()
+    drag(page, page.locator("#film image"), (0.3, 0.34), (0.73, 0.67))
+    page.get_by_text("Fit the template").click()
+    expect(page.locator(".handle")).to_have_count(48)
+    before = page.locator(".outline.match").get_attribute("points")
+    page.locator(".handle").first.press("ArrowLeft")
+    assert page.locator(".outline.match").get_attribute("points") != before
+    page.get_by_label("Id", exact=True).fill("film")
+    page.get_by_text("Save to the collection").click()
+    expect(page.locator("#toast")).to_contain_text("Saved")
+    shoot(page, "fitting")
+    page.get_by_text("Search by this outline").click()
+    assert cards(page)[0] == "film"
+
+
+def test_profiles_system_and_admin(page):
+    page.goto("/profiles#collection=synthetic+vertebrae")
+    expect(page.get_by_label("For")).to_have_value("synthetic vertebrae")
+    page.get_by_label("New profile").fill("spurs")
+    page.get_by_label("taught by label").fill("label")
+    page.get_by_role("button", name="Create").click()
+    expect(page.locator("#profiles")).to_contain_text("Version 1 went live")
+    shoot(page, "profiles-shapes")
+    page.get_by_text("Make live").click()
+    expect(page.get_by_text("Compare")).to_be_visible()
+    page.get_by_label("For").select_option("")
+    page.get_by_label("New profile").fill("nodal pattern")
+    page.get_by_label("taught by label").fill("")
+    page.get_by_role("button", name="Create").click()
+    expect(page.locator("#profiles")).to_contain_text("lesion edge: outside")
+    shoot(page, "profiles")
+    page.goto("/system")
+    expect(page.locator("#system")).to_contain_text("segment")
+    shoot(page, "system")
+    page.goto("/admin")
+    page.get_by_label("Name").fill("guest")
+    page.get_by_text("Invite a person").click()
+    expect(page.locator("#secret")).to_contain_text("/welcome/")
+    expect(page.locator("#events")).to_contain_text("viewed")
+    shoot(page, "admin")
