@@ -1,22 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell grep -rl casekin.compiled common --include='*.py') common/casekin/graphs/layout.py
-BENCHMARKS := graph_search point_search pipeline memory detection cohort restart adaptation
+BENCHMARKS ?= graph_search point_search pipeline memory detection cohort adaptation shapes \
+	template feedback intake restart load pages everything
 
-.PHONY: demo test lint bench lock environment
+.PHONY: demo test lint faults bench lock environment
 
 demo: environment
 	@exec $(BIN)/casekin demo
 
 test: environment
 	@sh tests/programs.sh
-	$(BIN)/pytest
+	$(BIN)/casekin compile
+	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: environment
+lint: environment node_modules/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx eslint
+	npx prettier --check 'services/**/*.{js,css}'
+
+faults: environment
+	@sh tests/programs.sh
+	$(BIN)/python -m benchmarks.faults
 
 bench: environment .venv-radiomics/installed
 	@sh tests/programs.sh
@@ -34,6 +42,16 @@ environment: .venv/installed .venv/kernels
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
 	@touch $@
+
+node_modules/installed: package-lock.json
+	@sh tests/programs.sh
+	npm ci --silent
+	@touch $@
+
+# Passwords for docker-compose.yml.
+.env:
+	@umask 077; $(PYTHON) -c 'from secrets import token_hex as t; print(f"POSTGRES_PASSWORD={t()}\nREDIS_PASSWORD={t()}")' > $@
+	@printf 'SITE_NAME=localhost\nLISTEN_ON=127.0.0.1\nALLOWED_SENDERS=\n' >> $@
 
 # Numba notices a change to a kernel's own file, but not to the kernels that it calls.
 .venv/kernels: $(KERNELS) | .venv/installed

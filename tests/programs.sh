@@ -10,6 +10,12 @@ need Orthanc orthanc
 need openssl openssl
 need npm npm
 need /usr/lib/postgresql postgresql
+
+# Debian has no current build of the two that validate the deployment files.
+if [ ! -x build/tools/bin/kustomize ] || [ ! -x build/tools/bin/docker-compose ]; then
+    tools="micromamba create -q -y -p $PWD/build/tools -c conda-forge kustomize docker-compose"
+    if command -v micromamba >/dev/null; then $tools; else echo "To validate the deployment files too: $tools"; fi
+fi
 [ -z "$missing" ] && exit 0
 
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import platform
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -76,6 +77,10 @@ class Settings(BaseSettings):
                 raise ValueError("give each as an AE title and a network, such as PET1@10.1.2.0/24")
             ipaddress.ip_network(network, strict=False)
         return senders
+
+    @property
+    def heartbeat_file(self) -> Path:
+        return self.data_dir / "workers" / platform.node()
 
     @property
     def gateway_url(self) -> str:

@@ -67,6 +67,40 @@ def serve(
     importlib.import_module(f"casekin_{service}.service").serve(settings, ready)
 
 
+@app.command()
+def probe(service: Literal["receiver", "worker", "index", "gateway"]) -> None:
+    """Succeed if a service on this machine is ready. For containers' health checks."""
+    import socket
+    import time
+    from urllib.request import ProxyHandler, build_opener
+
+    from casekin.errors import UnavailableError
+    from casekin.settings import Settings, reachable
+    from casekin.status import HEARTBEAT_SECONDS
+
+    settings = Settings()
+    if service == "receiver":
+        socket.create_connection((reachable(settings.dicom_host), settings.dicom_port), 3).close()
+    elif service == "worker":
+        if settings.heartbeat_file.stat().st_mtime < time.time() - 6 * HEARTBEAT_SECONDS:
+            raise UnavailableError("The worker has stopped.")
+    else:
+        url = (
+            f"{settings.index_url}/health"
+            if service == "index"
+            else f"{settings.gateway_url}/health/ready"
+        )
+        build_opener(ProxyHandler({})).open(url, timeout=4).close()
+
+
+@app.command("compile")
+def compile_ahead() -> None:
+    """Compile the search and the pipeline now, so that their first use does not wait."""
+    from casekin_cli.compiling import compile_kernels
+
+    compile_kernels()
+
+
 def _serve_on(settings: "Settings") -> None:
     from casekin.archive import accounts
     from casekin.archive.database import Archive

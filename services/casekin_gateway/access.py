@@ -20,8 +20,6 @@ from casekin_gateway.openapi import lift_upload_limit
 View = TypeVar("View", bound=Callable[..., Any])
 Shown = TypeVar("Shown", bound=Study)
 ANYONE = None
-# Routes that libraries add.
-GIVEN_RULES = {"static": ANYONE, "openapi_api/v1": Role.READER}
 csrf = CSRFProtect()
 
 
@@ -38,9 +36,7 @@ def allow(role: Role | None, action: audit.Action | None = None) -> Callable[[Vi
 def rule_of(endpoint: str) -> Role | None:
     """Raises KeyError for a route that has none."""
     view = current_app.view_functions[endpoint]
-    rule: Role | None = (
-        GIVEN_RULES[endpoint] if endpoint in GIVEN_RULES else view.__dict__["least_role"]
-    )
+    rule: Role | None = ANYONE if endpoint == "static" else view.__dict__["least_role"]
     return rule
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, jsonify
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field, RootModel
 
@@ -15,7 +15,7 @@ from casekin.errors import InputError, NotFoundError, UnavailableError
 from casekin.roles import Actor, Role
 from casekin_gateway.access import ANYONE, actor, allow, audited
 from casekin_gateway.context import backends
-from casekin_gateway.openapi import answers, uploaded_files
+from casekin_gateway.openapi import answers, spec, uploaded_files
 
 api = Blueprint("admin", __name__, url_prefix="/api/v1")
 health = Blueprint("health", __name__)
@@ -85,6 +85,12 @@ def ready() -> str:
     return "ready"
 
 
+@api.get("/openapi.json")
+@allow(Role.READER)
+def openapi_document() -> Response:
+    return jsonify(spec.spec)
+
+
 @api.get("/metrics")
 @allow(Role.READER)
 @answers(None)
@@ -114,7 +120,7 @@ def system() -> SystemState:
     return SystemState(activity=activity(backends.archive), index=index, tasks=recent)
 
 
-@api.get("/tasks/<id:task>")
+@api.get("/tasks/<int:task>")
 @allow(Role.READER)
 @answers(Task)
 def get_task(task: int) -> Task:
@@ -125,7 +131,7 @@ def get_task(task: int) -> Task:
     return found
 
 
-@api.delete("/tasks/<id:task>")
+@api.delete("/tasks/<int:task>")
 @allow(Role.ADMIN, "changed")
 @answers(Task)
 def cancel_task(task: int) -> Task:
@@ -239,7 +245,7 @@ def export_events(query: audit.Selection) -> Response:
     )
 
 
-@api.delete("/studies/<id:study>")
+@api.delete("/studies/<int:study>")
 @allow(Role.ADMIN, "erased")
 @answers(Erased)
 def erase_study(study: int) -> Erased:

@@ -129,7 +129,7 @@ def backfill(json: Days) -> tuple[Task, int]:
     ), 202
 
 
-@api.post("/studies/<id:study>/export")
+@api.post("/studies/<int:study>/export")
 @allow(Role.REVIEWER, "exported")
 @answers(Task, 202)
 def export(study: int) -> tuple[Task, int]:

@@ -102,7 +102,7 @@ def pulse() -> Pulse:
     return Pulse(views.pulse(backends.archive))
 
 
-@api.get("/<id:study>")
+@api.get("/<int:study>")
 @allow(Role.READER, "viewed")
 @answers(StudyDetail)
 def get_study(study: int) -> StudyDetail:
@@ -110,7 +110,7 @@ def get_study(study: int) -> StudyDetail:
     return shown([views.study_detail(backends.archive, study)])[0]
 
 
-@api.get("/<id:study>/preview.png")
+@api.get("/<int:study>/preview.png")
 @allow(Role.READER)
 @answers(None)
 def get_preview(study: int) -> Response:
@@ -119,7 +119,7 @@ def get_preview(study: int) -> Response:
     return Response((folder / names.preview).read_bytes(), mimetype="image/png")
 
 
-@api.get("/<id:study>/volumes")
+@api.get("/<int:study>/volumes")
 @allow(Role.REVIEWER, "viewed")
 @answers(Volumes)
 def get_volumes(study: int) -> Volumes:
@@ -127,7 +127,7 @@ def get_volumes(study: int) -> Volumes:
     return Volumes(_stored_volumes(study)[1])
 
 
-@api.get("/<id:study>/volumes/<file>")
+@api.get("/<int:study>/volumes/<file>")
 @allow(Role.REVIEWER)
 @answers(None)
 def get_voxels(study: int, file: str) -> Response:
@@ -140,7 +140,7 @@ def get_voxels(study: int, file: str) -> Response:
     )
 
 
-@api.get("/<id:study>/images")
+@api.get("/<int:study>/images")
 @allow(Role.REVIEWER)
 @answers(Images)
 def list_images(study: int) -> Images:
@@ -148,7 +148,7 @@ def list_images(study: int) -> Images:
     return Images(images.images_of(backends.archive, study))
 
 
-@api.post("/<id:study>/reprocess")
+@api.post("/<int:study>/reprocess")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
 def reprocess(study: int) -> Queued:
@@ -157,7 +157,7 @@ def reprocess(study: int) -> Queued:
     return _queued(study)
 
 
-@api.patch("/<id:study>/entries")
+@api.patch("/<int:study>/entries")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
 def enter(study: int, json: NewEntries) -> Queued:
@@ -172,7 +172,7 @@ def enter(study: int, json: NewEntries) -> Queued:
     return _queued(study)
 
 
-@api.post("/<id:study>/corrections")
+@api.post("/<int:study>/corrections")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
 def correct(study: int, json: NewCorrection) -> Queued:
@@ -182,7 +182,7 @@ def correct(study: int, json: NewCorrection) -> Queued:
     return _queued(study)
 
 
-@api.delete("/<id:study>/corrections/<id:correction>")
+@api.delete("/<int:study>/corrections/<int:correction>")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
 def undo_correction(study: int, correction: int) -> Queued:
@@ -191,7 +191,7 @@ def undo_correction(study: int, correction: int) -> Queued:
     return _queued(study)
 
 
-@api.put("/<id:study>/masks")
+@api.put("/<int:study>/masks")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202, is_upload=True)
 def attach_masks(study: int, query: Legend) -> Queued:
@@ -203,7 +203,7 @@ def attach_masks(study: int, query: Legend) -> Queued:
     return _queued(study)
 
 
-@api.delete("/<id:study>/masks")
+@api.delete("/<int:study>/masks")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
 def detach_masks(study: int) -> Queued:

@@ -33,7 +33,6 @@ spec = SpecTree(
     "flask",
     title="Casekin",
     version="1",
-    path="api/v1",
     mode="strict",
     page_templates={},  # Its viewers load scripts from other hosts.
     before=_refuse,

@@ -13,8 +13,8 @@ pages = Blueprint("pages", __name__)
 # The address, and its template and script.
 PAGES = {
     "/": "worklist",
-    "/studies/<id:study>": "study",
-    "/studies/<id:study>/compare/<id:match>": "compare",
+    "/studies/<int:study>": "study",
+    "/studies/<int:study>/compare/<int:match>": "compare",
     "/sketch": "sketch",
     "/shapes": "collections",
     "/shapes/<name>": "collection",

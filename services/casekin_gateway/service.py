@@ -26,7 +26,6 @@ from casekin_gateway import (
 )
 from casekin_gateway.context import Backends
 from casekin_gateway.index_client import IndexClient
-from casekin_gateway.openapi import spec
 from casekin_gateway.pages import pages
 from casekin_gateway.sign_in import protect, sign_in
 
@@ -60,13 +59,12 @@ def create_app(archive: Archive, index: IndexClient) -> Flask:
         WTF_CSRF_TIME_LIMIT=None,
     )
     app.extensions["casekin"] = Backends(archive, index)
-    app.url_map.converters["id"] = IdConverter
+    app.url_map.converters["int"] = IdConverter
     app.jinja_env.globals.update(settings=settings, Role=Role)
     for module in (api_studies, api_search, api_intake, api_shapes, api_profiles, api_admin):
         app.register_blueprint(module.api)
     for blueprint in (sign_in, pages, api_admin.health):
         app.register_blueprint(blueprint)
-    spec.register(app)
     protect(app, settings)
     access.csrf.init_app(app)
     app.before_request(access.admit)

@@ -10,9 +10,10 @@ from functools import cache
 from celery import signals
 
 from casekin.archive.database import Archive
-from casekin.archive.operations import HEARTBEAT_SECONDS, heartbeat
+from casekin.archive.operations import heartbeat
 from casekin.broker import ANALYSE, RUN_TASK, celery_app
 from casekin.settings import Settings
+from casekin.status import HEARTBEAT_SECONDS
 from casekin_worker import studies, tasks
 
 TASK_SECONDS = 900  # A hung task would renew its lease for ever.
@@ -57,3 +58,4 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+    settings.heartbeat_file.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 import re
 import time
-import warnings
 
 import httpx
 import pytest
@@ -15,6 +14,7 @@ from casekin.roles import Actor, Role
 from casekin.settings import Settings
 from casekin_gateway import access
 from casekin_gateway.service import serve
+from tests.identity_provider import identity_provider
 from tests.support import add_case, on_both_databases
 
 PASSWORD = "a long passphrase"
@@ -209,29 +209,33 @@ def test_the_audit_log_says_who_did_what_and_cannot_be_changed(site):
 PROVIDER_PORT = free_port()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "options",
     [{"oidc_issuer": f"http://127.0.0.1:{PROVIDER_PORT}", "oidc_client_secret": "secret"}],
 )
-def test_single_sign_on_takes_its_role_from_the_provider(site, monkeypatch):
-    with warnings.catch_warnings(action="ignore"):  # Authlib resets the filters as it loads.
-        import oidc_provider_mock
-    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+def test_single_sign_on_takes_its_role_from_the_provider(site):
     signed_in(site, "taken", Role.ADMIN)
 
-    def through_provider(subject, **claims):
+    def through_provider(**said):
         client = site.client()
-        httpx.put(f"http://127.0.0.1:{PROVIDER_PORT}/users/{subject}", json=claims, trust_env=False)
-        back = httpx.post(
-            client.get("/sso").location, data={"sub": subject}, trust_env=False
-        ).headers["Location"]
+        claims.clear()
+        claims.update(said)
+        back = httpx.get(client.get("/sso").location, trust_env=False).headers["Location"]
         return client.get(back[back.index("/sso") :]).status_code, client.get("/api/v1/me").json
 
-    with oidc_provider_mock.run_server_in_thread(port=PROVIDER_PORT):
-        status, me = through_provider("a", preferred_username="taken", roles=["casekin-reviewer"])
+    with identity_provider(PROVIDER_PORT) as claims:
+        status, me = through_provider(
+            sub="a", preferred_username="taken", roles=["casekin-reviewer"]
+        )
         assert (status, me["role"]) == (302, "reviewer")
         assert me["name"].startswith("taken-")
-        assert through_provider("a", roles=["casekin-reader"])[1] == me | {"role": "reader"}
-        assert through_provider("b", roles=["porter"])[0] == 403
+        assert through_provider(sub="a", roles=["casekin-reader"])[1] == me | {"role": "reader"}
+        assert through_provider(sub="b", roles=["porter"])[0] == 403
+        for forged in (
+            {"nonce": "replayed"},
+            {"aud": "another"},
+            {"iss": "http://other"},
+            {"exp": 1},
+        ):
+            assert through_provider(sub="a", roles=["casekin-admin"], **forged)[0] == 422
         assert site.client().get("/sso/callback?code=forged&state=forged").status_code == 422

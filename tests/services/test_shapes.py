@@ -114,7 +114,7 @@ def test_the_owner_chooses_who_sees_a_collection(site, owner):
     assert clients[0].delete("/api/v1/collections/spines").status_code == 403
 
 
-@pytest.mark.parametrize("part", [None, "front wall"])
+@pytest.mark.parametrize("part", [None, "0-40"])
 def test_marks_and_a_profile_find_the_grade(site, owner, part):
     grades = CATALOGUE.fields["label"]
 

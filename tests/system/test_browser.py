@@ -128,7 +128,7 @@ def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, de
         pixels = np.asarray(
             Image.open(io.BytesIO(page.locator(f"#{view}").screenshot())).convert("RGB")
         )
-        chest = pixels[len(pixels) // 3 : 2 * len(pixels) // 3 - 20].min(axis=2) > 245
+        chest = pixels[len(pixels) // 3 : 2 * len(pixels) // 3 - 20].min(axis=2) > 235
         assert 0.3 < np.median(np.nonzero(chest)[1]) / pixels.shape[1] < 0.46, (
             "the mass is in the right lung"
         )

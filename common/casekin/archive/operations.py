@@ -1,7 +1,6 @@
 """How the archive is doing, and the work of keeping it."""
 
 import shutil
-import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,9 +14,8 @@ from casekin.archive.database import Archive
 from casekin.archive.jobs import new_input
 from casekin.archive.tables import analyses, instances, studies
 from casekin.settings import Settings
-from casekin.status import FINISHED, PIPELINE_VERSION, Status
+from casekin.status import FINISHED, HEARTBEAT_SECONDS, PIPELINE_VERSION, Status
 
-HEARTBEAT_SECONDS = 5
 TIMED_ANALYSES = 100
 
 
@@ -31,7 +29,7 @@ class Activity(BaseModel):
 
 
 def heartbeat(settings: Settings) -> None:
-    file = settings.data_dir / "workers" / socket.gethostname()
+    file = settings.heartbeat_file
     file.parent.mkdir(exist_ok=True)
     file.write_text(str(settings.workers))
 

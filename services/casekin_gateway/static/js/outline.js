@@ -21,7 +21,7 @@ export function frame(points, label) {
 }
 
 export function heatDots(points, values, radius) {
-  const most = Math.max(...values, 1e-12);
+  const most = Math.max(...values, (3 * values.reduce((a, b) => a + b)) / values.length, 1e-12);
   return points.map(([cx, cy], i) =>
     svg("circle", {
       cx,

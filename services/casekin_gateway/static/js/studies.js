@@ -33,5 +33,5 @@ export function badgesOf(study, mostRecords = 3) {
 
 export function viewerLink(study) {
   const href = viewerAddress(study);
-  return href && h("a", { href, target: "_blank", rel: "noreferrer" }, "Open in viewer");
+  return href && h("a.unbroken", { href, target: "_blank", rel: "noreferrer" }, "Open in viewer");
 }

@@ -102,7 +102,7 @@ export class Viewer {
   }
 
   #draw() {
-    $("#scale-top").value = this.form.elements.top.value;
+    $("#scale-top").textContent = this.form.elements.top.value;
     for (const [name, plane] of Object.entries(PLANES)) {
       if (this.#stale.delete(name)) this.#images[name] = this.#fused(plane);
       const pen = $(`#${name}`).getContext("2d");

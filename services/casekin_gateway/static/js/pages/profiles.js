@@ -34,7 +34,7 @@ async function learned({ name, live_version: live }) {
   if (ours.heat) {
     const figure = (label, values) => {
       const [drawing, size] = frame(ours.heat.mean, label);
-      drawing.append(...heatDots(ours.heat.mean, values, 1.5 * size));
+      drawing.append(...heatDots(ours.heat.mean, values, 1.1 * size));
       return h("div", {}, drawing, h("p.quiet", {}, label));
     };
     return h(

@@ -22,7 +22,7 @@ function row(study) {
       h("a", { href }, nameOf(study)),
       h("div.quiet", {}, nameOf(study) === study.patient_id ? null : study.patient_id),
     ],
-    detailsOf(study),
+    h("span.unbroken", {}, detailsOf(study)),
     [
       h("div", {}, findingsOf(study) ?? study.reason),
       badgesOf(study),

@@ -1,0 +1,259 @@
+"""Break everything at random while studies arrive, then check that nothing was lost.
+
+    python -m benchmarks.faults [STUDIES] [SEED]
+
+The disk is really filled where a small file system can be mounted, which needs root. Elsewhere a
+limit on file size makes the receiver's and workers' writes fail in its place.
+"""
+
+import hashlib
+import os
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pydicom
+import redis
+from sqlalchemy import func, select
+
+from benchmarks.fleet import Fleet
+from benchmarks.running import eventually, free_port, is_listening
+from benchmarks.servers import find_program
+from casekin.archive import tables
+from casekin.archive.changes import archive_state
+from casekin.archive.database import Archive
+from casekin.contracts import Hits, SearchRequest
+from casekin.errors import UnavailableError
+from casekin.graphs.encoding import encode
+from casekin.network.sending import Client, Node
+from casekin.phantoms.simulation import recipes
+from casekin.pipeline.analysis import analyse
+from casekin.settings import Settings
+from casekin_gateway.index_client import IndexClient
+
+DISTINCT_PHANTOMS = 6  # The rest are copies under other UIDs and patients.
+SERVICES = ("receiver", "worker", "second worker", "index", "second index", "gateway")
+FAULTS = (*SERVICES, "redis", "flush redis", "postgres", "disk")
+PAUSE_SECONDS = (2, 5)
+
+
+@contextmanager
+def small_disk(folder: Path, gigabytes: float):
+    """Yields whether `folder` is now a file system of its own."""
+    folder.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={int(gigabytes * 1024)}m", "tmpfs", folder]
+    is_mounted = os.geteuid() == 0 and subprocess.run(mount, capture_output=True).returncode == 0
+    try:
+        yield is_mounted
+    finally:
+        if is_mounted:
+            subprocess.run(["umount", "-l", folder], check=True)
+
+
+def fill_disk(fleet: Fleet, is_mounted: bool) -> None:
+    if is_mounted:
+        with suppress(OSError), (fleet.data_dir / "ballast").open("wb", buffering=0) as ballast:
+            os.posix_fallocate(
+                ballast.fileno(), 0, max(1, shutil.disk_usage(fleet.data_dir).free - 2**20)
+            )
+            while ballast.write(bytes(2**16)):
+                pass
+        time.sleep(3)
+        (fleet.data_dir / "ballast").unlink()
+        return
+    parents = [psutil.Process(fleet.processes[name].pid) for name in SERVICES[:3]]
+    writers = [process for parent in parents for process in (parent, *parent.children())]
+    for limit in (4096, resource.RLIM_INFINITY):
+        for writer in writers:
+            with suppress(psutil.Error):
+                writer.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        time.sleep(3 * (limit == 4096))
+
+
+def inflict(fleet: Fleet, fault: str, is_mounted: bool) -> None:
+    if fault == "disk":
+        fill_disk(fleet, is_mounted)
+    elif fault == "postgres":
+        fleet.postgres.control("stop", "-m", "immediate")
+        fleet.postgres.start()
+    elif fault == "flush redis":
+        with suppress(redis.ConnectionError), redis.Redis("127.0.0.1", fleet.redis_port) as client:
+            client.flushall()
+    else:
+        fleet.kill(fault)
+        time.sleep(0.5)
+    fleet.revive()
+
+
+def push_all(fleet: Fleet, sources: list[list[Path]], count: int, acknowledged: dict) -> None:
+    """As a scanner does: it sends again what has not been acknowledged."""
+    client = Client(Node("CASEKIN", "127.0.0.1", fleet.dicom_port), "FAULTS")
+    for number in range(count):
+        with tempfile.TemporaryDirectory() as folder:
+            pending = {}
+            for i, source in enumerate(sources[number % len(sources)]):
+                image = pydicom.dcmread(source)
+                image.PatientID, image.StudyInstanceUID = f"P{number}", f"1.2.{number}"
+                image.save_as(file := Path(folder) / str(i))
+                pending[file] = (
+                    (image.StudyInstanceUID, image.SOPInstanceUID),
+                    hashlib.sha256(image.PixelData).digest(),
+                )
+            while pending:
+                try:
+                    for file, problem in client.send(list(pending)):
+                        assert problem is None
+                        acknowledged.update([pending.pop(file)])
+                except UnavailableError:
+                    time.sleep(0.3)
+
+
+def search_and_judge(fleet: Fleet, stop: threading.Event, judged: set) -> None:
+    chance = random.Random(0)
+    while not stop.wait(0.2):
+        with suppress(httpx.TransportError):
+            studies = fleet.api.get("/studies?status=searchable").json().get("studies")
+            query = chance.choice(studies)["id"] if studies else 1
+            for match in (
+                fleet.api.post("/search", json={"study": query}).json().get("matches", [])[:2]
+            ):
+                if fleet.api.post(
+                    "/judgements", json={"study": query, "marks": {match["id"]: True}}
+                ).is_success:
+                    judged.add((query, match["id"]))
+
+
+def verify(
+    fleet: Fleet, graphs: list[bytes], count: int, acknowledged: dict, judged: set, second_port: int
+) -> None:
+    settings = Settings(**fleet.settings)
+    archive = Archive(settings)
+    images = map(pydicom.dcmread, fleet.data_dir.glob("studies/*/*/*.dcm"))
+    stored = {
+        (i.StudyInstanceUID, i.SOPInstanceUID): hashlib.sha256(i.PixelData).digest() for i in images
+    }
+    assert stored == acknowledged, "An acknowledged image is missing or damaged."
+    with archive.reading() as db:
+        rows = db.execute(
+            select(tables.studies.c.study_uid, tables.changes.c.graph).join_from(
+                tables.studies, tables.changes, tables.changes.c.study_id == tables.studies.c.id
+            )
+        ).all()
+        assert dict(rows) == {f"1.2.{n}": graphs[n % len(graphs)] for n in range(count)}, (
+            "A graph differs."
+        )
+        per_input = (
+            select(func.count())
+            .select_from(tables.analyses)
+            .group_by(tables.analyses.c.study_id, tables.analyses.c.revision)
+        )
+        assert set(db.scalars(per_input)) == {1}, "An input was analysed twice."
+        assert judged <= set(
+            map(
+                tuple,
+                db.execute(select(tables.judgements.c.query_study, tables.judgements.c.item_study)),
+            )
+        )
+        ids = db.scalars(select(tables.studies.c.id)).all()
+    state = archive_state(archive)
+    replicas = [
+        IndexClient(settings),
+        IndexClient(settings.model_copy(update={"index_port": second_port})),
+    ]
+    for study in ids:
+        one, other = (
+            r.ask(
+                "/search",
+                SearchRequest(study=study, k=count),
+                Hits,
+                epoch=state.epoch,
+                change=state.change,
+            ).hits
+            for r in replicas
+        )
+        assert [(hit.id, hit.distance) for hit in one] == [(hit.id, hit.distance) for hit in other]
+        assert len(one) == count - 1
+    archive.close()
+
+
+def run(folder: Path, count: int, seed: int) -> str:
+    wanted = recipes(min(count, DISTINCT_PHANTOMS))
+    for recipe in wanted:
+        recipe.write(folder / "sources")
+    sources = [sorted((folder / "sources" / recipe.patient_id).rglob("*.dcm")) for recipe in wanted]
+    graphs = [encode(analyse(files).case).tobytes() for files in sources]
+    chance, second_port, acknowledged, judged, inflicted = (
+        random.Random(seed),
+        free_port(),
+        {},
+        set(),
+        [],
+    )
+    with (
+        small_disk(folder / "archive", 0.5 + 0.03 * count) as is_mounted,
+        Fleet(folder, lease_seconds=4) as fleet,
+    ):
+        fleet.start(
+            "redis",
+            [
+                find_program("redis-server"),
+                "--bind",
+                "127.0.0.1",
+                "--port",
+                fleet.redis_port,
+                "--save",
+                "",
+            ],
+        )
+        for name in SERVICES:
+            fleet.serve(
+                name,
+                name.split()[-1],
+                **({"index_port": second_port} if name == "second index" else {}),
+            )
+        fleet.wait_until_ready(len(SERVICES))
+        stop = threading.Event()
+        pusher = threading.Thread(
+            target=push_all, args=(fleet, sources, count, acknowledged), daemon=True
+        )
+        reader = threading.Thread(target=search_and_judge, args=(fleet, stop, judged), daemon=True)
+        pusher.start()
+        reader.start()
+        while pusher.is_alive():
+            for fault in chance.sample(FAULTS, len(FAULTS)):
+                time.sleep(chance.uniform(*PAUSE_SECONDS) if count > 20 else 0.7)
+                inflict(fleet, fault, is_mounted)
+                inflicted.append(fault)
+
+        def has_settled() -> bool:
+            fleet.revive()
+            time.sleep(0.5)
+            with suppress(httpx.TransportError, KeyError):
+                state = fleet.api.get("/system").json()
+                return (
+                    state["index"]
+                    and state["activity"]["studies"]["searchable"] == count
+                    and not state["activity"]["inbox"]
+                    and is_listening(second_port)
+                )
+
+        eventually(has_settled, 120 + 2 * count)
+        stop.set()
+        reader.join()
+        verify(fleet, graphs, count, acknowledged, judged, second_port)
+    disk = "really filled" if is_mounted else "simulated"
+    return f"{count} studies, {len(acknowledged)} images and {len(judged)} judgements survived {len(inflicted)} faults (disk {disk})."
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(run(Path(scratch), *[*map(int, sys.argv[1:]), *(200, 0)[len(sys.argv) - 1 :]]))

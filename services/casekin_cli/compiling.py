@@ -1,0 +1,47 @@
+"""Run every compiled kernel once, which leaves it in the cache."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from casekin.feedback.learning import Judged
+from casekin.feedback.studies import refined
+from casekin.graphs.encoding import encode
+from casekin.graphs.layout import Graphs
+from casekin.graphs.prototypes import Prototypes
+from casekin.graphs.sketch import sketch_case
+from casekin.graphs.spaces import EditSpace, EmbeddedSpace
+from casekin.graphs.weights import DEFAULT_WEIGHTS
+from casekin.phantoms.simulation import Recipe
+from casekin.phantoms.spines import invented_vertebrae
+from casekin.pipeline.analysis import analyse
+from casekin.shapes.conforming import conformed
+from casekin.shapes.space import ShapeSpace
+from casekin.shapes.template import best_path
+from casekin.trees.search import measure_rows
+
+
+def compile_kernels() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Recipe("PHANTOM").write(Path(folder))
+        analyse(sorted(Path(folder).rglob("*.dcm")))
+
+    graphs = Graphs.of([encode(sketch_case(text)) for text in ("RUL", "LLL")])
+    query = refined(
+        graphs.graph(0), Judged(graphs.graph(0), graphs, np.array([True, False])), DEFAULT_WEIGHTS
+    )
+    prototypes = Prototypes.fit(graphs, "prototypes")
+    for space in (
+        EditSpace.build(graphs),
+        EmbeddedSpace.build(prototypes, prototypes.embed(graphs)),
+    ):
+        space.search(query)
+        measure_rows(space.prepare(query)[1], np.arange(2))
+
+    fitted = conformed(invented_vertebrae(1))
+    shapes = ShapeSpace(fitted.catalogue.points, fitted.form.mean)
+    shapes.search(shapes.shapes[0], distance="embedded")
+    for weights in (None, np.ones(len(shapes.mean))):
+        shapes.search(shapes.shapes[0], weights=weights)
+    best_path(np.zeros((3, 3)), np.zeros(3), True)
