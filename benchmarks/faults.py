@@ -251,7 +251,10 @@ def run(folder: Path, count: int, seed: int) -> str:
         reader.join()
         verify(fleet, graphs, count, acknowledged, judged, second_port)
     disk = "really filled" if is_mounted else "simulated"
-    return f"{count} studies, {len(acknowledged)} images and {len(judged)} judgements survived {len(inflicted)} faults (disk {disk})."
+    return (
+        f"{count} studies, {len(acknowledged)} images and {len(judged)} judgements "
+        f"survived {len(inflicted)} faults (disk {disk})."
+    )
 
 
 if __name__ == "__main__":
