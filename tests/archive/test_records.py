@@ -7,6 +7,8 @@ import pytest
 from casekin.archive import views
 from casekin.archive.records import import_records
 from casekin.errors import InputError
+from casekin.tabular.conditions import Condition
+from casekin.tabular.sheets import read_text
 from tests.support import add_case, on_both_databases
 
 CLEAN = "patient_id,date,stage\n007,2023-01-20,IIé\n007,2023-09-13,IV\n"
@@ -37,7 +39,7 @@ def stages(archive, tmp_path):
         CLEAN,
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        gzip.compress(CLEAN.encode("utf-8-sig")),
+        gzip.compress(CLEAN.encode("utf-8-sig"), mtime=0),
         "Lung board\n\n"
         + CLEAN.replace("patient_id,date,stage", "Patient ID, Date ,STAGE")
         + ",,\n",
@@ -90,3 +92,13 @@ def test_a_faulty_file_is_named_and_changes_nothing(stages, content, cause):
     with pytest.raises(InputError, match=cause):
         stages(content)
     assert stages() == [None, None]
+
+
+def test_utf_8_is_never_taken_for_another_encoding():
+    text = "x,y\n\N{MINUS SIGN}1.5,10\n"
+    assert read_text(text.encode(), "file") == text
+    assert read_text(b"", "file") == ""
+
+
+def test_text_that_looks_the_same_passes_a_condition():
+    assert Condition.parse("site=lobe supérieur").holds("Lobe\xa0supe\u0301rieur")

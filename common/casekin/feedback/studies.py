@@ -17,9 +17,7 @@ from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS, Weights
 PROFILE_PULL = 0.15
 SEARCH_PULL = 0.25
 QUERY_SHARE = 1.5  # Against 1 for each relevant result.
-MOST_EXAMPLES = (
-    4  # Each costs a search's worth of time, so the nearest relevant results stand for all.
-)
+MOST_EXAMPLES = 4  # Each costs a search's time, so the nearest relevant results stand for all.
 # A weight may move by itself, or with its whole group.
 TIES = np.column_stack(
     [np.eye(len(FEATURES)), *(2.0 * np.isin(FEATURES, group) for group in GROUPS.values())]

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from casekin.errors import InputError
@@ -25,13 +26,13 @@ class Condition:
             raise InputError(
                 f'"{text}" is not a condition, such as stage=IV, age>60 or report~effusion.'
             )
-        condition = cls(column_name(match[1]), match[2], match[3].strip().casefold())
+        condition = cls(column_name(match[1]), match[2], _plain(match[3]))
         if condition.relation in ORDERINGS and as_number(condition.wanted) is None:
             raise InputError(f'"{text}" needs a number to compare with.')
         return condition
 
     def holds(self, value: str) -> bool:
-        if not (value := value.strip().casefold()):
+        if not (value := _plain(value)):
             return False
         if self.relation == "~":
             return words_of(self.wanted) <= words_of(value)
@@ -44,8 +45,13 @@ class Condition:
 
 
 def words_of(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
+    return set(re.findall(r"\w+", _plain(text)))
 
 
 def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d+)?", text) else None
+
+
+def _plain(text: str) -> str:
+    """Text that looks the same is the same, whatever its accents and spaces are made of."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()

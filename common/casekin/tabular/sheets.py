@@ -12,7 +12,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 from isal import igzip
 
 from casekin.errors import InputError
@@ -45,12 +45,8 @@ def column_name(heading: str) -> str:
 
 
 def read_text(content: bytes, name: str) -> str:
-    if content.isascii() and b"\0" not in content:
-        return content.decode()
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if match is None or "\0" in (text := str(match)):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX."
         )
