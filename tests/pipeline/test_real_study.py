@@ -11,7 +11,7 @@ from casekin.segmentation.regions import segment
 from tests.support import real_files, unpacked
 
 HILAR_MM, INLET_MM, HEART_MM = (-39, -15, -118), (-10, -38, 15), (37, -54, -193)
-TRACHEA_MM = (-1, -36, -33)
+TRACHEA_MM = (4, -26, -33)
 
 
 def mask_file(suffix):

@@ -111,7 +111,7 @@ def _columns(sheet: Sheet) -> tuple[dict[str, pa.Array], Integers]:
     """The cells as text, and each row's number. A tidy file is read by Arrow, far faster."""
     if table := _tidy(sheet):
         rows = np.arange(len(table)) + sheet.header_row + 1
-        arrays = [pc.utf8_trim_whitespace(column).combine_chunks() for column in table.columns]
+        arrays = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
     else:
         numbered = list(sheet.rows)
         rows = np.array([number for number, _ in numbered], np.int64)
@@ -129,7 +129,10 @@ def _tidy(sheet: Sheet) -> pa.Table | None:
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(sheet.body),
-            pyarrow.csv.ReadOptions(skip_rows=sheet.header_row, column_names=names),
+            # Threads lose more to first touching their own memory than they gain.
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=sheet.header_row, column_names=names
+            ),
             pyarrow.csv.ParseOptions(delimiter=sheet.separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

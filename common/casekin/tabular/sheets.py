@@ -12,7 +12,6 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from bs4 import UnicodeDammit
 from isal import igzip
 
 from casekin.errors import InputError
@@ -45,6 +44,8 @@ def column_name(heading: str) -> str:
 
 
 def read_text(content: bytes, name: str) -> str:
+    from bs4 import UnicodeDammit  # Slow to import.
+
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(
