@@ -1,8 +1,8 @@
-"""Time the commands, routes and pages on a small archive and on a large one, as a table in ms."""
+"""Time the commands, routes and pages on a small archive and on a large one."""
 
 import shutil
 import tempfile
-from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -61,7 +61,7 @@ PAGES = {
 }
 
 
-def measure(system: System, size: int, outlines: str) -> dict[str, float]:
+def measure(system: System, size: int, outlines: str) -> Iterator[tuple[str, float]]:
     def run(*words) -> None:
         done = system.run(*words)
         assert done.returncode == 0, done.stderr
@@ -71,48 +71,40 @@ def measure(system: System, size: int, outlines: str) -> dict[str, float]:
         f"P{i},{i % 5},{'an effusion' if i % 9 == 0 else 'clear'} {i}" for i in range(1, size + 1)
     )
     records.write_text("\n".join(["patient_id,stage,report", *rows]))
-    seconds = {
-        "casekin records import": timed(lambda: run("records", "import", records))[0],
-        "casekin shapes import": timed(
-            lambda: run("shapes", "import", "spines", SHARED / outlines)
-        )[0],
-    }
+    yield "casekin records import", timed(lambda: run("records", "import", records))[0]
+    yield (
+        "casekin shapes import",
+        timed(lambda: run("shapes", "import", "spines", SHARED / outlines))[0],
+    )
     for method, path, body in ROUTES:
         options = ", ".join(body.keys() - {"study", "outline", "limit"}) if body else ""
         name = f"{method} {path.partition('?')[0]} {options}".strip()
-        seconds[name], answer = timed(partial(system.api.request, method, path, json=body), 4)
+        seconds, answer = timed(partial(system.api.request, method, path, json=body), 4)
         answer.raise_for_status()
+        yield name, seconds
     for command in COMMANDS:
-        seconds[f"casekin {command}"] = timed(lambda command=command: run(*command.split()))[0]
+        yield f"casekin {command}", timed(lambda command=command: run(*command.split()))[0]
     with browser_page(system) as page:
         for address, selector in PAGES.items():
-            seconds[f"page {address.partition('#')[0]}"] = seconds_until(page, address, selector, 3)
+            yield f"page {address.partition('#')[0]}", seconds_until(page, address, selector, 3)
     for command in (
         "studies --json",
         "evaluate studies --label stage",
         "evaluate shapes spines",
         "erase 11 --yes",
     ):
-        seconds[f"casekin {command}"] = timed(lambda command=command: run(*command.split()))[0]
-    return seconds
+        yield f"casekin {command}", timed(lambda command=command: run(*command.split()))[0]
 
 
 def main() -> None:
-    table = defaultdict(list)
     for size, outlines in ((1000, "graded_subset54"), (100_000, "outline54")):
+        print(f"{size:,} studies and {outlines}")
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             shutil.copytree(large_archive(size) / "archive", Path(folder) / "archive")
             with System(Path(folder)) as system:
                 settled(system)
-                for name, seconds in measure(
-                    system, size, f"shapes/vertebrae/{outlines}.csv.gz"
-                ).items():
-                    table[name].append(f"{1000 * seconds:,.0f}")
-    print(
-        "| ms | 1,000 studies, 1,584 outlines | 100,000 studies, 42,066 outlines |\n|---|--:|--:|"
-    )
-    for name, values in table.items():
-        print(f"| `{name}` | {' | '.join(values)} |")
+                for name, seconds in measure(system, size, f"shapes/vertebrae/{outlines}.csv.gz"):
+                    print(f"{1000 * seconds:9,.0f} ms  {name}", flush=True)
 
 
 if __name__ == "__main__":

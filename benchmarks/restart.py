@@ -42,7 +42,7 @@ def large_archive(size: int):
     }
     analysis |= {
         "summary": asdict(summarise(case)),
-        "findings": {"lesions": [asdict(x) for x in case.lesions]},
+        "findings": asdict(case),
     }
     for ids in np.array_split(np.arange(1, size + 1), max(1, size // 20_000)):
         ids = ids.tolist()

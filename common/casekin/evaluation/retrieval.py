@@ -12,6 +12,7 @@ from casekin.errors import InputError
 
 RECALLS = np.linspace(0, 1, 11)
 MOST_QUERIES = 2000  # In a larger archive a seeded sample is asked, each against all of it.
+MOST_PAIRS = 10**8
 
 Distances = Callable[[int], Floats]  # From one item to all of them.
 
@@ -42,14 +43,16 @@ def evaluate(
     subjects_once: bool = True,
 ) -> dict[str, Scores]:
     """Rank as a search does: without the query's subject and, for studies, with the others once."""
-    random = np.random.default_rng(0)
+    random, subjects = np.random.default_rng(0), np.unique(subjects, return_inverse=True)[1]
     methods = {**methods, "chance": lambda _: random.random(len(labels))}
     label_subjects = np.unique(np.column_stack([labels, subjects]), axis=0)[:, 0]
     is_shared = np.bincount(label_subjects, minlength=1)[labels] > 1
     answerable = np.flatnonzero(is_shared if asked is None else is_shared & asked)
     if not len(answerable):
         raise InputError("No two patients share a label, so no result could be relevant.")
-    queries = np.sort(random.permutation(answerable)[:MOST_QUERIES])
+    queries = np.sort(
+        random.permutation(answerable)[: min(MOST_QUERIES, MOST_PAIRS // len(labels))]
+    )
 
     rows: dict[str, list[Floats]] = {name: [] for name in methods}
     seconds = dict.fromkeys(methods, 0.0)
@@ -81,11 +84,13 @@ def evaluate(
 
 
 def _ranked(distances: Floats, subjects: Integers, own: int, once: bool) -> Integers:
-    order = np.argsort(distances, kind="stable" if once else "quicksort")
+    order = np.argsort(distances)
     order = order[subjects[order] != own]
     if not once:
         return np.asarray(order)
-    return np.asarray(order[np.sort(np.unique(subjects[order], return_index=True)[1])])
+    places, firsts = np.arange(len(order)), np.full(subjects.max() + 1, len(order))
+    np.minimum.at(firsts, subjects[order], places)
+    return np.asarray(order[firsts[subjects[order]] == places])
 
 
 def _scores(relevant: Mask, k: int) -> Floats:
