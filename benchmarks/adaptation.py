@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial import cKDTree
 
 from benchmarks.data import ROOT
 from benchmarks.timing import timed
@@ -94,11 +95,13 @@ def main() -> None:
             random.random((5000, d)) @ np.linalg.qr(random.normal(size=(20, d)))[0].T
             for d in dimensions
         ]
+        # A fixed radius would hold fewer points in more dimensions, and hide their cost.
+        reaches = [np.median(cKDTree(p).query(p[:200], 11)[0][:, -1]) for p in flats]
         draw(
             row[3],
             dimensions,
-            joined([experiment(kind, p, 0.1, [0.1]) for p in flats]),
-            f"{kind}: embedded in 20-D",
+            joined([experiment(kind, p, r, [r]) for p, r in zip(flats, reaches, strict=True)]),
+            f"{kind}: ten neighbours, in 20-D",
             "intrinsic dimension",
         )
     figure.savefig(ROOT / "build" / "adaptation.png", dpi=90)
