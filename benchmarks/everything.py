@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from benchmarks.archives import large_archive
 from benchmarks.browsing import browser_page
 from benchmarks.data import CACHE, SHARED
-from benchmarks.load import settled
 from benchmarks.pages import seconds_until
-from benchmarks.restart import large_archive
 from benchmarks.running import System
 from benchmarks.timing import timed
 
@@ -102,7 +101,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             shutil.copytree(large_archive(size) / "archive", Path(folder) / "archive")
             with System(Path(folder)) as system:
-                settled(system)
+                system.settle()
                 for name, seconds in measure(system, size, f"shapes/vertebrae/{outlines}.csv.gz"):
                     print(f"{1000 * seconds:9,.0f} ms  {name}", flush=True)
 

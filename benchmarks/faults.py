@@ -31,7 +31,7 @@ from benchmarks.servers import find_program
 from casekin.archive import tables
 from casekin.archive.changes import archive_state
 from casekin.archive.database import Archive
-from casekin.contracts import Hits, SearchRequest
+from casekin.contracts import Hits, Question, SearchRequest, Seen
 from casekin.errors import UnavailableError
 from casekin.graphs.encoding import encode
 from casekin.network.sending import Client, Node
@@ -170,16 +170,9 @@ def verify(
         IndexClient(settings.model_copy(update={"index_port": second_port})),
     ]
     for study in ids:
-        one, other = (
-            r.ask(
-                "/search",
-                SearchRequest(study=study, k=count),
-                Hits,
-                epoch=state.epoch,
-                change=state.change,
-            ).hits
-            for r in replicas
-        )
+        seen = Seen(epoch=state.epoch, change=state.change)
+        question = Question(seen=seen, asked=SearchRequest(study=study, k=count))
+        one, other = (replica.ask("/search", question, Hits).hits for replica in replicas)
         assert [(hit.id, hit.distance) for hit in one] == [(hit.id, hit.distance) for hit in other]
         assert len(one) == count - 1
     archive.close()

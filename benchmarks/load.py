@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import urllib3
 
+from benchmarks.archives import large_archive
 from benchmarks.data import CACHE
-from benchmarks.restart import large_archive
 from benchmarks.running import System, eventually
 from benchmarks.timing import timed, verdict
 from casekin.network.sending import Client, Node
@@ -29,7 +29,9 @@ class Caller:
     """A light client, so that the gateway is what is timed."""
 
     def __init__(self, system: System):
-        token = system.json("tokens", "create", f"load-{time.time_ns()}")["token"]
+        token = system.json("tokens", "create", f"load-{time.time_ns()}", "--role", "reviewer")[
+            "token"
+        ]
         self._pool = urllib3.connection_from_url(
             system.url, maxsize=CLIENTS, retries=False, timeout=60
         )
@@ -43,10 +45,6 @@ class Caller:
         return response.data
 
 
-def settled(system: System) -> None:
-    eventually(lambda: len(system.api.get("/system").json()["index"]["trees"]) == 3, 300)
-
-
 def mean_ms(call, bodies: list) -> float:
     call(bodies[0])
     return 1000 * timed(lambda: [call(body) for body in bodies])[0] / len(bodies)
@@ -56,7 +54,7 @@ def latencies() -> None:
     searches = {}
     for size in (100_000, 1_000_000):
         with System(large_archive(size), **UNLIMITED) as system:
-            settled(system)
+            system.settle()
             call, plain = (
                 Caller(system),
                 [{"study": int(i)} for i in np.random.default_rng(0).integers(1, size, 150)],
@@ -88,7 +86,7 @@ def latencies() -> None:
 def crowd(scratch: Path, seconds: float) -> None:
     shutil.copytree(large_archive(100_000) / "archive", scratch / "crowd/archive")
     with System(scratch / "crowd", **UNLIMITED) as system:
-        settled(system)
+        system.settle()
         call, deadline, memory = Caller(system), time.monotonic() + seconds, []
         scanner = Client(Node("CASEKIN", "127.0.0.1", system.dicom_port), "LOAD")
 

@@ -4,10 +4,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from benchmarks.archives import large_archive
 from benchmarks.browsing import browser_page
 from benchmarks.data import CACHE, real_study
-from benchmarks.load import settled
-from benchmarks.restart import large_archive
 from benchmarks.running import System
 from benchmarks.timing import verdict
 
@@ -61,7 +60,7 @@ def main() -> None:
     worklists = []
     for size in (1000, 100_000):
         with System(large_archive(size)) as system, browser_page(system) as page:
-            settled(system)
+            system.settle()
             worklists.append(seconds_until(page, "/", "#studies tbody tr", 9))
     print("the worklist: {:.3f} s at 1,000 studies, {:.3f} s at 100,000".format(*worklists))
     verdict("ratio", worklists[1] / worklists[0], at_most=2)

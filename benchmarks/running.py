@@ -117,6 +117,10 @@ class System:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
+    def settle(self) -> None:
+        """Wait until the index has adapted its trees."""
+        eventually(lambda: len(self.api.get("/system").json()["index"]["trees"]) == 3, 300)
+
     def studies(self, **query) -> list[dict]:
         return self.api.get("/studies", params=query).json()["studies"]
 

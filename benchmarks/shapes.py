@@ -97,7 +97,10 @@ def main() -> None:
     )
     gaps = [np.linalg.norm(v[:100] - v[0], axis=1) for v in (space.vectors, np.asarray(aligned))]
     np.testing.assert_allclose(*gaps, atol=0.01)
-    print(f"aligning: {ours_s:.2f} s, ktch {peer_s:.1f} s; {measure_distortion(space.shapes)}")
+    print(
+        f"aligning: {ours_s:.2f} s, ktch {peer_s:.1f} s; "
+        f"{measure_distortion(space.shapes, space.mean)}"
+    )
     verdict("against ktch", peer_s / ours_s, at_least=10)
     searching(space)
 

@@ -13,8 +13,7 @@ from casekin.phantoms.spines import invented_vertebrae
 from casekin.pipeline.analysis import analyse
 from casekin.shapes.conforming import conformed
 from casekin.shapes.reading import read_outlines
-from casekin.shapes.tables import write_table
-from casekin.shapes.tps import write_tps
+from casekin.shapes.writing import write_table, write_tps
 
 MEMORY_BYTES = 4 * 2**30
 ROUNDS = 150
@@ -65,12 +64,12 @@ def main(study: Path, scratch: Path) -> None:
         refusals(pet[0].read_bytes(), scratch / "pet", with_others(pet[1:] + ct[:1])),
         refusals((scratch / "clean.zip").read_bytes(), scratch / "a.zip", unzip),
         refusals(
-            write_table(catalogue).encode(),
+            b"".join(write_table(catalogue)),
             scratch / "a.csv",
             lambda p: conformed(read_outlines([p])),
         ),
         refusals(
-            write_tps(catalogue).encode(),
+            b"".join(write_tps(catalogue)),
             scratch / "a.tps",
             lambda p: conformed(read_outlines([p])),
         ),

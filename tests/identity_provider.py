@@ -22,10 +22,14 @@ def identity_provider(port):
         "authorization_endpoint": "authorize",
         "token_endpoint": "token",
         "jwks_uri": "keys",
+        "userinfo_endpoint": "userinfo",
     }
     discovery = {"issuer": issuer} | {name: f"{issuer}/{path}" for name, path in endpoints.items()}
     app.add_url_rule("/.well-known/openid-configuration", "discovery", lambda: discovery)
     app.add_url_rule("/keys", "keys", lambda: KeySet([key]).as_dict(private=False))
+    app.add_url_rule(
+        "/userinfo", "userinfo", lambda: claims.get("userinfo", {"sub": claims["sub"]})
+    )
 
     @app.get("/authorize")
     def authorize():

@@ -16,6 +16,7 @@ from casekin.graphs import layout
 from casekin.graphs.sketch import sketch_case
 from casekin.keys import secret_for
 from casekin.pipeline.analysis import Analysis
+from casekin.shapes.writing import WRITERS
 from casekin_gateway import service as gateway
 from casekin_gateway.index_client import IndexClient
 from casekin_index import service as index_service
@@ -63,6 +64,10 @@ def encoded(image):
     buffer = io.BytesIO()
     image.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
+
+
+def as_text(catalogue, form="csv"):
+    return b"".join(WRITERS[form](catalogue)).decode()
 
 
 def random_graph(random, lesions):

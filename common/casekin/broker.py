@@ -1,5 +1,7 @@
 """The Celery application. Messages only wake workers: the database holds the work."""
 
+import ssl
+
 from celery import Celery
 from kombu.transport.sqlalchemy import Transport
 
@@ -10,6 +12,8 @@ RUN_TASK = "casekin.run_task"
 SOCKET_SECONDS = 5
 BROKER_FILE = "broker.sqlite"
 POLL_SECONDS = 0.1
+# Without this, kombu trusts any certificate.
+VERIFIED_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -28,6 +32,7 @@ def celery_app(settings: Settings) -> Celery:
     app.conf.update(
         broker_url=url,
         broker_transport_options=options,
+        broker_use_ssl=VERIFIED_TLS if url.startswith("rediss:") else False,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         task_ignore_result=True,

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from casekin.graphs.explanation import Explanation
+from casekin.graphs.costs import Explanation
 from casekin.graphs.sketch import SketchedLesion
 from casekin.segmentation.sites import MAX_LESIONS, Site
 from casekin.shapes.distortion import Distance
@@ -21,6 +21,7 @@ Conditions = Annotated[
 Group = Literal["location", "size", "uptake", "texture", "anatomy"]
 Coordinate = Annotated[float, Field(ge=-1e12, le=1e12)]
 Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(max_length=20_000)]
+Asked = TypeVar("Asked")
 MAX_RESULTS = 1000
 MAX_MARKS = 200
 
@@ -115,6 +116,23 @@ class Browsing(Contract):
     offset: int = Field(0, ge=0, lt=2**31)
     count: int = Field(9, ge=2, le=200)
     where: list[Text] = Field([], max_length=20)
+
+
+class Seen(Contract):
+    """What the gateway has seen committed, so that every replica of the index answers alike."""
+
+    epoch: str
+    weights: int = 0  # A profile version's id. Zero is the default.
+    change: int = 0
+    records: int = 0
+    collection: int = 0
+    revision: int = 0
+    parts: dict[str, str] = {}
+
+
+class Question(Contract, Generic[Asked]):
+    seen: Seen
+    asked: Asked
 
 
 class Hit(Contract):

@@ -1,19 +1,28 @@
-"""Secrets, all derived from one random key in the data folder."""
+"""Secrets, derived from random keys in the data folder."""
 
 import hmac
 import secrets
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from casekin.durable import write_durably
 from casekin.settings import Settings
 
+# A backup needs this key to recognise its erasures, but must not hold the one that signs people in.
+ERASURES_KEY = "erasures.key"
 
-def secret_for(
-    settings: Settings, purpose: Literal["sessions", "index", "operator", "erasures"]
-) -> str:
-    path = settings.data_dir / "secret.key"
+
+def secret_for(settings: Settings, purpose: Literal["sessions", "index", "operator"]) -> str:
+    return hmac.new(_key(settings.data_dir / "secret.key"), purpose.encode(), "sha256").hexdigest()
+
+
+def erasures_key(settings: Settings) -> bytes:
+    return _key(settings.data_dir / ERASURES_KEY)
+
+
+def _key(path: Path) -> bytes:
     if not path.exists():
         with suppress(FileExistsError):  # Another service was first.
             write_durably(path, secrets.token_bytes(32), replace=False)
-    return hmac.new(path.read_bytes(), purpose.encode(), "sha256").hexdigest()
+    return path.read_bytes()

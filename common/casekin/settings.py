@@ -7,10 +7,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 AE_TITLE = r"[ -\[\]-~]{1,16}"
+URL_SCHEMES: dict[str | None, tuple[str, ...]] = {
+    "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://"),
+    "broker_url": ("redis://", "rediss://"),
+}
 Port = Annotated[int, Field(ge=1, le=65535)]
 NodeAddress = Annotated[str, Field(pattern=rf"^{AE_TITLE}@[^@\s]+:\d{{1,5}}$")]
 CommaSeparated = BeforeValidator(
@@ -69,6 +73,14 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().absolute()
 
+    @field_validator("database_url", "broker_url")
+    @classmethod
+    def _known_scheme(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        schemes = URL_SCHEMES[info.field_name]
+        if url and not url.get_secret_value().startswith(schemes):
+            raise ValueError(f"it must start with {schemes[0]}, or be left unset for SQLite")
+        return url
+
     @field_validator("allowed_senders")
     @classmethod
     def _titles_and_networks(cls, senders: list[str]) -> list[str]:
@@ -107,4 +119,7 @@ def address(host: str, port: int) -> str:
 
 
 def is_loopback(host: str) -> bool:
-    return host in ("localhost", "::1") or host.startswith("127.")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

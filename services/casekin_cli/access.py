@@ -58,7 +58,7 @@ def list_users(as_json: AsJson = False) -> None:
 
 
 @tokens.command()
-def create(name: str, role: Role = Role.REVIEWER, as_json: AsJson = False) -> None:
+def create(name: str, role: Role = Role.READER, as_json: AsJson = False) -> None:
     """Print a new token. It cannot be shown again."""
     from casekin.archive import accounts
 
@@ -97,9 +97,8 @@ def audit(
     from casekin_cli.local import audited, open_archive
 
     archive = open_archive()
-    wanted = log.Selection.model_validate(
-        {"actor": actor, "action": action, "subject": subject, "since": since, "until": until}
-    )
+    given = {"actor": actor, "action": action, "subject": subject, "since": since, "until": until}
+    wanted = log.Selection.model_validate(given)
     audited(archive, "exported", "audit")
     if as_json:
         print_json(list(log.events(archive, wanted)))

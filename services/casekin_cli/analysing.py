@@ -10,7 +10,7 @@ from casekin.errors import CasekinError
 from casekin_cli.output import AsJson, group, print_json, print_table, printable, report, tracked
 
 if TYPE_CHECKING:
-    from casekin.graphs.case import Case
+    from casekin.graphs.case import Candidate, Case, Lesion
     from casekin.imaging.verdicts import SeriesChoice
 
 app = group()
@@ -89,9 +89,8 @@ def simulate(
     wanted = recipes(count, seed, anatomy, legend)
     pool = ProcessPoolExecutor()
     try:
-        labels = list(
-            tracked(pool.map(methodcaller("write", out), wanted), "Painting", len(wanted))
-        )
+        painted = pool.map(methodcaller("write", out), wanted)
+        labels = list(tracked(painted, "Painting", len(wanted)))
     finally:
         pool.shutdown(cancel_futures=True)
     write_labels(labels, out / "labels.csv")
@@ -105,40 +104,25 @@ def print_findings(case: "Case | None", series: list["SeriesChoice"], notes: lis
         print(f"\n{title}")
         print_table(rows)
 
-    def position(point: tuple[float, ...]) -> str:
-        return ", ".join(f"{mm:.0f}" for mm in point)
+    def row(case: "Case", focus: "Lesion | Candidate") -> dict[str, object]:
+        centre = ", ".join(f"{mm:.0f}" for mm in focus.centroid_mm)
+        return {
+            "place": place_of(case, focus),
+            "ml": focus.volume_ml,
+            "SUV_max": focus.suv_max,
+            "centre_mm": centre,
+        }
 
     if case:
         summary = summarise(case)
+        partial = f" (partial: {summary.candidates} unreviewed candidates)" * summary.partial
         section(
             "Organs",
             [{"organ": o.name, "ml": o.volume_ml, "cut_off": o.cut_off} for o in case.organs],
         )
-        section(
-            f"Lesions: {summary.tumour_volume_ml:.1f} ml in all"
-            + summary.partial * f" (partial: {summary.candidates} unreviewed candidates)",
-            [
-                {
-                    "place": place_of(case, x),
-                    "ml": x.volume_ml,
-                    "SUV_max": x.suv_max,
-                    "centre_mm": position(x.centroid_mm),
-                }
-                for x in case.lesions
-            ],
-        )
-        section(
-            "Candidates",
-            [
-                {
-                    "place": x.site,
-                    "ml": x.volume_ml,
-                    "SUV_max": x.suv_max,
-                    "centre_mm": position(x.centroid_mm),
-                }
-                for x in case.candidates
-            ],
-        )
+        lesions = [row(case, lesion) for lesion in case.lesions]
+        section(f"Lesions: {summary.tumour_volume_ml:.1f} ml in all{partial}", lesions)
+        section("Candidates", [row(case, focus) for focus in case.candidates])
     section("Series", [{k: v for k, v in asdict(s).items() if k != "series_uid"} for s in series])
     for note in notes:
         print(printable(note))

@@ -9,16 +9,19 @@ from kombu.exceptions import OperationalError
 from pynetdicom.presentation import build_context
 
 from casekin.archive.database import Archive
-from casekin.archive.operations import activity, disagreements
+from casekin.archive.intake import unreadable
+from casekin.archive.operations import activity, disagreements, live_workers
 from casekin.archive.uploads import uploading
 from casekin.broker import celery_app
 from casekin.errors import CasekinError
 from casekin.network.nodes import export_client, pacs_client
+from casekin.network.pacs import find
 from casekin.network.sending import Client
 from casekin.settings import Settings, reachable
 from casekin_cli.local import call_gateway
 
 VERIFICATION = "1.2.840.10008.1.1"
+NO_STUDY = "2.25.0"
 LEAST_FREE_BYTES = 2 * 2**30
 
 
@@ -30,14 +33,12 @@ def examine(archive: Archive, *, repair: bool) -> Iterator[dict[str, object]]:
         "disk": lambda: _disk(archive),
         "files": lambda: _files(archive, repair),
         "broker": lambda: _broker(settings),
-        "workers": lambda: (
-            f"{_needed(sum(activity(archive).workers.values()), 'No worker is running.')} processes"
-        ),
+        "workers": lambda: _workers(settings),
         "receiver": lambda: _port(reachable(settings.dicom_host), settings.dicom_port),
         "gateway and index": lambda: _index(settings),
     }
     if settings.pacs:
-        checks["PACS"] = lambda: _echo(pacs_client(settings))
+        checks["PACS"] = lambda: _query(pacs_client(settings))
     if settings.export_node:
         checks["export node"] = lambda: _echo(export_client(settings))
     for name, check in checks.items():
@@ -49,9 +50,7 @@ def examine(archive: Archive, *, repair: bool) -> Iterator[dict[str, object]]:
 
 def _settings() -> str:
     known = {f"CASEKIN_{name.upper()}" for name in Settings.model_fields}
-    if unknown := sorted(
-        name for name in os.environ if name.startswith("CASEKIN_") and name not in known
-    ):
+    if unknown := sorted({name for name in os.environ if name.startswith("CASEKIN_")} - known):
         raise CasekinError(f"Not a setting: {', '.join(unknown)}.")
     return "valid"
 
@@ -67,15 +66,10 @@ def _files(archive: Archive, repair: bool) -> str:
         with uploading(archive) as upload:
             upload.add_files(file for kind, file in list(disagreements(archive)) if kind == "stray")
         archive.scrub()
-    found = [
-        *disagreements(archive),
-        *(("unreadable", file) for file in archive.settings.data_dir.glob("unreadable/*")),
-    ]
+    found = [*disagreements(archive), *(("unreadable", file) for file in unreadable(archive))]
     if found:
-        raise CasekinError(
-            f"{len(found)} files disagree with the database. The first is {found[0][0]}: "
-            f"{found[0][1]}"
-        )
+        kind, file = found[0]
+        raise CasekinError(f"{len(found)} files disagree with the database. One is {kind}: {file}")
     return "agree with the database"
 
 
@@ -83,6 +77,10 @@ def _broker(settings: Settings) -> str:
     with celery_app(settings).connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)
     return "Redis" if settings.broker_url else "embedded"
+
+
+def _workers(settings: Settings) -> str:
+    return f"{_needed(sum(live_workers(settings).values()), 'No worker is running.')} processes"
 
 
 def _index(settings: Settings) -> str:
@@ -95,11 +93,16 @@ def _port(host: str, port: int) -> str:
     return f"port {port}"
 
 
+def _query(pacs: Client) -> str:
+    """A PACS answers C-ECHO from anybody, so only a query shows that it knows us."""
+    find(pacs, StudyInstanceUID=NO_STUDY)
+    return str(pacs.node)
+
+
 def _echo(client: Client) -> str:
     with client.associated([build_context(VERIFICATION)]) as association:
-        _needed(
-            association.send_c_echo().get("Status") == 0, f"{client.node} did not answer C-ECHO."
-        )
+        status = association.send_c_echo().get("Status")
+    _needed(status == 0, f"{client.node} did not answer C-ECHO.")
     return str(client.node)
 
 

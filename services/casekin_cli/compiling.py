@@ -28,16 +28,15 @@ def compile_kernels() -> None:
         analyse(sorted(Path(folder).rglob("*.dcm")))
 
     graphs = Graphs.of([encode(sketch_case(text)) for text in ("RUL", "LLL")])
-    query = refined(
-        graphs.graph(0), Judged(graphs.graph(0), graphs, np.array([True, False])), DEFAULT_WEIGHTS
-    )
+    marks = Judged(graphs.graph(0), graphs, np.array([True, False]))
+    query = refined(marks.query, marks, DEFAULT_WEIGHTS)
     prototypes = Prototypes.fit(graphs, "prototypes")
     for space in (
         EditSpace.build(graphs),
         EmbeddedSpace.build(prototypes, prototypes.embed(graphs)),
     ):
         space.search(query)
-        measure_rows(space.prepare(query)[1], np.arange(2))
+        measure_rows(space.measure(query), np.arange(2))
 
     fitted = conformed(invented_vertebrae(1))
     shapes = ShapeSpace(fitted.catalogue.points, fitted.form.mean)

@@ -31,12 +31,10 @@ SPINES = "synthetic vertebrae"
 def fill(settings: Settings, count: int) -> None:
     archive = Archive(settings)
     if not collections.list_collections(archive, OPERATOR):
-        collections.import_outlines(
-            archive, SPINES, spines.invented_vertebrae(), OPERATOR, audience="everyone"
-        )
-        collections.configure(
-            archive, collections.find_collection(archive, SPINES, OPERATOR), parts=spines.PARTS
-        )
+        outlines = spines.invented_vertebrae()
+        collections.import_outlines(archive, SPINES, outlines, OPERATOR, audience="everyone")
+        imported = collections.find_collection(archive, SPINES, OPERATOR)
+        collections.configure(archive, imported, parts=spines.PARTS)
     done = {study.patient_id for study in list_studies(archive) if study.status in FINISHED}
     missing = [recipe for recipe in recipes(count) if recipe.patient_id not in done]
     if not missing:

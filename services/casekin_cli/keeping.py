@@ -8,7 +8,8 @@ from typer import Argument, Option
 from casekin.errors import CasekinError, InputError
 from casekin_cli.output import AsJson, group, print_json, print_table, report
 
-app = group()
+app, prototypes = group(), group("Manage the prototypes behind the embedded methods.")
+app.add_typer(prototypes, name="prototypes")
 
 
 @app.command()
@@ -31,10 +32,10 @@ def doctor(
 @app.command()
 def migrate() -> None:
     """Create the database's schema, or bring it up to date."""
-    from casekin.keys import secret_for
-    from casekin_cli.local import open_archive
+    from casekin.archive.database import Archive
+    from casekin.settings import Settings
 
-    secret_for(open_archive(create=True).settings, "sessions")
+    Archive(Settings(), create=True, upgrade=True).close()
 
 
 @app.command()
@@ -90,20 +91,24 @@ def erase(
 ) -> None:
     """Erase a study, or everything of a patient's."""
     from casekin.archive import erasure, views
-    from casekin_cli.local import audited, open_archive
+    from casekin_cli.local import open_archive
 
     if bool(study) == bool(patient_id):
         raise InputError("Give either a study or --patient-id.")
     archive = open_archive()
-    erased = (
-        erasure.erase_study(archive, views.study_id(archive, study))
-        if study
-        else erasure.erase_patient(archive, patient_id or "", issuer)
-    )
-    audited(
-        archive,
-        "erased",
-        "study" if study else "patient",
-        ", ".join(f"study {number}" for number in erased),
-    )
+    if study:
+        erased = erasure.erase_study(archive, views.study_id(archive, study))
+    else:
+        erased = erasure.erase_patient(archive, patient_id or "", issuer)
     report(as_json, {"studies": erased}, f"Erased {len(erased)} studies.")
+
+
+@prototypes.command()
+def refit() -> None:
+    """Choose the prototypes afresh, from the stored graphs."""
+    from casekin.archive import tasks
+    from casekin_cli.local import open_archive
+    from casekin_cli.waiting import result_of
+
+    archive = open_archive()
+    result_of(archive, tasks.submit(archive, tasks.Kind.REFIT_PROTOTYPES).id)

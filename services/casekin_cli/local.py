@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from casekin.durable import make_folder
 from casekin.errors import CasekinError, InputError, UnavailableError
 from casekin.keys import secret_for
 from casekin.roles import OPERATOR
@@ -22,23 +23,14 @@ if TYPE_CHECKING:
 
 RUN_FILE = "running.json"
 ADDRESSES = {
-    "http_host",
-    "http_port",
-    "dicom_port",
-    "pacs",
-    "export_node",
-    "public_url",
-    "tls_certificate",
-}
-# The demo has its own folder and database, and nothing to do with the site's DICOM network.
+    "http_host", "http_port", "dicom_host", "dicom_port", "pacs", "export_node", "public_url",
+    "tls_certificate", "allowed_senders",
+}  # fmt: skip
+# The demo has its own folder and database, and no part in the site's DICOM network.
 DEMO_LACKS = (
-    "database_url",
-    "pacs",
-    "export_node",
-    "dicom_tls_certificate",
-    "dicom_tls_key",
+    "database_url", "pacs", "export_node", "dicom_tls_certificate", "dicom_tls_key",
     "dicom_tls_authority",
-)
+)  # fmt: skip
 DEMO_SENDER = "DEMO"
 
 
@@ -54,6 +46,7 @@ def demo_settings(settings: Settings) -> Settings:
 @contextmanager
 def announced(settings: Settings) -> Iterator[None]:
     """Hold the archive's lock, and tell other commands where its services listen."""
+    make_folder(settings.data_dir)
     with (settings.data_dir / RUN_FILE).open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,6 +9,7 @@ from casekin.errors import CasekinError, first_problem
 from casekin_cli import (
     access,
     analysing,
+    evaluating,
     keeping,
     pacs,
     profiles,
@@ -16,6 +17,7 @@ from casekin_cli import (
     running,
     shapes,
     studies,
+    tasks,
 )
 from casekin_cli.output import group
 
@@ -23,7 +25,9 @@ from casekin_cli.output import group
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 app = group("Find a hospital's similar past cases.")
-for commands in (running, studies, analysing, shapes, records, profiles, pacs, access, keeping):
+for commands in (
+    running, studies, analysing, shapes, records, evaluating, profiles, pacs, tasks, access, keeping
+):  # fmt: skip
     app.add_typer(commands.app)
 
 

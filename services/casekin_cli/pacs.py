@@ -22,15 +22,23 @@ def backfill(
     from casekin_cli.local import open_archive
     from casekin_cli.waiting import follow
 
-    task, said = _submit("/pacs/backfill", {"first": first, "last": last or str(date.today())}), ""
+    task = _submit("/pacs/backfill", {"first": first, "last": last or str(date.today())})
+    said: set[object] = set()
     for state in follow(open_archive(), task):
+        if state.error:
+            raise CasekinError(f"{state.error} Task {task} tries again each minute.")
         progress = state.result or {}
         counts = {name: progress.get(name, 0) for name in ("fetched", "skipped", "failed")}
-        if problem := progress.get("problem"):
-            raise CasekinError(f"{problem} Task {task} tries again each minute.")
-        if progress and (line := f"Back to {progress['next_day']}: {_in_words(counts)}") != said:
-            remark(said := line)
-    report(as_json, counts, f"Done: {_in_words(counts)}.")
+        in_words = ", ".join(f"{count} {name}" for name, count in counts.items())
+        if progress and (news := (in_words, progress["reached"][:4])) not in said:
+            said.add(news)
+            remark(f"Back to {progress['reached']}: {in_words}.")
+        if (failure := progress.get("last_failure")) and failure not in said:
+            said.add(failure)
+            remark(failure)
+    report(as_json, counts, f"Done: {in_words}.")
+    if counts["failed"]:
+        raise CasekinError(f"{failure} Then run this again, to fetch the rest.")
 
 
 @pacs.command()
@@ -63,7 +71,3 @@ def _result(task: int) -> dict[str, Any]:
     from casekin_cli.waiting import result_of
 
     return result_of(open_archive(), task)
-
-
-def _in_words(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items())

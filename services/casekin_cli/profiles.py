@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from typer import Option
 
-from casekin_cli.output import AsJson, group, print_json, print_table, report
+from casekin_cli.output import AsJson, group, print_json, print_table, remark, report
 
 app, profiles = group(), group("Manage what feedback has learned.")
 app.add_typer(profiles, name="profiles")
@@ -26,7 +26,8 @@ def list_profiles(collection: Scope = None, as_json: AsJson = False) -> None:
         }
         for p in found
     ]
-    return print_json(found) if as_json else print_table(rows)
+    hint = "" if collection else " For those of outlines, add --collection."
+    return print_json(found) if as_json else print_table(rows, f"None.{hint}")
 
 
 @profiles.command()
@@ -42,6 +43,8 @@ def show(
         {"point": i, "whole": w, "part": p}
         for i, (w, p) in enumerate(zip(heat["whole"], heat["part"], strict=True))
     ]
+    if points:
+        remark("How much each point counts, in whole outlines and in parts. The default is 1.")
     return print_table(learned["features"] or points)
 
 

@@ -22,7 +22,7 @@ def up() -> None:
 
     settings = Settings()
     with supervised(settings) as services:
-        remark("Starting. The first start compiles the search, and takes longer.")
+        remark("Starting. After an install, this takes a minute.")
         services.wait_until_ready()
         _serve_on(settings)
 

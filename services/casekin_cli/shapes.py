@@ -11,8 +11,8 @@ from casekin.roles import OPERATOR
 from casekin_cli.output import AsJson, Where, group, print_json, print_table, remark, report
 
 if TYPE_CHECKING:
-    from casekin.shapes.catalogue import Catalogue
-    from casekin.shapes.space import ShapeSpace
+    from casekin.archive.collections import Loaded
+    from casekin.archive.database import Archive
 
 app, shapes = group(), group("Import, search and fit outlines.")
 app.add_typer(shapes, name="shapes")
@@ -64,7 +64,7 @@ def import_outlines(
     lines += [f"{done.unmatched_fields} rows of fields name no outline."] * bool(
         done.unmatched_fields
     )
-    report(as_json, vars(done) | dict(stored), "\n".join(lines))
+    report(as_json, dict(done) | dict(stored), "\n".join(lines))
 
 
 @shapes.command("list")
@@ -124,13 +124,13 @@ def browse(
     start: Annotated[str | None, Option("--from", help="The path from this outline…")] = None,
     end: Annotated[str | None, Option("--to", help="…to this one.")] = None,
     mode: Annotated[int | None, Option(help="Or along this principal mode.")] = None,
+    where: Where = None,
     count: int = 9,
     as_json: AsJson = False,
 ) -> None:
-    """List real outlines along a path or a mode."""
-    found = _call(
-        "POST", collection, "/browse", {"start": start, "end": end, "mode": mode, "count": count}
-    )["outlines"]
+    """List the outlines that pass a filter, or real ones along a path or a mode."""
+    asked = {"start": start, "end": end, "mode": mode, "where": where or [], "count": count}
+    found = _call("POST", collection, "/browse", asked)["outlines"]
     return print_json(found) if as_json else _print_outlines(found)
 
 
@@ -154,71 +154,49 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Fit the collection's mean shape to an image, and print its points."""
-    import numpy as np
-
     from casekin.archive import collections, images, tasks
     from casekin.shapes.outlines import Outlines
-    from casekin.shapes.procrustes import as_shapes
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, open_archive
     from casekin_cli.waiting import result_of
 
-    try:
-        left, top, right, bottom = map(float, box.split(","))
-    except ValueError:
-        raise InputError("--box takes four numbers, such as 110,95,160,150.") from None
     archive = open_archive()
-    known = {
-        "collection": collections.find_collection(archive, collection, OPERATOR).id,
-        "image": images.keep_upload(archive, image.read_bytes()),
-    }
-    options = {
-        "box": [left, top, right, bottom],
-        "inside": inside,
-        "frame": frame,
-        "mirrored": mirrored,
-    }
+    number = collections.find_collection(archive, collection, OPERATOR).id
+    options = {"box": _box(box), "inside": inside, "frame": frame, "mirrored": mirrored}
+    upload = images.keep_upload(archive, image.read_bytes())
     try:
-        fitted = result_of(
-            archive, tasks.submit(archive, tasks.Kind.FIT_TEMPLATE, **known, **options).id
+        task = tasks.submit(
+            archive, tasks.Kind.FIT_TEMPLATE, collection=number, image=upload, **options
         )
+        fitted = result_of(archive, task.id)
     finally:
-        images.image_path(archive, str(known["image"])).unlink()
+        images.image_path(archive, upload).unlink()
     if k:
-        fitted["matches"] = _call(
-            "POST", collection, "/search", {"points": fitted["outline"], "k": k}
-        )["matches"]
+        found = _call("POST", collection, "/search", {"points": fitted["outline"], "k": k})
+        fitted["matches"] = found["matches"]
     if add:
         collections.import_outlines(
-            archive,
-            collection,
-            Outlines([add], [as_shapes(np.ravel(fitted["outline"]))], [image.name]),
-            OPERATOR,
+            archive, collection, Outlines.one(add, fitted["outline"]), OPERATOR
         )
+        audited(archive, "changed", f"collection {number}", "add_outline")
     if as_json:
-        return print_json(fitted)
-    return (
+        print_json(fitted)
+    elif k:
         _print_outlines(fitted["matches"])
-        if k
-        else print("x,y", *(f"{x:.2f},{y:.2f}" for x, y in fitted["points"]), sep="\n")
-    )
+    else:
+        print("x,y", *(f"{x:.2f},{y:.2f}" for x, y in fitted["points"]), sep="\n")
 
 
 @shapes.command()
 def export(collection: str, file: Path) -> None:
     """Write a collection as CSV or, for a name that ends in .tps, as TPS."""
-    from casekin.archive import collections
-    from casekin.shapes.tables import write_table
-    from casekin.shapes.tps import write_tps
+    from casekin.shapes.writing import WRITERS
     from casekin_cli.local import audited, open_archive
 
     archive = open_archive()
-    catalogue, row = collections.load_catalogue(
-        archive, collections.find_collection(archive, collection, OPERATOR).id
-    )
-    audited(archive, "exported", f"collection {row.id}")
-    file.write_text(
-        (write_tps if file.suffix.lower() == ".tps" else write_table)(catalogue), "utf-8"
-    )
+    loaded = load(archive, collection)
+    audited(archive, "exported", f"collection {loaded.collection.id}")
+    with file.open("wb") as out:
+        out.writelines(WRITERS["tps" if file.suffix.lower() == ".tps" else "csv"](loaded.catalogue))
 
 
 @shapes.command()
@@ -245,16 +223,18 @@ def delete(
     _call("DELETE", collection, "")
 
 
-def load_space(collection: str) -> tuple["Catalogue", "ShapeSpace"]:
-    from casekin.archive import collections
-    from casekin.shapes.space import ShapeSpace
-    from casekin_cli.local import open_archive
+def load(archive: "Archive", collection: str) -> "Loaded":
+    from casekin.archive.collections import find_collection, load_collection
 
-    archive = open_archive()
-    catalogue, row = collections.load_catalogue(
-        archive, collections.find_collection(archive, collection, OPERATOR).id
-    )
-    return catalogue, ShapeSpace(catalogue.points, collections.form_of(row).mean)
+    return load_collection(archive, find_collection(archive, collection, OPERATOR).id)
+
+
+def _box(text: str) -> list[float]:
+    try:
+        left, top, right, bottom = map(float, text.split(","))
+    except ValueError:
+        raise InputError("--box takes four numbers, such as 110,95,160,150.") from None
+    return [left, top, right, bottom]
 
 
 def _query(outline: str) -> dict[str, Any]:
@@ -275,9 +255,8 @@ def _query(outline: str) -> dict[str, Any]:
 def _call(method: str, collection: str, path: str, body: object = None) -> Any:
     from casekin_cli.local import call_gateway, current_settings
 
-    return call_gateway(
-        current_settings(), method, f"/collections/{quote(collection, safe='')}{path}", body
-    )
+    address = f"/collections/{quote(collection, safe='')}{path}"
+    return call_gateway(current_settings(), method, address, body)
 
 
 def _print_result(result: dict[str, Any], as_json: bool) -> None:
@@ -295,10 +274,9 @@ def _print_result(result: dict[str, Any], as_json: bool) -> None:
 
 def _print_outlines(outlines: list[dict[str, Any]]) -> None:
     fields = list(dict.fromkeys(field for outline in outlines for field in outline["fields"]))[:5]
-    print_table(
-        [
-            {key: o[key] for key in ("id", "distance") if key in o}
-            | {f: o["fields"].get(f) for f in fields}
-            for o in outlines
-        ]
-    )
+    rows = [
+        {key: outline[key] for key in ("id", "distance") if key in outline}
+        | {field: outline["fields"].get(field) for field in fields}
+        for outline in outlines
+    ]
+    print_table(rows)

@@ -53,14 +53,16 @@ def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
 @app.command()
 def studies(
     status: Status | None = None,
-    limit: Annotated[int | None, Option(min=1, help="Only the newest.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Only the last to arrive.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the studies, newest first."""
+    """List the studies, the last to arrive first."""
     from casekin.archive.views import list_studies
-    from casekin_cli.local import open_archive
+    from casekin_cli.local import audited, open_archive
 
-    _print_studies(list_studies(open_archive(), status=status, limit=limit), as_json)
+    archive = open_archive()
+    audited(archive, "viewed", "worklist")
+    _print_studies(list_studies(archive, status=status, limit=limit), as_json)
 
 
 @app.command()

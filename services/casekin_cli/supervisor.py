@@ -88,8 +88,8 @@ def supervised(settings: Settings) -> Iterator[Supervisor]:
     from casekin.archive.database import Archive
     from casekin.broker import BROKER_FILE, create_queue
 
-    Archive(settings, create=True).close()
     with announced(settings):
+        Archive(settings, create=True, upgrade=True).close()
         _check_port(settings.http_host, settings.http_port, "CASEKIN_HTTP_PORT")
         _check_port(settings.dicom_host, settings.dicom_port, "CASEKIN_DICOM_PORT")
         wanted = settings.index_port if "index_port" in settings.model_fields_set else 0

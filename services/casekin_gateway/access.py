@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from flask_login import current_user
 from flask_wtf.csrf import CSRFProtect
 
-from casekin.archive import audit
+from casekin.archive import audit, tasks
 from casekin.archive.fields import fields_shared
 from casekin.archive.views import Study
 from casekin.errors import ForbiddenError
@@ -61,7 +61,12 @@ def shown(studies: Iterable[Shown]) -> list[Shown]:
 def audited(subject: str | None = None, studies: Iterable[int] = (), detail: str = "") -> None:
     """Say more about this call for the audit log, in Casekin's own ids."""
     g.audit_subject = subject or g.get("audit_subject")
-    g.audit_detail = detail or ", ".join(f"study {study}" for study in studies)
+    g.audit_detail = detail or audit.listed(studies)
+
+
+def submit(kind: tasks.Kind, **arguments: Any) -> tuple[tasks.Task, int]:
+    """Queue a task that the caller may follow, and answer that it is accepted."""
+    return tasks.submit(backends.archive, kind, owner=actor().name, **arguments), 202
 
 
 def is_api() -> bool:
@@ -94,8 +99,7 @@ def record(response: Response) -> Response:
     if action and current_user.is_authenticated:
         study = (request.view_args or {}).get("study")
         subject = g.get("audit_subject") or (f"study {study}" if study else "")
-        detail = ": ".join(
-            filter(None, [(request.endpoint or "").rpartition(".")[2], g.get("audit_detail")])
-        )
+        route = (request.endpoint or "").rpartition(".")[2]
+        detail = f"{route}: {more}" if (more := g.get("audit_detail")) else route
         audit.record(backends.archive, actor().name, action, subject, detail)
     return response

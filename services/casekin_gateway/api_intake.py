@@ -1,56 +1,33 @@
-"""The API for getting studies in and out: uploads, STOW-RS and the PACS."""
+"""The API for sending studies in: uploads and STOW-RS."""
 
 from collections.abc import Iterator
-from datetime import date
-from typing import Annotated, Self
 
 from flask import Blueprint, Response, request
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel
 from pydicom import Dataset
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from werkzeug.exceptions import UnsupportedMediaType
 
-from casekin.archive import tasks, views
-from casekin.archive.tasks import Kind, Task
+from casekin.archive import views
 from casekin.archive.uploads import Upload, uploading
-from casekin.contracts import Contract
 from casekin.errors import InputError
 from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import leading_tags
 from casekin.imaging.limits import MAX_FILE_BYTES
 from casekin.imaging.tags import text
-from casekin.network.nodes import export_client, pacs_client
 from casekin.roles import Role
-from casekin_gateway.access import actor, allow, audited
+from casekin_gateway.access import allow, audited
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers, uploaded_files
 
 api = Blueprint("intake", __name__, url_prefix="/api/v1")
-CANNOT_UNDERSTAND, OTHER_STUDY = 0xC000, 0xA900
-# Printable, and free of the wildcards and separators of a DICOM query.
-Exact = Annotated[str, Field(pattern=r"^[ -)+->@-\[\]-~]{1,64}$")]
+CANNOT_UNDERSTAND, PROCESSING_FAILURE = 0xC000, 0x0110
 
 
 class Uploaded(BaseModel):
     studies: list[int]
     refused: list[str]
-
-
-class Wanted(Contract):
-    accession: Exact | None = None
-    study_uid: Exact | None = None
-
-    @model_validator(mode="after")
-    def _names_one(self) -> Self:
-        if not any(map(str.strip, filter(None, (self.accession, self.study_uid)))):
-            raise ValueError("give an accession or a study_uid")
-        return self
-
-
-class Days(Contract):
-    first: Annotated[date, Field(ge=date(1950, 1, 1))]
-    last: Annotated[date, Field(le=date(2200, 1, 1))]
 
 
 @api.post("/uploads")
@@ -73,70 +50,33 @@ def upload() -> Uploaded:
 @answers(None, is_upload=True)
 def store(study_uid: str | None = None) -> Response:
     """STOW-RS (DICOM PS3.18, section 10.5), for application/dicom parts."""
-    answer = Dataset()
-    answer.ReferencedSOPSequence, answer.FailedSOPSequence = [], []
     with uploading(backends.archive) as taken:
-        for content in _parts():
-            item = Dataset()
-            try:
-                tags = leading_tags(content)
-                item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = (
-                    text(tags, "SOPClassUID"),
-                    text(tags, "SOPInstanceUID"),
-                )
-                if study_uid and text(tags, "StudyInstanceUID") != study_uid:
-                    item.FailureReason = OTHER_STUDY
-                else:
-                    taken.add(content)
-            except ValueError:
-                item.FailureReason = CANNOT_UNDERSTAND
-            (
-                answer.FailedSOPSequence
-                if "FailureReason" in item
-                else answer.ReferencedSOPSequence
-            ).append(item)
+        items = [_store_part(taken, content, study_uid) for content in _parts()]
     _arrived(taken)
-    status = 409 if not answer.ReferencedSOPSequence else 202 if answer.FailedSOPSequence else 200
-    if not answer.FailedSOPSequence:
-        del answer.FailedSOPSequence
+    answer = Dataset()
+    answer.RetrieveURL = None  # Required, and empty where nothing can be retrieved.
+    if stored := [item for item in items if "FailureReason" not in item]:
+        answer.ReferencedSOPSequence = stored
+    if failed := [item for item in items if "FailureReason" in item]:
+        answer.FailedSOPSequence = failed
+    status = 409 if not stored else 202 if failed else 200
     return Response(answer.to_json(), status, mimetype="application/dicom+json")
 
 
-@api.post("/pacs/fetch")
-@allow(Role.REVIEWER, "changed")
-@answers(Task, 202)
-def fetch(json: Wanted) -> tuple[Task, int]:
-    """Fetch one study from the PACS."""
-    pacs_client(backends.archive.settings)
-    keys = (
-        {"StudyInstanceUID": json.study_uid}
-        if json.study_uid
-        else {"AccessionNumber": json.accession}
-    )
-    return tasks.submit(backends.archive, Kind.FETCH, owner=actor().name, keys=keys), 202
-
-
-@api.post("/pacs/backfill")
-@allow(Role.ADMIN, "changed")
-@answers(Task, 202)
-def backfill(json: Days) -> tuple[Task, int]:
-    """Fetch the PET studies of a range of days, at a gentle pace."""
-    pacs_client(backends.archive.settings)
-    if json.first > json.last:
-        raise InputError("The first day is after the last.")
-    return tasks.submit(
-        backends.archive, Kind.BACKFILL, first=str(json.first), last=str(json.last)
-    ), 202
-
-
-@api.post("/studies/<int:study>/export")
-@allow(Role.REVIEWER, "exported")
-@answers(Task, 202)
-def export(study: int) -> tuple[Task, int]:
-    """Send a study's regions, as DICOM SEG and a picture, to the configured node."""
-    export_client(backends.archive.settings)
-    views.study_detail(backends.archive, study)
-    return tasks.submit(backends.archive, Kind.EXPORT, owner=actor().name, study=study), 202
+def _store_part(taken: Upload, content: bytes, study_uid: str | None) -> Dataset:
+    item = Dataset()
+    try:
+        tags = leading_tags(content)
+        item.ReferencedSOPClassUID = text(tags, "SOPClassUID")
+        item.ReferencedSOPInstanceUID = text(tags, "SOPInstanceUID")
+        if study_uid and text(tags, "StudyInstanceUID") != study_uid:
+            item.FailureReason = PROCESSING_FAILURE
+        else:
+            taken.add(content)
+            item.RetrieveURL = None
+    except ValueError:
+        item.FailureReason = CANNOT_UNDERSTAND
+    return item
 
 
 def _arrived(taken: Upload) -> list[int]:

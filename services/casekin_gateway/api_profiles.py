@@ -3,15 +3,15 @@
 from flask import Blueprint
 from pydantic import BaseModel, Field, RootModel
 
-from casekin.archive import judgements, profiles, tasks
+from casekin.archive import judgements, profiles
 from casekin.archive.profiles import DEFAULT, STUDIES, Profile, WeightsVersion
 from casekin.archive.tasks import Kind, Task
 from casekin.contracts import MAX_MARKS, Contract, Heat, OutlineQuery, RowId, StudyQuery, Text
 from casekin.graphs.sketch import sketch_case
 from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS
 from casekin.roles import Role
-from casekin_gateway.access import actor, allow, audited, require
-from casekin_gateway.api_shapes import ask_about, opened
+from casekin_gateway.access import actor, allow, audited, require, submit
+from casekin_gateway.collections import ask_about, opened
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers
 
@@ -105,9 +105,7 @@ def list_profiles(query: Scope) -> Profiles:
 @answers(None, 204)
 def create_profile(json: Named) -> tuple[str, int]:
     """Start a profile. It ranks as the default does until it has learned to do better."""
-    scope = json.id
-    with backends.archive.writing() as db:
-        profiles.ensure_profile(db, scope, json.profile)
+    profiles.create_profile(backends.archive, json.id, json.profile)
     return "", 204
 
 
@@ -118,27 +116,17 @@ def get_weights(query: AtVersion) -> Learned:
     """What a version has learned."""
     version = profiles.resolve(backends.archive, query.id, query.profile, query.version)
     if query.collection:
-        return Learned(
-            weights=version,
-            heat=ask_about(opened(query.collection), "heat", None, Heat, weights=version.id or 0),
-        )
-    defaults, groups = (
-        DEFAULT_WEIGHTS.by_feature().tolist(),
-        {name: group for group, names in GROUPS.items() for name in names},
-    )
-    values = (
-        profiles.version_row(backends.archive, version.id).weights["whole"]
-        if version.id
-        else defaults
-    )
-    rows = zip(FEATURES, values, defaults, strict=True)
-    return Learned(
-        weights=version,
-        features=[
-            FeatureWeight(feature=f, group=groups.get(f, "count"), weight=w, default=d)
-            for f, w, d in rows
-        ],
-    )
+        heat = ask_about(opened(query.collection), "heat", None, Heat, version.id)
+        return Learned(weights=version, heat=heat)
+    values = defaults = DEFAULT_WEIGHTS.by_feature().tolist()
+    if version.id:
+        values = profiles.learned_weights(backends.archive, version.id)["whole"]
+    groups = {name: group for group, names in GROUPS.items() for name in names}
+    features = [
+        FeatureWeight(feature=name, group=groups.get(name, "count"), weight=value, default=default)
+        for name, value, default in zip(FEATURES, values, defaults, strict=True)
+    ]
+    return Learned(weights=version, features=features)
 
 
 @api.put("/profiles/live")
@@ -158,11 +146,8 @@ def withdraw(json: Withdrawal) -> tuple[str, int]:
     """Withdraw a reviewer's judgements, and the versions that learned from them."""
     if json.reviewer != actor().name:
         require(Role.ADMIN, "Withdrawing another reviewer's judgements")
-    judgements.withdraw(
-        backends.archive,
-        profiles.profile_id(backends.archive, json.id, json.profile),
-        json.reviewer,
-    )
+    profile = profiles.profile_id(backends.archive, json.id, json.profile)
+    judgements.withdraw(backends.archive, profile, json.reviewer)
     audited(detail=f"{json.reviewer} from {json.profile}")
     return "", 204
 
@@ -172,25 +157,11 @@ def withdraw(json: Withdrawal) -> tuple[str, int]:
 @answers(Task, 202)
 def teach_labels(json: Labels) -> tuple[Task, int]:
     """Teach a profile from imported labels."""
-    return tasks.submit(
-        backends.archive,
-        Kind.TEACH_LABELS,
-        owner=actor().name,
-        scope=json.id,
-        name=json.profile,
-        labels=json.labels,
-    ), 202
+    return submit(Kind.TEACH_LABELS, scope=json.id, name=json.profile, labels=json.labels)
 
 
 def _judge(scope: int, asked: StudyJudgements | OutlineJudgements) -> tuple[str, int]:
     query = asked.model_dump(mode="json", exclude={"profile", "marks"}, exclude_none=True)
-    with backends.archive.writing() as db:
-        judgements.judge(
-            db,
-            scope,
-            asked.profile,
-            actor().name,
-            query,
-            {str(item): mark for item, mark in asked.marks.items()},
-        )
+    marks = {str(item): mark for item, mark in asked.marks.items()}
+    judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
     return "", 204

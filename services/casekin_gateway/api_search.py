@@ -10,10 +10,19 @@ from casekin.archive import profiles, views
 from casekin.archive.changes import archive_state
 from casekin.archive.fields import fields_shared
 from casekin.archive.profiles import STUDIES, WeightsVersion
-from casekin.contracts import Filters, Hits, LabelShare, Method, SearchRequest, label_shares
+from casekin.contracts import (
+    Filters,
+    Hits,
+    LabelShare,
+    Method,
+    Question,
+    SearchRequest,
+    Seen,
+    label_shares,
+)
 from casekin.errors import CasekinError, InputError
 from casekin.graphs.case import Lesion
-from casekin.graphs.explanation import Explanation
+from casekin.graphs.costs import Explanation
 from casekin.graphs.sketch import sketch_case
 from casekin.roles import Role
 from casekin.tabular.cells import inert
@@ -24,17 +33,9 @@ from casekin_gateway.openapi import answers
 
 api = Blueprint("search", __name__, url_prefix="/api/v1")
 EXPORTED = (
-    "id",
-    "distance",
-    "closer_than",
-    "pseudonym",
-    "patient_id",
-    "accession",
-    "study_date",
-    "sex",
-    "age_years",
-    "tracer",
-)
+    "id", "distance", "closer_than", "pseudonym", "patient_id", "accession", "study_date", "sex",
+    "age_years", "tracer",
+)  # fmt: skip
 
 
 class Match(views.Study):
@@ -86,64 +87,47 @@ def export_search(json: SearchRequest) -> Response:
 def _search(request: SearchRequest) -> SearchResult:
     archive = backends.archive
     _check_filters(request.filters)
-    sketched = [] if request.sketch is None else sketch_case(request.sketch).lesions
-    state, weights = (
-        archive_state(archive),
-        profiles.resolve(archive, STUDIES, request.profile, request.profile_version),
+    state = archive_state(archive)
+    weights = profiles.resolve(archive, STUDIES, request.profile, request.profile_version)
+    seen = Seen(
+        epoch=state.epoch,
+        change=state.change,
+        records=state.records_revision,
+        weights=weights.id or 0,
     )
-    try:
-        with backends.metrics.search_seconds.labels("studies").time():
-            found = backends.index.ask(
-                "/search",
-                request,
-                Hits,
-                epoch=state.epoch,
-                change=state.change,
-                records=state.records_revision,
-                weights=weights.id or 0,
-            )
-    except InputError as error:
-        raise _why_not_searchable(request.study) or error from None
+    found = _ask_index(request, seen)
     wanted = {hit.id: hit.analysis for hit in found.hits}
-    rows = views.matched_studies(
-        archive, wanted | ({request.study: found.query_analysis or 0} if request.study else {})
-    )
-    matches = shown(
-        Match.of(
-            rows[hit.id],
-            distance=hit.distance,
-            closer_than=hit.closer_than,
-            explanation=hit.explanation,
-            lesions=rows[hit.id]["findings"]["lesions"],
-        )
-        for hit in found.hits
-        if hit.id in rows
-    )
+    own = {request.study: found.query_analysis or 0} if request.study else {}
+    rows = views.matched_studies(archive, wanted | own)
+    matches = shown(Match.of(rows[hit.id], **dict(hit)) for hit in found.hits if hit.id in rows)
     audited(f"study {request.study}" if request.study else "sketch", wanted)
+    sketched = [] if request.sketch is None else sketch_case(request.sketch).lesions
+    base_rates = backends.base_rates(state.epoch, state.records_revision)
     return SearchResult(
         method=request.method,
         tracer=found.tracer,
         weights=weights,
         prototypes_version=found.prototypes_version,
-        query_lesions=rows[request.study]["findings"]["lesions"]
-        if request.study in rows
-        else sketched,
-        labels=label_shares(
-            [match.records for match in matches],
-            backends.base_rates(state.epoch, state.records_revision),
-        ),
+        query_lesions=rows[request.study]["lesions"] if request.study in rows else sketched,
+        labels=label_shares([match.records for match in matches], base_rates),
         matches=matches,
     )
+
+
+def _ask_index(request: SearchRequest, seen: Seen) -> Hits:
+    try:
+        with backends.metrics.search_seconds.labels("studies").time():
+            return backends.index.ask("/search", Question(seen=seen, asked=request), Hits)
+    except InputError as error:
+        raise _why_not_searchable(request.study) or error from None
 
 
 def _check_filters(filters: Filters) -> None:
     """A filter would tell a reader what is hidden from them."""
     if filters.date_from or filters.date_to:
         require(Role.REVIEWER, "Filtering by date")
-    if (
-        max(filters.age_min or 0, (filters.age_max or 0) + 1) > views.OLDEST_SHOWN
-        or (filters.age_min or 0) % 1
-    ):
+    youngest, beyond = filters.age_min or 0, (filters.age_max or 0) + 1
+    if max(youngest, beyond) > views.OLDEST_SHOWN or youngest % 1:
         require(
             Role.REVIEWER, f"Filtering by ages over {views.OLDEST_SHOWN}, or by parts of a year,"
         )
@@ -157,7 +141,7 @@ def _why_not_searchable(study: int | None) -> CasekinError | None:
         return None
     if not (found := views.list_studies(backends.archive, ids=[study])):
         return views.no_study(study)
-    reason = (
-        f"Study {study} is not searchable: its status is {found[0].status}. {found[0].reason or ''}"
-    )
-    return None if found[0].searchable else InputError(reason.strip())
+    if found[0].searchable:
+        return None
+    reason = f"Study {study} is not searchable: its status is {found[0].status}."
+    return InputError(f"{reason} {found[0].reason or ''}".strip())

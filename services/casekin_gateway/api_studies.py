@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
@@ -135,9 +134,8 @@ def get_voxels(study: int, file: str) -> Response:
     folder, volumes = _stored_volumes(study)
     if file not in (volume.file for volume in volumes.values()):
         raise NotFoundError("The study has been analysed again. Reload it.")
-    return Response(
-        (folder / file).read_bytes(), 200, {"Content-Encoding": "gzip"}, "application/octet-stream"
-    )
+    voxels = (folder / file).read_bytes()
+    return Response(voxels, 200, {"Content-Encoding": "gzip"}, "application/octet-stream")
 
 
 @api.get("/<int:study>/images")
@@ -162,11 +160,7 @@ def reprocess(study: int) -> Queued:
 @answers(StudyDetail, 202)
 def enter(study: int, json: NewEntries) -> Queued:
     """Enter a weight, dose, injection time, tracer or series."""
-    given = {
-        name: value
-        for name, value in asdict(json.root).items()
-        if name in (request.get_json(silent=True) or {})
-    }
+    given = {name: getattr(json.root, name) for name in request.get_json(silent=True) or {}}
     guidance.enter(backends.archive, study, given)
     audited(detail=", ".join(given))
     return _queued(study)

@@ -1,8 +1,7 @@
 """Ask the index."""
 
 import json
-from typing import Any, TypeVar
-from urllib.parse import urlencode
+from typing import TypeVar
 
 import urllib3
 from pydantic import BaseModel
@@ -16,6 +15,7 @@ Answer = TypeVar("Answer", bound=BaseModel)
 TIMEOUT = urllib3.Timeout(connect=1, read=60)
 # A kept-alive connection may have been closed since. Every question is safe to repeat.
 RETRY = urllib3.Retry(total=1, connect=0, allowed_methods=None, redirect=False)
+ERROR_OF_STATUS = {404: NotFoundError, 422: InputError}
 
 
 class IndexClient:
@@ -25,18 +25,11 @@ class IndexClient:
             settings.index_url, maxsize=THREADS, timeout=TIMEOUT, retries=RETRY
         )
 
-    def ask(
-        self, path: str, question: BaseModel | None, answer: type[Answer], **known: Any
-    ) -> Answer:
-        """`known` says what the gateway has seen committed, so that any replica answers alike."""
-        status, body = self.post(
-            f"{path}?{urlencode(known)}", question.model_dump_json().encode() if question else b""
-        )
-        if status == 200:
-            return answer.model_validate_json(body)
-        raise {404: NotFoundError, 422: InputError}.get(status, UnavailableError)(
-            json.loads(body)["error"]
-        )
+    def ask(self, path: str, question: BaseModel | None, answer: type[Answer]) -> Answer:
+        status, body = self.post(path, question.model_dump_json().encode() if question else b"")
+        if status != 200:
+            raise ERROR_OF_STATUS.get(status, UnavailableError)(json.loads(body)["error"])
+        return answer.model_validate_json(body)
 
     def post(self, address: str, body: bytes) -> tuple[int, bytes]:
         try:

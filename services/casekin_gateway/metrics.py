@@ -1,7 +1,6 @@
 """Prometheus metrics. All but the search latency are read from the archive, for every service."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, Metric
@@ -27,28 +26,23 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now = activity(self._archive)
-        yield _labelled(
-            "studies", "Studies. Those that need attention are the failures.", "status", now.studies
-        )
-        yield _labelled(
-            "stage_seconds", "Mean time of the last hundred analyses.", "stage", now.stage_seconds
-        )
-        yield GaugeMetricFamily(
-            "casekin_queue_age_seconds", "Of the oldest queued study.", now.oldest_queued_seconds
-        )
-        yield GaugeMetricFamily("casekin_inbox_spools", "Received, and not yet filed.", now.inbox)
-        yield GaugeMetricFamily(
-            "casekin_worker_processes", "That are alive.", sum(now.workers.values())
-        )
-        yield GaugeMetricFamily("casekin_disk_free_bytes", "Under the data folder.", now.free_bytes)
-        lag = float("nan")
-        with suppress(UnavailableError):
-            lag = max(
-                0,
-                archive_state(self._archive).change
-                - self._index.ask("/status", None, IndexStatus).change,
-            )
-        yield GaugeMetricFamily("casekin_index_lag_changes", "NaN while the index is down.", lag)
+        yield _labelled("studies", "Failures need attention.", "status", now.studies)
+        yield _labelled("stage_seconds", "Means of 100 analyses.", "stage", now.stage_seconds)
+        for name, meaning, value in (
+            ("queue_age_seconds", "Of the oldest queued study.", now.oldest_queued_seconds),
+            ("inbox_spools", "Received, and not yet filed.", now.inbox),
+            ("worker_processes", "That are alive.", sum(now.workers.values())),
+            ("disk_free_bytes", "Under the data folder.", now.free_bytes),
+            ("index_lag_changes", "NaN while the index is down.", self._index_lag()),
+        ):
+            yield GaugeMetricFamily(f"casekin_{name}", meaning, value)
+
+    def _index_lag(self) -> float:
+        committed = archive_state(self._archive).change
+        try:
+            return max(0, int(committed) - self._index.ask("/status", None, IndexStatus).change)
+        except UnavailableError:
+            return float("nan")
 
 
 def _labelled(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:

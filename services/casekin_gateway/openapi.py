@@ -2,11 +2,12 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
+import flask
 from flask import current_app, request
 from pydantic import BaseModel
 from spectree import Response, SecurityScheme, SpecTree
@@ -56,6 +57,13 @@ def answers(
     return document
 
 
+def download(content: Iterable[str] | Iterable[bytes], name: str) -> flask.Response:
+    kind = "text/csv" if name.endswith(".csv") else "text/plain"
+    return flask.Response(
+        content, 200, {"Content-Disposition": f"attachment; filename={name}"}, kind
+    )
+
+
 def lift_upload_limit() -> None:
     if getattr(current_app.view_functions.get(request.endpoint or ""), "is_upload", False):
         request.max_content_length = backends.archive.settings.upload_megabytes * 2**20
@@ -67,10 +75,8 @@ def uploaded_files() -> Iterator[list[Path]]:
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
         paths = []
         for number, file in enumerate(request.files.getlist("files")):
-            name = re.sub(r"[/\\\0]", "_", PurePosixPath(file.filename or "").name)[-60:].lstrip(
-                "."
-            )
-            paths.append(Path(scratch, str(number), name or "file"))
+            name = re.sub(r".*[/\\\0]", "", file.filename or "", flags=re.DOTALL)
+            paths.append(Path(scratch, str(number), name[-60:].lstrip(".") or "file"))
             paths[-1].parent.mkdir()
             file.save(paths[-1])
         if not paths:

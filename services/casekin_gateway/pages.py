@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from casekin.archive import views
 from casekin.roles import Role
 from casekin_gateway.access import allow
-from casekin_gateway.api_intake import Wanted
+from casekin_gateway.api_pacs import Wanted
 from casekin_gateway.context import backends
 
 pages = Blueprint("pages", __name__)
@@ -41,15 +41,9 @@ for _address, _page in PAGES.items():
 @allow(Role.REVIEWER)
 def open_study() -> ResponseReturnValue:
     """For a button in the PACS: /open?accession=… or /open?study_uid=…"""
-    wanted = Wanted(
-        accession=request.args.get("accession") or None,
-        study_uid=request.args.get("study_uid") or None,
-    )
-    found = views.list_studies(
-        backends.archive,
-        accession=wanted.accession,
-        study_uids=[wanted.study_uid] if wanted.study_uid else None,
-    )
+    wanted = Wanted(**{key: request.args.get(key) or None for key in Wanted.model_fields})
+    uids = [wanted.study_uid] if wanted.study_uid else None
+    found = views.list_studies(backends.archive, accession=wanted.accession, study_uids=uids)
     if len(found) == 1:
         return redirect(f"/studies/{found[0].id}")
     return render_template("absent.html", page="absent", known=wanted.model_dump(), found=found)

@@ -17,18 +17,31 @@ from casekin.serving import explained, json_error, serve_http
 from casekin.settings import Settings, is_loopback
 from casekin_gateway import (
     access,
-    api_admin,
+    api_fitting,
     api_intake,
+    api_oversight,
+    api_pacs,
+    api_people,
     api_profiles,
+    api_records,
     api_search,
     api_shapes,
     api_studies,
+    api_system,
 )
+from casekin_gateway.callers import logins
 from casekin_gateway.context import Backends
 from casekin_gateway.index_client import IndexClient
+from casekin_gateway.limits import limit_rates
 from casekin_gateway.pages import pages
-from casekin_gateway.sign_in import protect, sign_in
+from casekin_gateway.sign_in import sign_in
+from casekin_gateway.sso import register_provider, sso
 
+BLUEPRINTS = (
+    api_studies.api, api_search.api, api_intake.api, api_pacs.api, api_records.api, api_shapes.api,
+    api_fitting.api, api_profiles.api, api_people.api, api_oversight.api, api_system.api,
+    api_system.health, sign_in, sso, pages,
+)  # fmt: skip
 MAX_JSON_BYTES = 2 * 2**20  # Uploads have a limit of their own.
 HEADERS = {
     "Content-Security-Policy": (
@@ -61,11 +74,11 @@ def create_app(archive: Archive, index: IndexClient) -> Flask:
     app.extensions["casekin"] = Backends(archive, index)
     app.url_map.converters["int"] = IdConverter
     app.jinja_env.globals.update(settings=settings, Role=Role)
-    for module in (api_studies, api_search, api_intake, api_shapes, api_profiles, api_admin):
-        app.register_blueprint(module.api)
-    for blueprint in (sign_in, pages, api_admin.health):
+    for blueprint in BLUEPRINTS:
         app.register_blueprint(blueprint)
-    protect(app, settings)
+    logins.init_app(app)
+    limit_rates(app, settings)
+    register_provider(app, settings)
     access.csrf.init_app(app)
     app.before_request(access.admit)
     app.after_request(_secure)
@@ -82,10 +95,8 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
 
     tls: dict[str, Any] = {}
     if settings.tls_certificate:
-        tls = {
-            "certfile": str(settings.tls_certificate),
-            "keyfile": settings.tls_key and str(settings.tls_key),
-        }
+        key = settings.tls_key or settings.tls_certificate
+        tls = {"certfile": str(settings.tls_certificate), "keyfile": str(key)}
     elif not (is_loopback(settings.http_host) or settings.behind_proxy):
         raise InputError(
             "Beyond this machine, passwords and images need HTTPS. Set CASEKIN_TLS_CERTIFICATE and "

@@ -61,15 +61,7 @@ class LiveIndex:
 
     def maintain(self) -> None:
         """The slow work. Searches use the old trees until the new ones are ready."""
-        snapshot = self.snapshot
-        is_crowded = len(snapshot.recent_rows) > np.clip(
-            snapshot.main.graphs.size // 64, *RECENT_LIMITS
-        )
-        if (
-            is_crowded
-            or archive_state(self._archive).prototypes_version != snapshot.prototypes_version
-        ):
-            del snapshot
+        if self._is_stale():
             self._reload()
         for method in get_args(Method):
             if method not in self._reports or len(self._queries[method]) == TRAINING_QUERIES:
@@ -83,6 +75,12 @@ class LiveIndex:
             prototypes_version=snapshot.prototypes_version,
             trees=dict(self._reports),
         )
+
+    def _is_stale(self) -> bool:
+        snapshot = self.snapshot
+        most_recent = np.clip(snapshot.main.graphs.size // 64, *RECENT_LIMITS)
+        is_refitted = archive_state(self._archive).prototypes_version != snapshot.prototypes_version
+        return bool(is_refitted or len(snapshot.recent_rows) > most_recent)
 
     def _reload(self) -> None:
         fresh = Snapshot.load(self._archive)

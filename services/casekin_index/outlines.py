@@ -1,16 +1,15 @@
-"""Answer searches among outlines. A collection is loaded when it is first asked for."""
+"""Answer searches among outlines."""
 
-import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from casekin.archive.collections import form_of, load_catalogue
+from casekin.archive.collections import load_collection
 from casekin.archive.database import Archive
 from casekin.archive.fields import MOST_LABEL_VALUES
-from casekin.archive.profiles import version_row
+from casekin.archive.profiles import learned_weights
 from casekin.arrays import Complex, Floats, Mask
 from casekin.contracts import (
     Browsing,
@@ -21,22 +20,20 @@ from casekin.contracts import (
     OutlineMap,
     OutlineMatch,
     OutlineSearchRequest,
+    Seen,
     label_shares,
 )
 from casekin.errors import InputError
 from casekin.feedback.learning import Judged
 from casekin.feedback.shapes import View, WholeLearner, heat_along_outline, refined_part
 from casekin.shapes import browsing
-from casekin.shapes.distortion import Distortion
 from casekin.shapes.outlines import LABEL, SUBJECT
 from casekin.shapes.procrustes import align, as_pairs, preshapes
 from casekin.shapes.queries import ShapeQuery, shape_query
-from casekin.shapes.space import ShapeSpace
 from casekin.tabular.conditions import Condition
 from casekin.trees.search import Neighbours, Sieve
 
 MAP_SIZE = 6000
-MOST_LOADED = 16
 TRAINING_QUERIES = 200
 
 
@@ -44,43 +41,37 @@ class Shelf:
     """One collection at one revision."""
 
     def __init__(self, archive: Archive, collection: int):
-        self.catalogue, self.row = load_catalogue(archive, collection)
-        self.space = ShapeSpace(self.catalogue.points, form_of(self.row).mean)
-        self.space.tree.adapt(
-            self.space.vectors[:: max(1, len(self.space.vectors) // TRAINING_QUERIES)]
+        loaded = load_collection(archive, collection)
+        self.collection, self.catalogue, self.space = (
+            loaded.collection,
+            loaded.catalogue,
+            loaded.space,
         )
+        vectors = self.space.vectors
+        self.space.tree.adapt(vectors[:: max(1, len(vectors) // TRAINING_QUERIES)])
         self._profile: Callable[[int], dict[str, Any]] = lru_cache(8)(
-            lambda version: version_row(archive, version).weights if version else {}
+            lambda version: learned_weights(archive, version) if version else {}
         )
         self._view = lru_cache(8)(lambda version: View(self.space, self._matrix(version)))
 
-    def search(
-        self, request: OutlineSearchRequest, parts: dict[str, str], version: int
-    ) -> OutlineHits:
-        query = shape_query(
-            self.catalogue, self.space, parts, request.outline, request.points, request.part
-        )
-        distance, found = self._nearest(request, query, version)
-        weights = np.ones(len(query.shape)) if query.weights is None else query.weights
+    def search(self, request: OutlineSearchRequest, seen: Seen) -> OutlineHits:
+        asked = request.outline, request.points, request.part
+        query = shape_query(self.catalogue, self.space, seen.parts, *asked)
+        distance, found = self._nearest(request, query, seen.weights)
         laid = self._laid_over(query, found, distance != "embedded", request.in_place)
-        squares = abs((laid - query.shape) * weights) ** 2
-        shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+        squares = abs((laid - query.shape) * (1 if query.weights is None else query.weights)) ** 2
+        shares = (squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)).round(5)
+        columns = found.rows.tolist(), laid, found.distances.tolist(), shares.tolist()
         matches = [
             OutlineMatch(**dict(self._outline(row, points)), distance=value, shares=own)
-            for row, points, value, own in zip(
-                found.rows.tolist(),
-                laid,
-                found.distances.tolist(),
-                shares.round(5).tolist(),
-                strict=True,
-            )
+            for row, points, value, own in zip(*columns, strict=True)
         ]
         return OutlineHits(
             query=self._outline(query.row, query.shape),
             part=None if query.weights is None else query.weights.tolist(),
             mirrored=query.mirrored,
             distance=distance,
-            mean_version=self.row.mean_version,
+            mean_version=self.collection.mean_version,
             labels=label_shares([match.fields for match in matches], self._base_rates),
             matches=matches,
         )
@@ -100,14 +91,13 @@ class Shelf:
         return Gallery(total=len(rows), outlines=[self._outline(row) for row in rows])
 
     def map(self) -> OutlineMap:
-        """The sample takes each label in turn, so that rare ones show."""
+        """The sample takes rare labels first, so that they show."""
         names, labels = self.catalogue.names, self.catalogue.fields.get(LABEL, {})
         order = np.random.default_rng(0).permutation(len(names))
         if labels:
             codes = self.catalogue.column(LABEL)[1]
-            order = order[
-                np.argsort(np.bincount(codes)[codes[order]] > MAP_SIZE / 4, kind="stable")
-            ]
+            is_common = np.bincount(codes)[codes[order]] > MAP_SIZE / 4
+            order = order[np.argsort(is_common, kind="stable")]
         rows = order[:MAP_SIZE][::-1].tolist()
         return OutlineMap(
             mean=as_pairs(self.space.mean),
@@ -128,32 +118,23 @@ class Shelf:
         self, request: OutlineSearchRequest, query: ShapeQuery, version: int
     ) -> tuple[str, Neighbours]:
         marked = dict.fromkeys(request.relevant, True) | dict.fromkeys(request.not_relevant, False)
-        rows, relevant = (
-            np.array([self.catalogue.row_of(name) for name in marked], np.int64),
-            np.array([*marked.values()], np.bool_),
-        )
+        rows = np.array([self.catalogue.row_of(name) for name in marked], np.int64)
+        relevant = np.array([*marked.values()], np.bool_)
         marks = Judged(query.shape, self.space.shapes[rows], relevant) if marked else None
-        allowed = self._passing(request.where) & ~self._own(request, query)
-        allowed[rows[~relevant]] = False
-        k, radius, sieve = (
-            request.k,
-            np.inf if request.radius is None else request.radius,
-            Sieve(allowed),
-        )
+        sieve = Sieve(self._passing(request.where) & ~self._own(request, query))
+        sieve.allowed[rows[~relevant]] = False
+        k, radius = request.k, np.inf if request.radius is None else request.radius
         if query.weights is None and (marks or "whole" in self._profile(version)):
             return "learned", self._view(version).search(query.shape, marks, k, radius, sieve)
-        shape, weights = query.shape, query.weights
+        shape, weights, in_place = query.shape, query.weights, request.in_place
         if weights is None:
-            distance = request.distance or Distortion(**self.row.distortion).default_distance
+            distance = request.distance or self.collection.default_distance
         else:
             distance, weights = request.distance or "procrustes", weights * self._factors(version)
+            in_place |= distance == "embedded"
             if marks:
-                shape, weights = refined_part(
-                    shape, marks, weights, in_place=request.in_place or distance == "embedded"
-                )
-        return distance, self.space.search(
-            shape, k, radius, distance, weights, request.in_place, sieve
-        )
+                shape, weights = refined_part(shape, marks, weights, in_place=in_place)
+        return distance, self.space.search(shape, k, radius, distance, weights, in_place, sieve)
 
     def _laid_over(
         self, query: ShapeQuery, found: Neighbours, turned: bool, in_place: bool
@@ -164,21 +145,18 @@ class Shelf:
         masses = weights**2 / (weights @ weights)
         centre = masses @ query.shape
         size = np.linalg.norm((query.shape - centre) * weights)
-        return np.asarray(
-            centre + size * align(preshapes(shapes, weights), query.shape - centre, weights)
-        )
+        laid = align(preshapes(shapes, weights), query.shape - centre, weights)
+        return np.asarray(centre + size * laid)
 
     def _own(self, request: OutlineSearchRequest, query: ShapeQuery) -> Mask:
+        """The query itself and, unless they are wanted, its subject's other outlines."""
         subjects = self.catalogue.subjects
+        own = np.zeros(len(subjects), np.bool_)
         if query.row is not None:
-            return np.asarray(
-                np.arange(len(subjects)) == query.row
-                if request.include_subject
-                else subjects == subjects[query.row]
-            )
-        if request.subject and SUBJECT in self.catalogue.fields and not request.include_subject:
-            return self.catalogue.passing(Condition(SUBJECT, "=", request.subject.casefold()))
-        return np.zeros(len(subjects), np.bool_)
+            own[query.row if request.include_subject else subjects == subjects[query.row]] = True
+        elif request.subject and SUBJECT in self.catalogue.fields and not request.include_subject:
+            own = self.catalogue.passing(Condition(SUBJECT, "=", request.subject.casefold()))
+        return own
 
     def _passing(self, conditions: tuple[str, ...] | list[str]) -> Mask:
         passing = np.ones(len(self.catalogue.names), np.bool_)
@@ -197,9 +175,8 @@ class Shelf:
         shown = as_pairs((self.space.shapes[row] if points is None else points).round(6))
         if row is None:
             return Outline(id="", fields={}, points=shown)
-        return Outline(
-            id=self.catalogue.names[row], fields=self.catalogue.fields_of(row), points=shown
-        )
+        name, fields = self.catalogue.names[row], self.catalogue.fields_of(row)
+        return Outline(id=name, fields=fields, points=shown)
 
     @cached_property
     def _base_rates(self) -> dict[str, dict[str, float]]:
@@ -207,26 +184,6 @@ class Shelf:
         for field, values in self.catalogue.fields.items():
             if field != SUBJECT and len(set(values.values())) <= 2 * MOST_LABEL_VALUES:
                 names, codes = self.catalogue.column(field)
-                rates[field] = dict(
-                    zip(names, (np.bincount(codes) / len(values)).tolist(), strict=True)
-                )
+                shares = np.bincount(codes) / len(values)
+                rates[field] = dict(zip(names, shares.tolist(), strict=True))
         return rates
-
-
-class Shelves:
-    """The collections that were loaded last."""
-
-    def __init__(self, archive: Archive):
-        self._loading = threading.Lock()
-        self._archive = archive
-        self._loaded: dict[tuple[str, int], Shelf] = {}
-
-    def at_least(self, epoch: str, collection: int, revision: int) -> Shelf:
-        key = epoch, collection
-        if (shelf := self._loaded.get(key)) and shelf.row.revision >= revision:
-            return shelf
-        with self._loading:
-            if not (shelf := self._loaded.pop(key, None)) or shelf.row.revision < revision:
-                shelf = Shelf(self._archive, collection)
-            self._loaded = dict([*self._loaded.items(), (key, shelf)][-MOST_LOADED:])
-            return shelf

@@ -41,9 +41,11 @@ class Segment:
         row = int(np.searchsorted(ids, study))
         return row if row < len(ids) and ids[row] == study and self.alive[row] else None
 
+    def rows_of(self, studies: list[int]) -> list[int]:
+        return [row for row in map(self.row_of, studies) if row is not None]
+
     def without(self, studies: list[int]) -> "Segment":
-        rows = [row for study in studies if (row := self.row_of(study)) is not None]
-        if not rows:
+        if not (rows := self.rows_of(studies)):
             return self
         alive = self.alive.copy()
         alive[rows] = False
@@ -52,12 +54,11 @@ class Segment:
 
 def _passing(columns: dict[str, Array], filters: Filters) -> Mask:
     days = [day and day.toordinal() for day in (filters.date_from, filters.date_to)]
+    # Someone of 60 stays 60 until their next birthday.
+    oldest = None if filters.age_max is None else np.nextafter(np.floor(filters.age_max) + 1, 0)
     bounds = {
         "day": days,
-        "age_years": (
-            filters.age_min,
-            None if filters.age_max is None else np.nextafter(np.floor(filters.age_max) + 1, 0),
-        ),
+        "age_years": (filters.age_min, oldest),
         "lesions": (filters.lesions_min, filters.lesions_max),
         "suv_max": (filters.suv_min, filters.suv_max),
     }

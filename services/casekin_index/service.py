@@ -1,14 +1,13 @@
 """The index's HTTP interface, which only the gateway may call."""
 
 import hmac
-import json
 from collections.abc import Callable
 
 from flask import Flask, Response, request
 from pydantic import BaseModel
 
 from casekin.archive.database import Archive
-from casekin.contracts import Browsing, OutlineSearchRequest, SearchRequest
+from casekin.contracts import Browsing, OutlineSearchRequest, Question, SearchRequest
 from casekin.graphs.encoding import encode
 from casekin.graphs.reference import REFERENCE_ADULT
 from casekin.graphs.spaces import Query
@@ -16,16 +15,13 @@ from casekin.keys import secret_for
 from casekin.serving import explained, json_error, serve_http
 from casekin.settings import Settings
 from casekin_index.live import LiveIndex
-from casekin_index.outlines import Shelf, Shelves
+from casekin_index.shelves import Shelves
 from casekin_index.studies import StudySearch
 
 
 def create_app(archive: Archive, index: LiveIndex) -> Flask:
     app, secret = Flask(__name__, static_folder=None), secret_for(archive.settings, "index")
     studies, shelves = StudySearch(archive, index), Shelves(archive)
-
-    def shelf() -> Shelf:
-        return shelves.at_least(request.args["epoch"], _number("collection"), _number("revision"))
 
     @app.before_request
     def admit_only_the_gateway() -> Response | None:
@@ -36,33 +32,28 @@ def create_app(archive: Archive, index: LiveIndex) -> Flask:
 
     @app.post("/search")
     def search() -> Response:
-        asked = SearchRequest.model_validate_json(request.get_data())
-        return _json(
-            studies.search(
-                asked,
-                request.args["epoch"],
-                _number("change"),
-                _number("records"),
-                _number("weights"),
-            )
-        )
+        question = Question[SearchRequest].model_validate_json(request.data)
+        return _json(studies.search(question.asked, question.seen))
 
     @app.post("/outlines/search")
     def search_outlines() -> Response:
-        asked = OutlineSearchRequest.model_validate_json(request.get_data())
-        return _json(shelf().search(asked, json.loads(request.args["parts"]), _number("weights")))
+        question = Question[OutlineSearchRequest].model_validate_json(request.data)
+        return _json(shelves.at_least(question.seen).search(question.asked, question.seen))
 
     @app.post("/outlines/browse")
     def browse() -> Response:
-        return _json(shelf().browse(Browsing.model_validate_json(request.get_data())))
+        question = Question[Browsing].model_validate_json(request.data)
+        return _json(shelves.at_least(question.seen).browse(question.asked))
 
     @app.post("/outlines/map")
     def draw_map() -> Response:
-        return _json(shelf().map())
+        seen = Question[None].model_validate_json(request.data).seen
+        return _json(shelves.at_least(seen).map())
 
     @app.post("/outlines/heat")
     def heat() -> Response:
-        return _json(shelf().heat(_number("weights")))
+        seen = Question[None].model_validate_json(request.data).seen
+        return _json(shelves.at_least(seen).heat(seen.weights))
 
     @app.get("/health")
     def health() -> str:
@@ -87,10 +78,6 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
         return create_app(archive, index)
 
     serve_http(create, settings.index_host, settings.index_port, ready)
-
-
-def _number(name: str) -> int:
-    return request.args.get(name, 0, type=int)
 
 
 def _json(model: BaseModel) -> Response:

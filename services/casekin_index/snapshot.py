@@ -53,9 +53,8 @@ class Snapshot:
         main = Segment.of(
             all_cases(archive, prototypes.version if prototypes else None), prototypes
         )
-        return cls(
-            state.epoch, state.change, prototypes, main, Segment.of(Cases.of([]), prototypes), {}
-        )
+        recent = Segment.of(Cases.of([]), prototypes)
+        return cls(state.epoch, state.change, prototypes, main, recent, {})
 
     def advanced(self, archive: Archive, change: int) -> "Snapshot":
         changed = changed_since(archive, self.change, self.prototypes_version)
@@ -85,15 +84,13 @@ class Snapshot:
         self, method: str, query: Query, k: int, radius: float, allowed: list[Mask], patient: int
     ) -> list[tuple[float, Entry]]:
         """The nearest study of each of the k nearest other patients, by (distance, id)."""
-        found = []
+        found: list[tuple[float, Entry]] = []
         for segment, mask in zip(self.segments, allowed, strict=True):
             if len(mask):
                 sieve = Sieve(mask, segment.columns["patient"], patient)
                 distances, rows = segment.spaces[method].search(query, k, radius, sieve)
-                found += [
-                    (d, Entry(segment, r))
-                    for d, r in zip(distances.tolist(), rows.tolist(), strict=True)
-                ]
+                entries = (Entry(segment, row) for row in rows.tolist())
+                found += zip(distances.tolist(), entries, strict=True)
         nearest: dict[int, tuple[float, Entry]] = {}
         for distance, entry in sorted(found, key=lambda pair: (pair[0], pair[1]["study_id"])):
             nearest.setdefault(entry["patient"], (distance, entry))

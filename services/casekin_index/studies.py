@@ -1,15 +1,15 @@
 """Answer a search for studies."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from casekin.archive.database import Archive
 from casekin.archive.fields import studies_passing
-from casekin.archive.profiles import version_row
-from casekin.arrays import Floats, Mask
-from casekin.contracts import Hit, Hits, SearchRequest
+from casekin.archive.profiles import learned_weights
+from casekin.arrays import Floats, Integers, Mask
+from casekin.contracts import Hit, Hits, SearchRequest, Seen
 from casekin.errors import InputError, UnavailableError
 from casekin.feedback.learning import Judged
 from casekin.feedback.shapes import refined_vector
@@ -25,88 +25,92 @@ from casekin.tabular.conditions import Condition
 from casekin.trees.search import measure_rows
 from casekin_index.live import LiveIndex
 from casekin_index.segment import ANY_TRACER
-from casekin_index.snapshot import NO_PATIENT, Snapshot
+from casekin_index.snapshot import NO_PATIENT, Entry, Snapshot
 
 SKETCH_TRACER = "FDG"
 PERCENTILE_SAMPLE = 500
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What is searched by: a study, or a sketch."""
+
+    graph: Graph
+    analysis: int | None = None
+    patient: int = NO_PATIENT
+    tracer: str = SKETCH_TRACER
+
+    @classmethod
+    def of(cls, request: SearchRequest, snapshot: Snapshot) -> "Subject":
+        if request.sketch is not None:
+            return cls(encode(sketch_case(request.sketch)))
+        if (entry := snapshot.entry(request.study or 0)) is None:
+            raise InputError(f"Study {request.study} is not searchable.")
+        return cls(entry.graph.copy(), entry["analysis"], entry["patient"], entry["tracer"])
+
+
 class StudySearch:
     def __init__(self, archive: Archive, index: LiveIndex):
         self._index = index
+
         # The epoch and revision are part of each key, so that a stale entry is never asked for.
-        self._weights = lru_cache(64)(
-            lambda _, version: Weights.of(version_row(archive, version).weights["whole"])
-        )
-        self._passing = lru_cache(32)(
-            lambda _, text: np.array(studies_passing(archive, Condition.parse(text)), np.int64)
-        )
+        @lru_cache(64)
+        def learned(_epoch: str, version: int) -> Weights:
+            return Weights.of(learned_weights(archive, version)["whole"])
 
-    def search(
-        self, request: SearchRequest, epoch: str, change: int, records_revision: int, version: int
-    ) -> Hits:
-        snapshot = self._index.at_least(epoch, change)
-        if request.method not in snapshot.main.spaces:
+        @lru_cache(32)
+        def passing(_epoch: str, _revision: int, condition: str) -> Integers:
+            return np.array(studies_passing(archive, Condition.parse(condition)), np.int64)
+
+        self._learned, self._passing = learned, passing
+
+    def search(self, request: SearchRequest, seen: Seen) -> Hits:
+        snapshot, method = self._index.at_least(seen.epoch, seen.change), request.method
+        if method not in snapshot.main.spaces:
             raise UnavailableError("The prototypes are not fitted yet. Try again in a moment.")
-        if request.method != "edit" and (version or set(request.weights.values()) - {1}):
-            raise InputError(
-                f"The {request.method} method has the default weights built in. Use the edit "
-                "method."
-            )
-        weights = (self._weights(snapshot.epoch, version) if version else DEFAULT_WEIGHTS).scaled(
-            request.weights
-        )
-        if request.sketch is not None:
-            graph, weights = encode(sketch_case(request.sketch)), weights.scaled({"anatomy": 0})
-            analysis, patient, tracer = None, NO_PATIENT, SKETCH_TRACER
-        elif entry := snapshot.entry(request.study or 0):
-            graph, analysis, patient, tracer = (
-                entry.graph.copy(),
-                entry["analysis"],
-                entry["patient"],
-                entry["tracer"],
-            )
-        else:
-            raise InputError(f"Study {request.study} is not searchable.")
-        if asked := request.filters.tracer:
-            tracer = ANY_TRACER if asked.lower() == ANY_TRACER else tracer_name(asked) or asked
-
-        query = _refined(snapshot, request, graph, weights)
-        allowed = self._allowed(snapshot, request, tracer, records_revision)
+        subject = Subject.of(request, snapshot)
+        tracer = _tracer(request.filters.tracer) or subject.tracer
+        query = _refined(snapshot, request, subject.graph, self._weights(request, seen))
+        allowed = self._allowed(snapshot, request, tracer, seen.records)
         radius = np.inf if request.radius is None else request.radius
-        found = snapshot.search(request.method, query, request.k, radius, allowed, patient)
-        self._index.note(request.method, query)
-        typical = _sampled_distances(snapshot, request.method, query)
-        hits = [
-            Hit(
-                id=match["study_id"],
-                analysis=match["analysis"],
-                distance=distance,
-                closer_than=np.count_nonzero(typical > distance + 1e-9) / len(typical),
-                explanation=explain(graph, match.graph, query.weights),
-            )
-            for distance, match in found
-        ]
-        fitted = None if request.method == "edit" else snapshot.prototypes_version
-        return Hits(query_analysis=analysis, tracer=tracer, prototypes_version=fitted, hits=hits)
+        found = snapshot.search(method, query, request.k, radius, allowed, subject.patient)
+        self._index.note(method, query)
+        typical = _typical(snapshot, method, query, subject.patient)
+        return Hits(
+            query_analysis=subject.analysis,
+            tracer=tracer,
+            prototypes_version=None if method == "edit" else snapshot.prototypes_version,
+            hits=_hits(found, subject.graph, query.weights, typical),
+        )
+
+    def _weights(self, request: SearchRequest, seen: Seen) -> Weights:
+        if request.method != "edit" and (seen.weights or set(request.weights.values()) - {1}):
+            raise InputError(f"The {request.method} method has fixed weights. Use the edit method.")
+        weights = self._learned(seen.epoch, seen.weights) if seen.weights else DEFAULT_WEIGHTS
+        # A sketch says nothing of the patient's build.
+        return weights.scaled(request.weights | ({} if request.sketch is None else {"anatomy": 0}))
 
     def _allowed(
         self, snapshot: Snapshot, request: SearchRequest, tracer: str, revision: int
     ) -> list[Mask]:
         filters = request.filters.model_copy(update={"tracer": tracer, "where": ()})
-        wanted = [self._passing((snapshot.epoch, revision), text) for text in request.filters.where]
+        wanted = [self._passing(snapshot.epoch, revision, text) for text in request.filters.where]
         wanted += [] if request.among is None else [np.array(request.among, np.int64)]
         masks = []
         for segment, mask in zip(snapshot.segments, snapshot.allowed(filters), strict=True):
             for ids in wanted:
                 mask = mask & np.isin(segment.columns["study_id"], ids)
-            if rows := [
-                row for s in request.not_relevant if (row := segment.row_of(s)) is not None
-            ]:
+            if rejected := segment.rows_of(request.not_relevant):
                 mask = mask.copy()
-                mask[rows] = False
+                mask[rejected] = False
             masks.append(mask)
         return masks
+
+
+def _tracer(asked: str | None) -> str | None:
+    if asked and asked.lower() == ANY_TRACER:
+        return ANY_TRACER
+    return asked and (tracer_name(asked) or asked)
 
 
 def _refined(snapshot: Snapshot, request: SearchRequest, graph: Graph, weights: Weights) -> Query:
@@ -116,28 +120,43 @@ def _refined(snapshot: Snapshot, request: SearchRequest, graph: Graph, weights: 
     plain = Query([graph], weights)
     if not entries:
         return plain
-    judged = Judged(
-        graph, Graphs.of([e.graph for e in entries.values()]), np.array([marks[s] for s in entries])
-    )
+    graphs = Graphs.of([entry.graph for entry in entries.values()])
+    judged = Judged(graph, graphs, np.array([marks[study] for study in entries]))
     if request.method == "edit":
         return refined(graph, judged, weights)
     assert snapshot.prototypes
     embed = snapshot.prototypes.methods[request.method].embed
-    point, items = (
-        embed(Graphs.of([graph]))[0].astype(np.float64),
-        embed(judged.items).astype(np.float64),
-    )
+    point, items = embed(Graphs.of([graph]))[0].astype(np.float64), embed(graphs).astype(np.float64)
     return replace(plain, moved=refined_vector(point, items, judged))
 
 
-def _sampled_distances(snapshot: Snapshot, method: str, query: Query) -> Floats:
-    """To studies spread evenly through the archive."""
+def _typical(snapshot: Snapshot, method: str, query: Query, patient: int) -> Floats:
+    """The sorted distances to other patients' studies, spread evenly through the archive."""
     step = max(1, sum(segment.graphs.size for segment in snapshot.segments) // PERCENTILE_SAMPLE)
-    samples = [
-        measure_rows(
-            segment.spaces[method].prepare(query)[1], np.arange(0, segment.graphs.size, step)
+    samples: list[Floats] = [np.empty(0)]
+    for segment in snapshot.segments:
+        others = segment.alive[::step] & (segment.columns["patient"][::step] != patient)
+        if segment.graphs.size >= step:
+            measure = segment.spaces[method].measure(query)
+            samples.append(measure_rows(measure, step * np.flatnonzero(others)))
+    return np.sort(np.concatenate(samples))
+
+
+def _hits(
+    found: list[tuple[float, Entry]], query: Graph, weights: Weights, typical: Floats
+) -> list[Hit]:
+    distances = np.array([distance for distance, _ in found])
+    nearer = np.searchsorted(typical, distances - 1e-9)
+    farther = len(typical) - np.searchsorted(typical, distances + 1e-9)
+    shares = (1 - nearer / np.maximum(1, nearer + farther)).tolist()
+    explanations = explain(query, Graphs.of([entry.graph for _, entry in found]), weights)
+    return [
+        Hit(
+            id=entry["study_id"],
+            analysis=entry["analysis"],
+            distance=distance,
+            closer_than=share,
+            explanation=explanation,
         )
-        for segment in snapshot.segments
-        if segment.graphs.size >= step
+        for (distance, entry), share, explanation in zip(found, shares, explanations, strict=True)
     ]
-    return np.concatenate([np.zeros(1), *samples])

@@ -104,7 +104,7 @@ class Receiver:
             title == own and origin in ipaddress.ip_network(net, strict=False)
             for own, _, net in pairs
         ):
-            log.warning("%r at %s is not an allowed sender.", title, origin)
+            log.warning("%r at %s is not among CASEKIN_ALLOWED_SENDERS.", title, origin)
             event.assoc.acse.send_reject(*UNKNOWN_CALLER)
             event.assoc.kill()
 

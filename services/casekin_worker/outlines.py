@@ -2,28 +2,22 @@
 
 from typing import Any
 
-from casekin.archive.collections import form_of, load_catalogue, store_fit
+from casekin.archive.collections import load_collection, store_fit
 from casekin.archive.database import Archive
 from casekin.archive.images import image_path
 from casekin.errors import InputError
 from casekin.shapes.distortion import measure_distortion
 from casekin.shapes.pictures import read_picture
 from casekin.shapes.procrustes import as_pairs, preshapes, procrustes_mean
-from casekin.shapes.space import ShapeSpace
 from casekin.shapes.template import Box, Inside, Template, fit_template
 
 
 def fit_collection(archive: Archive, collection: int) -> None:
-    catalogue, _ = load_catalogue(archive, collection)
-    if catalogue.names:
-        space = ShapeSpace(catalogue.points, procrustes_mean(preshapes(catalogue.points)))
-        store_fit(
-            archive,
-            collection,
-            space.mean.tobytes(),
-            measure_distortion(space.shapes),
-            len(space.shapes),
-        )
+    points = load_collection(archive, collection).catalogue.points
+    if len(points):
+        shapes = preshapes(points)
+        mean = procrustes_mean(shapes)
+        store_fit(archive, collection, mean, measure_distortion(shapes, mean), len(shapes))
 
 
 def fit_to_image(
@@ -36,10 +30,10 @@ def fit_to_image(
     mirrored: bool,
 ) -> dict[str, Any]:
     """`points` are in pixels. `outline` has square ones, and so the true shape."""
-    catalogue, row = load_catalogue(archive, collection)
-    if not catalogue.names:
+    loaded = load_collection(archive, collection)
+    if not loaded.catalogue.names:
         raise InputError("The collection is empty, so it has no mean shape.")
-    template = Template.of(ShapeSpace(catalogue.points, form_of(row).mean), catalogue.closed)
+    template = Template.of(loaded.space, loaded.catalogue.closed)
     picture = read_picture(image_path(archive, image), frame)
     points = fit_template(template.mirrored() if mirrored else template, picture, box, inside)
     square = points.real + 1j * points.imag * picture.aspect

@@ -45,10 +45,8 @@ def _analyse(archive: Archive, study: int) -> None:
         try:
             if results.commit(archive, job, analysis, preview_png(analysis)):
                 log.info("Study %d is %s.", study, analysis.status)
-        except (
-            OSError,
-            OperationalError,
-        ):  # A full disk or a lost database is not the study's fault.
+        except (OSError, OperationalError):
+            # A full disk or a lost database is not the study's fault.
             time.sleep(RETRY_SECONDS)
             jobs.forgive(archive, job)
             raise

@@ -8,7 +8,7 @@ from casekin.archive.database import Archive
 from casekin.archive.jobs import MAX_ATTEMPTS
 from casekin.archive.tasks import Kind
 from casekin.errors import CasekinError
-from casekin_worker import outlines, pacs, profiles
+from casekin_worker import exporting, fetching, outlines, profiles
 from casekin_worker.leases import leased
 
 WORK: dict[Kind, Callable[..., dict[str, Any] | tasks.Pause | None]] = {
@@ -17,9 +17,9 @@ WORK: dict[Kind, Callable[..., dict[str, Any] | tasks.Pause | None]] = {
     Kind.FIT_TEMPLATE: outlines.fit_to_image,
     Kind.LEARN_PROFILE: profiles.learn,
     Kind.TEACH_LABELS: profiles.teach_labels,
-    Kind.FETCH: pacs.fetch,
-    Kind.BACKFILL: pacs.backfill,
-    Kind.EXPORT: pacs.export,
+    Kind.FETCH: fetching.fetch,
+    Kind.BACKFILL: fetching.backfill,
+    Kind.EXPORT: exporting.export,
 }
 
 
@@ -33,7 +33,7 @@ def run_task(archive: Archive, task: int) -> None:
             progress = {"progress": claim.progress} if claim.kind == Kind.BACKFILL else {}
             outcome = WORK[claim.kind](archive, **claim.arguments, **progress)
             if isinstance(outcome, tasks.Pause):
-                tasks.pause(archive, claim, outcome.progress, outcome.seconds)
+                tasks.pause(archive, claim, outcome)
             else:
                 tasks.finish(archive, claim, outcome)
         except CasekinError as error:

@@ -1,13 +1,19 @@
 """Erasure, retention and backups."""
 
+from contextlib import closing
+
+import pydicom
 import pytest
 from sqlalchemy import select
 
 from casekin.archive import (
+    accounts,
     backup,
     collections,
     erasure,
     guidance,
+    images,
+    intake,
     operations,
     retention,
     tables,
@@ -15,12 +21,22 @@ from casekin.archive import (
 )
 from casekin.archive.database import Archive
 from casekin.archive.records import import_records
-from casekin.errors import InputError
+from casekin.errors import CasekinError, InputError, UnavailableError
 from casekin.phantoms.spines import invented_vertebrae
-from casekin.roles import OPERATOR
+from casekin.roles import OPERATOR, Role
 from casekin.segmentation.corrections import Correction
 from casekin.settings import Settings
-from tests.support import Site, add_case, edited, on_both_databases, push, work
+from tests.support import (
+    Site,
+    add_case,
+    edited,
+    encoded,
+    header,
+    on_both_databases,
+    push,
+    store,
+    work,
+)
 
 
 @on_both_databases
@@ -104,7 +120,8 @@ def test_a_restore_reaches_the_running_index_and_keeps_erasures_and_the_audit_lo
         backup.restore(site.archive, tmp_path / "backup", replace=False)
     assert backup.restore(site.archive, tmp_path / "backup", replace=True) == [ids[1]]
     assert site.found(study=ids[0]) == [ids[2]]
-    assert len(site.call("get", "/audit?action=erased")) == 1
+    erased = site.call("get", "/audit?action=erased")
+    assert [event["subject"] for event in erased] == ["restore", "study"]
     assert add_case(site.archive, "RUL") > later
 
 
@@ -129,3 +146,79 @@ def test_a_one_machine_archive_moves_to_postgresql(site, postgres, phantoms, tmp
     assert list(operations.disagreements(moved)) == []
     assert add_case(moved, "RUL") == 3
     moved.close()
+
+
+def test_erasure_reaches_the_images_that_could_not_be_filed(archive):
+    add_case(archive, "RUL", "P1", uid="1.2.1")
+    for uid, patient in (("1.2.1", "P1"), ("1.2.7", "P1"), ("1.2.11", "P11")):
+        image = header(uid, patient, SOPInstanceUID="")
+        image.file_meta.MediaStorageSOPInstanceUID = "1.2"
+        store(archive, [encoded(image)])
+    assert len(intake.unreadable(archive)) == 3
+    erasure.erase_patient(archive, "P1")
+    assert [pydicom.dcmread(file).PatientID for file in intake.unreadable(archive)] == ["P11"]
+
+
+def test_an_erasure_is_audited_even_if_its_last_step_fails(site, monkeypatch):
+    def busy():
+        raise UnavailableError("A long read.")
+
+    add_case(site.archive, "RUL")
+    monkeypatch.setattr(site.archive, "scrub", busy)
+    assert site.api.delete("/api/v1/studies/1").status_code == 503
+    assert [event["detail"] for event in site.call("get", "/audit?action=erased")] == ["study 1"]
+
+
+@on_both_databases
+def test_a_restore_repeats_only_the_erasures_since_the_backup(archive, tmp_path):
+    collections.import_outlines(archive, "spines", invented_vertebrae(3), OPERATOR)
+    for uid in ("1.2.1", "1.2.2"):
+        erasure.erase_study(archive, add_case(archive, "RUL", uid=uid))
+    sent_again, erased_twice = (add_case(archive, "RUL", uid=uid) for uid in ("1.2.1", "1.2.2"))
+    backup.back_up(archive, tmp_path / "backup")
+    erasure.erase_study(archive, erased_twice)
+    erasure.erase_patient(archive, "PHANTOM-2")
+    assert backup.restore(archive, tmp_path / "backup", replace=True) == [erased_twice]
+    assert [study.id for study in views.list_studies(archive)] == [sent_again]
+    subjects = collections.load_collection(archive, 1).catalogue.fields["subject_id"]
+    assert set(subjects.values()) == {"PHANTOM-1", "PHANTOM-3"}
+
+
+def test_a_backup_signs_nobody_in_and_a_restore_revives_no_token(site, tmp_path):
+    add_case(site.archive, "RUL")
+    revoked = site.as_role(Role.READER)
+    backup.back_up(site.archive, tmp_path / "backup")
+    key = (site.archive.settings.data_dir / "secret.key").read_bytes()
+    saved = {file: file.read_bytes() for file in tmp_path.glob("backup/**/*") if file.is_file()}
+    assert not any(key in content for content in saved.values())
+    site.call("delete", "/tokens/reader")
+    backup.restore(site.archive, tmp_path / "backup", replace=True)
+    assert revoked.get("/api/v1/me").status_code == 401
+    assert {file: file.read_bytes() for file in saved} == saved
+
+
+def test_a_new_archive_remembers_the_erasures_and_accounts_of_its_backup(archive, tmp_path):
+    erasure.erase_study(archive, add_case(archive, "RUL", uid="1.2.1"))
+    token = accounts.create_token(archive, "one", Role.READER)
+    backup.back_up(archive, tmp_path / "backup")
+    with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
+        assert not erasure.was_erased(new, "1.2.1")
+        backup.restore(new, tmp_path / "backup", replace=False)
+        assert erasure.was_erased(new, "1.2.1")
+        assert accounts.token_actor(new, token)
+
+
+@on_both_databases
+def test_an_older_schema_is_upgraded_only_on_request(archive, monkeypatch):
+    monkeypatch.setattr("casekin.archive.database.SCHEMA_REVISION", "9999")
+    with pytest.raises(CasekinError, match="casekin migrate"):
+        Archive(archive.settings, create=True)
+    Archive(archive.settings, upgrade=True).close()
+
+
+@on_both_databases
+def test_images_can_be_numbered_beyond_32_bits(archive):
+    study = add_case(archive, "RUL")
+    with archive.writing() as db:
+        db.execute(tables.instances.update().values(id=2**33))
+    assert images.image_path(archive, *images.images_of(archive, study)).exists()

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.linalg import norm
+from scipy.optimize import linear_sum_assignment
 
 from casekin.errors import InputError
 from casekin.graphs import layout
@@ -65,24 +67,35 @@ def test_the_edit_distance_equals_networkx(seed):
     assert edit_distance(first, second, weights) == pytest.approx(expected, rel=1e-9)
 
 
-@given(seeds, st.sampled_from([0, 1, 3, 30, 200]), st.sampled_from([0, 2, 30, 200]))
-def test_the_explained_costs_sum_to_the_distance(seed, ours, theirs):
-    random = np.random.default_rng(seed)
-    first, second, weights = (
-        random_graph(random, ours),
-        random_graph(random, theirs),
-        random_weights(random),
-    )
-    explanation = explain(first, second, weights)
-    parts = [part.cost for part in explanation.lesions] + list(explanation.anatomy.values())
-    assert sum(parts) == pytest.approx(edit_distance(first, second, weights))
-    assert sorted(
-        p.query_lesion for p in explanation.lesions if p.query_lesion is not None
-    ) == list(range(ours))
-    assert sorted(
-        p.match_lesion for p in explanation.lesions if p.match_lesion is not None
-    ) == list(range(theirs))
-    assert edit_distance(first, first, weights) == 0
+def plain_distance(first, second, weights):
+    """By SciPy's assignment, in which each lesion may also be paired with nothing."""
+    ours, theirs = layout.records_of(first), layout.records_of(second)
+    ours, theirs = (np.pad(a, ((0, len(b)), (0, 0))) for a, b in ((ours, theirs), (theirs, ours)))
+    a, b = ours[:, None, : layout.HOST] * weights.lesion, theirs[:, : layout.HOST] * weights.lesion
+    vertices, edges = np.split(a - b, [layout.VERTEX_SIZE], axis=-1)
+    apart = sum(norm(side[..., layout.VERTEX_SIZE :], axis=-1) for side in (a, b))
+    same_organ = ours[:, None, layout.HOST] == theirs[:, layout.HOST]
+    costs = norm(vertices, axis=-1) + np.where(same_organ, norm(edges, axis=-1), apart)
+    anatomy = np.subtract(first[: layout.ANATOMY_SIZE], second[: layout.ANATOMY_SIZE], dtype=float)
+    organs, pairs = np.split(anatomy * weights.anatomy, [layout.PAIRS_START])
+    blocks = [*organs.reshape(4, -1), *pairs.reshape(6, -1)]
+    return costs[linear_sum_assignment(costs)].sum() + sum(map(norm, blocks))
+
+
+@given(seeds, st.sampled_from([0, 1, 3, 30, 200]))
+def test_the_explained_costs_sum_to_the_distance(seed, ours):
+    random, sizes = np.random.default_rng(seed), (2, 0, 200, 30)
+    query, weights = random_graph(random, ours), random_weights(random)
+    others = [random_graph(random, size) for size in sizes]
+    explanations = explain(query, layout.Graphs.of(others), weights)
+    for other, size, explanation in zip(others, sizes, explanations, strict=True):
+        costs = [part.cost for part in explanation.lesions] + list(explanation.anatomy.values())
+        assert sum(costs) == pytest.approx(plain_distance(query, other, weights))
+        assert sum(costs) == pytest.approx(edit_distance(query, other, weights))
+        for side, count in (("query_lesion", ours), ("match_lesion", size)):
+            named = [getattr(part, side) for part in explanation.lesions]
+            assert sorted(number for number in named if number is not None) == list(range(count))
+    assert edit_distance(query, query, weights) == 0
 
 
 @given(seeds, st.integers(0, 600), st.integers(1, 3), st.sampled_from([1, 0.5, 0.01]))
@@ -99,7 +112,7 @@ def test_the_tree_equals_a_scan_under_weights_filters_examples_and_patients(
     )
     sieve = Sieve(random.random(size) < share, random.integers(size // 3 + 1, size=size), 0)
     each = [
-        [explain(e, graphs.graph(i), query.weights).edit_distance for e in query.examples]
+        [plain_distance(e, graphs.graph(i), query.weights) for e in query.examples]
         for i in range(min(size, 5))
     ]
     distances = EditDistance.of(graphs, query.examples, query.weights, query.shares).to_all()

@@ -1,21 +1,27 @@
 import re
 import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from pydantic import SecretStr
 from sqlalchemy import delete, update
 from sqlalchemy.exc import DBAPIError
 
 from benchmarks.running import free_port
-from casekin.archive import accounts, tables
+from benchmarks.servers import redis_server
+from casekin.archive import accounts, collections, tables
+from casekin.archive.database import Archive
 from casekin.archive.records import import_records
 from casekin.errors import InputError
+from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import Actor, Role
 from casekin.settings import Settings
 from casekin_gateway import access
 from casekin_gateway.service import serve
 from tests.identity_provider import identity_provider
-from tests.support import add_case, on_both_databases
+from tests.support import Site, add_case, on_both_databases, program
 
 PASSWORD = "a long passphrase"
 PUBLIC = {
@@ -24,8 +30,8 @@ PUBLIC = {
     "health.ready",
     "sign_in.ask",
     "sign_in.welcome",
-    "sign_in.sso",
-    "sign_in.sso_callback",
+    "sso.begin",
+    "sso.callback",
 }
 SECRETS = {
     "PatientName": "Hidden^Name",
@@ -38,6 +44,12 @@ SECRETS = {
 def submit(client, path, **form):
     token = re.search(r'csrf[_-]token" (?:value|content)="([^"]+)', client.get(path).text)[1]
     return client.post(path, data=form | {"csrf_token": token})
+
+
+def guesses(client, count, name="one"):
+    return [
+        submit(client, "/sign-in", name=name, password="guess").status_code for _ in range(count)
+    ]
 
 
 def signed_in(site, name="one", role=Role.REVIEWER):
@@ -153,9 +165,43 @@ def test_removal_a_new_password_and_revocation_end_access(site):
 
 def test_guessing_passwords_is_cut_off(site):
     client = site.client()
-    assert [
-        submit(client, "/sign-in", name="one", password="guess").status_code for _ in range(11)
-    ] == [401] * 10 + [429]
+    assert guesses(client, 11) == [401] * 10 + [429]
+
+
+def test_gateways_count_guesses_together_and_alone_without_redis(archive):
+    program("redis-server")
+    settings = archive.settings.model_copy(
+        update={"broker_url": SecretStr(f"redis://127.0.0.1:{(port := free_port())}")}
+    )
+    with closing(Archive(settings)) as shared:
+        one, other = Site(shared).client(), Site(shared).client()
+        with redis_server(port):
+            assert guesses(one, 6) + guesses(other, 5) == [401] * 10 + [429]
+        assert guesses(one, 11, "two") == [401] * 10 + [429]
+
+
+def test_a_wrong_password_is_audited_but_never_a_mistyped_name(site):
+    signed_in(site)
+    guesses(site.client(), 1), guesses(site.client(), 1, PASSWORD)
+    assert [event["actor"] for event in site.call("get", "/audit?action=refused")] == ["one"]
+
+
+def test_the_last_day_of_an_audit_search_counts_in_full(site):
+    signed_in(site)
+    today = datetime.now(UTC).date()
+    assert len(site.call("get", f"/audit?since={today}&until={today}")) == 1
+    assert site.call("get", f"/audit?until={today - timedelta(days=1)}") == []
+
+
+def test_a_namesake_inherits_no_collection(site):
+    for name in ("owner", "guest"):
+        site.as_role(Role.READER, name)
+    owner = Actor("token:owner", Role.READER)
+    collections.import_outlines(site.archive, "spines", invented_vertebrae(1), owner)
+    site.call("patch", "/collections/spines", json={"shared_with": ["token:guest"]})
+    for name in ("owner", "guest"):
+        site.call("delete", f"/tokens/{name}")
+        assert site.call("get", "/collections", site.as_role(Role.READER, name)) == []
 
 
 @pytest.mark.parametrize("options", [{"requests_per_minute": 5, "upload_megabytes": 3}])
@@ -231,6 +277,12 @@ def test_single_sign_on_takes_its_role_from_the_provider(site):
         assert me["name"].startswith("taken-")
         assert through_provider(sub="a", roles=["casekin-reader"])[1] == me | {"role": "reader"}
         assert through_provider(sub="b", roles=["porter"])[0] == 403
+        assert through_provider(sub="c", userinfo={"sub": "c", "roles": "casekin-reader"})[0] == 302
+        assert through_provider(sub="d", userinfo={"sub": "c", "roles": "casekin-admin"})[0] == 422
+        assert site.api.post("/api/v1/invitations", json={"name": me["name"]}).status_code == 422
+        accounts.invite(site.archive, "awaited")
+        said = {"sub": "e", "preferred_username": "awaited", "roles": ["casekin-reader"]}
+        assert through_provider(**said)[1]["name"].startswith("awaited-")
         for forged in (
             {"nonce": "replayed"},
             {"aud": "another"},
@@ -239,3 +291,9 @@ def test_single_sign_on_takes_its_role_from_the_provider(site):
         ):
             assert through_provider(sub="a", roles=["casekin-admin"], **forged)[0] == 422
         assert site.client().get("/sso/callback?code=forged&state=forged").status_code == 422
+
+
+@pytest.mark.parametrize("options", [{"oidc_issuer": f"http://localhost:{PROVIDER_PORT}"}])
+def test_a_provider_that_names_another_issuer_is_not_used(site):
+    with identity_provider(PROVIDER_PORT):
+        assert site.client().get("/sso").status_code == 422

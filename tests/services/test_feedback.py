@@ -122,7 +122,8 @@ def test_imported_labels_teach_a_profile_and_filter_a_search(site, hot, tmp_path
     task = site.finish(
         site.call("post", "/profiles/labels", json={"profile": "hot", "labels": ["hot"]})
     )
-    assert task["result"] == {"outcome": "Version 1 went live."}
+    assert task["result"]["outcome"].startswith("Version 1 went live")
+    assert site.call("get", "/profiles")[0]["last_attempt"] == task["result"]["outcome"]
     assert site.found(study=1, filters={"where": ["report~EFFUSION pleural"]}) == [7]
     result = site.call("post", "/search", json={"study": 1, "filters": {"where": ["hot>0"]}})
     assert [match["id"] for match in result["matches"]] == [

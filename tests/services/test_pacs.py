@@ -1,14 +1,21 @@
+from contextlib import closing
+from datetime import date
+
 import pydicom
 import pytest
+from pynetdicom import AE, evt
 
 from benchmarks.running import free_port
 from benchmarks.servers import orthanc_server
-from casekin.archive import erasure, intake, views
+from casekin.archive import erasure, intake, tasks, views
+from casekin.archive.database import Archive
 from casekin.imaging.masks import dicom_masks
-from casekin.network.pacs import move
+from casekin.network.pacs import FIND, find_between, move
 from casekin.network.sending import Client, Node
+from casekin_cli.checks import examine
+from casekin_worker import fetching
 from casekin_worker.tasks import run_task
-from tests.support import header, program, push, receiving, work
+from tests.support import edited, header, program, push, receiving, work
 
 
 @pytest.fixture
@@ -18,6 +25,7 @@ def options():
         "pacs": node,
         "export_node": node,
         "dicom_port": free_port(),
+        "http_port": free_port(),
         "backfill_pause_seconds": 0,
     }
 
@@ -79,7 +87,10 @@ def test_a_backfill_waits_for_a_pacs_that_is_down(site):
     run_task(site.archive, task["id"])
     task = site.call("get", f"/tasks/{task['id']}")
     assert task["status"] == "waiting"
-    assert "is not answering" in task["result"]["problem"]
+    assert "is not answering" in task["error"]
+    again = site.call("post", "/pacs/backfill", json={"first": "2023-03-01", "last": "2023-03-31"})
+    assert (again["id"], again["error"]) == (task["id"], None)
+    assert tasks.tasks_to_announce(site.archive) == [task["id"]]
 
 
 def test_an_absent_study_is_offered_fetched_and_then_opened(site, pacs, tmp_path):
@@ -121,3 +132,64 @@ def test_an_export_holds_the_regions_and_causes_no_loop(site, pacs, phantoms):
         before.findings.lesions[0].centroid_mm, abs=1
     )
     assert returned["OT"].pixel_array.shape == (400, 800, 3)
+
+
+def backfill(site):
+    days = {"first": "2023-03-01", "last": "2023-03-31"}
+    return site.finish(site.call("post", "/pacs/backfill", json=days))
+
+
+def test_a_backfill_completes_a_study_that_came_in_part(site, pacs, tmp_path):
+    (first,) = stock(pacs, tmp_path, [("20230301", "0900", "PT")])
+    second = edited(
+        [first], tmp_path / "more", lambda image: setattr(image, "SOPInstanceUID", "1.9")
+    )
+    assert list(pacs.send(second)) == [(second[0], None)]
+    push(site.archive, [first])
+    assert [backfill(site)["result"][name] for name in ("fetched", "skipped")] == [1, 1]
+    assert views.study_detail(site.archive, 1).instances == 2
+
+
+def test_a_backfill_says_why_studies_do_not_arrive_and_tries_them_again(
+    site, pacs, tmp_path, monkeypatch
+):
+    stock(pacs, tmp_path, [("20230301", "0900", "PT")])
+    with monkeypatch.context() as patch:
+        patch.setattr(fetching.pacs, "move", lambda *_: None)  # It is sent somewhere else.
+        task = backfill(site)
+    assert (task["result"]["fetched"], task["result"]["failed"]) == (0, 1)
+    assert "nothing arrived" in task["remark"]
+    moves = iter([lambda *_: None, move])
+    monkeypatch.setattr(fetching.pacs, "move", lambda *what: next(moves)(*what))
+    assert backfill(site)["remark"] == "Back to 2023-03-01 of 2023-03-01: 1 fetched, 0 failed."
+
+
+def test_an_answer_that_ends_in_a_failure_is_asked_again_in_halves():
+    def answer(event):
+        first, last = event.identifier.StudyDate.split("-")
+        days = [day for day in ("20230301", "20230302") if first <= day <= last]
+        for day in days[:1]:
+            yield 0xFF00, pydicom.Dataset.from_json({"0020000D": {"vr": "UI", "Value": [day]}})
+        if len(days) > 1:
+            yield 0xA700, None
+
+    entity = AE()
+    entity.add_supported_context(FIND)
+    address = "127.0.0.1", free_port()
+    server = entity.start_server(address, block=False, evt_handlers=[(evt.EVT_C_FIND, answer)])
+    try:
+        client = Client(Node("ANY", *address), "CASEKIN")
+        found, _ = find_between(client, date(2023, 3, 1), date(2023, 3, 2), cap=50)
+    finally:
+        server.shutdown()
+    assert sorted(study.study_uid for study in found) == ["20230301", "20230302"]
+
+
+def test_the_doctor_finds_the_two_usual_mistakes(archive, pacs):
+    def finding(**mistake):
+        with closing(Archive(archive.settings.model_copy(update=mistake))) as mistaken:
+            return next(f for f in examine(mistaken, repair=False) if f["check"] == "PACS")
+
+    assert finding()["ok"]
+    assert "allow OTHER to query" in finding(ae_title="OTHER")["detail"]
+    assert "CASEKIN_ALLOWED_SENDERS" in finding(allowed_senders=["PET1@127.0.0.1"])["detail"]

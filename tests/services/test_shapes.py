@@ -6,8 +6,7 @@ from casekin.phantoms.spines import PARTS, invented_vertebrae, radiograph
 from casekin.roles import Role
 from casekin.shapes.conforming import conformed
 from casekin.shapes.procrustes import as_pairs
-from casekin.shapes.tables import write_table
-from tests.support import on_both_databases, work
+from tests.support import as_text, on_both_databases, work
 
 CATALOGUE = conformed(invented_vertebrae(60)).catalogue
 
@@ -15,7 +14,7 @@ CATALOGUE = conformed(invented_vertebrae(60)).catalogue
 @pytest.fixture
 def owner(site, tmp_path):
     client = site.as_role(Role.REVIEWER, "owner")
-    (tmp_path / "spines.csv").write_text(write_table(CATALOGUE))
+    (tmp_path / "spines.csv").write_text(as_text(CATALOGUE))
     assert (
         site.upload("/collections/spines/import", tmp_path / "spines.csv", client=client).json[
             "added"
@@ -77,7 +76,7 @@ def test_filters_ranges_and_browsing(site, owner):
 
 @on_both_databases
 def test_an_import_is_whole_or_nothing_and_never_overwrites_unasked(site, owner, tmp_path):
-    text = write_table(CATALOGUE)
+    text = as_text(CATALOGUE)
     (tmp_path / "mixed.csv").write_text(text.replace("\n1-L1,", "\nnew,"))
     assert (
         "--replace"

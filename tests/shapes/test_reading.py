@@ -12,9 +12,7 @@ from casekin.shapes.conforming import conformed
 from casekin.shapes.outlines import Outlines
 from casekin.shapes.procrustes import preshapes
 from casekin.shapes.reading import read_outlines
-from casekin.shapes.tables import write_table
-from casekin.shapes.tps import write_tps
-from tests.support import shared, unpacked
+from tests.support import as_text, shared, unpacked
 
 POINTS = np.array([[0, 2.5, 2 + 1j, 1j], [0, 3, 3 + 1j, 1.5j]])
 LONG = "shape_id,label,point,x,y\n" + "".join(
@@ -86,12 +84,10 @@ def test_a_faulty_outline_is_refused_by_name_and_row(read, content, cause):
 
 def test_exports_read_back_and_never_hold_a_formula(read):
     catalogue = conformed(invented_vertebrae(2)).catalogue
-    for text, name in ((write_table(catalogue), "a.csv"), (write_tps(catalogue), "a.tps")):
+    for text, name in ((as_text(catalogue), "a.csv"), (as_text(catalogue, "tps"), "a.tps")):
         assert read(text, name).names == catalogue.names
         np.testing.assert_array_equal(read(text, name).points, catalogue.points)
-    assert ",'=1+1" in write_table(
-        read(LONG.replace(",x,", ",=1+1,").replace("point,=1+1", "point,x"))
-    )
+    assert ",'=1+1" in as_text(read(LONG.replace(",x,", ",=1+1,").replace("point,=1+1", "point,x")))
 
 
 def test_real_tps_files():

@@ -117,16 +117,12 @@ def test_the_same_front_wall_on_a_stretched_body_ranks_first(vertebrae):
 
 
 def test_the_embedding_of_real_vertebrae_is_faithful(vertebrae):
-    distortion = measure_distortion(vertebrae[1].shapes)
+    distortion = measure_distortion(vertebrae[1].shapes, vertebrae[1].mean)
     assert distortion.mean < 4.6e-4
     assert distortion.overlap_at_10 >= 0.99
     assert distortion.default_distance == "embedded"
-    assert (
-        measure_distortion(
-            space_of(noisy_rings(np.random.default_rng(2), 300, 3)).shapes
-        ).default_distance
-        == "procrustes"
-    )
+    unlike = space_of(noisy_rings(np.random.default_rng(2), 300, 3))
+    assert measure_distortion(unlike.shapes, unlike.mean).default_distance == "procrustes"
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,7 @@ from benchmarks.data import ROOT
 from benchmarks.running import System, eventually
 from casekin.phantoms.spines import invented_vertebrae, radiograph
 from casekin.shapes.conforming import conformed
-from casekin.shapes.tables import write_table
-from tests.support import certificate, edited, program, real_files
+from tests.support import as_text, certificate, edited, program, real_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=40_000)
@@ -116,7 +115,6 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
 
 def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, demo):
     (study,) = demo.json("add", *{file.parent for file in real_files()}, "--wait")
-    page.emulate_media(reduced_motion="reduce")
     page.goto(f"/studies/{study['id']}")
     expect(page.locator("#readout")).to_contain_text("SUV 42.2")
     expect(page.locator("#findings")).to_contain_text("partial")
@@ -148,7 +146,14 @@ def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, de
     page.get_by_text("may be normal uptake").click()
     page.get_by_text("Confirm").first.click()
     expect(lesions).to_have_count(count + 1)
+    expect(page.get_by_text("Confirm", exact=True).first).to_be_visible()
+    page.get_by_label("Large views").check()
+    shoot(page, "real-study-large")
     page.get_by_text('Undo "confirm"').click()
+    expect(lesions).to_have_count(count)
+    expect(lesions.first).to_contain_text("right hilum")
+    page.get_by_text("Dismiss all").click()
+    expect(page.locator("#findings")).not_to_contain_text("partial")
     expect(lesions).to_have_count(count)
 
 
@@ -157,6 +162,7 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     plain = cards(page)
     expect(page.locator("#viewer")).to_be_visible()
     shoot(page, "study")
+    page.mouse.move(0, 0)
     page.locator(".card").first.press("n")
     expect(page.locator(f".card[data-id='{plain[0]}']")).to_have_count(0)
     page.keyboard.press("y")
@@ -166,6 +172,10 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     assert cards(page) == refined
     page.keyboard.press("u")
     expect(page.locator(".card.relevant")).to_have_count(0)
+    cards(page)
+    page.locator(".card").nth(2).hover()
+    page.keyboard.press("y")
+    expect(page.locator(".card.relevant")).to_have_count(1)
     page.get_by_text("Reset").click()
     expect(page.locator(".card")).to_have_count(len(plain))
     assert cards(page) == plain
@@ -204,7 +214,7 @@ def test_a_sketch(page):
 def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):
     outlines = invented_vertebrae(30)
     outlines.fields["label"]["1-L1"] = MARKUP
-    (tmp_path / "spines.csv").write_text(write_table(conformed(outlines).catalogue))
+    (tmp_path / "spines.csv").write_text(as_text(conformed(outlines).catalogue))
     page.goto("/shapes")
     page.get_by_label("Collection, new").fill("mine")
     page.set_input_files("[name=files]", tmp_path / "spines.csv")

@@ -14,8 +14,7 @@ from casekin.archive.database import Archive
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.settings import Settings
 from casekin.shapes.conforming import conformed
-from casekin.shapes.tables import write_table
-from tests.support import program, real_files
+from tests.support import as_text, program, real_files
 
 
 @pytest.mark.parametrize("broker", ["embedded", "redis"])
@@ -121,7 +120,7 @@ def test_stow_rs(system, phantoms):
 
 
 def test_outlines_from_import_to_a_taught_profile(system, tmp_path):
-    (tmp_path / "spines.csv").write_text(write_table(conformed(invented_vertebrae(40)).catalogue))
+    (tmp_path / "spines.csv").write_text(as_text(conformed(invented_vertebrae(40)).catalogue))
     assert (
         system.json("shapes", "import", "spines", tmp_path / "spines.csv")["distortion"]["mean"]
         < 1e-3

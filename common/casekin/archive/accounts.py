@@ -6,9 +6,10 @@ import secrets
 import time
 from functools import cache
 
-from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, select, update
 from werkzeug.security import check_password_hash, generate_password_hash
 
+from casekin.archive import audit
 from casekin.archive.database import AnyRow, Archive, inserting
 from casekin.archive.tables import collections, invitations, tokens, users
 from casekin.errors import InputError, NotFoundError
@@ -28,6 +29,8 @@ def invite(archive: Archive, name: str | None, role: Role = Role.ADMIN) -> str:
     secret, name = secrets.token_urlsafe(24), None if name is None else _checked_name(name)
     row = {"digest": _digest(secret), "user_name": name, "role": role}
     with archive.writing() as db:
+        if (user := db.execute(_USER, {"name": name}).first()) and user.sso_subject:
+            raise InputError(f'"{name}" signs in at the identity provider, and has no password.')
         db.execute(delete(invitations).where(invitations.c.user_name.is_not_distinct_from(name)))
         db.execute(insert(invitations), row | {"expires_at": time.time() + INVITATION_SECONDS})
     return secret
@@ -66,28 +69,29 @@ def sso_user(archive: Archive, subject: str, name: str, role: Role) -> AnyRow:
             changed = update(users).where(users.c.id == user.id).values(role=role)
             return db.execute(changed.returning(users)).one()
         name = re.sub(r"[^\w.@+-]", "-", name.lower())[:50]
-        if not name or db.execute(_USER, {"name": name}).first():
+        is_invited = db.scalar(select(exists().where(invitations.c.user_name == name)))
+        if not name or is_invited or db.execute(_USER, {"name": name}).first():
             name = f"{name}-{_digest(subject)[:8]}"
-        row = {
-            "name": name,
-            "role": role,
-            "sso_subject": subject,
-            "stamp": secrets.token_hex(8),
-        }
+        row = {"name": name, "role": role, "sso_subject": subject, "stamp": secrets.token_hex(8)}
         return db.execute(insert(users).returning(users), row).one()
+
+
+def canonical_name(name: str) -> str:
+    return name.replace("\0", "").strip().lower()
 
 
 def find_user(archive: Archive, name: str) -> AnyRow | None:
     with archive.reading() as db:
-        return db.execute(_USER, {"name": name.strip().lower().replace("\0", "")}).first()
+        return db.execute(_USER, {"name": canonical_name(name)}).first()
 
 
 def authenticate(archive: Archive, name: str, password: str) -> AnyRow | None:
     """An unknown name takes as long as a wrong password."""
     user = find_user(archive, name)
-    return (
-        user if check_password_hash((user and user.password_hash) or _decoy(), password) else None
-    )
+    is_right = check_password_hash((user and user.password_hash) or _decoy(), password)
+    if user and not is_right:  # An unknown name may be a password, typed in the wrong field.
+        audit.record(archive, user.name, "refused", "", "a wrong password")
+    return user if is_right else None
 
 
 def end_sessions(archive: Archive, name: str) -> None:
@@ -100,23 +104,19 @@ def list_users(archive: Archive) -> list[Actor]:
 
 
 def set_role(archive: Archive, name: str, role: Role) -> None:
+    changed = update(users).where(users.c.name == _checked_name(name)).values(role=role)
     with archive.writing() as db:
-        if not db.execute(
-            update(users).where(users.c.name == _checked_name(name)).values(role=role)
-        ).rowcount:
+        if not db.execute(changed).rowcount:
             raise NotFoundError(f'There is no user "{name}".')
 
 
 def remove_user(archive: Archive, name: str) -> None:
-    """Their collections pass to the admins, so that a namesake does not inherit them."""
     name = _checked_name(name)
     with archive.writing() as db:
         invited = db.execute(delete(invitations).where(invitations.c.user_name == name)).rowcount
         if not db.execute(delete(users).where(users.c.name == name)).rowcount + invited:
             raise NotFoundError(f'There is no user "{name}".')
-        db.execute(
-            update(collections).where(collections.c.owner == name).values(owner=OPERATOR.name)
-        )
+        _disown(db, name)
 
 
 def create_token(archive: Archive, name: str, role: Role) -> str:
@@ -141,17 +141,28 @@ def list_tokens(archive: Archive) -> list[Actor]:
 
 
 def revoke_token(archive: Archive, name: str) -> None:
+    name = _checked_name(name)
     with archive.writing() as db:
-        if not db.execute(delete(tokens).where(tokens.c.name == _checked_name(name))).rowcount:
+        if not db.execute(delete(tokens).where(tokens.c.name == name)).rowcount:
             raise NotFoundError(f'There is no token "{name}".')
+        _disown(db, f"token:{name}")
+
+
+def _disown(db: Connection, name: str) -> None:
+    """Their collections pass to the admins, and their shares end. A namesake inherits neither."""
+    for row in db.execute(select(*collections.c["id", "owner", "shared_with"])).all():
+        owner = OPERATOR.name if row.owner == name else row.owner
+        left = {
+            "owner": owner,
+            "shared_with": [other for other in row.shared_with if other != name],
+        }
+        db.execute(update(collections).where(collections.c.id == row.id).values(left))
 
 
 def _listed(archive: Archive, table: Table) -> list[Actor]:
     with archive.reading() as db:
-        return [
-            Actor(row.name, Role(row.role))
-            for row in db.execute(select(table).order_by(table.c.name))
-        ]
+        rows = db.execute(select(table).order_by(table.c.name))
+        return [Actor(row.name, Role(row.role)) for row in rows]
 
 
 def _invitation(db: Connection, secret: str) -> AnyRow:
@@ -164,7 +175,7 @@ def _invitation(db: Connection, secret: str) -> AnyRow:
 
 
 def _checked_name(name: str) -> str:
-    name = name.strip().lower()
+    name = canonical_name(name)
     if not re.fullmatch(r"[\w.@+-]{1,64}", name):
         raise InputError("A name is 1 to 64 letters, digits or . @ + - _ signs, without spaces.")
     return name

@@ -4,11 +4,11 @@ import csv
 import io
 import time
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, NaiveDatetime
-from sqlalchemy import insert, select
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, insert, select
 
 from casekin.archive.database import Archive
 from casekin.archive.tables import audit
@@ -16,6 +16,7 @@ from casekin.tabular.cells import inert
 
 Action = Literal["viewed", "searched", "exported", "changed", "erased", "signed in", "refused"]
 Word = Annotated[str, Field(pattern=r"^[^\x00]{1,200}$")]
+DAY_SECONDS = 86_400
 _INSERT = insert(audit)
 
 
@@ -34,43 +35,42 @@ class Selection(BaseModel):
     subject: Word | None = Field(
         None, description='Such as "study 12". Also finds it among results.'
     )
-    since: AwareDatetime | NaiveDatetime | None = None
-    until: AwareDatetime | NaiveDatetime | None = None
-    before: int | None = Field(None, ge=1, lt=2**31, description="An event's id, for paging.")
+    since: date | None = Field(None, description="The first day, in UTC.")
+    until: date | None = Field(None, description="The last day.")
+    before: int | None = Field(None, ge=1, lt=2**63, description="An event's id, for paging.")
 
 
 def record(archive: Archive, actor: str, action: Action, subject: str, detail: str = "") -> None:
-    row = {
-        "at": time.time(),
-        "actor": actor,
-        "action": action,
-        "subject": subject,
-        "detail": detail,
-    }
     with archive.writing() as db:
-        db.execute(_INSERT, row)
+        record_in(db, actor, action, subject, detail)
+
+
+def record_in(db: Connection, actor: str, action: Action, subject: str, detail: str) -> None:
+    """As part of a transaction, so that the event stands if and only if its deed does."""
+    event = {"actor": actor, "action": action, "subject": subject, "detail": detail}
+    db.execute(_INSERT, event | {"at": time.time()})
+
+
+def listed(studies: Iterable[int]) -> str:
+    """Studies as an event's detail, where a search by subject finds each."""
+    return ", ".join(f"study {study}" for study in studies)
 
 
 def events(archive: Archive, wanted: Selection, limit: int | None = None) -> Iterator[Event]:
-    """Newest first. A time without a zone is UTC."""
-    rows = select(audit).filter_by(
-        **wanted.model_dump(include={"actor", "action"}, exclude_none=True)
-    )
+    """Newest first."""
+    exact = wanted.model_dump(include={"actor", "action"}, exclude_none=True)
+    rows = select(audit).filter_by(**exact).order_by(audit.c.id.desc()).limit(limit)
     if wanted.subject:
         is_listed = (audit.c.detail + ",").contains(f"{wanted.subject},", autoescape=True)
         rows = rows.where((audit.c.subject == wanted.subject) | is_listed)
     if wanted.since:
-        rows = rows.where(audit.c.at >= _seconds(wanted.since))
+        rows = rows.where(audit.c.at >= _midnight(wanted.since))
     if wanted.until:
-        rows = rows.where(audit.c.at <= _seconds(wanted.until))
+        rows = rows.where(audit.c.at < _midnight(wanted.until) + DAY_SECONDS)
     if wanted.before:
         rows = rows.where(audit.c.id < wanted.before)
     with archive.reading() as db:
-        for row in (
-            db.execution_options(yield_per=1000)
-            .execute(rows.order_by(audit.c.id.desc()).limit(limit))
-            .mappings()
-        ):
+        for row in db.execution_options(yield_per=1000).execute(rows).mappings():
             yield Event(**row)
 
 
@@ -84,5 +84,5 @@ def as_csv(found: Iterable[Event]) -> Iterator[str]:
         yield line.getvalue()
 
 
-def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def _midnight(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()

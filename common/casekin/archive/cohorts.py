@@ -1,16 +1,21 @@
-"""The labelled studies, for scoring and teaching the search."""
+"""The labelled studies or outlines, for scoring and teaching the search."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy import select
 
+from casekin.archive.collections import load_collection
 from casekin.archive.database import Archive
+from casekin.archive.fields import check_known
+from casekin.archive.profiles import STUDIES
 from casekin.archive.tables import changes, records
 from casekin.arrays import Integers
 from casekin.errors import InputError
+from casekin.evaluation.reviewers import Domain, Shapes, Studies
+from casekin.evaluation.shapes import Labelling
 from casekin.graphs.layout import Graphs
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.sheets import column_name
@@ -25,38 +30,51 @@ class Cohort:
     patients: Integers
 
 
+@dataclass(frozen=True)
+class Labelled:
+    """Studies or outlines, as a simulated reviewer needs them."""
+
+    domain: Domain
+    ids: Sequence[int | str]
+    subjects: Integers
+    labelling: Labelling
+
+
+def labelled(archive: Archive, scope: int, labels: Sequence[str]) -> Labelled:
+    if scope == STUDIES:
+        cohort = labelled_studies(archive, labels)
+        labelling = Labelling.complete(cohort.labels)
+        return Labelled(Studies(cohort.graphs), cohort.study_ids, cohort.patients, labelling)
+    loaded = load_collection(archive, scope)
+    catalogue, labelling = loaded.catalogue, Labelling.of(loaded.catalogue, labels)
+    return Labelled(Shapes(loaded.space), catalogue.names, catalogue.subjects, labelling)
+
+
 def labelled_studies(archive: Archive, fields: Sequence[str], tracer: str | None = None) -> Cohort:
     """The searchable studies of one tracer that have all of these fields. Case is ignored."""
     names = list(dict.fromkeys(map(column_name, fields)))
-    values: dict[int, dict[str, str]] = defaultdict(dict)
-    with archive.reading() as db:
-        known = sorted(db.scalars(select(records.c.field).distinct()))
-        if missing := [name for name in names if name not in known]:
-            raise InputError(
-                f'No record has "{missing[0]}". The fields are: {", ".join(known) or "none yet"}.'
-            )
-        for record in db.execute(select(records).where(records.c.field.in_(names))):
-            values[record.study_id][record.field] = " ".join(record.value.casefold().split())
-        labelled = changes.c.study_id.in_(
-            select(records.c.study_id).where(records.c.field == names[0])
-        )
-        rows = db.execute(
-            select(changes)
-            .where(labelled, changes.c.graph.is_not(None))
-            .order_by(changes.c.study_id)
-        ).all()
-    rows = [row for row in rows if len(values[row.study_id]) == len(names)]
-    chosen = (
-        tracer_name(tracer or "")
-        or max(Counter(row.tracer for row in rows).most_common(1), default=("",))[0]
+    found = select(*changes.c["study_id", "patient", "tracer", "graph"]).order_by(
+        changes.c.study_id
     )
+    with archive.reading() as db:
+        for name in names:
+            check_known(db, name)
+            field = records.alias()
+            own = (field.c.study_id == changes.c.study_id) & (field.c.field == name)
+            found = found.join(field, own).add_columns(field.c.value)
+        rows = db.execute(found.where(changes.c.graph.is_not(None))).all()
+    tracers = Counter(row.tracer for row in rows)
+    chosen = tracer_name(tracer or "") or max(tracers, key=tracers.__getitem__, default="")
     if not (rows := [row for row in rows if row.tracer == chosen]):
         raise InputError(f"No searchable study has {' and '.join(names)}.")
-    labels = [repr(sorted(values[row.study_id].items())) for row in rows]
+    ids, patients, _, graphs, *values = zip(*rows, strict=True)
+    labels = [
+        repr([value.casefold().split() for value in own]) for own in zip(*values, strict=True)
+    ]
     return Cohort(
         chosen,
-        [row.study_id for row in rows],
-        Graphs.of([np.frombuffer(row.graph, np.float32) for row in rows]),
+        list(ids),
+        Graphs.of([np.frombuffer(graph, np.float32) for graph in graphs]),
         np.unique(labels, return_inverse=True)[1],
-        np.array([row.patient for row in rows]),
+        np.array(patients),
     )

@@ -1,33 +1,37 @@
 """Collections of outlines: who may see them, and how they grow."""
 
-import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from casekin.archive import tasks
+from casekin.archive import batches, tasks
 from casekin.archive.database import AnyRow, Archive
-from casekin.archive.tables import collections, judgements, outline_batches, profiles
+from casekin.archive.tables import collections, profiles
+from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.roles import Actor, Role
 from casekin.shapes.catalogue import Catalogue, part_weights
 from casekin.shapes.conforming import Form, conformed
-from casekin.shapes.distortion import Distortion
-from casekin.shapes.outlines import SUBJECT, Fields, Outlines
+from casekin.shapes.distortion import Distance, Distortion
+from casekin.shapes.outlines import Outlines
+
+if TYPE_CHECKING:
+    from casekin.shapes.space import ShapeSpace
 
 Audience = Literal["owner", "reviewers", "everyone"]
 NAME = r"\w[\w .-]{0,63}"
 MEASURED_FROM = 1000  # Below this, each import changes the mean enough to refit it.
+_NAMED = select(collections).where(collections.c.name == bindparam("name"))
 
 
 class Collection(BaseModel):
-    """It is searchable once `mean_version` is above zero."""
+    """Until a worker has fitted the mean and measured the distortion, `mean_version` is zero."""
 
     id: int
     name: str
@@ -47,6 +51,11 @@ class Collection(BaseModel):
     def of(cls, row: AnyRow) -> "Collection":
         return cls(**dict(zip(row._fields, row, strict=True)), points=len(row.mean) // 16)
 
+    @property
+    def default_distance(self) -> Distance:
+        """The true distance needs no fitted mean, so a new collection is searchable at once."""
+        return self.distortion.default_distance if self.distortion else "procrustes"
+
     def is_owned_by(self, actor: Actor) -> bool:
         return actor.may(Role.ADMIN) or actor.name == self.owner
 
@@ -59,14 +68,28 @@ class Collection(BaseModel):
         )
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(BaseModel):
     collection: str
     added: int
     replaced: int
     mirrored: int  # To match the collection's handedness.
     unmatched_fields: int  # Rows of fields for outlines that it does not have.
-    task: int | None  # The refit that must end before a new collection is searchable.
+    task: int | None  # The refit of the mean, if one is due.
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A collection with its outlines."""
+
+    collection: Collection
+    catalogue: Catalogue
+    mean: Complex
+
+    @cached_property
+    def space(self) -> "ShapeSpace":
+        from casekin.shapes.space import ShapeSpace  # Numba is slow to import.
+
+        return ShapeSpace(self.catalogue.points, self.mean)
 
 
 def list_collections(archive: Archive, actor: Actor) -> list[Collection]:
@@ -100,93 +123,58 @@ def import_outlines(
             "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
         )
     with archive.reading() as db:
-        if row := _row(db, name):
-            _checked(row, name, actor, to_change=True)
-    form = form_of(row) if row else None
-    fitted = conformed(outlines, form, closed, resample) if outlines.names or not row else None
-    batch: dict[str, Any] = {"names": outlines.names, "study_id": study, "points": b""}
-    if fitted:
-        batch["points"] = fitted.catalogue.points.tobytes()
-        if fitted.form.resampled:
-            batch["drawn_lengths"] = [len(points) for points in outlines.points]
-            batch["drawn_points"] = np.concatenate(outlines.points).tobytes()
-
+        if before := _row(db, name):
+            _checked(before, name, actor, to_change=True)
+    fitted = None
+    if outlines.names or not before:
+        fitted = conformed(outlines, _form(before) if before else None, closed, resample)
     with archive.writing() as db:
-        current = _row(db, name, lock=True)
-        if (current and current.id) != (row and row.id):
+        row = _row(db, name, lock=True)
+        if (row and row.id) != (before and before.id):
             raise InputError(f'"{name}" was created or deleted meanwhile. Import again.')
-        if current is None:
+        if row is None:
             assert fitted
-            shared = {
-                "closed": fitted.form.closed,
-                "resampled": fitted.form.resampled,
-                "mean": fitted.form.mean.tobytes(),
-            }
-            values = shared | {"name": name, "owner": actor.name, "audience": audience}
-            current = db.execute(insert(collections).returning(collections), values).one()
-        stored = select(outline_batches.c.names).where(outline_batches.c.collection == current.id)
-        known = set[str]().union(*db.scalars(stored))
-        if (again := [n for n in outlines.names if n in known]) and not replace:
+            row = _create(db, fitted.form, name=name, owner=actor.name, audience=audience)
+        known = batches.stored_names(db, row.id)
+        if (again := known.intersection(outlines.names)) and not replace:
             raise InputError(
-                f'{len(again)} of these outlines are there already, such as "{again[0]}". '
+                f'{len(again)} of these outlines are there already, such as "{min(again)}". '
                 "Add --replace to replace them."
             )
         known.update(outlines.names)
         unmatched = set[str]().union(*outlines.fields.values()) - known
-        batch["fields"] = _columns(outlines.fields, unmatched)
-        db.execute(insert(outline_batches), batch | {"collection": current.id})
-        _change(db, current.id, size=len(known))
-        is_due = current.fitted_size < MEASURED_FROM or len(known) >= 2 * current.fitted_size
-        task = (
-            tasks.request(db, tasks.Kind.FIT_COLLECTION, owner=actor.name, collection=current.id)
-            if fitted and is_due
-            else None
-        )
-    added = len(outlines.names) - len(again)
-    return Imported(name, added, len(again), fitted.mirrored if fitted else 0, len(unmatched), task)
-
-
-def load_catalogue(archive: Archive, collection: int) -> tuple[Catalogue, AnyRow]:
-    """The outlines, and the collection's row as it was no later than them."""
-    batches = (
-        select(outline_batches)
-        .where(outline_batches.c.collection == collection)
-        .order_by(outline_batches.c.id)
+        fields = batches.without(outlines.fields, unmatched)
+        points = fitted.catalogue.points if fitted else None
+        drawn = outlines.points if fitted and row.resampled else None
+        batches.add_batch(db, row.id, study, outlines.names, fields, points, drawn)
+        batches.revise(db, row.id, size=len(known))
+        task = None
+        if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):
+            task = tasks.request(db, tasks.Kind.FIT_COLLECTION, owner=actor.name, collection=row.id)
+    return Imported(
+        collection=name,
+        added=len(outlines.names) - len(again),
+        replaced=len(again),
+        mirrored=fitted.mirrored if fitted else 0,
+        unmatched_fields=len(unmatched),
+        task=task,
     )
-    with archive.reading() as db:
-        if (
-            row := db.execute(select(collections).where(collections.c.id == collection)).first()
-        ) is None:
+
+
+def load_collection(archive: Archive, collection: int) -> Loaded:
+    with archive.snapshot() as db:
+        row = db.execute(select(collections).where(collections.c.id == collection)).first()
+        if row is None:
             raise NotFoundError("The collection has been deleted.")
-        rows = db.execute(batches).all()
-    fields: Fields = {}
-    for batch in rows:
-        for field, (names, values) in batch.fields.items():
-            fields.setdefault(field, {}).update(zip(names, values, strict=True))
-    latest = {name: i for i, name in enumerate(name for batch in rows for name in batch.names)}
-    points = np.frombuffer(bytearray().join(batch.points for batch in rows), np.complex128).reshape(
-        -1, len(row.mean) // 16
-    )
-    points = points if len(latest) == len(points) else points[list(latest.values())]
-    return Catalogue(list(latest), points, fields, row.closed, row.resampled), row
-
-
-def form_of(row: AnyRow) -> Form:
-    return Form(np.frombuffer(row.mean, np.complex128).copy(), row.closed, row.resampled)
+        return Loaded(Collection.of(row), batches.read_batches(db, row), _form(row).mean)
 
 
 def store_fit(
-    archive: Archive, collection: int, mean: bytes, distortion: Distortion, size: int
+    archive: Archive, collection: int, mean: Complex, distortion: Distortion, size: int
 ) -> None:
+    fit = {"mean": mean.tobytes(), "distortion": asdict(distortion), "fitted_size": size}
     with archive.writing() as db:
-        _change(
-            db,
-            collection,
-            mean=mean,
-            mean_version=collections.c.mean_version + 1,
-            distortion=asdict(distortion),
-            fitted_size=size,
-        )
+        batches.revise(db, collection, **fit, mean_version=collections.c.mean_version + 1)
 
 
 def configure(
@@ -200,10 +188,9 @@ def configure(
     named = {name: points for name, points in (collection.parts | (parts or {})).items() if points}
     for points in named.values():
         part_weights(points, {}, collection.points)
-    people = (
-        collection.shared_with if shared_with is None else [n.strip().lower() for n in shared_with]
-    )
-    values = {"audience": audience or collection.audience, "shared_with": people, "parts": named}
+    values: dict[str, object] = {"audience": audience or collection.audience, "parts": named}
+    if shared_with is not None:
+        values["shared_with"] = [name.strip().lower() for name in shared_with]
     with archive.writing() as db:
         db.execute(update(collections).where(collections.c.id == collection.id).values(values))
 
@@ -214,91 +201,19 @@ def delete_collection(archive: Archive, collection: Collection) -> None:
         db.execute(delete(collections).where(collections.c.id == collection.id))
 
 
-def erase_outlines(db: Connection, studies: Sequence[int], subject: str | None) -> bool:
-    """Remove the outlines that came from some studies, or are of one subject. Were there any?"""
-    doomed: dict[int, set[str]] = defaultdict(set)
-    summary = select(*outline_batches.c["collection", "study_id", "names", "fields"])
-    for batch in db.execute(summary):
-        subjects = zip(*batch.fields.get(SUBJECT, ((), ())), strict=True)
-        doomed[batch.collection].update(
-            batch.names
-            if batch.study_id in studies
-            else (name for name, own in subjects if own == subject)
-        )
-    for collection, names in doomed.items():
-        if not names:
-            continue
-        left: set[str] = set()
-        for batch in db.execute(
-            select(outline_batches).where(outline_batches.c.collection == collection)
-        ).all():
-            left.update(set(batch.names) - names)
-            db.execute(
-                update(outline_batches)
-                .where(outline_batches.c.id == batch.id)
-                .values(_without(batch, names))
-            )
-        own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
-        asked = [
-            query
-            for query in db.scalars(select(judgements.c.query).where(own).distinct())
-            if json.loads(query).get("outline") in names
-        ]
-        db.execute(
-            delete(judgements).where(
-                own, judgements.c.item.in_(names) | judgements.c.query.in_(asked)
-            )
-        )
-        _change(db, collection, size=len(left))
-        tasks.request(db, tasks.Kind.FIT_COLLECTION, collection=collection)
-    return any(doomed.values())
+def _create(db: Connection, form: Form, **about: str) -> AnyRow:
+    shared = {"closed": form.closed, "resampled": form.resampled, "mean": form.mean.tobytes()}
+    return db.execute(insert(collections).returning(collections), about | shared).one()
 
 
-def _without(batch: AnyRow, names: set[str]) -> dict[str, Any]:
-    kept = np.array([name not in names for name in batch.names], np.bool_)
-    points = np.frombuffer(batch.points, np.complex128)
-    values = {
-        "names": [name for name in batch.names if name not in names],
-        "fields": _columns(
-            {key: dict(zip(*pairs, strict=True)) for key, pairs in batch.fields.items()}, names
-        ),
-        "points": points[kept.repeat(len(points) // max(1, len(kept)))].tobytes(),
-    }
-    if batch.drawn_lengths:
-        values["drawn_lengths"] = np.array(batch.drawn_lengths)[kept].tolist()
-        values["drawn_points"] = np.frombuffer(batch.drawn_points, np.complex128)[
-            kept.repeat(batch.drawn_lengths)
-        ].tobytes()
-    return values
-
-
-def _change(db: Connection, collection: int, **values: Any) -> None:
-    db.execute(
-        update(collections)
-        .where(collections.c.id == collection)
-        .values(revision=collections.c.revision + 1, **values)
-    )
-
-
-def _columns(fields: Fields, left_out: set[str]) -> dict[str, tuple[list[str], list[str]]]:
-    kept = (
-        {
-            key: {n: v for n, v in values.items() if n not in left_out}
-            for key, values in fields.items()
-        }
-        if left_out
-        else fields
-    )
-    return {key: (list(values), list(values.values())) for key, values in kept.items() if values}
+def _form(row: AnyRow) -> Form:
+    return Form(np.frombuffer(row.mean, np.complex128).copy(), row.closed, row.resampled)
 
 
 def _row(db: Connection, name: str, *, lock: bool = False) -> AnyRow | None:
-    named = select(collections).where(collections.c.name == name)
-    return (
-        db.execute(named.with_for_update() if lock else named).first()
-        if re.fullmatch(NAME, name)
-        else None
-    )
+    if not re.fullmatch(NAME, name):
+        return None
+    return db.execute(_NAMED.with_for_update() if lock else _NAMED, {"name": name}).first()
 
 
 def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Collection:

@@ -36,22 +36,19 @@ def queue_arrived(archive: Archive) -> None:
             for study, revision, quiet in db.execute(due).all()
         ]
     for study, revision, arrived in verdicts:
-        unchanged = (studies.c.id == study) & (studies.c.revision == revision)
+        unchanged = update(studies).filter_by(id=study, revision=revision, status=Status.RECEIVING)
         outcome = {"status": Status.QUEUED} if arrived else {"found_incomplete": True}
         with archive.writing() as db:
-            if db.execute(
-                update(studies)
-                .where(unchanged, studies.c.status == Status.RECEIVING)
-                .values(outcome)
-            ).rowcount:
+            if db.execute(unchanged.values(outcome)).rowcount:
                 db.execute(delete(feeds).where(feeds.c.study_id == study))
 
 
-def declare_arrived(archive: Archive, study_uid: str) -> None:
+def declare_arrived(archive: Archive, study_uid: str, *, is_bulk: bool = False) -> None:
     """For a sender that knows it has sent everything."""
-    receiving = studies.c.study_uid == study_uid, studies.c.status == Status.RECEIVING
+    waiting = studies.c.status.in_([Status.RECEIVING, Status.QUEUED])
+    queued = update(studies).where(studies.c.study_uid == study_uid, waiting)
     with archive.writing() as db:
-        db.execute(update(studies).where(*receiving).values(status=Status.QUEUED))
+        db.execute(queued.values(status=Status.QUEUED, is_bulk=is_bulk))
 
 
 def _is_complete(db: Connection, study: int) -> bool:

@@ -1,6 +1,7 @@
 """Open an archive."""
 
 import hashlib
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     URL,
     Connection,
+    Engine,
     Row,
     Table,
     create_engine,
@@ -28,39 +30,34 @@ AnyRow = Row[*tuple[Any, ...]]
 
 SCHEMA_REVISION = "0001"
 BUSY_SECONDS = 60
-CONNECT_SECONDS = 5
+SQLITE_FILE = "casekin.sqlite"
+OLDEST_SQLITE = (3, 35)  # For RETURNING.
+PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA foreign_keys = ON;
+    PRAGMA secure_delete = ON;
+"""
+# By default, libpq takes hours to notice that the server's machine has gone.
+POSTGRESQL_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
 MIGRATION_LOCK = 0xCA5E
 
 
 class Archive:
-    def __init__(self, settings: Settings, *, create: bool = False):
+    def __init__(self, settings: Settings, *, create: bool = False, upgrade: bool = False):
+        """An older schema is upgraded only on request, since older services may be using it."""
         self.settings = settings
-        file = settings.data_dir / "casekin.sqlite"
         if create:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A failed statement's parameters would put patients in the log.
-        if settings.database_url:
-            url = make_url(settings.database_url.get_secret_value()).set(
-                drivername="postgresql+psycopg"
-            )
-            patience = {"connect_timeout": CONNECT_SECONDS}
-            self._engine = create_engine(
-                url, hide_parameters=True, pool_pre_ping=True, connect_args=patience
-            )
-        elif create or file.exists():
-            if not file.exists():
-                file.touch(mode=0o600)
-            options = {"timeout": BUSY_SECONDS, "isolation_level": None}
-            self._engine = create_engine(
-                URL.create("sqlite", database=str(file)),
-                hide_parameters=True,
-                connect_args=options,
-                max_overflow=-1,
-            )
-            event.listen(self._engine, "connect", _configure_sqlite)
+        if url := settings.database_url:
+            self._engine = _postgresql(url.get_secret_value())
         else:
-            raise NotFoundError(f"{settings.data_dir} holds no archive. Start one with: casekin up")
-        self._migrate()
+            self._engine = _sqlite(settings.data_dir / SQLITE_FILE, create=create)
+        try:
+            self._check_schema(create=create, upgrade=upgrade)
+        except CasekinError:
+            self.close()
+            raise
 
     def reading(self) -> Connection:
         return self._engine.connect()
@@ -85,11 +82,10 @@ class Archive:
 
     def scrub(self) -> None:
         """Empty SQLite's log, which still holds what has just been deleted."""
+        if self._engine.dialect.name != "sqlite":
+            return
         with self.reading() as db:
-            if (
-                db.dialect.name == "sqlite"
-                and db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-            ):
+            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
                 raise UnavailableError(
                     "It is erased, but a long read kept the database's log from being emptied. "
                     "Run: casekin doctor --repair"
@@ -103,21 +99,31 @@ class Archive:
         name = hashlib.sha256(study_uid.encode()).hexdigest()[:32]
         return self.settings.data_dir / "studies" / name[:2] / name
 
-    def _migrate(self) -> None:
+    def _check_schema(self, *, create: bool, upgrade: bool) -> None:
         with self.reading() as db:
             known = inspect(db).has_table("alembic_version")
             revision = db.scalar(text("SELECT version_num FROM alembic_version")) if known else ""
+        if revision == SCHEMA_REVISION:
+            return
         if revision > SCHEMA_REVISION:
             raise CasekinError("A newer Casekin wrote this archive. Upgrade Casekin to open it.")
-        if revision != SCHEMA_REVISION:
-            from alembic import command, config  # Slow to import, and seldom needed.
+        if revision and not upgrade:
+            raise CasekinError(
+                "An older Casekin wrote this archive. Stop it, and run: casekin migrate"
+            )
+        if not (revision or create):
+            raise NotFoundError("The database holds no archive. Make one with: casekin migrate")
+        self._migrate()
 
-            with self.writing() as db:
-                if db.dialect.name == "postgresql":  # Services may start together.
-                    db.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-                alembic = config.Config(attributes={"connection": db})
-                alembic.set_main_option("script_location", "casekin.archive:migrations")
-                command.upgrade(alembic, "head")
+    def _migrate(self) -> None:
+        from alembic import command, config  # Slow to import, and seldom needed.
+
+        with self.writing() as db:
+            if db.dialect.name == "postgresql":  # Services may start together.
+                db.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+            alembic = config.Config(attributes={"connection": db})
+            alembic.set_main_option("script_location", "casekin.archive:migrations")
+            command.upgrade(alembic, "head")
 
 
 def inserting(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -135,11 +141,27 @@ def put(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
         )
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    for pragma in (
-        "journal_mode = WAL",
-        "synchronous = FULL",
-        "foreign_keys = ON",
-        "secure_delete = ON",
-    ):
-        connection.execute(f"PRAGMA {pragma}")
+def _postgresql(url: str) -> Engine:
+    return create_engine(
+        make_url(url).set(drivername="postgresql+psycopg"),
+        connect_args=POSTGRESQL_PATIENCE,
+        hide_parameters=True,  # A failed statement's would put patients in the log.
+        pool_pre_ping=True,
+    )
+
+
+def _sqlite(file: Path, *, create: bool) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise CasekinError(f"Casekin needs SQLite 3.35 or later, not {sqlite3.sqlite_version}.")
+    if not file.exists():
+        if not create:
+            raise NotFoundError(f"{file.parent} holds no archive. Start one with: casekin up")
+        file.touch(mode=0o600)
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+    event.listen(engine, "connect", lambda connection, _: connection.executescript(PRAGMAS))
+    return engine

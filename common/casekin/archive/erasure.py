@@ -3,101 +3,134 @@
 import hmac
 import json
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from sqlalchemy import Connection, delete, exists, select
 
-from casekin.archive import images, intake, tables, tasks
+from casekin.archive import audit, images, intake, tables, tasks
+from casekin.archive.batches import erase_outlines
 from casekin.archive.changes import record_change
-from casekin.archive.collections import erase_outlines
-from casekin.archive.database import Archive, inserting
+from casekin.archive.database import Archive, put
 from casekin.archive.fields import touch_records
 from casekin.archive.tables import erasures, patients, studies
 from casekin.archive.views import no_study
 from casekin.errors import InputError, NotFoundError
-from casekin.keys import secret_for
+from casekin.imaging.identity import leading_tags
+from casekin.imaging.tags import decoding, text
+from casekin.keys import erasures_key
+from casekin.roles import OPERATOR
 
 # Their arguments or results can name a study, or hold an outline from its images.
 TELLING_TASKS = (tasks.Kind.FETCH, tasks.Kind.FIT_TEMPLATE)
 
 
-def erase_study(archive: Archive, study: int) -> list[int]:
+class Hashes:
+    """What is remembered of the erased."""
+
+    def __init__(self, archive: Archive):
+        self._key = erasures_key(archive.settings)
+
+    def of_study(self, study_uid: str) -> str:
+        return self._hash("study", study_uid)
+
+    def of_patient(self, patient_id: str, issuer: str = "") -> str:
+        return self._hash("patient", issuer, patient_id)
+
+    def _hash(self, *parts: str) -> str:
+        return hmac.new(self._key, json.dumps(parts).encode(), "sha256").hexdigest()
+
+
+def erase_study(archive: Archive, study: int, actor: str = OPERATOR.name) -> list[int]:
     with archive.reading() as db:
         if not db.scalar(select(studies.c.id).where(studies.c.id == study)):
             raise no_study(study)
-    return _erase(archive, [study], None)
+    _erase(archive, [study], actor, "study")
+    return [study]
 
 
-def erase_patient(archive: Archive, patient_id: str, issuer: str | None = None) -> list[int]:
+def erase_patient(
+    archive: Archive, patient_id: str, issuer: str | None = None, actor: str = OPERATOR.name
+) -> list[int]:
     """Their studies, and the outlines that have their id as the subject."""
     intake.file_all(archive)
-    named = select(patients).where(patients.c.patient_id == patient_id)
+    named = {"patient_id": patient_id} | ({} if issuer is None else {"issuer": issuer})
     with archive.reading() as db:
-        found = db.execute(
-            named if issuer is None else named.where(patients.c.issuer == issuer)
-        ).all()
-        if len(found) > 1:
-            raise InputError(
-                f"Several issuers use this id: {', '.join(repr(p.issuer) for p in found)}. Name "
-                "one."
-            )
-        ids = list(
-            db.scalars(select(studies.c.id).where(studies.c.patient.in_([p.id for p in found])))
-        )
-    return _erase(archive, ids, (found[0].issuer if found else issuer or "", patient_id))
+        found = dict(db.execute(select(patients.c.id, patients.c.issuer).filter_by(**named)).all())
+        ids = list(db.scalars(select(studies.c.id).where(studies.c.patient.in_(found))))
+    if len(found) > 1:
+        issuers = ", ".join(map(repr, found.values()))
+        raise InputError(f"Several issuers use this id: {issuers}. Name one.")
+    hashes = Hashes(archive)
+    remembered = {hashes.of_patient(patient_id, own) for own in (*found.values(), issuer or "", "")}
+    if not _erase(archive, ids, actor, "patient", patient_id.__eq__, remembered):
+        raise NotFoundError("The archive holds nothing under that patient id.")
+    return ids
 
 
-def erase_again(archive: Archive) -> list[int]:
-    """After a restore, which may have brought erased studies back."""
+def erase_again(archive: Archive, digests: Collection[str]) -> list[int]:
+    """Repeat the erasures with these hashes, which a restore has undone."""
+    if not digests:
+        return []
+    hashes = Hashes(archive)
     with archive.reading() as db:
-        hashes = set(db.scalars(select(erasures.c.digest)))
-        everyone = select(
-            studies.c.id, studies.c.study_uid, patients.c.issuer, patients.c.patient_id
-        ).join_from(studies, patients)
-        rows = db.execute(everyone).all() if hashes else []
-    key = secret_for(archive.settings, "erasures")
-    ids = [row.id for row in rows if _hash(key, "study", row.study_uid) in hashes]
-    return _erase(archive, ids, None) if ids else []
+        every = db.execute(select(studies.c.id, studies.c.study_uid))
+        ids = [study for study, uid in every if hashes.of_study(uid) in digests]
+    _erase(archive, ids, OPERATOR.name, "restore", lambda who: hashes.of_patient(who) in digests)
+    return ids
 
 
-def was_erased(archive: Archive, study_uid: str, issuer: str, patient_id: str) -> bool:
+def was_erased(archive: Archive, study_uid: str, issuer: str = "", patient_id: str = "") -> bool:
     """A PACS may leave the issuer out of its answers, so a blank one matches any."""
-    key = secret_for(archive.settings, "erasures")
-    asked = [
-        _hash(key, "study", study_uid),
-        _hash(key, "patient", issuer, patient_id),
-        _hash(key, "patient", "", patient_id) if not issuer else "",
-    ]
+    hashes = Hashes(archive)
+    asked = hashes.of_study(study_uid), hashes.of_patient(patient_id, issuer)
     with archive.reading() as db:
         return bool(db.scalar(select(exists().where(erasures.c.digest.in_(asked)))))
 
 
-def _erase(archive: Archive, ids: Sequence[int], patient: tuple[str, str] | None) -> list[int]:
-    key = secret_for(archive.settings, "erasures")
+def _erase(
+    archive: Archive,
+    ids: Sequence[int],
+    actor: str,
+    subject: str,
+    is_erased_patient: Callable[[str], bool] = lambda _: False,
+    remembered: Collection[str] = (),
+) -> bool:
+    """Returns whether there was anything to erase."""
     intake.file_all(archive)
+    locked = select(studies.c.study_uid).where(studies.c.id.in_(ids)).with_for_update()
     with intake.filing_lock(archive), archive.writing() as db:
-        uids = db.scalars(
-            select(studies.c.study_uid).where(studies.c.id.in_(ids)).with_for_update()
-        ).all()
-        if not erase_outlines(db, ids, patient[1] if patient else None) and not uids:
-            raise NotFoundError("The archive holds nothing under that patient id.")
+        uids = db.scalars(locked).all()
+        unreadable = [
+            file for file in intake.unreadable(archive) if _names(file, uids, is_erased_patient)
+        ]
+        if not (erase_outlines(db, ids, is_erased_patient) or uids or unreadable):
+            return False
         # The files go first. If this is cut short, the rows still show what there is to erase.
-        for uid in uids:
-            shutil.rmtree(archive.folder(uid), ignore_errors=not archive.folder(uid).exists())
-        hashes = {_hash(key, "study", uid) for uid in uids}
-        hashes |= (
-            {_hash(key, "patient", issuer, patient[1]) for issuer in (patient[0], "")}
-            if patient
-            else set()
-        )
-        db.execute(
-            inserting(db, erasures).on_conflict_do_nothing(),
-            [{"digest": digest} for digest in hashes],
-        )
+        for folder in filter(Path.exists, map(archive.folder, uids)):
+            shutil.rmtree(folder)
+        for file in unreadable:
+            file.unlink()
+        digests = {*remembered, *map(Hashes(archive).of_study, uids)}
+        put(db, erasures, [{"digest": digest, "erased_at": time.time()} for digest in digests])
         _delete_rows(db, ids)
+        audit.record_in(db, actor, "erased", subject, audit.listed(ids))
     images.drop_uploads(archive, older_than_seconds=0)  # Nothing says whose they are.
     archive.scrub()
-    return list(ids)
+    return True
+
+
+def _names(file: Path, uids: Sequence[str], is_erased_patient: Callable[[str], bool]) -> bool:
+    content = file.read_bytes()
+    try:
+        with decoding("The image"):
+            tags = leading_tags(content)
+            return text(tags, "StudyInstanceUID") in uids or is_erased_patient(
+                text(tags, "PatientID")
+            )
+    except InputError:
+        return any(uid.encode() in content for uid in uids)
 
 
 def _delete_rows(db: Connection, ids: Sequence[int]) -> None:
@@ -111,7 +144,3 @@ def _delete_rows(db: Connection, ids: Sequence[int]) -> None:
         record_change(db, study, {})
     touch_records(db)
     tasks.request(db, tasks.Kind.REFIT_PROTOTYPES)
-
-
-def _hash(key: str, *parts: str) -> str:
-    return hmac.new(key.encode(), json.dumps(parts).encode(), "sha256").hexdigest()

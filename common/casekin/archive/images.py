@@ -5,7 +5,7 @@ import secrets
 import time
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from casekin.archive.database import Archive
 from casekin.archive.tables import instances, studies
@@ -36,29 +36,31 @@ def uploads_folder(archive: Archive) -> Path:
 def images_of(archive: Archive, study: int) -> list[str]:
     own = select(instances.c.id).where(instances.c.study_id == study, instances.c.is_current)
     with archive.reading() as db:
-        return [
-            f"study-{study}-{i}"
-            for i in db.scalars(own.order_by(instances.c.id).limit(MOST_LISTED))
-        ]
+        numbers = db.scalars(own.order_by(instances.c.id).limit(MOST_LISTED))
+        return [f"study-{study}-{number}" for number in numbers]
+
+
+def files_of_series(archive: Archive, study: int, series_uids: list[str]) -> list[Path]:
+    return _files(archive, study, instances.c.is_current & instances.c.series_uid.in_(series_uids))
 
 
 def study_of(image: str) -> int | None:
-    return int(match[1]) if (match := re.fullmatch(r"study-(\d{1,9})-\d{1,9}", image)) else None
+    return int(match[1]) if (match := re.fullmatch(r"study-(\d{1,9})-\d{1,18}", image)) else None
 
 
 def image_path(archive: Archive, image: str) -> Path:
-    path = None
+    paths = []
     if study := study_of(image):
-        it = instances.c.study_id == study, instances.c.id == int(image.rpartition("-")[2])
-        with archive.reading() as db:
-            row = db.execute(
-                select(studies.c.study_uid, instances.c.digest)
-                .join_from(instances, studies)
-                .where(*it)
-            ).first()
-        path = archive.folder(row.study_uid) / f"{row.digest}.dcm" if row else None
+        paths = _files(archive, study, instances.c.id == int(image.rpartition("-")[2]))
     elif re.fullmatch(r"upload-[0-9a-f]{32}", image):
-        path = uploads_folder(archive) / image
-    if path is None or not path.exists():
+        paths = [uploads_folder(archive) / image]
+    if not (paths and paths[0].exists()):
         raise NotFoundError("There is no such image. An uploaded one is kept for a day.")
-    return path
+    return paths[0]
+
+
+def _files(archive: Archive, study: int, condition: ColumnElement[bool]) -> list[Path]:
+    names = select(studies.c.study_uid, instances.c.digest).join_from(instances, studies)
+    with archive.reading() as db:
+        rows = db.execute(names.where(instances.c.study_id == study, condition))
+        return [archive.folder(uid) / f"{digest}.dcm" for uid, digest in rows]

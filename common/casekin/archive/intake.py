@@ -30,13 +30,19 @@ from casekin.status import MANUFACTURER, Status
 
 log = logging.getLogger(__name__)
 
+UNREADABLE = "unreadable"
 META_LENGTH = slice(140, 144)
 
 
 @dataclass(frozen=True)
 class Arrival:
     identity: Identity
+    digest: str
     instance: dict[str, Any]
+
+    @property
+    def uid(self) -> str:
+        return str(self.instance["instance_uid"])
 
 
 @contextmanager
@@ -55,6 +61,11 @@ def file_all(archive: Archive) -> None:
         with filing_lock(archive):
             if spool.exists():
                 _file(archive, spool)
+
+
+def unreadable(archive: Archive) -> list[Path]:
+    """The images that were acknowledged, but then could not be filed."""
+    return sorted((archive.settings.data_dir / UNREADABLE).glob("*.dcm"))
 
 
 def _file(archive: Archive, spool: Path) -> None:
@@ -86,52 +97,38 @@ def _placed(archive: Archive, content: bytes) -> Arrival | None:
             identity, instance = Identity.of(image), _describe(image)
     except InputError as error:
         log.warning("%s It is kept in the folder unreadable.", error)
-        write_durably(archive.settings.data_dir / "unreadable" / f"{digest}.dcm", content)
+        write_durably(archive.settings.data_dir / UNREADABLE / f"{digest}.dcm", content)
         return None
     write_durably(archive.folder(identity.study_uid) / f"{digest}.dcm", content, with_folder=False)
-    return Arrival(identity, instance | {"digest": digest})
+    return Arrival(identity, digest, instance)
 
 
 def _record(db: Connection, study: AnyRow, arrivals: Sequence[Arrival], association: str) -> None:
     """An identical resend changes nothing. A changed one is kept beside the first, and wins."""
-    uids = {arrival.instance["instance_uid"] for arrival in arrivals}
     own = instances.c.study_id == study.id
-    earlier = db.execute(
-        select(instances.c.instance_uid, instances.c.digest).where(
-            own, instances.c.instance_uid.in_(uids)
-        )
-    ).all()
-    digests, known = {digest for _, digest in earlier}, {uid for uid, _ in earlier}
-    fresh = {
-        a.instance["digest"]: a for a in arrivals if a.instance["digest"] not in digests
-    }.values()
-    # Casekin's own exports come back from a PACS. They are kept, but are no new input.
-    latest = {a.instance["instance_uid"]: a for a in fresh if a.instance["role"] != "export"}
-    if replaced := known & latest.keys():
-        db.execute(
-            update(instances)
-            .where(own, instances.c.instance_uid.in_(replaced))
-            .values(is_current=False)
-        )
-    if fresh:
-        db.execute(
-            insert(instances),
-            [
-                a.instance
-                | {"study_id": study.id, "is_current": latest.get(a.instance["instance_uid"]) is a}
-                for a in fresh
-            ],
-        )
-    changes = _identified(
-        db,
-        study,
-        [a.identity for a in (latest.values() or (fresh if study.patient is None else []))],
+    resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
+    earlier = dict(
+        db.execute(select(instances.c.digest, instances.c.instance_uid).where(own, resent)).all()
     )
+    fresh = list({a.digest: a for a in arrivals if a.digest not in earlier}.values())
+    if not fresh:
+        return
+    # Casekin's own exports come back from a PACS. They are kept, but are no new input.
+    latest = {arrival.uid: arrival for arrival in fresh if arrival.instance["role"] != "export"}
+    if replaced := latest.keys() & earlier.values():
+        superseded = update(instances).where(own, instances.c.instance_uid.in_(replaced))
+        db.execute(superseded.values(is_current=False))
+    rows = [
+        a.instance
+        | {"study_id": study.id, "digest": a.digest, "is_current": latest.get(a.uid) is a}
+        for a in fresh
+    ]
+    db.execute(insert(instances), rows)
+    telling = list(latest.values()) or (fresh if study.patient is None else [])
+    changes = _identified(db, study, [arrival.identity for arrival in telling])
     if latest:
-        db.execute(
-            inserting(db, feeds).on_conflict_do_nothing(),
-            {"study_id": study.id, "association": association},
-        )
+        feed = {"study_id": study.id, "association": association}
+        db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
         counts = {"instances": study.instances + len(latest) - len(replaced), "has_originals": True}
         changes |= new_input(Status.RECEIVING) | counts | {"trace": association}
         log.info("Filed %d images under study %d.", len(latest), study.id)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, func, select, update
 
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.tables import analyses, corrections, instances, studies
@@ -73,6 +73,11 @@ def studies_to_announce(archive: Archive) -> list[int]:
         with archive.writing() as db:
             db.execute(update(studies).where(studies.c.id.in_(due), waiting).values(queued))
     return due
+
+
+def queue_length(archive: Archive) -> int:
+    with archive.reading() as db:
+        return db.scalars(select(func.count()).where(studies.c.status == Status.QUEUED)).one()
 
 
 def most_urgent(archive: Archive, announced: int) -> int:

@@ -4,19 +4,21 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 from sqlalchemy import func, select, update
 
 from casekin.archive import inbox
-from casekin.archive.database import Archive
+from casekin.archive.database import AnyRow, Archive
 from casekin.archive.jobs import new_input
 from casekin.archive.tables import analyses, instances, studies
 from casekin.settings import Settings
 from casekin.status import FINISHED, HEARTBEAT_SECONDS, PIPELINE_VERSION, Status
 
 TIMED_ANALYSES = 100
+STUDIES_AT_ONCE = 200
 
 
 class Activity(BaseModel):
@@ -35,33 +37,31 @@ def heartbeat(settings: Settings) -> None:
 
 
 def live_workers(settings: Settings) -> dict[str, int]:
-    since = time.time() - 3 * HEARTBEAT_SECONDS
-    alive = (file for file in settings.data_dir.glob("workers/*") if file.stat().st_mtime > since)
-    return {file.name: int(file.read_text() or 0) for file in alive}
+    since, alive = time.time() - 3 * HEARTBEAT_SECONDS, {}
+    for file in settings.heartbeat_file.parent.glob("*"):
+        with suppress(FileNotFoundError):  # That worker has just stopped.
+            if file.stat().st_mtime > since:
+                alive[file.name] = int(file.read_text() or 0)
+    return alive
 
 
 def activity(archive: Archive) -> Activity:
-    now, folder = time.time(), archive.settings.data_dir
+    by_status = select(studies.c.status, func.count()).group_by(studies.c.status)
+    first_queued = select(func.min(studies.c.changed_at)).where(studies.c.status == Status.QUEUED)
+    latest = select(analyses.c.seconds).order_by(analyses.c.id.desc()).limit(TIMED_ANALYSES)
     with archive.reading() as db:
-        counts = dict(
-            db.execute(select(studies.c.status, func.count()).group_by(studies.c.status)).all()
-        )
-        oldest = db.scalar(
-            select(func.min(studies.c.changed_at)).where(studies.c.status == Status.QUEUED)
-        )
-        timings = db.scalars(
-            select(analyses.c.seconds).order_by(analyses.c.id.desc()).limit(TIMED_ANALYSES)
-        ).all()
+        counts, oldest = dict(db.execute(by_status).all()), db.scalar(first_queued)
+        timings = db.scalars(latest).all()
     stages = defaultdict(list)
     for stage, seconds in (pair for timing in timings for pair in timing.items()):
         stages[stage].append(seconds)
     return Activity(
         studies={status: counts.get(status, 0) for status in Status},
         inbox=len(inbox.waiting(archive.settings)),
-        oldest_queued_seconds=now - oldest if oldest else 0,
+        oldest_queued_seconds=time.time() - oldest if oldest else 0,
         workers=live_workers(archive.settings),
         stage_seconds={stage: sum(values) / len(values) for stage, values in stages.items()},
-        free_bytes=shutil.disk_usage(folder).free,
+        free_bytes=shutil.disk_usage(archive.settings.data_dir).free,
     )
 
 
@@ -82,38 +82,30 @@ def queue_outdated(archive: Archive, *, everything: bool) -> int:
 def disagreements(archive: Archive) -> Iterator[tuple[str, Path]]:
     """Yield each file that is "missing" although it has a row, and each "stray" image without."""
     folders = set(archive.settings.data_dir.glob("studies/*/*"))
-    latest = select(
-        studies.c.id,
-        studies.c.study_uid,
-        studies.c.label_map,
-        analyses.c.preview,
-        analyses.c.volumes,
-    ).outerjoin_from(studies, analyses, analyses.c.id == studies.c.analysis)
+    active = analyses.c.id == studies.c.analysis
+    columns = *studies.c["id", "study_uid", "label_map"], *analyses.c["preview", "volumes"]
+    every = select(*columns).outerjoin_from(studies, analyses, active).order_by(studies.c.id)
     with archive.reading() as db:
-        for study in db.execute(latest).all():
-            folder = archive.folder(study.study_uid)
-            present = {file.name for file in folder.glob("*")}
-            images = {
-                f"{digest}.dcm"
-                for digest in db.scalars(
-                    select(instances.c.digest).where(instances.c.study_id == study.id)
-                )
-            }
-            volumes = (
-                [study.volumes["ct"], study.volumes["suv"], *study.volumes["view"].values()]
-                if study.volumes
-                else []
-            )
-            needed = (
-                images
-                | {*filter(None, (study.label_map, study.preview))}
-                | {volume["file"] for volume in volumes}
-            )
-            yield from (("missing", folder / name) for name in sorted(needed - present))
-            yield from (
-                ("stray", folder / name)
-                for name in sorted(present - images)
-                if name.endswith(".dcm")
-            )
-            folders.discard(folder)
+        for batch in db.execution_options(yield_per=STUDIES_AT_ONCE).execute(every).partitions():
+            images = defaultdict(set)
+            within = instances.c.study_id.between(batch[0].id, batch[-1].id)
+            for owner, digest in db.execute(
+                select(*instances.c["study_id", "digest"]).where(within)
+            ):
+                images[owner].add(f"{digest}.dcm")
+            for study in batch:
+                folder = archive.folder(study.study_uid)
+                present = {file.name for file in folder.glob("*")} if folder in folders else set()
+                missing = (images[study.id] | _derived_files(study)) - present
+                stray = {name for name in present if name.endswith(".dcm")} - images[study.id]
+                yield from (("missing", folder / name) for name in sorted(missing))
+                yield from (("stray", folder / name) for name in sorted(stray))
+                folders.discard(folder)
     yield from (("stray", file) for folder in sorted(folders) for file in folder.glob("*.dcm"))
+
+
+def _derived_files(study: AnyRow) -> set[str]:
+    names = {study.label_map, study.preview} - {None}
+    if stored := study.volumes:
+        names |= {one["file"] for one in (stored["ct"], stored["suv"], *stored["view"].values())}
+    return names

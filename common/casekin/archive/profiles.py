@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +17,7 @@ from casekin.errors import InputError, NotFoundError
 STUDIES = 0  # The scope of profiles for studies. Any other is a collection's id.
 DEFAULT = "default"  # The built-in weights, which never change.
 GENERAL = "general"  # Learns from the judgements that are made under the default.
+DELETED = "The profile has been deleted."
 
 
 class Version(BaseModel):
@@ -46,6 +48,24 @@ class WeightsVersion(BaseModel, frozen=True):
     id: int | None = None
 
 
+@dataclass
+class Draft:
+    """A profile's next version. It starts as the live one, with a part for each kind of query."""
+
+    profile: int
+    scope: int
+    follows: int | None
+    reviewers: list[str] = field(default_factory=list)
+    weights: dict[str, Any] = field(default_factory=dict)
+    held_out: dict[str, dict[str, float]] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+def create_profile(archive: Archive, scope: int, name: str) -> None:
+    with archive.writing() as db:
+        ensure_profile(db, scope, name)
+
+
 def ensure_profile(db: Connection, scope: int, name: str) -> int:
     name = GENERAL if name.lower() == DEFAULT else name.lower()
     if not re.fullmatch(NAME, name):
@@ -55,27 +75,19 @@ def ensure_profile(db: Connection, scope: int, name: str) -> int:
 
 
 def list_profiles(archive: Archive, scope: int) -> list[Profile]:
-    summary = [column for column in profile_versions.c if column.name in Version.model_fields]
-    found = []
+    own = select(profiles).where(profiles.c.scope == scope).order_by(profiles.c.name)
+    counts = select(judgements.c.reviewer, func.count()).group_by(judgements.c.reviewer)
+    summary = profile_versions.c[*Version.model_fields]
+    versions = select(*summary).order_by(profile_versions.c.number.desc())
     with archive.reading() as db:
-        for row in (
-            db.execute(select(profiles).where(profiles.c.scope == scope).order_by(profiles.c.name))
-            .mappings()
-            .all()
-        ):
-            counts = (
-                select(judgements.c.reviewer, func.count())
-                .where(judgements.c.profile == row["id"])
-                .group_by(judgements.c.reviewer)
+        return [
+            Profile(
+                **row,
+                judgements=dict(db.execute(counts.where(judgements.c.profile == row["id"])).all()),
+                versions=db.execute(versions.filter_by(profile=row["id"])).mappings().all(),
             )
-            versions = (
-                select(*summary)
-                .where(profile_versions.c.profile == row["id"])
-                .order_by(profile_versions.c.number.desc())
-            )
-            own = [Version(**version) for version in db.execute(versions).mappings()]
-            found.append(Profile(**row, judgements=dict(db.execute(counts).all()), versions=own))
-    return found
+            for row in db.execute(own).mappings().all()
+        ]
 
 
 def profile_id(archive: Archive, scope: int, name: str) -> int:
@@ -91,18 +103,17 @@ def resolve(archive: Archive, scope: int, name: str, number: int | None = None) 
         profile = _row(db, scope, name)
         if not (number := profile.live_version if number is None else number):
             return WeightsVersion(profile=profile.name)
-        return WeightsVersion(
-            profile=profile.name, version=number, id=_version_id(db, profile, number)
-        )
+        version_id = _version_id(db, profile, number)
+    return WeightsVersion(profile=profile.name, version=number, id=version_id)
 
 
-def version_row(archive: Archive, version_id: int) -> AnyRow:
+def learned_weights(archive: Archive, version_id: int) -> dict[str, Any]:
+    """By kind of query: "whole" and, for outlines, "part"."""
+    stored = select(profile_versions.c.weights).where(profile_versions.c.id == version_id)
     with archive.reading() as db:
-        if row := db.execute(
-            select(profile_versions).where(profile_versions.c.id == version_id)
-        ).first():
-            return row
-    raise NotFoundError("The profile has been deleted.")
+        if (weights := db.scalar(stored)) is None:
+            raise NotFoundError(DELETED)
+    return dict(weights)
 
 
 def go_back(archive: Archive, scope: int, name: str, number: int) -> None:
@@ -111,22 +122,63 @@ def go_back(archive: Archive, scope: int, name: str, number: int) -> None:
         profile = _row(db, scope, name)
         if number:
             _version_id(db, profile, number)
-        db.execute(
-            update(profiles).where(profiles.c.id == profile.id).values(live_version=number or None)
-        )
+        _set(db, profile.id, live_version=number or None)
 
 
-def publish(db: Connection, profile: int, **version: Any) -> int:
-    latest = select(func.max(profile_versions.c.number)).where(
-        profile_versions.c.profile == profile
-    )
-    number = int(db.scalar(latest) or 0) + 1
-    db.execute(
-        insert(profile_versions),
-        version | {"profile": profile, "number": number, "created_at": time.time()},
-    )
-    db.execute(update(profiles).where(profiles.c.id == profile).values(live_version=number))
+def draft_of(archive: Archive, profile: int) -> Draft:
+    parts = select(*profile_versions.c["reviewers", "weights", "held_out", "scores"])
+    with archive.reading() as db:
+        if (row := db.execute(select(profiles).filter_by(id=profile)).first()) is None:
+            raise NotFoundError(DELETED)
+        live = db.execute(parts.filter_by(profile=profile, number=row.live_version)).first()
+    return Draft(profile, row.scope, row.live_version, *live or ())
+
+
+def publish(archive: Archive, draft: Draft, searches: int, reviewers: set[str]) -> int | None:
+    """Returns the new version's number, unless somebody has rolled back or withdrawn meanwhile."""
+    own = {"profile": draft.profile}
+    with archive.writing() as db:
+        live = _locked_live_version(db, draft.profile)
+        remaining = set(db.scalars(select(judgements.c.reviewer).filter_by(**own).distinct()))
+        if live != draft.follows or not reviewers <= remaining:
+            return None
+        latest = select(func.max(profile_versions.c.number)).filter_by(**own)
+        number = int(db.scalar(latest) or 0) + 1
+        learned = {"weights": draft.weights, "held_out": draft.held_out, "scores": draft.scores}
+        origin = {"searches": searches, "reviewers": sorted(reviewers.union(draft.reviewers))}
+        version = {**own, **learned, **origin, "number": number, "created_at": time.time()}
+        db.execute(insert(profile_versions), version)
+        _set(db, draft.profile, live_version=number)
     return number
+
+
+def note_attempt(archive: Archive, profile: int, outcome: str) -> None:
+    with archive.writing() as db:
+        _set(db, profile, last_attempt=outcome)
+
+
+def retire_versions(db: Connection, profile: int, reviewer: str) -> None:
+    """Those that learned from a reviewer. The newest of the rest takes a live one's place."""
+    live = _locked_live_version(db, profile)
+    usable = profile_versions.c.profile == profile, ~profile_versions.c.is_withdrawn
+    teachers = select(profile_versions.c.number, profile_versions.c.reviewers).where(*usable)
+    versions = dict(db.execute(teachers).all())
+    tainted = {number for number, reviewers in versions.items() if reviewer in reviewers}
+    retired = update(profile_versions).where(*usable, profile_versions.c.number.in_(tainted))
+    db.execute(retired.values(is_withdrawn=True))
+    if live in tainted:
+        _set(db, profile, live_version=max(versions.keys() - tainted, default=None))
+
+
+def _locked_live_version(db: Connection, profile: int) -> int | None:
+    live: int | None = db.scalar(
+        select(profiles.c.live_version).filter_by(id=profile).with_for_update()
+    )
+    return live
+
+
+def _set(db: Connection, profile: int, **values: Any) -> None:
+    db.execute(update(profiles).where(profiles.c.id == profile).values(values))
 
 
 def _row(db: Connection, scope: int, name: str) -> AnyRow:

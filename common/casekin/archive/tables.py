@@ -29,11 +29,14 @@ metadata = MetaData(
 )
 
 
-def _numbered(name: str, *parts: Any) -> Table:
+# A million studies can have more images, and more audit events, than 32 bits can number.
+_WIDE = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _numbered(name: str, *parts: Any, id_type: Any = Integer) -> Table:
     """A table whose ids are never used twice."""
-    return Table(
-        name, metadata, Column("id", Integer, primary_key=True), *parts, sqlite_autoincrement=True
-    )
+    number = Column("id", id_type, primary_key=True)
+    return Table(name, metadata, number, *parts, sqlite_autoincrement=True)
 
 
 def _needed(name: str, kind: Any, **options: Any) -> Column[Any]:
@@ -103,6 +106,7 @@ instances = _numbered(
     _needed("heights_mm", JSON),
     Column("expected_slices", Integer),
     UniqueConstraint("study_id", "instance_uid", "digest"),
+    id_type=_WIDE,
 )
 
 # The open associations that are sending a study.
@@ -258,10 +262,13 @@ audit = _numbered(
     _needed("action", Text),
     _needed("subject", Text),
     _needed("detail", Text),
+    id_type=_WIDE,
 )
 
 # Keyed hashes of erased studies and patients.
-erasures = Table("erasures", metadata, _needed("digest", Text, primary_key=True))
+erasures = Table(
+    "erasures", metadata, _needed("digest", Text, primary_key=True), _needed("erased_at", Double)
+)
 
 users = _numbered(
     "users",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from casekin.archive.database import Archive
@@ -17,6 +17,7 @@ from casekin.errors import NotFoundError
 from casekin.roles import OPERATOR
 
 KEPT_SECONDS = 7 * 24 * 3600  # Finished tasks can be looked up for this long.
+BACKFILL_REMARK = "Back to {reached} of {first}: {fetched} fetched, {failed} failed."
 _IS_OPEN = tasks.c.status.in_(["waiting", "running"])
 
 
@@ -32,7 +33,7 @@ class Kind(StrEnum):
 
 
 class Task(BaseModel):
-    """While it runs, `result` may hold its progress."""
+    """Until it ends, `result` may hold its progress, and `error` what it is waiting for."""
 
     id: int
     kind: Kind
@@ -40,6 +41,15 @@ class Task(BaseModel):
     status: Literal["waiting", "running", "done", "failed"]
     result: dict[str, Any] | None
     error: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def remark(self) -> str:
+        """How it is going, in a line."""
+        result = self.result or {}
+        progress = BACKFILL_REMARK.format(**result) if self.kind == Kind.BACKFILL and result else ""
+        failure = result["last_failure"] if result.get("failed") else ""
+        return " ".join(filter(None, [progress, failure, result.get("outcome"), self.error]))
 
     @property
     def has_ended(self) -> bool:
@@ -66,6 +76,7 @@ class Pause:
 
     progress: dict[str, Any]
     seconds: float
+    problem: str | None = None  # What it is waiting for, if something is wrong.
 
 
 def request(
@@ -77,12 +88,7 @@ def request(
     **arguments: Any,
 ) -> int:
     """Queue a task, unless the same one is waiting already."""
-    same = {
-        "kind": kind,
-        "arguments": json.dumps(arguments, sort_keys=True),
-        "owner": owner,
-        "status": "waiting",
-    }
+    same = _identity(kind, owner, arguments) | {"status": "waiting"}
     if waiting := db.scalar(select(tasks.c.id).filter_by(**same)):
         return int(waiting)
     row = same | {"due_at": time.time() + after_seconds}
@@ -92,6 +98,18 @@ def request(
 def submit(archive: Archive, kind: Kind, **options: Any) -> Task:
     with archive.writing() as db:
         task = request(db, kind, **options)
+    return find_task(archive, task)
+
+
+def resume(archive: Archive, kind: Kind, **arguments: Any) -> Task:
+    """Start a long task. If it is under way, have it try again now in place of later."""
+    same = select(tasks.c.id).filter_by(**_identity(kind, OPERATOR.name, arguments))
+    with archive.writing() as db:
+        task = db.scalar(same.where(_IS_OPEN)) or request(db, kind, **arguments)
+        stalled = (
+            update(tasks).filter_by(id=task, status="waiting").where(tasks.c.error.is_not(None))
+        )
+        db.execute(stalled.values(error=None, due_at=0))
     return find_task(archive, task)
 
 
@@ -111,12 +129,9 @@ def recent_tasks(archive: Archive, limit: int = 20) -> list[Task]:
 def tasks_to_announce(archive: Archive) -> list[int]:
     now = time.time()
     due = _IS_OPEN & (tasks.c.due_at < now)
+    first = select(tasks.c.id).where(due).order_by(tasks.c.due_at).limit(ANNOUNCED_AT_ONCE)
     with archive.reading() as db:
-        ids = list(
-            db.scalars(
-                select(tasks.c.id).where(due).order_by(tasks.c.due_at).limit(ANNOUNCED_AT_ONCE)
-            )
-        )
+        ids = list(db.scalars(first))
     if ids:
         waiting = {"status": "waiting", "lease": None, "due_at": now + ANNOUNCE_AGAIN_SECONDS}
         with archive.writing() as db:
@@ -137,9 +152,8 @@ def claim(archive: Archive, task: int) -> Claim | None:
         row = db.execute(waiting.values(running).returning(tasks)).first()
     if row is None:
         return None
-    return Claim(
-        row.id, Kind(row.kind), json.loads(row.arguments), row.result or {}, row.lease, row.attempts
-    )
+    arguments = json.loads(row.arguments)
+    return Claim(row.id, Kind(row.kind), arguments, row.result or {}, row.lease, row.attempts)
 
 
 def extend_lease(archive: Archive, claimed: Claim, seconds: float) -> None:
@@ -149,27 +163,19 @@ def extend_lease(archive: Archive, claimed: Claim, seconds: float) -> None:
 def finish(
     archive: Archive, claimed: Claim, result: dict[str, Any] | None, error: str | None = None
 ) -> None:
-    _set(
-        archive,
-        claimed,
-        status="failed" if error else "done",
-        result=result,
-        error=error,
-        lease=None,
-    )
+    status = "failed" if error else "done"
+    _set(archive, claimed, status=status, result=result, error=error, lease=None)
 
 
-def pause(archive: Archive, claimed: Claim, progress: dict[str, Any], seconds: float) -> None:
+def pause(archive: Archive, claimed: Claim, step: Pause) -> None:
     """Keep a long task's place, and free the worker until it goes on."""
-    _set(
-        archive,
-        claimed,
-        status="waiting",
-        result=progress,
-        lease=None,
-        attempts=0,
-        due_at=time.time() + seconds,
-    )
+    freed = {
+        "status": "waiting",
+        "lease": None,
+        "attempts": 0,
+        "due_at": time.time() + step.seconds,
+    }
+    _set(archive, claimed, **freed, result=step.progress, error=step.problem)
 
 
 def cancel(archive: Archive, task: int) -> Task:
@@ -177,6 +183,10 @@ def cancel(archive: Archive, task: int) -> Task:
         stopped = {"status": "failed", "error": "Cancelled.", "lease": None}
         db.execute(update(tasks).where(tasks.c.id == task, _IS_OPEN).values(stopped))
     return find_task(archive, task)
+
+
+def _identity(kind: Kind, owner: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"kind": kind, "owner": owner, "arguments": json.dumps(arguments, sort_keys=True)}
 
 
 def _set(archive: Archive, claimed: Claim, **values: Any) -> None:

@@ -1,20 +1,19 @@
 """Studies as people and programs see them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select, true
+from pydantic import BaseModel, computed_field
+from sqlalchemy import ColumnElement, Connection, Result, and_, bindparam, func, select, true
 
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.tables import analyses, corrections, patients, records, state, studies
 from casekin.errors import NotFoundError
 from casekin.graphs.case import Case
-from casekin.graphs.summary import Summary
+from casekin.graphs.summary import Summary, place_of
 from casekin.imaging.entries import Entries
 from casekin.imaging.verdicts import SeriesChoice
 from casekin.segmentation.corrections import Correction
@@ -73,10 +72,22 @@ class StudyDetail(Study):
     corrections: dict[int, Correction]
     has_originals: bool
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def places(self) -> dict[str, list[str]]:
+        """Where each of the `lesions` and `candidates` lies, in words."""
+        if (case := self.findings) is None:
+            return {}
+        return {
+            "lesions": [place_of(case, lesion) for lesion in case.lesions],
+            "candidates": [place_of(case, focus) for focus in case.candidates],
+        }
+
 
 _STUDIES = (
     select(
-        studies,
+        *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
+        *studies.c["sex", "age_years", "status", "instances"],
         patients.c.patient_id,
         analyses.c.reason,
         analyses.c.tracer,
@@ -93,27 +104,22 @@ _STUDIES = (
 _RECORDS = select(records.c.study_id, records.c.field, records.c.value).where(
     records.c.study_id.in_(bindparam("ids", expanding=True))
 )
-# A search's results, each with the analysis that the index compared.
-_MATCHES = _STUDIES.add_columns(analyses.c.findings).where(
+_LESIONS = analyses.c.findings["lesions"].label("lesions")
+_MATCHES = _STUDIES.add_columns(studies.c.analysis, _LESIONS).where(
     studies.c.id.in_(bindparam("ids", expanding=True))
 )
 
 
 def matched_studies(archive: Archive, wanted: dict[int, int]) -> dict[int, dict[str, Any]]:
-    """Take studies' ids with their analyses', and return each row with its records and lesions."""
+    """Take studies' ids with the analyses that the index compared, and return those lesions too."""
     with archive.reading() as db:
-        rows = {
-            row["id"]: dict(row) for row in db.execute(_MATCHES, {"ids": list(wanted)}).mappings()
-        }
-        fields = _records(db, list(rows))
-        for study, row in rows.items():
-            if row["analysis"] != wanted[study]:  # It has been analysed again since.
-                row["findings"] = db.scalar(
-                    select(analyses.c.findings).where(analyses.c.id == wanted[study])
+        rows = _with_records(db, db.execute(_MATCHES, {"ids": list(wanted)}))
+        for row in rows:
+            if row["analysis"] != wanted[row["id"]]:  # It has been analysed again since.
+                row["lesions"] = db.scalar(
+                    select(_LESIONS).where(analyses.c.id == wanted[row["id"]])
                 )
-    return {
-        study: row | {"records": fields[study]} for study, row in rows.items() if row["findings"]
-    }
+    return {row["id"]: row for row in rows if row["lesions"] is not None}
 
 
 def list_studies(
@@ -141,52 +147,40 @@ def list_studies(
         conditions.append(_is_called(words))
     if before:
         conditions.append(studies.c.id < before)
+    newest = _STUDIES.where(*conditions).order_by(studies.c.id.desc()).limit(limit)
     with archive.reading() as db:
-        rows = db.execute(_STUDIES.where(*conditions).order_by(studies.c.id.desc()).limit(limit))
-        found = rows.mappings().all()
-        fields = _records(db, [row["id"] for row in found])
-    return [Study.of(row, records=fields[row["id"]]) for row in found]
+        return [Study.of(row) for row in _with_records(db, db.execute(newest))]
 
 
 def _is_called(words: str) -> ColumnElement[bool]:
     """By part of a name, id or accession, or by a whole pseudonym."""
     if match := PSEUDONYM.fullmatch(words):
         return studies.c.patient == int(match[1])
-    label = (
-        studies.c.patient_name
-        + " "
-        + func.coalesce(patients.c.patient_id, "")
-        + " "
-        + studies.c.accession
-    )
-    return and_(
-        *(label.icontains(word, autoescape=True) for word in words.replace(",", " ").split()),
-        true(),
-    )
+    patient_id = func.coalesce(patients.c.patient_id, "")
+    label = studies.c.patient_name + " " + patient_id + " " + studies.c.accession
+    parts = words.replace(",", " ").split()
+    return and_(true(), *(label.icontains(part, autoescape=True) for part in parts))
 
 
-def _records(db: Connection, ids: list[int]) -> dict[int, dict[str, str]]:
-    fields: dict[int, dict[str, str]] = defaultdict(dict)
+def _with_records(db: Connection, result: Result[Any]) -> list[dict[str, Any]]:
+    names = list(result.keys())
+    rows: dict[int, dict[str, Any]] = {
+        row[0]: dict(zip(names, row, strict=True), records={}) for row in result.all()
+    }
+    ids = list(rows)
     for start in range(0, len(ids), IDS_AT_ONCE):
         for study, field, value in db.execute(_RECORDS, {"ids": ids[start : start + IDS_AT_ONCE]}):
-            fields[study][field] = value
-    return fields
+            rows[study]["records"][field] = value
+    return list(rows.values())
 
 
 def pulse(archive: Archive) -> str:
+    """A text that changes whenever a study does."""
     busy = studies.c.status.in_([status for status in Status if status not in FINISHED])
-    moving = (
-        select(studies.c.status, func.count(), func.max(studies.c.changed_at))
-        .where(busy)
-        .group_by(studies.c.status)
-    )
+    moving = select(studies.c.status, func.count(), func.max(studies.c.changed_at)).where(busy)
     with archive.reading() as db:
-        return repr(
-            [
-                db.execute(select(state.c.change, state.c.records_revision)).one(),
-                *db.execute(moving),
-            ]
-        )
+        settled = db.execute(select(state.c.change, state.c.records_revision)).one()
+        return repr([settled, *db.execute(moving.group_by(studies.c.status))])
 
 
 def study_id(archive: Archive, reference: str) -> int:
@@ -200,18 +194,16 @@ def study_id(archive: Archive, reference: str) -> int:
 
 
 def study_detail(archive: Archive, study: int) -> StudyDetail:
-    whole = _STUDIES.add_columns(analyses.c.findings, analyses.c.series, analyses.c.notes)
+    whole = _STUDIES.add_columns(
+        *studies.c["entries", "has_originals"], *analyses.c["findings", "series", "notes"]
+    )
     made = select(corrections.c.id, corrections.c.correction).where(corrections.c.study_id == study)
     with archive.reading() as db:
-        if (row := db.execute(whole.where(studies.c.id == study)).mappings().first()) is None:
+        if not (rows := _with_records(db, db.execute(whole.where(studies.c.id == study)))):
             raise no_study(study)
-        parts: dict[str, Any] = {
-            "series": row["series"] or [],
-            "notes": row["notes"] or [],
-            "corrections": dict(db.execute(made.order_by(corrections.c.id)).all()),
-            "records": _records(db, [study])[study],
-        }
-    return StudyDetail.of(row, **parts)
+        applied = dict(db.execute(made.order_by(corrections.c.id)).all())
+    lists = {name: rows[0][name] or [] for name in ("series", "notes")}
+    return StudyDetail.of(rows[0], **lists, corrections=applied)
 
 
 def stored_files(archive: Archive, study: int) -> tuple[Path, AnyRow]:

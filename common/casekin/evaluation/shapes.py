@@ -1,20 +1,21 @@
 """Score a collection's search by its labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from casekin.arrays import Floats, Integers, Mask
-from casekin.evaluation.retrieval import Distances
+from casekin.arrays import Integers, Mask
+from casekin.evaluation.retrieval import Distances, Scores, evaluate
 from casekin.shapes.catalogue import Catalogue
-from casekin.shapes.procrustes import procrustes_distances
+from casekin.shapes.procrustes import as_vectors, procrustes_distances
 from casekin.shapes.space import ShapeSpace
 from casekin.tabular.conditions import FORM, Condition, as_number
 from casekin.tabular.sheets import column_name
 from casekin.trees.search import Sieve
 
 QUERIES_A_GRADE = 500
+MOST_GRADES = 20
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,11 @@ class Labelling:
                 asked &= columns[-1] == 1
             else:
                 values, codes = catalogue.column(column_name(specification))
-                columns.append(
-                    np.unique([value.casefold() for value in values], return_inverse=True)[1][codes]
-                )
+                folded = np.unique([value.casefold() for value in values], return_inverse=True)[1]
+                columns.append(folded[codes])
                 known &= np.array(values)[codes] != ""
-        return cls(
-            np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel(),
-            known,
-            known & asked,
-        )
+        labels = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+        return cls(labels, known, known & asked)
 
     def without_the_norm(self) -> "Labelling":
         """A label that nearly all have leaves feedback nothing to gain, so it is not asked."""
@@ -53,15 +50,27 @@ class Labelling:
         return Labelling(self.labels, self.known, self.asked & ~is_norm)
 
 
+def evaluate_shapes(
+    catalogue: Catalogue,
+    space: ShapeSpace,
+    labels: Sequence[str],
+    k: int = 10,
+    track: Callable[[Integers], Iterable[int]] = iter,
+) -> dict[str, Scores]:
+    labelling = Labelling.of(catalogue, labels)
+    known, methods = labelling.known, shape_methods(space, labelling.known)
+    own = labelling.labels[known], catalogue.subjects[known]
+    scores = evaluate(methods, *own, k, track, asked=labelling.asked[known], subjects_once=False)
+    grades = neighbour_grades(catalogue, space, labels[0], k) or None
+    return scores | {"procrustes": replace(scores["procrustes"], neighbour_grades=grades)}
+
+
 def shape_methods(space: ShapeSpace, among: Mask) -> dict[str, Distances]:
-    shapes, vectors = space.shapes[among], space.vectors[among]
-
-    def embedded(row: int) -> Floats:
-        return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * (vectors @ vectors[row]))))
-
+    shapes = space.shapes[among]
+    vectors = as_vectors(shapes)
     return {
         "procrustes": lambda row: procrustes_distances(shapes, shapes[row]),
-        "embedded": embedded,
+        "embedded": lambda row: np.sqrt(np.maximum(0, 2 - 2 * (vectors @ vectors[row]))),
     }
 
 
@@ -72,24 +81,17 @@ def neighbour_grades(
     if FORM.fullmatch(field):
         return {}
     values, codes = catalogue.column(column_name(field))
-    numbers = np.array([as_number(value) for value in values], np.float64)
-    if len(values) > 20 or any(
-        value and np.isnan(number) for value, number in zip(values, numbers, strict=True)
-    ):
+    if len(values) > MOST_GRADES or any(value and as_number(value) is None for value in values):
         return {}
-    grades, means = numbers[codes], {}
+    numbers = np.array([as_number(value) for value in values], np.float64)
+    grades, subjects, means = numbers[codes], catalogue.subjects, {}
+
+    def neighbours(row: int) -> Integers:
+        others = Sieve((subjects != subjects[row]) & np.isfinite(grades))
+        return space.search(space.shapes[row], k, sieve=others).rows
+
     for code in np.argsort(numbers)[: np.isfinite(numbers).sum()]:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(codes == code))[:QUERIES_A_GRADE]
-        sieves = (
-            Sieve((catalogue.subjects != catalogue.subjects[row]) & np.isfinite(grades))
-            for row in rows
-        )
-        found = np.concatenate(
-            [
-                space.search(space.shapes[r], k, sieve=s).rows
-                for r, s in zip(rows, sieves, strict=True)
-            ]
-        )
-        if len(found):
+        if len(found := np.concatenate([neighbours(row) for row in rows])):
             means[values[code]] = float(grades[found].mean())
     return means

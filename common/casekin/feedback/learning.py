@@ -15,6 +15,7 @@ from casekin.arrays import Floats, Integers, Mask
 SHARPNESS = 6  # A result 20% nearer is the relevant one at odds of 3 to 1.
 MOST_PAIRS = 400  # Of one search, so that the time grows with the judgements, not their square.
 ITERATIONS = 60
+FULL_PAGE = 10
 TINY = 1e-12
 WIDEST_CHANGE = 7  # In the logarithm of a weight.
 
@@ -34,6 +35,11 @@ class Judged:
     @property
     def is_telling(self) -> bool:
         return bool(self.relevant.any() and not self.relevant.all())
+
+    @property
+    def certainty(self) -> float:
+        """How far these marks alone may change weights. Any feature could order a single pair."""
+        return min(1, len(self.relevant) / FULL_PAGE) ** 2
 
 
 class Pairs(NamedTuple):

@@ -121,7 +121,7 @@ def refined_vector(
     weights: Floats = np.ones(len(point))
     if reweigh and marks.is_telling:
         terms = Terms((items - centre) ** 2, np.arange(len(items)))
-        weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL)
+        weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL / marks.certainty)
     return _repelled(centre, items, marks) if move else centre, weights
 
 
@@ -135,10 +135,8 @@ def refined_part(
     )
     centre = _centre(as_vectors(own), items, marks)
     if marks.is_telling:
-        squares = abs(as_shapes(items - centre)) ** 2
-        weights = learn_diagonal(
-            Terms(squares, np.arange(len(items))), Pairs.of([marks]), weights, SEARCH_PULL
-        )
+        terms = Terms(abs(as_shapes(items - centre)) ** 2, np.arange(len(items)))
+        weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL / marks.certainty)
     return as_shapes(_repelled(centre, items, marks)), weights
 
 

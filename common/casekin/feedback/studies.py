@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from casekin.arrays import Floats, Integers
+from casekin.arrays import Floats
 from casekin.feedback.learning import Judged, Pairs, Terms, learn_diagonal
-from casekin.graphs import layout
 from casekin.graphs.distance import EditDistance
-from casekin.graphs.layout import HOST, VERTEX_SIZE, Graph, Graphs
+from casekin.graphs.edits import Edits, organs_and_edges
+from casekin.graphs.layout import Graph
 from casekin.graphs.spaces import Query
 from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS, Weights
 
@@ -50,7 +50,7 @@ def refined(
     """Reweigh by the marks, and let the relevant results join the query as examples."""
     learner = StudyLearner(weights)
     if reweigh and marks.is_telling:
-        weights = Weights.of(learner.fit([marks], SEARCH_PULL, rounds=1))
+        weights = Weights.of(learner.fit([marks], SEARCH_PULL / marks.certainty, rounds=1))
     elif reweigh and not marks.relevant.any():
         weights = _stressing_differences(marks, weights)
     rows = np.flatnonzero(marks.relevant & move)
@@ -67,38 +67,22 @@ def _stressing_differences(marks: Judged, weights: Weights) -> Weights:
 
 def _terms(searches: Sequence[Judged], weights: Weights) -> Terms:
     """Each judged distance as the squared differences of its organs, edges and lesions."""
-    anatomy, vertices, edges, owners, count = [], [], [], [], 0
-    for search in searches:
-        items: Graphs = search.items
-        first, second, rows = EditDistance.of(items, [search.query], weights).pairings()
-        starts = items.starts[:-1, None] + np.arange(layout.ANATOMY_SIZE)
-        anatomy.append(items.values[starts] - search.query[: layout.ANATOMY_SIZE])
-        vertices.append((first - second)[:, :VERTEX_SIZE])
-        # Edges on different organs are a deletion and an insertion: two terms.
-        same = (first[:, HOST] == second[:, HOST])[:, None]
-        edges.append(
-            np.hstack(
-                [
-                    (first - second * same)[:, VERTEX_SIZE:HOST],
-                    (second * ~same)[:, VERTEX_SIZE:HOST],
-                ]
-            )
-        )
-        owners.append(count + rows)
-        count += items.size
-    organs, pairs = np.hsplit(np.vstack(anatomy), [layout.PAIRS_START])
-    everyone, lesion_owners = np.arange(count), np.concatenate(owners)
-    blocks: list[tuple[Floats, Integers]] = [
-        (organs.reshape(-1, layout.ORGAN_SIZE), everyone.repeat(layout.ORGAN_COUNT)),
-        (pairs.reshape(-1, layout.PAIR_SIZE), everyone.repeat(layout.PAIR_COUNT)),
-        (np.vstack(vertices), lesion_owners),
-        (np.vstack(edges).reshape(-1, layout.EDGE_SIZE), lesion_owners.repeat(2)),
-    ]
-    squares = [block.astype(np.float64) ** 2 for block, _ in blocks]
-    # Sparse arrays take longer to make than one search's worth of terms takes to use.
-    joined = (
-        linalg.block_diag(*squares)
-        if len(searches) == 1
-        else sparse.block_diag([*map(sparse.csr_array, squares)], "csr")
+    edits = [Edits.of(search.query, search.items, weights) for search in searches]
+    firsts = np.cumsum([0, *(len(one.anatomy) for one in edits)])
+    items = np.arange(firsts[-1])
+    pairs = np.concatenate(
+        [first + one.pairs[:, 0] for first, one in zip(firsts, edits, strict=False)]
     )
-    return Terms(joined, np.concatenate([owner for _, owner in blocks]))
+    organs, organ_edges = organs_and_edges(np.vstack([one.anatomy for one in edits]))
+    vertices = np.vstack([one.vertices for one in edits])[:, None]
+    blocks = (
+        (organs, items),
+        (organ_edges, items),
+        (vertices, pairs),
+        (np.vstack([one.edges for one in edits]), pairs),
+    )
+    squares = [terms.reshape(-1, terms.shape[2]) ** 2 for terms, _ in blocks]
+    owners = np.concatenate([own.repeat(terms.shape[1]) for terms, own in blocks])
+    if len(searches) == 1:  # A sparse array takes longer to make than so few terms take to use.
+        return Terms(linalg.block_diag(*squares), owners)
+    return Terms(sparse.block_diag([*map(sparse.csr_array, squares)], "csr"), owners)

@@ -78,15 +78,15 @@ class EditDistance(NamedTuple):
         """The exhaustive scan."""
         return searching.measure_rows(self, np.arange(self.stored.size))
 
-    def pairings(self) -> tuple[Floats, Floats, Integers]:
-        """The cheapest edit to each stored graph: pairs of records, and the row of each pair.
+    def pairings(self) -> Integers:
+        """The cheapest edit to each stored graph, as rows of (graph, query's lesion, its lesion).
 
-        A lesion without a partner is paired with zeros.
+        A lesion without a partner is paired with -1.
         """
         counts = np.maximum(self.stored.lesion_counts, self.examples.lesion_counts[0])
-        records = np.zeros((2, counts.sum(), RECORD_SIZE), np.float32)
-        _fill_pairings(self, counts, records)
-        return records[0], records[1], np.arange(len(counts)).repeat(counts)
+        pairs = np.empty((counts.sum(), 3), np.int64)
+        _fill_pairings(self, counts, pairs)
+        return pairs
 
 
 def edit_distance(first: Graph, second: Graph, weights: Weights = DEFAULT_WEIGHTS) -> float:
@@ -159,12 +159,8 @@ def _lesions(
 ) -> float:
     """The cheapest edit of the lesions, or infinity once it is known to exceed `limit`."""
     asked = (len(query) - ANATOMY_SIZE) // RECORD_SIZE
-    few, few_removals, many, many_removals = (
-        query,
-        measure.example_removals[example],
-        graph,
-        measure.stored_removals,
-    )
+    few, few_removals = query, measure.example_removals[example]
+    many, many_removals = graph, measure.stored_removals
     if asked > count:
         few, few_removals, many, many_removals = many, many_removals, few, few_removals
     rows, columns = min(asked, count), max(asked, count)
@@ -204,17 +200,12 @@ def _lesions(
 
 
 @kernel
-def _fill_pairings(measure: EditDistance, counts: Integers, out: Floats) -> None:
-    stored, place = measure.stored, 0
+def _fill_pairings(measure: EditDistance, counts: Integers, out: Integers) -> None:
+    starts, place = measure.stored.starts, 0
     for row in range(len(counts)):
         searching.distance(measure, row, np.inf)
-        few = measure.examples.values[ANATOMY_SIZE:]
-        many = stored.values[stored.starts[row] + ANATOMY_SIZE : stored.starts[row + 1]]
-        if len(few) > len(many):
-            few, many = many, few
+        many = 1 if len(measure.examples.values) > starts[row + 1] - starts[row] else 2
         for column in range(counts[row]):
-            partner = measure.workspace.row_of[column]
-            for i in range(RECORD_SIZE):
-                out[0, place, i] = many[column * RECORD_SIZE + i]
-                out[1, place, i] = few[partner * RECORD_SIZE + i] if partner >= 0 else 0
+            out[place, 0], out[place, many] = row, column
+            out[place, 3 - many] = measure.workspace.row_of[column]
             place += 1

@@ -1,72 +1,56 @@
 """Why two graphs are as far apart as they are: the cheapest edit, cost by cost."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from casekin.arrays import Floats
-from casekin.graphs import layout
 from casekin.graphs.case import ORGAN_PAIRS, ORGANS, pair_name
-from casekin.graphs.layout import HOST, VERTEX_SIZE, Graph
+from casekin.graphs.costs import Explanation, LesionCost
+from casekin.graphs.edits import Edits, organs_and_edges
+from casekin.graphs.layout import HOST, LESION_EDGE_FEATURES, VERTEX_SIZE, Graph, Graphs
 from casekin.graphs.weights import Weights
 
-
-@dataclass(frozen=True)
-class LesionCost:
-    """Lesions by their place in each study's list. One that has no counterpart stands alone."""
-
-    query_lesion: int | None
-    match_lesion: int | None
-    cost: float
+ANATOMY = [*ORGANS, *(pair_name(*pair) for pair in ORGAN_PAIRS)]
+OUTSIDE = VERTEX_SIZE + LESION_EDGE_FEATURES.index("outside")
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """The costs of the lesions and of the anatomy sum to the edit distance."""
-
-    edit_distance: float
-    lesions: list[LesionCost]
-    anatomy: dict[str, float]
-
-
-def explain(query: Graph, match: Graph, weights: Weights) -> Explanation:
-    gaps = (
-        query[: layout.ANATOMY_SIZE].astype(np.float64) - match[: layout.ANATOMY_SIZE]
-    ) * weights.anatomy
-    organs = _lengths(gaps[: layout.PAIRS_START].reshape(len(ORGANS), -1))
-    pairs = _lengths(gaps[layout.PAIRS_START :].reshape(len(ORGAN_PAIRS), -1))
-    names = [*ORGANS, *(pair_name(*pair) for pair in ORGAN_PAIRS)]
-    anatomy = dict(zip(names, [*organs.tolist(), *pairs.tolist()], strict=True))
-    lesions = _pairing(layout.records_of(query), layout.records_of(match), weights.lesion)
-    return Explanation(sum(anatomy.values()) + sum(part.cost for part in lesions), lesions, anatomy)
-
-
-def _pairing(ours: Floats, theirs: Floats, weights: Floats) -> list[LesionCost]:
-    a, b = ours[:, None, :HOST] * weights, theirs[None, :, :HOST] * weights
-    vertex, edge = np.s_[..., :VERTEX_SIZE], np.s_[..., VERTEX_SIZE:]
-    same_organ = ours[:, None, HOST] == theirs[None, :, HOST]
-    edges = np.where(same_organ, _lengths((a - b)[edge]), _lengths(a[edge]) + _lengths(b[edge]))
-    costs = _lengths((a - b)[vertex]) + edges
-    deletions, insertions = (_lengths(x[vertex]) + _lengths(x[edge]) for x in (a, b))
-    rows, columns = linear_sum_assignment(costs - deletions - insertions)
-
-    # The assignment pairs whatever it can. A pair in different places is shown as two lesions.
-    outside = VERTEX_SIZE + layout.LESION_EDGE_FEATURES.index("outside")
-    parts, deletions, insertions = [], deletions.ravel(), insertions.ravel()
-    for i, j in zip(rows.tolist(), columns.tolist(), strict=True):
-        cost = float(costs[i, j])
-        if same_organ[i, j] and ours[i, outside] == theirs[j, outside]:
-            parts.append(LesionCost(i, j, cost))
-        else:
-            own = cost * float(deletions[i] / (deletions[i] + insertions[j])) if cost else 0.0
-            parts += [LesionCost(i, None, own), LesionCost(None, j, cost - own)]
-    parts += [LesionCost(i, None, float(c)) for i, c in enumerate(deletions) if i not in rows]
-    parts += [LesionCost(None, j, float(c)) for j, c in enumerate(insertions) if j not in columns]
-    return sorted(
-        parts, key=lambda p: (p.query_lesion is None, p.query_lesion, p.match_lesion or 0)
+def explain(query: Graph, matches: Graphs, weights: Weights) -> list[Explanation]:
+    edits = Edits.of(query, matches, weights)
+    anatomy = np.hstack(
+        [_lengths(part) for part in organs_and_edges(edits.anatomy * weights.anatomy)]
     )
+    lesions: list[list[LesionCost]] = [[] for _ in anatomy]
+    for row, cost in _lesion_costs(edits, weights.lesion):
+        lesions[row].append(cost)
+    return [
+        Explanation(
+            sum(costs) + sum(part.cost for part in parts),
+            sorted(parts, key=lambda p: (p.query_lesion is None, p.query_lesion, p.match_lesion)),
+            dict(zip(ANATOMY, costs, strict=True)),
+        )
+        for costs, parts in zip(anatomy.tolist(), lesions, strict=True)
+    ]
+
+
+def _lesion_costs(edits: Edits, weights: Floats) -> Iterator[tuple[int, LesionCost]]:
+    """The assignment pairs whatever it can. A pair in different places is shown as two lesions."""
+    vertex, edge = weights[:VERTEX_SIZE], weights[VERTEX_SIZE:]
+    costs = _lengths(edits.vertices * vertex) + _lengths(edits.edges * edge).sum(axis=1)
+    sides = np.array([edits.ours, edits.theirs])[..., :HOST] * weights
+    removals = _lengths(sides[..., :VERTEX_SIZE]) + _lengths(sides[..., VERTEX_SIZE:])
+    shares = costs * removals / np.maximum(removals.sum(axis=0), 1e-300)
+    alike = (edits.ours == edits.theirs)[:, [HOST, OUTSIDE]].all(axis=1)
+    columns = edits.pairs.tolist(), alike.tolist(), costs.tolist(), *shares.tolist()
+    for (row, ours, theirs), is_alike, cost, our_share, their_share in zip(*columns, strict=True):
+        if is_alike and min(ours, theirs) >= 0:
+            yield row, LesionCost(ours, theirs, cost)
+            continue
+        if ours >= 0:
+            yield row, LesionCost(ours, None, our_share)
+        if theirs >= 0:
+            yield row, LesionCost(None, theirs, their_share)
 
 
 def _lengths(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt((vectors**2).sum(axis=-1)))
+    return np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))

@@ -1,5 +1,6 @@
 """Trees over a fixed set of case graphs: by edit distance, or by an embedding."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -31,13 +32,21 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Space:
+class Space(ABC):
     built: BoxTree  # Adaptation always starts from this, so that no elimination is for ever.
     serving: BoxTree
 
+    @abstractmethod
+    def measure(self, query: Query) -> Any:
+        """The query's exact distance to any row."""
+
+    @abstractmethod
+    def probe(self, measure: Any) -> Probe:
+        """The query as the boxes see it."""
+
     def prepare(self, query: Query) -> tuple[Probe, Any]:
-        """Return the query as the boxes see it, and as an exact measure."""
-        raise NotImplementedError
+        measure = self.measure(query)
+        return self.probe(measure), measure
 
     def search(
         self, query: Query, k: int | None = 10, radius: float = np.inf, sieve: Sieve = EVERY_ROW
@@ -62,10 +71,12 @@ class EditSpace(Space):
         boxes = BoxTree.build(pool(graphs), pooled_weights(DEFAULT_WEIGHTS))
         return cls(boxes, boxes, graphs)
 
-    def prepare(self, query: Query) -> tuple[Probe, EditDistance]:
-        measure = EditDistance.of(self.graphs, query.examples, query.weights, query.shares)
+    def measure(self, query: Query) -> EditDistance:
+        return EditDistance.of(self.graphs, query.examples, query.weights, query.shares)
+
+    def probe(self, measure: EditDistance) -> Probe:
         weights = pooled_weights(measure.weights)
-        return Probe.of(pool(measure.examples), measure.shares, weights, BLOCK_STOPS), measure
+        return Probe.of(pool(measure.examples), measure.shares, weights, BLOCK_STOPS)
 
 
 @dataclass(frozen=True)
@@ -80,12 +91,14 @@ class EmbeddedSpace(Space):
         boxes = BoxTree.build(vectors, np.ones(vectors.shape[1]))
         return cls(boxes, boxes, prototypes, vectors)
 
-    def prepare(self, query: Query) -> tuple[Probe, Euclidean]:
+    def measure(self, query: Query) -> Euclidean:
         if query.moved:
-            point, weights = query.moved
-        else:
-            vectors = self.prototypes.embed(Graphs.of(query.examples)).astype(np.float64)
-            point = np.average(vectors, axis=0, weights=query.shares)
-            weights = np.ones(len(point))
-        probe = Probe.of(point[None], np.ones(1), weights, np.array([len(point)]))
-        return probe, Euclidean(self.vectors, point, weights)
+            return Euclidean(self.vectors, *query.moved)
+        vectors = self.prototypes.embed(Graphs.of(query.examples)).astype(np.float64)
+        point = np.average(vectors, axis=0, weights=query.shares)
+        return Euclidean(self.vectors, point, np.ones(len(point)))
+
+    def probe(self, measure: Euclidean) -> Probe:
+        return Probe.of(
+            measure.query[None], np.ones(1), measure.weights, np.array(measure.query.shape)
+        )

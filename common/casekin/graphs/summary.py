@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from casekin.graphs.case import Case, Lesion
+from casekin.graphs.case import Candidate, Case, Lesion
 from casekin.graphs.lobes import lobe_shares, place_in
 from casekin.segmentation.sites import LUNGS
 
 NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 HILUM_MM, HILUM_REACH = 55, 0.25  # All three lobes meet there.
+CENTRAL_MM = 15
 OUTSIDE = {
     "chest_wall": "in the chest wall",
     "spine": "in the spine",
@@ -44,11 +45,12 @@ def summarise(case: Case) -> Summary:
     )
 
 
-def place_of(case: Case, lesion: Lesion) -> str:
+def place_of(case: Case, lesion: Lesion | Candidate) -> str:
     """Such as "right upper lung". The lobe is an estimate, so the word is not used."""
-    organ = case.organ(lesion.organ)
-    if organ is None or lesion.site not in LUNGS or lesion.outside:
-        return lesion.site.replace("_", " ")
+    if (organ := case.organ(lesion.site)) is None or lesion.site not in LUNGS:
+        offset_mm = lesion.centroid_mm[0] - case.midline_mm
+        has_side = abs(offset_mm) > CENTRAL_MM and lesion.site not in (*LUNGS, "heart")
+        return lesion.site.replace("_", " ") + (", left" if offset_mm > 0 else ", right") * has_side
     _, backward, upward = place_in(organ, lesion.centroid_mm)
     is_central = abs(lesion.centroid_mm[0] - case.midline_mm) < HILUM_MM
     if is_central and max(abs(backward), abs(upward)) < HILUM_REACH:

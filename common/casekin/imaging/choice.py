@@ -16,6 +16,7 @@ from casekin.imaging.verdicts import SeriesChoice
 
 AXIAL_COSINE = 0.8  # Gantries tilt by at most 30 degrees.
 NEARLY_AS_LONG = 0.9  # A series this long, against the longest, competes on its other merits.
+REMEDIES = {"PET": "Send the corrected, axial PET.", "CT": "Send the PET's own, axial CT."}
 SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|[A-Z][5-9]\d[A-Z]?\b|^Y[A-F]$|^[DEL]$")
 
 
@@ -85,7 +86,8 @@ def _best(
     reasons |= objections
     suitable = [series for series in offered if series.uid not in objections]
     if not suitable:
-        raise InputError(objections[max(offered, key=lambda series: len(series.slices)).uid])
+        largest = max(offered, key=lambda series: len(series.slices))
+        raise InputError(f"{objections[largest.uid]} {REMEDIES[kind]}")
     longest = max(_length_mm(series, pet) for series in suitable)
     ranked = sorted(
         ((_drawbacks(series, pet, longest), series) for series in suitable),
@@ -95,11 +97,8 @@ def _best(
     for drawbacks, series in ranked[1:]:
         worse = [name for name in drawbacks if drawbacks[name] > least[name]] or ["is its equal"]
         reasons[series.uid] = series.fault or f"Beside {best.name}, it {worse[0]}."
-    reasons[best.uid] = best.fault or (
-        "Entered by a reviewer."
-        if entered_uid
-        else f"The {'only' if len(ranked) == 1 else 'best'} suitable {kind} series."
-    )
+    merit = f"The {'only' if len(ranked) == 1 else 'best'} suitable {kind} series."
+    reasons[best.uid] = best.fault or ("Entered by a reviewer." if entered_uid else merit)
     if best.fault:
         raise InputError(best.fault)
     return best
@@ -131,7 +130,7 @@ def _pet_objection(series: Series) -> str | None:
         return (
             f"{series.name} is not an attenuation-corrected, calibrated image: {named('Units')} is "
             f"{text(series.tags, 'Units') or 'empty'} and {named('CorrectedImage')} is "
-            f"{' '.join(words(series.tags, 'CorrectedImage')) or 'empty'}. Send the corrected PET."
+            f"{' '.join(words(series.tags, 'CorrectedImage')) or 'empty'}."
         )
     return _orientation_objection(series)
 
@@ -141,14 +140,14 @@ def _ct_objection(series: Series, pet: Series | None) -> str | None:
     if pet and (not frame or frame != text(pet.tags, "FrameOfReferenceUID")):
         return (
             f"{series.name} and the PET are in different frames of reference, by "
-            f"{named('FrameOfReferenceUID')}, so they may not line up. Send the PET's own CT."
+            f"{named('FrameOfReferenceUID')}, so they may not line up."
         )
     if pet and _length_mm(series, pet) < 0:
-        return f"{series.name} does not overlap the PET. Send the PET's own CT."
+        return f"{series.name} does not overlap the PET."
     return _orientation_objection(series)
 
 
 def _orientation_objection(series: Series) -> str | None:
     if abs(series.normal[2]) > AXIAL_COSINE:
         return None
-    return f"{series.name} is not axial, by {named('ImageOrientationPatient')}. Send axial slices."
+    return f"{series.name} is not axial, by {named('ImageOrientationPatient')}."

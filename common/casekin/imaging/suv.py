@@ -73,6 +73,7 @@ def _from_activity(slices: Sequence[Dataset], entries: Entries, notes: list[str]
         if dose_bq < SMALLEST_DOSE_BQ:
             notes.append(f"The dose, {dose_bq:g}, is read as MBq.")
             dose_bq *= 1e6
+    notes.append(f"SUV is for {weight_kg:g} kg and {dose_bq / 1e6:.4g} MBq.")
     half_life_s = _agreed(injections, "RadionuclideHalfLife")
     if not entries.injection_time:
         for keyword in ("RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"):

@@ -9,7 +9,14 @@ from casekin.settings import Settings
 
 
 def pacs_client(settings: Settings) -> Client:
-    return _client(settings, settings.pacs, "CASEKIN_PACS")
+    client = _client(settings, settings.pacs, "CASEKIN_PACS")
+    titles = {sender.rpartition("@")[0] for sender in settings.allowed_senders}
+    if titles and client.node.ae_title not in titles:
+        raise InputError(
+            f"The receiver would refuse what the PACS sends. Add {client.node.ae_title}, with its "
+            "address, to CASEKIN_ALLOWED_SENDERS."
+        )
+    return client
 
 
 def export_client(settings: Settings) -> Client:

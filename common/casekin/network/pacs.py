@@ -1,21 +1,26 @@
 """Find studies in a PACS and have them sent (DICOM PS3.4, annex C)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from pydicom import Dataset
 from pynetdicom.presentation import build_context
-from pynetdicom.status import code_to_category
 
 from casekin.errors import InputError, UnavailableError
-from casekin.imaging.tags import text, words
+from casekin.imaging.tags import number, text, words
 from casekin.network.sending import Client
 
 FIND = "1.2.840.10008.5.1.4.1.2.2.1"  # Study root.
 MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
-UNKNOWN_DESTINATION = 0xA801
+SUCCESS, UNKNOWN_DESTINATION = 0x0000, 0xA801
 MOVE_SECONDS = 600
-DAY_SECONDS = 86_400
+LAST_SECOND = 86_399
+RETURN_KEYS = (
+    "StudyInstanceUID",
+    "PatientID",
+    "IssuerOfPatientID",
+    "NumberOfStudyRelatedInstances",
+)
 
 
 @dataclass(frozen=True)
@@ -23,34 +28,68 @@ class Found:
     study_uid: str
     issuer: str
     patient_id: str
+    instances: int  # Zero if the PACS does not say.
+    has_pet: bool
+
+    @classmethod
+    def of(cls, tags: Dataset) -> "Found":
+        # Matching on modalities is optional, so a PACS may answer with every study.
+        modalities = set(filter(None, words(tags, "ModalitiesInStudy")))
+        return cls(
+            text(tags, "StudyInstanceUID"),
+            text(tags, "IssuerOfPatientID"),
+            text(tags, "PatientID"),
+            int(number(tags, "NumberOfStudyRelatedInstances") or 0),
+            has_pet="PT" in modalities or not modalities,
+        )
 
 
-def find(pacs: Client, **keys: str) -> dict[str, Found]:
-    """One query for studies with a PET. A PACS may cut its answer short without saying so."""
+@dataclass(frozen=True)
+class Answer:
+    """A PACS may also cut its answer short without saying so."""
+
+    studies: list[Found]
+    was_cut: bool
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some whole days, or some seconds of one day. Both ends count."""
+
+    first: date
+    last: date
+    start: int = 0
+    end: int = LAST_SECOND
+
+    @property
+    def keys(self) -> dict[str, str]:
+        days = {"StudyDate": f"{self.first:%Y%m%d}-{self.last:%Y%m%d}"}
+        times = {"StudyTime": f"{_clock(self.start)}-{_clock(self.end)}.999999"}
+        return days if (self.start, self.end) == (0, LAST_SECOND) else days | times
+
+    def halves(self) -> list["Span"]:
+        if self.first < self.last:
+            day = self.first + (self.last - self.first) // 2
+            return [replace(self, last=day), replace(self, first=day + timedelta(days=1))]
+        second = (self.start + self.end) // 2
+        return [replace(self, end=second), replace(self, start=second + 1)] * (
+            self.start < self.end
+        )
+
+
+def find(pacs: Client, **keys: str) -> Answer:
+    """One query for studies with a PET."""
     query = Dataset()
-    query.QueryRetrieveLevel, query.SpecificCharacterSet = "STUDY", "ISO_IR 192"
-    blank = dict.fromkeys(("StudyInstanceUID", "PatientID", "IssuerOfPatientID"), "")
-    for keyword, value in (blank | {"ModalitiesInStudy": "PT"} | keys).items():
+    query.QueryRetrieveLevel, query.ModalitiesInStudy = "STUDY", "PT"
+    for keyword, value in (dict.fromkeys(RETURN_KEYS) | keys).items():
         setattr(query, keyword, value)
-    found: dict[str, Found] = {}
     with pacs.associated([build_context(FIND)]) as association:
-        for status, answer in association.send_c_find(query, FIND):
-            if "Status" not in status or (
-                code_to_category(status.Status) == "Failure" and not found
-            ):
-                code = f" with status 0x{status.Status:04X}" if "Status" in status else ""
-                raise UnavailableError(f"The query to {pacs.node} failed{code}.")
-            # Matching on modalities is optional, so a PACS may answer with every study.
-            if answer and (uid := text(answer, "StudyInstanceUID")):
-                is_pet = "PT" in (words(answer, "ModalitiesInStudy") or ["PT"]) or not text(
-                    answer, "ModalitiesInStudy"
-                )
-                found[uid] = Found(
-                    uid if is_pet else "",
-                    text(answer, "IssuerOfPatientID"),
-                    text(answer, "PatientID"),
-                )
-    return found
+        *matches, (status, _) = association.send_c_find(query, FIND)
+    found = [Found.of(tags) for _, tags in matches if tags and text(tags, "StudyInstanceUID")]
+    code = _code(pacs, status)
+    if code != SUCCESS and not found:
+        raise UnavailableError(f"The query to {pacs.node} failed with status 0x{code:04X}.")
+    return Answer(found, was_cut=code != SUCCESS or len(found) < len(matches))
 
 
 def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> tuple[list[Found], int]:
@@ -60,28 +99,15 @@ def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> tuple[l
     of the days, and then of the time of day. Pass the returned length back in as `cap`.
     """
     found: dict[str, Found] = {}
-    ranges = [(first, last, 0, DAY_SECONDS - 1)]
-    while ranges:
-        first, last, start, end = ranges.pop()
-        times = (
-            {}
-            if end - start == DAY_SECONDS - 1
-            else {"StudyTime": f"{_clock(start)}-{_clock(end)}.999999"}
-        )
-        answer = find(pacs, StudyDate=f"{first:%Y%m%d}-{last:%Y%m%d}", **times)
-        found |= answer
-        cap = max(cap, len(answer))
-        if len(answer) < max(2, cap):
-            continue
-        if first < last:
-            middle = first + (last - first) // 2
-            ranges += [(first, middle, start, end), (middle + timedelta(days=1), last, start, end)]
-        elif start < end:
-            ranges += [
-                (first, last, start, (start + end) // 2),
-                (first, last, (start + end) // 2 + 1, end),
-            ]
-    return [study for study in found.values() if study.study_uid], cap
+    spans = [Span(first, last)]
+    while spans:
+        span = spans.pop()
+        answer = find(pacs, **span.keys)
+        found |= {study.study_uid: study for study in answer.studies if study.has_pet}
+        cap = max(cap, len(answer.studies))
+        if answer.was_cut or len(answer.studies) >= max(2, cap):
+            spans += span.halves()
+    return list(found.values()), cap
 
 
 def move(pacs: Client, study_uid: str) -> None:
@@ -91,14 +117,30 @@ def move(pacs: Client, study_uid: str) -> None:
     with pacs.associated([build_context(MOVE)]) as association:
         association.dimse_timeout = association.network_timeout = MOVE_SECONDS
         *_, (status, _) = association.send_c_move(query, pacs.own_title, MOVE)
-    if "Status" not in status:
-        raise UnavailableError(f"The connection to {pacs.node} was lost.")
-    if status.Status == UNKNOWN_DESTINATION:
+    if (code := _code(pacs, status)) == UNKNOWN_DESTINATION:
         raise UnavailableError(
             f"{pacs.node} does not know {pacs.own_title}. Add it there as a destination."
         )
-    if code_to_category(status.Status) != "Success":
-        raise InputError(f"{pacs.node} did not send the whole study: status 0x{status.Status:04X}.")
+    if code != SUCCESS:
+        raise InputError(
+            f"{pacs.node} did not send the whole study (status 0x{code:04X}). {advice(pacs)}"
+        )
+
+
+def advice(pacs: Client) -> str:
+    """For a study that was asked for, and did not arrive."""
+    return (
+        f"Check that its address for {pacs.own_title} is right, and that "
+        f"{pacs.node.ae_title} is among CASEKIN_ALLOWED_SENDERS."
+    )
+
+
+def _code(pacs: Client, status: Dataset) -> int:
+    if "Status" not in status:
+        raise UnavailableError(
+            f"{pacs.node} broke off. Does it allow {pacs.own_title} to query and retrieve?"
+        )
+    return int(status.Status)
 
 
 def _clock(seconds: int) -> str:

@@ -62,8 +62,9 @@ class Client:
         except socket.gaierror:
             raise UnavailableError(f"The host of {node} is unknown.") from None
         if not association.is_established:
-            refusal = "refused the association" if association.is_rejected else "is not answering"
-            raise UnavailableError(f"{node} {refusal}.")
+            if association.is_rejected or association.rejected_contexts:
+                raise UnavailableError(f"{node} refused {self.own_title}. Is it registered there?")
+            raise UnavailableError(f"{node} is not answering.")
         # pynetdicom's idle thread can take a quick answer from under the call that awaits it.
         # We serve no requests on our own associations, so it need never look.
         fetch = association.dimse.get_msg

@@ -16,7 +16,7 @@ SIDE = 400  # Pixels of each panel.
 FIELD_MM = 440
 BRIGHTEST_SUV = 8
 WINDOW_HU = (-1000, 500)
-LESION, CANDIDATE, ORGAN = (80, 220, 255), (150, 150, 110), (70, 120, 100)
+LESION, CANDIDATE, ORGAN = (0, 160, 255), (150, 150, 110), (70, 120, 100)
 
 
 def preview_png(analysis: Analysis) -> bytes | None:
@@ -46,11 +46,10 @@ def _front(analysis: Analysis, image: Volume, centre_mm: Array) -> Array:
     plane = _plane(np.array([centre_mm[0], 0, (low[2] + high[2]) / 2]), field_mm, flat_axis=1)
 
     def projected(volume: Volume) -> Array:
-        flat = (
-            volume.array.max(axis=1, keepdims=True)
-            if volume is not analysis.ct
-            else volume.array.mean(axis=1, keepdims=True) - AIR_HU
-        )
+        if volume is analysis.ct:
+            flat = volume.array.mean(axis=1, keepdims=True) - AIR_HU
+        else:
+            flat = volume.array.max(axis=1, keepdims=True)
         steps = volume.grid.steps_mm * [1, 0, 1] + [[0, 0, 0], [0, 10, 0], [0, 0, 0]]
         grid = Grid(flat.shape, volume.grid.origin_mm * [1, 0, 1], steps)
         return Volume(flat, grid).resampled(plane).array[::-1, 0]
@@ -58,7 +57,8 @@ def _front(analysis: Analysis, image: Volume, centre_mm: Array) -> Array:
     grey = projected(image) / (BRIGHTEST_SUV if analysis.suv else 800)
     panel = np.repeat(255 * grey.clip(0, 1)[..., None] ** 0.8, 3, axis=2).astype(np.uint8)
     for colour, masks in _outlined(analysis):
-        _outline(panel, [projected(mask) for mask in masks], colour)
+        if colour != CANDIDATE:  # Projected, they would pile up over the lesions.
+            _outline(panel, [projected(mask) for mask in masks], colour)
     return panel
 
 

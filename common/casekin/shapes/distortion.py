@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from casekin.arrays import Complex
+from casekin.shapes.procrustes import align
 
 Distance = Literal["procrustes", "embedded"]
 FAITHFUL_OVERLAP = 0.99
@@ -25,9 +26,10 @@ class Distortion:
         return "embedded" if self.overlap_at_10 >= FAITHFUL_OVERLAP else "procrustes"
 
 
-def measure_distortion(shapes: Complex) -> Distortion:
-    """On a seeded sample of embedded outlines."""
-    sample = shapes[np.random.default_rng(0).permutation(len(shapes))[:SAMPLED_OUTLINES]]
+def measure_distortion(shapes: Complex, mean: Complex) -> Distortion:
+    """On a seeded sample of the pre-shapes."""
+    rows = np.random.default_rng(0).permutation(len(shapes))[:SAMPLED_OUTLINES]
+    sample = align(shapes[rows], mean)
     products = sample[:SAMPLED_QUERIES].conj() @ sample.T
     true, embedded = (
         np.sqrt(np.maximum(0, 2 - 2 * part)) for part in (abs(products), products.real)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from casekin.arrays import Complex
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
@@ -18,6 +21,13 @@ class Outlines:
     closed: bool | None = None
     corresponding: bool | None = None
 
+    @classmethod
+    def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> "Outlines":
+        """From x and y pairs."""
+        points = np.array(pairs, np.float64).ravel().view(np.complex128)
+        own = {key: {name: value} for key, value in (fields or {}).items()}
+        return cls([name], [points], ["The outline"], own)
+
     def add(self, name: str, points: Complex, origin: str, **fields: str) -> None:
         self.names.append(name)
         self.points.append(points)
@@ -32,7 +42,7 @@ class Outlines:
         self.origins += other.origins
         for key, values in other.fields.items():
             self.fields.setdefault(key, {}).update(values)
-        self.closed = other.closed if self.closed is None else self.closed
-        self.corresponding = (
-            other.corresponding if self.corresponding is None else self.corresponding
-        )
+        if self.closed is None:
+            self.closed = other.closed
+        if self.corresponding is None:
+            self.corresponding = other.corresponding

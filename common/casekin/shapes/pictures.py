@@ -1,5 +1,6 @@
 """Read a 2-D image to fit a template to: DICOM, PNG or JPEG."""
 
+import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +25,13 @@ class Picture:
     values: Floats
     aspect: float = 1.0  # A pixel's height over its width.
     modality: str = ""
+
+    def as_png(self) -> bytes:
+        """Windowed to all but its most extreme values."""
+        window, png = np.quantile(self.values[::4, ::4], [0.005, 0.995]), io.BytesIO()
+        grey = np.interp(self.values, window, (0, 255)).astype(np.uint8)
+        Image.fromarray(grey).save(png, "PNG", compress_level=1)
+        return png.getvalue()
 
 
 def read_picture(path: Path, frame: int = 0) -> Picture:

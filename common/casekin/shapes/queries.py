@@ -9,7 +9,6 @@ from casekin.errors import InputError
 from casekin.shapes.catalogue import Catalogue, part_weights
 from casekin.shapes.conforming import Form, conformed
 from casekin.shapes.outlines import Outlines
-from casekin.shapes.procrustes import as_shapes
 from casekin.shapes.space import ShapeSpace
 
 
@@ -29,21 +28,17 @@ def shape_query(
     points: list[tuple[float, float]] | None = None,
     part: str | list[float] | None = None,
 ) -> ShapeQuery:
-    count = len(space.mean)
-    weights = (
-        part_weights(part, parts, count)
-        if isinstance(part, str)
-        else None
-        if part is None
-        else np.array(part)
-    )
-    if weights is not None:
-        if len(weights) != count or not weights.any():
-            raise InputError(f"Give a weight for each of the {count} points, not all zero.")
-        weights = np.where(weights > 1e-6 * weights.max(), weights / weights.max(), 0)
+    weights = None if part is None else _weights(part, parts, len(space.mean))
     if outline is not None:
         row = catalogue.row_of(outline)
         return ShapeQuery(space.shapes[row], row, weights, mirrored=False)
-    drawn = Outlines(["query"], [as_shapes(np.ravel(points or []))], ["The query"])
-    fitted = conformed(drawn, Form(space.mean, catalogue.closed, catalogue.resampled))
+    form = Form(space.mean, catalogue.closed, catalogue.resampled)
+    fitted = conformed(Outlines.one("query", points or []), form)
     return ShapeQuery(space.embed(fitted.catalogue.points)[0], None, weights, bool(fitted.mirrored))
+
+
+def _weights(part: str | list[float], named: dict[str, str], count: int) -> Floats:
+    weights = part_weights(part, named, count) if isinstance(part, str) else np.array(part)
+    if len(weights) != count or not weights.any():
+        raise InputError(f"Give a weight for each of the {count} points, not all zero.")
+    return np.where(weights > 1e-6 * weights.max(), weights / weights.max(), 0)

@@ -1,7 +1,5 @@
 """Outlines in CSV and XLSX: a row a point, a row an outline, or fields alone."""
 
-import csv
-import io
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +11,7 @@ import pyarrow.csv
 
 from casekin.arrays import Array, Floats, Integers
 from casekin.errors import InputError
-from casekin.shapes.catalogue import Catalogue
 from casekin.shapes.outlines import SUBJECT, Outlines
-from casekin.tabular.cells import inert
 from casekin.tabular.sheets import Sheet, read_sheet
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
@@ -91,20 +87,6 @@ def read_table(path: Path) -> Outlines:
             column, codes, firsts, distinct, f"{path.name}: {name}"
         )
     return outlines
-
-
-def write_table(catalogue: Catalogue) -> str:
-    """A row a point, in the form that `read_table` takes."""
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(["shape_id", "point", "x", "y", *catalogue.fields])
-    for name, points in zip(catalogue.names, catalogue.points.tolist(), strict=True):
-        key, fields = (
-            inert(name),
-            [inert(values.get(name, "")) for values in catalogue.fields.values()],
-        )
-        table.writerows((key, i, point.real, point.imag, *fields) for i, point in enumerate(points))
-    return text.getvalue()
 
 
 def _columns(sheet: Sheet) -> tuple[dict[str, pa.Array], Integers]:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from casekin.errors import InputError
-from casekin.shapes.catalogue import Catalogue
 from casekin.shapes.outlines import Outlines
 from casekin.tabular.sheets import read_bytes, read_text
 
@@ -50,14 +49,3 @@ def read_tps(path: Path) -> Outlines:
         kept = {key: keys[key] for key in ("image", "scale", "comment") if key in keys}
         outlines.add(name, np.array(points, np.complex128), f"{path.name}, line {number}", **kept)
     return outlines
-
-
-def write_tps(catalogue: Catalogue) -> str:
-    lines = []
-    for name, points in zip(catalogue.names, catalogue.points.tolist(), strict=True):
-        lines += [
-            f"LM={len(points)}",
-            *(f"{p.real} {0.0 - p.imag}" for p in points),
-            f"ID={' '.join(name.split())}",
-        ]
-    return "\n".join([*lines, ""])

@@ -46,7 +46,7 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 export async function resultOf(taskId) {
   for (;;) {
     const task = await call("GET", `/tasks/${taskId}`);
-    if (task.error) throw new Error(task.error);
+    if (task.status === "failed") throw new Error(task.error);
     if (task.status === "done") return task.result;
     await pause(200);
   }

@@ -13,20 +13,17 @@ export async function offerProfiles(collection) {
 export function labelShares(labels) {
   const fields = [...new Set(labels.map(({ field }) => field))].slice(0, 4);
   const ofField = (name) => labels.filter(({ field }) => field === name).slice(0, 3);
-  const text = (share) =>
-    `${share.value} ${percent(share.among_results)} (all: ${percent(share.base_rate)})`;
-  return h(
-    "div.row",
-    {},
-    fields.map((name) =>
-      h(
-        "span",
-        {},
-        h("span.quiet", {}, `${name} `),
-        ofField(name).map((share) => badge(text(share))),
-      ),
-    ),
-  );
+  const chip = ({ value, among_results: share, base_rate: rate }) =>
+    badge(`“${value}”: ${percent(share)} here, ${percent(rate)} in all`);
+  const group = (name) => h("span", {}, h("span.quiet", {}, `${name} `), ofField(name).map(chip));
+  return h("div.row", {}, fields.map(group));
+}
+
+// The marks in the address, as a search takes them.
+export function marked() {
+  const marks = state().getAll("mark");
+  const of = (sign) => marks.filter((mark) => mark[0] === sign).map((mark) => mark.slice(1));
+  return { relevant: of("y"), not_relevant: of("n") };
 }
 
 export class Marks {
@@ -35,23 +32,27 @@ export class Marks {
   // `query` gives the search's query, as the judgements at `path` take it.
   constructor(path, query) {
     Object.assign(this, { path, query });
-    const undo = guarded(() => this.#take(this.#all().slice(-1)));
+    const undo = guarded(() => {
+      const cards = [...document.querySelectorAll("#matches .card")];
+      this.#focus = cards.findIndex((card) => card.contains(document.activeElement));
+      return this.#take(this.#all().slice(-1));
+    });
     $("#undo").onclick = undo;
     $("#reset").onclick = guarded(() => this.#take(this.#all()));
     addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
-      if (key === "u" && !ctrlKey && !metaKey && !target.matches("input, select")) undo();
+      if (ctrlKey || metaKey || target.matches("input, select")) return;
+      const card = target.closest("#matches .card") ?? $("#matches .card:hover");
+      if (key.toLowerCase() === "u") undo();
+      else card?.querySelector(`[data-key="${CSS.escape(key.toLowerCase())}"]`)?.click();
     });
   }
 
   request() {
-    const of = (sign) =>
-      this.#all()
-        .filter((mark) => mark[0] === sign)
-        .map((mark) => mark.slice(1));
-    const [relevant, rejected] = [of("y"), of("n")];
+    const marks = marked();
     $("#marks").hidden = !this.#all().length;
-    $("#mark-count").textContent = `${relevant.length} relevant, ${rejected.length} not`;
-    return { relevant, not_relevant: rejected, profile: state().get("profile") ?? "default" };
+    $("#mark-count").textContent =
+      `${marks.relevant.length} relevant, ${marks.not_relevant.length} not`;
+    return { ...marks, profile: state().get("profile") ?? "default" };
   }
 
   card(id, place, ...content) {
@@ -60,26 +61,20 @@ export class Marks {
       this.#focus = place;
       return sign === "y" && isRelevant ? this.#take([`y${id}`]) : this.#give(sign, id);
     };
-    const onkeydown = ({ key, ctrlKey, metaKey }) =>
-      ["y", "n"].includes(key) && !ctrlKey && !metaKey && mark(key);
-    const buttons = h(
-      "div.row",
-      {},
-      button("Relevant", () => mark("y"), "small", { "aria-pressed": String(isRelevant) }),
-      button("Not relevant", () => mark("n"), "small"),
-    );
-    return h(
-      `article.card.${isRelevant ? "relevant" : ""}`,
-      { tabindex: 0, "data-id": id, onkeydown },
-      content,
-      buttons,
-    );
+    const pressed = { "aria-pressed": String(isRelevant) };
+    const buttons = [
+      button("Relevant", () => mark("y"), "small", { "data-key": "y", ...pressed }),
+      button("Not relevant", () => mark("n"), "small", { "data-key": "n" }),
+    ];
+    const kind = `article.card.${isRelevant ? "relevant" : ""}`;
+    return h(kind, { tabindex: 0, "data-id": id }, content, h("div.row", {}, buttons));
   }
 
   // The list is drawn anew after a mark, so the keyboard's place in it has to be given back.
   refocus() {
-    if (this.#focus !== null)
-      document.querySelectorAll("#matches .card")[this.#focus]?.focus({ preventScroll: true });
+    const card = document.querySelectorAll("#matches .card")[this.#focus];
+    // Where the pointer is on a card, the next key is meant for whichever one it is on by then.
+    if (!$("#matches:hover")) card?.focus({ preventScroll: true });
     this.#focus = null;
   }
 

@@ -17,7 +17,6 @@ export class Projection {
 
   constructor(canvas, form) {
     Object.assign(this, { pen: canvas.getContext("2d"), controls: form.elements });
-    if (matchMedia("(prefers-reduced-motion)").matches) this.controls.rotate.checked = false;
     setInterval(
       () => this.controls.rotate.checked && !document.hidden && this.#turn(1),
       TURN_MILLISECONDS,
@@ -65,7 +64,7 @@ export class Projection {
       height * scale,
     );
 
-    Object.assign(pen, { strokeStyle: "#50dcff", lineWidth: 2 });
+    Object.assign(pen, { strokeStyle: "#00a0ff", lineWidth: 2 });
     for (const { centroid_mm: centre, length_mm: length } of this.controls.outlines.checked
       ? this.lesions
       : []) {

@@ -13,7 +13,7 @@ const PLANES = {
 };
 const [FIRST_LESION, CANDIDATE, MEDIASTINUM] = [10, 255, 3];
 const colourOf = (label) =>
-  label === CANDIDATE ? [190, 190, 130] : label >= FIRST_LESION ? [80, 220, 255] : [70, 130, 105];
+  label === CANDIDATE ? [190, 190, 130] : label >= FIRST_LESION ? [0, 160, 255] : [70, 130, 105];
 
 export class Viewer {
   #images = {};

@@ -12,7 +12,7 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "audit",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
@@ -61,6 +61,7 @@ def upgrade() -> None:
     op.create_table(
         "erasures",
         sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("erased_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_erasures")),
     )
     op.create_table(
@@ -285,7 +286,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "instances",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("instance_uid", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),

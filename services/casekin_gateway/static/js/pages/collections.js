@@ -1,4 +1,4 @@
-import { call, collectionPath, resultOf, upload } from "../api.js";
+import { call, collectionPath, upload } from "../api.js";
 import { $, empty, h, onSubmit, percent, show, table, toast } from "../dom.js";
 
 const addressOf = (name) => `/shapes/${encodeURIComponent(name)}`;
@@ -33,7 +33,6 @@ onSubmit($("#import"), async ({ name, resample }) => {
       $("[name=files]").files,
       (share) => (progress.value = share),
     );
-    if (imported.task) await resultOf(imported.task);
     if (imported.mirrored)
       alert(`${imported.mirrored} outlines were mirrored, to face as the others do.`);
     toast(`${imported.added} outlines were added.`);

@@ -1,10 +1,12 @@
 import { state } from "../address.js";
 import { call, known } from "../api.js";
-import { $, bar, h, rounded, show, spaced, svg, table } from "../dom.js";
+import { $, bar, h, rounded, show, svg, table } from "../dom.js";
+import { marked } from "../marks.js";
 import { ranking } from "../similar.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "../studies.js";
 
 const PAIRED = ["#f0a24b", "#6fd39a", "#c99bff", "#ff8fb8", "#e8e06a", "#5fd8d0"];
+const PICTURE = "The PET from the front, and a fused slice";
 const UNPAIRED = "#8492a2";
 
 // From the front, with the patient's right on the left.
@@ -69,19 +71,17 @@ function side(role, study, lesions, colours) {
       viewerLink(study),
     ),
     h("p", {}, findingsOf(study), " ", badgesOf(study)),
-    study.has_preview &&
-      h("img.preview", { src: pictureOf(study), alt: "The PET from the front, and a fused slice" }),
-    graph(study.findings, lesions, colours),
+    h(
+      "div.pictures",
+      {},
+      graph(study.findings, lesions, colours),
+      study.has_preview && h("img.preview", { src: pictureOf(study), alt: PICTURE }),
+    ),
   );
 }
 
 show($("#comparison"), async () => {
-  const marked = (sign) =>
-    state()
-      .getAll("mark")
-      .filter((mark) => mark[0] === sign)
-      .map((mark) => mark.slice(1));
-  const marks = { relevant: marked("y"), not_relevant: marked("n") };
+  const marks = marked();
   const [query, other, result] = await Promise.all([
     ...[known.study, known.match].map((id) => call("GET", `/studies/${id}`)),
     call("POST", "/search", { ...ranking(), ...marks, study: known.study, among: [known.match] }),
@@ -91,32 +91,27 @@ show($("#comparison"), async () => {
     throw new Error("These two are not compared: one is filtered out, or they are of one patient.");
   const { lesions: parts, anatomy, edit_distance: total } = match.explanation;
   const [ours, theirs] = [[], []];
-  const described = (lesion) =>
-    lesion
-      ? `${spaced(lesion.site)}, ${rounded(lesion.volume_ml)} ml, SUV ${rounded(lesion.suv_max)}`
-      : "none";
+  const described = (study, lesions, i) =>
+    i === null
+      ? "none"
+      : `${study.places.lesions[i]}, ${rounded(lesions[i].volume_ml)} ml, SUV ${rounded(lesions[i].suv_max)}`;
   const cost = (value, colour) => [value.toFixed(2), bar(value / (total || 1), colour)];
   const rows = parts.map(({ query_lesion: i, match_lesion: j, cost: value }, number) => {
     ours[i] = theirs[j] = i === null || j === null ? UNPAIRED : PAIRED[number % PAIRED.length];
     return [
-      described(result.query_lesions[i]),
-      described(match.lesions[j]),
+      described(query, result.query_lesions, i),
+      described(other, match.lesions, j),
       ...cost(value, ours[i]),
     ];
   });
-  rows.push([
-    "organs and their layout",
-    "",
-    ...cost(
-      Object.values(anatomy).reduce((a, b) => a + b),
-      "#51637a",
-    ),
-  ]);
+  const build = Object.values(anatomy).reduce((a, b) => a + b);
+  rows.push(["organs and their layout", "", ...cost(build, "#51637a")]);
   return [
     h(
       "div.row.heading",
       {},
       h("h1", {}, `Distance ${total.toFixed(2)}`),
+      state().has("mark") && h("span.quiet", {}, "under the weights that your marks have changed"),
       h("span.spacer", {}),
       h("a.button", { href: `/studies/${query.id}${location.hash}` }, "Back to the query"),
       h("a.button.primary", { href: `/studies/${other.id}` }, "Search from this match"),

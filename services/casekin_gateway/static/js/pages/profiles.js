@@ -89,6 +89,8 @@ async function panel(profile) {
           ],
     ],
   );
+  const { whole_default: whole, part_default: part } = profile.versions[0]?.scores ?? {};
+  const baseline = whole ?? part;
   const withdraw = (reviewer) =>
     confirm(`Withdraw the judgements of ${reviewer}?`) &&
     change("POST", "/profiles/withdrawals", { profile: name, reviewer });
@@ -107,7 +109,7 @@ async function panel(profile) {
       h("p.quiet", {}, profile.last_attempt ?? "It has not been taught yet."),
       table(
         ["Version", "Made", "Searches", "Held-out pairs right", ""],
-        [...versions, ["default", "", "", "", use(0)]],
+        [...versions, ["default", "", "", baseline && percent(baseline), use(0)]],
       ),
       reviewers.length > 0 && table(["Reviewer", "Judgements", ""], reviewers),
     ),
@@ -128,13 +130,8 @@ onSubmit($("#create"), async ({ profile, label }) => {
   await change("POST", "/profiles", { profile });
   if (!label) return;
   toast("Learning…");
-  toast(
-    (
-      await resultOf(
-        (await call("POST", "/profiles/labels", { ...scope(), profile, labels: [label] })).id,
-      )
-    ).outcome,
-  );
+  const task = await call("POST", "/profiles/labels", { ...scope(), profile, labels: [label] });
+  toast((await resultOf(task.id)).outcome);
   await draw();
 });
 $("[name=collection]").append(

@@ -1,5 +1,6 @@
 import { call, isAdmin, isReviewer, known, resultOf, watchStudies } from "../api.js";
-import { $, button, guarded, h, rounded, show, spaced, stats, table, toast } from "../dom.js";
+import { $, button, guarded, h, show, table, toast } from "../dom.js";
+import { correct, findingsPanel } from "../findings.js";
 import { entriesForm, retry } from "../remedies.js";
 import { showSimilar } from "../similar.js";
 import {
@@ -15,12 +16,8 @@ import { Viewer } from "../viewer.js";
 import { loadVolumes } from "../volumes.js";
 
 const path = `/studies/${known.study}`;
+const canExport = isReviewer && $("#about").dataset.canExport;
 let [viewer, redrawSimilar, shownStudy] = [null, null, null];
-
-async function correct(action, point, fraction) {
-  await call("POST", `${path}/corrections`, { action, point_mm: point, fraction });
-  toast("The graph is being updated.");
-}
 
 function about(study) {
   const erase = async () =>
@@ -47,9 +44,6 @@ function about(study) {
       "div.row.heading",
       {},
       isReviewer && retry(study),
-      isReviewer &&
-        $("#about").dataset.canExport &&
-        button("Send regions to the PACS", send, "small"),
       isAdmin && button("Erase", erase, "small.danger"),
     ),
   ];
@@ -61,6 +55,8 @@ function about(study) {
       h("span.quiet", {}, detailsOf(study)),
       h("span", {}, statusOf(study), badgesOf(study)),
       viewerLink(study),
+      h("span.spacer", {}),
+      canExport && study.searchable && button("Send regions to the PACS", send),
     ),
     study.reason ? h("p.problem", {}, study.reason) : h("p", {}, findingsOf(study)),
     h(
@@ -72,76 +68,7 @@ function about(study) {
   ];
 }
 
-function findings(study) {
-  const {
-    summary,
-    findings: { lesions, candidates },
-    corrections,
-  } = study;
-  const cells = (focus) => [
-    button(spaced(focus.site), () => viewer?.jumpTo(focus.peak_mm), "plain"),
-    rounded(focus.volume_ml),
-    rounded(focus.suv_max),
-  ];
-  const act = (text, action, focus) =>
-    isReviewer && button(text, () => correct(action, focus.peak_mm), "small");
-  const threshold = (lesion) => {
-    const options = [0.2, 0.3, 0.4, 0.5, 0.6].map(
-      (share) => new Option(`${100 * share}% of the maximum`, share),
-    );
-    const onchange = ({ target }) => correct("threshold", lesion.peak_mm, target.value);
-    return (
-      isReviewer &&
-      h(
-        "select.small",
-        { "aria-label": "Threshold", style: { width: "46px" }, onchange },
-        new Option("%", ""),
-        options,
-      )
-    );
-  };
-  const last = Object.keys(corrections).at(-1);
-  return [
-    stats([
-      [
-        summary.partial ? "ml of tumour, partial" : "ml of tumour",
-        rounded(summary.tumour_volume_ml),
-      ],
-      ["g of glycolysis", rounded(summary.glycolysis_g)],
-    ]),
-    last &&
-      isReviewer &&
-      button(
-        `Undo "${corrections[last].action}"`,
-        () => call("DELETE", `${path}/corrections/${last}`),
-        "small",
-      ),
-    lesions.length
-      ? table(
-          ["Lesion", "ml", "SUV max", ""],
-          lesions.map((one) => [
-            ...cells(one),
-            [act("Remove", "remove", one), " ", threshold(one)],
-          ]),
-          "lesions",
-        )
-      : h("p.quiet", {}, "No lesions."),
-    candidates.length > 0 &&
-      h(
-        "details",
-        {},
-        h("summary", {}, `${candidates.length} candidates, which may be normal uptake`),
-        table(
-          ["Candidate", "ml", "SUV max", ""],
-          candidates.map((one) => [
-            ...cells(one),
-            [act("Confirm", "confirm", one), " ", act("Dismiss", "remove", one)],
-          ]),
-          "candidates",
-        ),
-      ),
-  ];
-}
+const jumpTo = (point) => viewer?.jumpTo(point);
 
 async function showImages(study) {
   if (!viewer && study.has_preview)
@@ -160,14 +87,9 @@ async function refresh(polling) {
   if (study && JSON.stringify(study) === JSON.stringify(before)) return;
   shownStudy = study;
   await show($("#about"), async () => about(await loading));
-  if (
-    !study ||
-    (before?.findings &&
-      JSON.stringify([study.findings, study.corrections]) ===
-        JSON.stringify([before.findings, before.corrections]))
-  )
-    return;
-  show($("#findings"), async () => study.findings && findings(study));
+  const regions = ({ findings, corrections }) => JSON.stringify([findings, corrections]);
+  if (!study || (before?.findings && regions(study) === regions(before))) return;
+  show($("#findings"), async () => study.findings && findingsPanel(study, jumpTo));
   $("#similar").hidden = !study.searchable;
   const searching = async () =>
     redrawSimilar

@@ -50,25 +50,16 @@ function trees(index) {
       ["prototypes' version", index.prototypes_version ?? "none"],
     ]),
     table(
-      ["Method", "Node tests", "Once adapted", "Trained on", "Dimension"],
+      ["Method", "Steps a search", "Once adapted", "Trained on", "Dimension"],
       Object.entries(index.trees).map(row),
     ),
   );
 }
 
-function taskRow({ id, kind, owner, status, result, error }) {
-  const progress =
-    kind === "backfill" &&
-    result &&
-    `${result.fetched} fetched, back to ${result.next_day}. ${result.problem ?? ""}`;
+function taskRow({ id, kind, owner, status, remark }) {
   const isOpen = ["waiting", "running"].includes(status);
-  return [
-    spaced(kind),
-    owner,
-    status,
-    error ?? progress,
-    isOpen && button("Cancel", () => call("DELETE", `/tasks/${id}`), "small"),
-  ];
+  const cancel = isOpen && button("Cancel", () => call("DELETE", `/tasks/${id}`), "small");
+  return [`${id}: ${spaced(kind)}`, owner, isOpen ? "under way" : status, remark, cancel];
 }
 
 function draw(polling) {

@@ -1,0 +1,55 @@
+"""Large archives of synthetic graphs, without images."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import insert, update
+
+from benchmarks.data import CACHE
+from benchmarks.synthetic_graphs import synthetic_graphs
+from casekin.archive import embeddings, tables
+from casekin.archive.database import Archive
+from casekin.graphs.sketch import sketch_case
+from casekin.graphs.summary import summarise
+from casekin.settings import Settings
+
+ROWS_AT_ONCE = 20_000
+CASE = sketch_case("30 ml SUV 12 RUL, one node")
+ANALYSIS = {
+    "revision": 1, "pipeline_version": 1, "created_at": 0, "tracer": "FDG", "series": [],
+    "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
+}  # fmt: skip
+
+
+def rows_of(i: int, graph: np.ndarray) -> dict:
+    study = {"study_uid": f"1.2.{i}", "status": "searchable", "changed_at": 0}
+    person = {"day": 735_000 + i % 4000, "sex": "FM"[i % 2], "age_years": 40 + i % 45}
+    searchable = {"tracer": "FDG", "suv_max": 12, "sites": 1, "graph": graph.tobytes(), **person}
+    return {
+        tables.patients: {"id": i, "issuer": "", "patient_id": f"P{i}"},
+        tables.studies: {"id": i, "patient": i, "analysis": i, **study},
+        tables.analyses: {"id": i, "study_id": i, **ANALYSIS},
+        tables.changes: {"study_id": i, "change": i, "analysis": i, "patient": i, **searchable},
+    }
+
+
+def large_archive(size: int) -> Path:
+    """Made once, as the parent of a data folder."""
+    folder = CACHE / f"archive-{size}"
+    if (folder / "done").exists():
+        return folder
+    shutil.rmtree(folder, ignore_errors=True)
+    archive = Archive(Settings(data_dir=folder / "archive"), create=True)
+    graphs = synthetic_graphs(size)
+    for start in range(0, size, ROWS_AT_ONCE):
+        rows = [rows_of(i + 1, graphs.graph(i)) for i in range(size)[start:][:ROWS_AT_ONCE]]
+        with archive.writing() as db:
+            for table in rows[0]:
+                db.execute(insert(table), [own[table] for own in rows])
+            db.execute(update(tables.state).values(change=start + len(rows)))
+    embeddings.refit(archive)
+    archive.close()
+    (folder / "done").touch()
+    return folder

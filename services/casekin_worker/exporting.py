@@ -1,0 +1,36 @@
+"""Send a study's regions to the configured node."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from casekin.archive import images, views
+from casekin.archive.database import Archive
+from casekin.archive.volumes import load_volume
+from casekin.errors import InputError
+from casekin.imaging.identity import read_images
+from casekin.network.nodes import export_client
+
+
+def export(archive: Archive, study: int) -> dict[str, Any]:
+    from casekin.pipeline.export import exported  # highdicom is slow to import.
+
+    detail = views.study_detail(archive, study)
+    pet = [choice.series_uid for choice in detail.series if choice.used and choice.modality == "PT"]
+    if not (detail.findings and (files := images.files_of_series(archive, study, pet))):
+        raise InputError("Only a searchable study that still has its original PET can be exported.")
+    folder, stored = views.stored_files(archive, study)
+    labels = load_volume(folder, stored.volumes["view"]["labels"])
+    preview = (folder / stored.preview).read_bytes()
+    objects = exported(read_images(files), labels, detail.findings, preview, key=stored.preview)
+    with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
+        paths = [Path(scratch, str(number)) for number in range(len(objects))]
+        for image, path in zip(objects, paths, strict=True):
+            image.save_as(path)
+        sent = export_client(archive.settings).send(paths)
+        problems = [problem for _, problem in sent if problem]
+    if problems:
+        raise InputError(
+            f"{len(problems)} of the {len(paths)} objects did not arrive. {problems[0]}"
+        )
+    return {"sent": len(paths)}

@@ -1,0 +1,119 @@
+"""Fetch studies from the PACS: one on request, or all of a range of days."""
+
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date, timedelta
+from typing import Any
+
+from casekin.archive import completion, intake, jobs, views
+from casekin.archive.database import Archive
+from casekin.archive.erasure import was_erased
+from casekin.archive.tasks import Pause
+from casekin.errors import InputError, NotFoundError, UnavailableError
+from casekin.network import pacs
+from casekin.network.nodes import pacs_client
+
+DAY, WINDOW = timedelta(days=1), timedelta(days=7)
+WINDOWS_A_STEP = 26
+MOST_QUEUED = 10  # A back-fill waits for the workers, in place of filling the disk ahead of them.
+RETRY_SECONDS = 60
+MOST_FETCHED = 10
+
+
+@dataclass
+class Progress:
+    """A back-fill's place, which is saved after each step."""
+
+    first: str
+    reached: str  # The earliest day that has been asked about.
+    pending: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # They get a second try at the end.
+    is_retrying: bool = False
+    cap: int = 0
+    fetched: int = 0
+    skipped: int = 0
+    failed: int = 0
+    last_failure: str | None = None
+
+
+def fetch(archive: Archive, keys: dict[str, str]) -> dict[str, Any]:
+    answer = pacs.find(pacs_client(archive.settings), **keys)
+    uids = [s.study_uid for s in answer.studies if s.has_pet and not _is_erased(archive, s)]
+    if not uids:
+        raise NotFoundError("The PACS has no such PET study, or it has been erased from Casekin.")
+    if len(uids) > MOST_FETCHED:
+        raise InputError(f"The PACS answered with {len(uids)} studies. Give the study's UID.")
+    return {"studies": [_bring(archive, uid, is_bulk=False) for uid in uids]}
+
+
+def backfill(
+    archive: Archive, first: str, last: str, progress: dict[str, Any]
+) -> dict[str, Any] | Pause:
+    """Take one step, from the newest days towards the oldest."""
+    beyond = str(date.fromisoformat(last) + DAY)
+    state, seconds = Progress(**progress) if progress else Progress(first, beyond), 0.0
+    try:
+        if state.pending:
+            seconds = archive.settings.backfill_pause_seconds
+            if jobs.queue_length(archive) <= MOST_QUEUED:
+                _fetch_next(archive, state)
+        elif state.reached > first:
+            _look_further(archive, state)
+        elif state.failures and not state.is_retrying:
+            state = replace(state, pending=state.failures, failures=[], failed=0, is_retrying=True)
+        else:
+            return asdict(state)
+    except UnavailableError as error:
+        return Pause(asdict(state), RETRY_SECONDS, str(error))
+    return Pause(asdict(state), seconds)
+
+
+def _look_further(archive: Archive, state: Progress) -> None:
+    """Go back to the next days on which the PACS has studies."""
+    for _ in range(WINDOWS_A_STEP):
+        end = date.fromisoformat(state.reached) - DAY
+        start = max(date.fromisoformat(state.first), end - WINDOW)
+        found, state.cap = pacs.find_between(pacs_client(archive.settings), start, end, state.cap)
+        state.pending, state.reached = _wanted(archive, found), str(start)
+        state.skipped += len(found) - len(state.pending)
+        if found or state.reached == state.first:
+            return
+
+
+def _wanted(archive: Archive, found: list[pacs.Found]) -> list[str]:
+    """Those that are absent, or came only in part."""
+    present = views.list_studies(archive, study_uids=[study.study_uid for study in found])
+    images = {s.study_uid: float("inf") if s.searchable else s.instances for s in present}
+    return [
+        study.study_uid
+        for study in found
+        if images.get(study.study_uid, -1) < study.instances and not _is_erased(archive, study)
+    ]
+
+
+def _fetch_next(archive: Archive, state: Progress) -> None:
+    try:
+        if was_erased(archive, state.pending[0]):
+            state.skipped += 1
+        else:
+            _bring(archive, state.pending[0], is_bulk=True)
+            state.fetched += 1
+    except InputError as error:
+        state.failures.append(state.pending[0])
+        state.failed, state.last_failure = len(state.failures), str(error)
+    del state.pending[0]
+
+
+def _bring(archive: Archive, uid: str, *, is_bulk: bool) -> int:
+    client = pacs_client(archive.settings)
+    pacs.move(client, uid)
+    intake.file_all(archive)
+    if not (arrived := views.list_studies(archive, study_uids=[uid])):
+        raise InputError(
+            f"{client.node} reports success, but nothing arrived. {pacs.advice(client)}"
+        )
+    completion.declare_arrived(archive, uid, is_bulk=is_bulk)
+    return arrived[0].id
+
+
+def _is_erased(archive: Archive, study: pacs.Found) -> bool:
+    return was_erased(archive, study.study_uid, study.issuer, study.patient_id)
