@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,8 @@ from casekin.settings import address
 log = logging.getLogger(__name__)
 
 THREADS = 8
+# Gunicorn touches a file between requests, which on a disk waits for others' syncs.
+MEMORY = "/dev/shm"
 START_SECONDS = 600  # The index may have to compile, and load a large archive.
 STATUS_OF_ERROR = {ForbiddenError: 403, NotFoundError: 404, UnavailableError: 503}
 
@@ -61,6 +64,7 @@ def serve_http(
         "graceful_timeout": 5,
         "loglevel": "warning",
         "control_socket_disable": True,
+        "worker_tmp_dir": MEMORY if os.access(MEMORY, os.W_OK) else None,
         "post_worker_init": lambda _: ready(),
         **more,
     }

@@ -1,6 +1,7 @@
 """Keep a snapshot current, and its trees adapted, while searches go on."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -25,6 +26,7 @@ FOLLOW_SECONDS = 0.25
 MAINTAIN_SECONDS = 1
 RECENT_LIMITS = (256, 8192)  # Changes are merged into the main trees at a 64th of their size.
 TRAINING_QUERIES = 200
+ADAPT_SECONDS = 600  # Adapting costs more than the queries that it learns from.
 DIMENSION_NEIGHBOURS = 20
 
 
@@ -36,6 +38,7 @@ class LiveIndex:
             method: deque(maxlen=TRAINING_QUERIES) for method in get_args(Method)
         }
         self._reports: dict[Method, TreeReport] = {}
+        self._taught_at: dict[Method, float] = {}
         self.snapshot = Snapshot.load(archive)
 
     def start(self) -> None:
@@ -64,7 +67,7 @@ class LiveIndex:
         if self._is_stale():
             self._reload()
         for method in get_args(Method):
-            if method not in self._reports or len(self._queries[method]) == TRAINING_QUERIES:
+            if method not in self._reports or self._is_due(method):
                 self._adapt(method)
 
     def status(self) -> IndexStatus:
@@ -82,6 +85,10 @@ class LiveIndex:
         is_refitted = archive_state(self._archive).prototypes_version != snapshot.prototypes_version
         return bool(is_refitted or len(snapshot.recent_rows) > most_recent)
 
+    def _is_due(self, method: Method) -> bool:
+        is_rested = time.monotonic() > self._taught_at.get(method, -math.inf) + ADAPT_SECONDS
+        return is_rested and len(self._queries[method]) == TRAINING_QUERIES
+
     def _reload(self) -> None:
         fresh = Snapshot.load(self._archive)
         with self._swapping:
@@ -96,6 +103,7 @@ class LiveIndex:
         sample, asked = _sample(main), list(recent) if len(recent) == TRAINING_QUERIES else []
         if asked:
             recent.clear()
+            self._taught_at[method] = time.monotonic()
         space, outcome = main.spaces[method].adapted(asked or sample)
         dimension = intrinsic_dimension(
             [space.search(q, DIMENSION_NEIGHBOURS).distances for q in sample[:50]]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json, to_json
 from sqlalchemy import (
     URL,
     Connection,
@@ -40,6 +41,12 @@ PRAGMAS = """
 """
 # By default, libpq takes hours to notice that the server's machine has gone.
 POSTGRESQL_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
+ENGINE_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,  # A failed statement's would put patients in the log.
+    "pool_use_lifo": True,  # The connection that was used last has the warmest caches.
+    "json_serializer": lambda value: to_json(value).decode(),
+    "json_deserializer": from_json,
+}
 MIGRATION_LOCK = 0xCA5E
 
 
@@ -145,8 +152,8 @@ def _postgresql(url: str) -> Engine:
     return create_engine(
         make_url(url).set(drivername="postgresql+psycopg"),
         connect_args=POSTGRESQL_PATIENCE,
-        hide_parameters=True,  # A failed statement's would put patients in the log.
         pool_pre_ping=True,
+        **ENGINE_OPTIONS,
     )
 
 
@@ -160,8 +167,8 @@ def _sqlite(file: Path, *, create: bool) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
-        hide_parameters=True,
         max_overflow=-1,
+        **ENGINE_OPTIONS,
     )
     event.listen(engine, "connect", lambda connection, _: connection.executescript(PRAGMAS))
     return engine
