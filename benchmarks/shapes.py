@@ -1,6 +1,7 @@
 """Importing, aligning and searching the 42,066 real vertebrae, against the usual tools."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,38 +9,54 @@ import pandas as pd
 from ktch.landmark import GeneralizedProcrustesAnalysis
 
 from benchmarks.data import CACHE, SHARED, vertebrae
-from benchmarks.running import System
+from benchmarks.running import System, eventually
 from benchmarks.timing import timed, verdict
 from casekin.shapes.catalogue import part_weights
+from casekin.shapes.conforming import conformed
 from casekin.shapes.distortion import measure_distortion
 from casekin.shapes.procrustes import as_vectors, preshapes, procrustes_mean
+from casekin.shapes.reading import read_outlines
 from casekin.shapes.scan import Procrustes
 from casekin.shapes.space import ShapeSpace
 from casekin.trees import ClusterTree
 
 FILE = SHARED / "shapes/vertebrae/outline54.csv.gz"
+OUTLINE = "73557_T4"
 QUERIES = 200
+ROUNDS = 5
+
+
+def by_library(system: System, name: str) -> None:
+    fitted = conformed(read_outlines([FILE]))
+    points = fitted.catalogue.points
+    space = ShapeSpace(points, procrustes_mean(preshapes(points)))
+    space.search(space.shapes[0])
+
+
+def by_http(system: System, name: str) -> None:
+    with FILE.open("rb") as file:
+        system.api.post(f"/collections/{name}/import", files={"files": file}).raise_for_status()
+    system.api.post(f"/collections/{name}/search", json={"outline": OUTLINE}).raise_for_status()
+
+
+def by_command(system: System, name: str) -> None:
+    system.json("shapes", "import", name, FILE)
+    system.api.post(f"/collections/{name}/search", json={"outline": OUTLINE}).raise_for_status()
 
 
 def importing() -> None:
-    pandas_s, _ = timed(lambda: pd.read_csv(FILE), repeats=3)
+    """From the file to the first search's answer: the medians of rounds that take turns."""
+    ways = {"pandas": lambda *_: pd.read_csv(FILE)}
+    ways |= {"the library": by_library, "HTTP": by_http, "the command": by_command}
+    seconds = {way: [] for way in ways}
     with tempfile.TemporaryDirectory(dir=CACHE) as folder, System(Path(folder)) as system:
-
-        def until_searchable(name: str, file: Path, outline: str) -> None:
-            system.json("shapes", "import", name, file)
-            system.api.post(
-                f"/collections/{name}/search", json={"outline": outline}
-            ).raise_for_status()
-
-        until_searchable("warm", FILE.with_name("graded_subset54.csv.gz"), "73596_T4")
-        ours_s = min(
-            timed(lambda name=name: until_searchable(name, FILE, "73557_T4"))[0] for name in "ab"
-        )
-    print(
-        f"from the command to the first search {ours_s:.2f} s; pandas reads the file in "
-        f"{pandas_s:.2f} s"
-    )
-    verdict("times pandas", ours_s / pandas_s, at_most=3)
+        for number, (way, work) in enumerate([*ways.items()] * (1 + ROUNDS)):
+            seconds[way].append(timed(partial(work, system, f"c{number}"))[0])
+            eventually(lambda: all(c["distortion"] for c in system.api.get("/collections").json()))
+    medians = {way: np.median(values[1:]) for way, values in seconds.items()}
+    print(", ".join(f"{way} {value:.2f} s" for way, value in medians.items()))
+    for way in list(ways)[1:]:
+        verdict(f"times pandas, by {way}", medians[way] / medians["pandas"], at_most=3)
 
 
 def numpy_scan(shapes: np.ndarray, query: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

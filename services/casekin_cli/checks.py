@@ -18,7 +18,7 @@ from casekin.network.nodes import export_client, pacs_client
 from casekin.network.pacs import find
 from casekin.network.sending import Client
 from casekin.settings import Settings, reachable
-from casekin_cli.local import call_gateway
+from casekin_cli.gateway import call_gateway
 
 VERIFICATION = "1.2.840.10008.1.1"
 NO_STUDY = "2.25.0"

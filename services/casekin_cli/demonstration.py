@@ -20,7 +20,8 @@ from casekin.phantoms.simulation import Recipe, recipes, write_labels
 from casekin.roles import OPERATOR
 from casekin.settings import Settings, reachable
 from casekin.status import FINISHED
-from casekin_cli.local import DEMO_SENDER, call_gateway
+from casekin_cli.gateway import call_gateway
+from casekin_cli.local import DEMO_SENDER
 from casekin_cli.output import tracked
 from casekin_cli.studies import print_matches
 from casekin_cli.waiting import finished_studies

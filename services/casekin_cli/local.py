@@ -1,18 +1,13 @@
 """Find the archive and the services that a command should use."""
 
 import fcntl
-import hashlib
 import json
-import re
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from casekin.durable import make_folder
-from casekin.errors import CasekinError, InputError, UnavailableError
-from casekin.keys import secret_for
+from casekin.errors import CasekinError
 from casekin.roles import OPERATOR
 from casekin.settings import Settings, reachable
 from casekin_cli.output import remark
@@ -60,13 +55,16 @@ def announced(settings: Settings) -> Iterator[None]:
 
 def current_settings() -> Settings:
     """The real archive, unless only the demo is running."""
-    real = Settings()
-    if running := _running(real):
-        return running
-    if demo := _running(demo_settings(real)):
+    settings = running_settings() or Settings()
+    if settings.data_dir != Settings().data_dir:
         remark("Using the running demo's archive.")
-        return demo
-    return real
+    return settings
+
+
+def running_settings() -> Settings | None:
+    """Of `casekin up` or, failing that, of the demo."""
+    real = Settings()
+    return _running(real) or _running(demo_settings(real))
 
 
 def open_archive(*, create: bool = False) -> "Archive":
@@ -75,40 +73,10 @@ def open_archive(*, create: bool = False) -> "Archive":
     return Archive(current_settings(), create=create)
 
 
-def call_gateway(settings: Settings, method: str, path: str, body: object = None) -> Any:
-    import urllib3
-
-    trust: dict[str, Any] = {}
-    if settings.tls_certificate:  # It is made out to the public name, so it is pinned instead.
-        first = re.search(
-            "-+BEGIN CERTIFICATE.+?END CERTIFICATE-+",
-            Path(settings.tls_certificate).read_text(),
-            re.DOTALL,
-        )
-        digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(first[0] if first else "")).hexdigest()
-        trust = {"cert_reqs": "CERT_NONE", "assert_fingerprint": digest}
-    headers = {"Authorization": f"Bearer {secret_for(settings, 'operator')}"}
-    try:
-        with urllib3.PoolManager(retries=False, timeout=120, **trust) as pool:
-            response = pool.request(
-                method, f"{settings.gateway_url}/api/v1{path}", json=body, headers=headers
-            )
-    except urllib3.exceptions.HTTPError:
-        raise not_running(settings.gateway_url) from None
-    if response.status >= 400:
-        is_ours = response.headers.get("Content-Type") == "application/json"
-        raise InputError(response.json()["error"]) if is_ours else not_running(settings.gateway_url)
-    return response.json() if response.data else None
-
-
 def audited(archive: "Archive", action: "Action", subject: str, detail: str = "") -> None:
     from casekin.archive import audit
 
     audit.record(archive, OPERATOR.name, action, subject, detail)
-
-
-def not_running(where: str) -> UnavailableError:
-    return UnavailableError(f"Casekin is not answering at {where}. Start it with: casekin up")
 
 
 def _running(settings: Settings) -> Settings | None:

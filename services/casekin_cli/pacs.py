@@ -61,7 +61,8 @@ def export(study: StudyReference, as_json: AsJson = False) -> None:
 
 
 def _submit(path: str, body: object) -> int:
-    from casekin_cli.local import call_gateway, current_settings
+    from casekin_cli.gateway import call_gateway
+    from casekin_cli.local import current_settings
 
     return int(call_gateway(current_settings(), "POST", path, body)["id"])
 

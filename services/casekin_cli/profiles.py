@@ -77,7 +77,8 @@ def withdraw(profile: str, reviewer: str, collection: Scope = None) -> None:
 
 
 def _call(method: str, path: str, collection: str | None, **values: Any) -> Any:
-    from casekin_cli.local import call_gateway, current_settings
+    from casekin_cli.gateway import call_gateway
+    from casekin_cli.local import current_settings
 
     given = {
         name: value

@@ -1,8 +1,9 @@
 """Commands for collections of outlines."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from typer import Argument, Option
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 app, shapes = group(), group("Import, search and fit outlines.")
 app.add_typer(shapes, name="shapes")
+MOST_UPLOADED = 1000  # The parts that Flask allows a form.
 Audience = Literal["owner", "reviewers", "everyone"]
 
 
@@ -36,35 +38,23 @@ def import_outlines(
     as_json: AsJson = False,
 ) -> None:
     """Add CSV, XLSX, TPS, ImageJ, 3D Slicer or RTSTRUCT files, wholly or not at all."""
-    from casekin.archive import collections
-    from casekin.shapes.reading import read_outlines
-    from casekin_cli.local import audited, open_archive
-    from casekin_cli.waiting import result_of
+    from casekin_cli.local import running_settings
 
-    outlines, archive = read_outlines(files), open_archive(create=True)
-    done = collections.import_outlines(
-        archive,
-        collection,
-        outlines,
-        OPERATOR,
-        audience=audience,
-        closed=closed,
-        resample=resample,
-        replace=replace,
+    options = {"audience": audience, "closed": closed, "resample": resample, "replace": replace}
+    if running_settings() and len(files) <= MOST_UPLOADED:  # It need not load its libraries first.
+        query = urlencode({name: value for name, value in options.items() if value is not None})
+        done = _call("POST", collection, f"/import?{query}", files=files)
+    else:
+        done = _import_here(collection, files, options)
+    size = (
+        "{collection} has {size} outlines of {points} points: {added} added, {replaced} replaced."
     )
-    if done.task:
-        result_of(archive, done.task)
-    stored = collections.find_collection(archive, collection, OPERATOR)
-    audited(archive, "changed", f"collection {stored.id}", "import_outlines")
-    lines = [
-        f"{collection} has {stored.size} outlines of {stored.points} points: {done.added} added, "
-        f"{done.replaced} replaced."
-    ]
-    lines += [f"{done.mirrored} were mirrored, to face as the others do."] * bool(done.mirrored)
-    lines += [f"{done.unmatched_fields} rows of fields name no outline."] * bool(
-        done.unmatched_fields
-    )
-    report(as_json, dict(done) | dict(stored), "\n".join(lines))
+    lines = [size.format(**done)]
+    if done["mirrored"]:
+        lines.append(f"{done['mirrored']} were mirrored, to face as the others do.")
+    if done["unmatched_fields"]:
+        lines.append(f"{done['unmatched_fields']} rows of fields name no outline.")
+    report(as_json, done, "\n".join(lines))
 
 
 @shapes.command("list")
@@ -229,6 +219,20 @@ def load(archive: "Archive", collection: str) -> "Loaded":
     return load_collection(archive, find_collection(archive, collection, OPERATOR).id)
 
 
+def _import_here(collection: str, files: list[Path], options: dict[str, Any]) -> dict[str, Any]:
+    from casekin.archive import collections
+    from casekin.shapes.reading import read_outlines
+    from casekin_cli.local import audited, open_archive
+    from casekin_cli.waiting import result_of
+
+    outlines, archive = read_outlines(files), open_archive(create=True)
+    done = collections.import_outlines(archive, collection, outlines, OPERATOR, **options)
+    audited(archive, "changed", f"collection {done.id}", "import_outlines")
+    if done.task:
+        result_of(archive, done.task)
+    return dict(done)
+
+
 def _box(text: str) -> list[float]:
     try:
         left, top, right, bottom = map(float, text.split(","))
@@ -252,11 +256,14 @@ def _query(outline: str) -> dict[str, Any]:
     }
 
 
-def _call(method: str, collection: str, path: str, body: object = None) -> Any:
-    from casekin_cli.local import call_gateway, current_settings
+def _call(
+    method: str, collection: str, path: str, body: object = None, files: Sequence[Path] = ()
+) -> Any:
+    from casekin_cli.gateway import call_gateway
+    from casekin_cli.local import current_settings
 
     address = f"/collections/{quote(collection, safe='')}{path}"
-    return call_gateway(current_settings(), method, address, body)
+    return call_gateway(current_settings(), method, address, body, files)
 
 
 def _print_result(result: dict[str, Any], as_json: bool) -> None:

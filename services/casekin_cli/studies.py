@@ -34,7 +34,8 @@ def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
     from casekin.archive import completion
     from casekin.archive.uploads import uploading
     from casekin.imaging.files import dicom_files
-    from casekin_cli.local import audited, call_gateway, open_archive
+    from casekin_cli.gateway import call_gateway
+    from casekin_cli.local import audited, open_archive
 
     archive = open_archive()
     if wait:
@@ -116,7 +117,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the most similar studies of other patients, nearest first."""
-    from casekin_cli.local import call_gateway, current_settings
+    from casekin_cli.gateway import call_gateway
+    from casekin_cli.local import current_settings
 
     settings = current_settings()
     filters = {

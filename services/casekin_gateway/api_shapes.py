@@ -21,7 +21,7 @@ from casekin.contracts import (
 from casekin.roles import Role
 from casekin.shapes.reading import read_outlines
 from casekin.shapes.writing import WRITERS
-from casekin_gateway.access import actor, allow, submit
+from casekin_gateway.access import actor, allow, audited, submit
 from casekin_gateway.collections import ask_about, opened
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers, download, uploaded_files
@@ -34,6 +34,7 @@ class Collections(RootModel[list[Collection]]):
 
 
 class ImportOptions(Contract):
+    audience: Audience = "owner"
     closed: bool | None = None
     resample: int | None = Field(None, ge=3, le=2000)
     replace: bool = False
@@ -69,7 +70,7 @@ def import_outlines(name: str, query: ImportOptions) -> Imported:
     with uploaded_files() as paths:
         outlines = read_outlines(paths)
     imported = collections.import_outlines(backends.archive, name, outlines, actor(), **dict(query))
-    opened(name)
+    audited(f"collection {imported.id}")
     return imported
 
 

@@ -17,6 +17,7 @@ from casekin.errors import InputError
 from casekin_gateway.context import backends
 
 View = Callable[..., Any]
+LONGEST_NAME = 255  # In bytes, as file systems count.
 BEARER = SecuritySchemeData(type=SecureType.HTTP, scheme="bearer")
 
 
@@ -76,7 +77,8 @@ def uploaded_files() -> Iterator[list[Path]]:
         paths = []
         for number, file in enumerate(request.files.getlist("files")):
             name = re.sub(r".*[/\\\0]", "", file.filename or "", flags=re.DOTALL)
-            paths.append(Path(scratch, str(number), name[-60:].lstrip(".") or "file"))
+            short = name.encode(errors="replace")[-LONGEST_NAME:].decode(errors="ignore")
+            paths.append(Path(scratch, str(number), short.lstrip(".") or "file"))
             paths[-1].parent.mkdir()
             file.save(paths[-1])
         if not paths:

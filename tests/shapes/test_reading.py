@@ -1,10 +1,14 @@
+import dataclasses
 import gzip
 import json
 import zipfile
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from casekin.errors import InputError
 from casekin.phantoms.spines import invented_vertebrae
@@ -12,6 +16,8 @@ from casekin.shapes.conforming import conformed
 from casekin.shapes.outlines import Outlines
 from casekin.shapes.procrustes import preshapes
 from casekin.shapes.reading import read_outlines
+from casekin.tabular.columns import plain_table, tidy_table
+from casekin.tabular.sheets import delimited_sheet
 from tests.support import as_text, shared, unpacked
 
 POINTS = np.array([[0, 2.5, 2 + 1j, 1j], [0, 3, 3 + 1j, 1.5j]])
@@ -67,14 +73,14 @@ def test_a_workbook(read, tmp_path):
     ("content", "cause"),
     [
         (LONG.replace("2.5", "nan"), 'row 2: "007" has a missing or non-finite'),
-        (LONG.replace("2.5", "wide"), 'row 3: x of "007" is "wide"'),
+        (LONG.replace("2.5", "wide"), 'row 3: x is "wide"'),
         (LONG + "b,y,3,1,1\n", 'row 10: "b" has this point twice'),
         (LONG + "c,y,0,1,1\n", 'row 10: "c" has fewer than 3'),
         (WIDE + "c,y,0,0,1,0,1,1,,\n", """row 4: "c" does not have the others' 4 points"""),
         (WIDE + "c,y,1,1,1,1,1,1,1,1\n", 'row 4: "c" is degenerate'),
         (WIDE + "c,y,0,0,1,1,2,2,3,3\n", 'row 4: "c" is degenerate'),
         (WIDE + "b,y,0,0,1,0,1,1,0,1\n", 'row 4: "b" is there twice'),
-        (LONG.replace("b,y,2", "b,z,2"), "label differs"),
+        (LONG.replace("b,y,2", "b,z,2"), 'row 8: "b" has a label that differs'),
     ],
 )
 def test_a_faulty_outline_is_refused_by_name_and_row(read, content, cause):
@@ -154,3 +160,54 @@ def test_a_mirrored_outline_is_corrected_and_reported(resample):
         assert abs(
             np.vdot(*preshapes(np.array([result.catalogue.points[0], clean.catalogue.points[0]])))
         ) == pytest.approx(1)
+
+
+QUIRKS = [
+    "",
+    " ",
+    "a ",
+    " a",
+    "é",
+    '"b"',
+    ' "b"',
+    '"c,;d"',
+    '"e\nf"',
+    '"',
+    "1",
+    "1,5",
+    "NA",
+    "0x1",
+    "1_0",
+]
+cells = st.sampled_from(QUIRKS)
+numbers = st.sampled_from(["1", "-2.5", " 3", "4 ", "1e3", '"6"', "+7", ".5", "nan"] * 6 + QUIRKS)
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.tuples(st.just("a") | cells, numbers, numbers) | st.just(()), max_size=4),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "\ufeff", "A title\n\n"]),
+)
+def test_arrow_reads_what_the_plain_parser_does_or_declines(rows, separator, end, title):
+    def is_header(names):
+        return "x" in names
+
+    text = title + "".join(separator.join(row) + end for row in [("id", "x", "y"), *rows])
+    try:
+        fast = tidy_table(iter([text.encode()]), is_header, ("x", "y").__contains__)
+    except pa.ArrowInvalid:
+        return
+    if fast:
+        plain = plain_table(delimited_sheet(text, is_header), ("x", "y").__contains__, "")
+        np.testing.assert_equal(dataclasses.asdict(fast), dataclasses.asdict(plain))
+
+
+def test_a_file_of_many_pieces_is_read_whole_by_arrow(read, monkeypatch):
+    monkeypatch.setattr("casekin.tabular.files.PIECE_BYTES", 999)
+    monkeypatch.delattr("casekin.tabular.columns.plain_table")
+    catalogue = conformed(invented_vertebrae(3)).catalogue
+    for text in (as_text(catalogue), as_text(catalogue).replace(",", ";").replace(".", ",") + "\n"):
+        assert (read(text).names, read(text).fields) == (catalogue.names, catalogue.fields)
+        np.testing.assert_array_equal(read(text).points, catalogue.points)

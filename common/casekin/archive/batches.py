@@ -36,7 +36,7 @@ def add_batch(
         "study_id": study,
         "names": names,
         "fields": _columns(fields),
-        "points": b"" if points is None else points.tobytes(),
+        "points": b"" if points is None else np.ascontiguousarray(points).data.cast("B"),
         "drawn_lengths": drawn and [len(outline) for outline in drawn],
         "drawn_points": drawn and np.concatenate(drawn).tobytes(),
     }

@@ -17,7 +17,8 @@ from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.roles import Actor, Role
 from casekin.shapes.catalogue import Catalogue, part_weights
-from casekin.shapes.conforming import Form, conformed
+from casekin.shapes.conforming import conformed
+from casekin.shapes.correspondence import Form
 from casekin.shapes.distortion import Distance, Distortion
 from casekin.shapes.outlines import Outlines
 
@@ -69,7 +70,10 @@ class Collection(BaseModel):
 
 
 class Imported(BaseModel):
+    id: int
     collection: str
+    size: int
+    points: int
     added: int
     replaced: int
     mirrored: int  # To match the collection's handedness.
@@ -152,7 +156,10 @@ def import_outlines(
         if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):
             task = tasks.request(db, tasks.Kind.FIT_COLLECTION, owner=actor.name, collection=row.id)
     return Imported(
+        id=row.id,
         collection=name,
+        size=len(known),
+        points=len(_form(row).mean),
         added=len(outlines.names) - len(again),
         replaced=len(again),
         mirrored=fitted.mirrored if fitted else 0,

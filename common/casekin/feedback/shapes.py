@@ -91,7 +91,7 @@ class View:
 
     def __init__(self, space: ShapeSpace, profile: Floats):
         self.profile, self.matrix = profile, matrix_of(profile)
-        self.tree = KDTree(space.vectors @ self.matrix.T)
+        self.tree = KDTree(space.vectors @ self.matrix.T, copy=False)
 
     def search(
         self,

@@ -10,6 +10,7 @@ from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
 from casekin.shapes.outlines import SUBJECT, Fields
 from casekin.tabular.conditions import Condition
+from casekin.tabular.texts import Texts
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,9 @@ class Catalogue:
             known = ", ".join(self.fields) or "none"
             raise InputError(f'The collection has no field "{field}". Its fields are: {known}.')
         if field not in self._columns:
-            places: dict[str, int] = {}
             values = self.fields[field]
-            codes = [places.setdefault(values.get(name, ""), len(places)) for name in self.names]
-            self._columns[field] = list(places), np.array(codes, np.int64)
+            texts = Texts.of([values.get(name, "") for name in self.names])
+            self._columns[field] = texts.values, texts.codes
         return self._columns[field]
 
     def passing(self, condition: Condition) -> Mask:

@@ -14,7 +14,7 @@ from casekin.arrays import Complex, Floats
 from casekin.errors import CasekinError, InputError
 from casekin.imaging.tags import read_header, text
 from casekin.shapes.outlines import Outlines
-from casekin.tabular.sheets import MAX_BYTES, read_bytes
+from casekin.tabular.files import MAX_BYTES, read_bytes
 
 OPEN_ROIS = {ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.LINE, ROI_TYPE.ANGLE}
 FLATNESS = 0.02  # How thick, against its width, a drawing in space may be.

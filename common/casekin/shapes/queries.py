@@ -7,7 +7,8 @@ import numpy as np
 from casekin.arrays import Complex, Floats
 from casekin.errors import InputError
 from casekin.shapes.catalogue import Catalogue, part_weights
-from casekin.shapes.conforming import Form, conformed
+from casekin.shapes.conforming import conformed
+from casekin.shapes.correspondence import Form
 from casekin.shapes.outlines import Outlines
 from casekin.shapes.space import ShapeSpace
 

@@ -49,14 +49,10 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, shapes: Complex) -> tuple["Columns", Tree]:
-        zero, size, rows = (
-            np.zeros(1, np.int32),
-            np.array([len(shapes)], np.int32),
-            np.arange(len(shapes), dtype=np.int32),
-        )
-        return cls(tiled(as_vectors(shapes).astype(np.float32), rows, zero, size)[1]), Tree.of(
-            zero, zero, size, rows
-        )
+        rows = np.arange(len(shapes), dtype=np.int32)
+        zero, size = np.array([[0], [len(shapes)]], np.int32)
+        _, tiles = tiled(as_vectors(shapes).astype(np.float32), rows, zero, size)
+        return cls(tiles), Tree.of(zero, zero, size, rows)
 
 
 @implements(searching.distance, Procrustes)
@@ -105,11 +101,9 @@ def _open_leaf(
     zero = spread(0.0)
     for tile in range(len(tiles)):
         # Measuring from the part's first point keeps the sums small. The query is centred already.
-        x0, y0 = (
-            (load(tiles, tile, 2 * points[0]), load(tiles, tile, 2 * points[0] + 1))
-            if measure.is_local
-            else (zero, zero)
-        )
+        x0 = y0 = zero
+        if measure.is_local:
+            x0, y0 = load(tiles, tile, 2 * points[0]), load(tiles, tile, 2 * points[0] + 1)
         sum_x = sum_y = squares = real = imaginary = zero
         for i in range(len(points)):
             x, y = load(tiles, tile, 2 * points[i]) - x0, load(tiles, tile, 2 * points[i] + 1) - y0

@@ -7,10 +7,11 @@ import numpy as np
 from casekin.arrays import Complex, Floats
 from casekin.errors import InputError
 from casekin.shapes.distortion import Distance
-from casekin.shapes.procrustes import align, as_vectors, preshapes
+from casekin.shapes.procrustes import as_vectors, preshapes, turns_onto
 from casekin.shapes.scan import Columns, Procrustes
 from casekin.trees import search as searching
-from casekin.trees.points import Frame, KDTree
+from casekin.trees.frames import Frame
+from casekin.trees.points import KDTree
 from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Sieve
 from casekin.trees.tree import Tree
 
@@ -25,11 +26,13 @@ class ShapeSpace:
         self.vectors = as_vectors(self.shapes)
 
     def embed(self, outlines: Complex) -> Complex:
-        return align(preshapes(outlines), self.mean)
+        shapes = preshapes(outlines)
+        shapes *= turns_onto(shapes, self.mean)[..., None]
+        return shapes
 
     @cached_property
     def tree(self) -> KDTree:
-        return KDTree(self.vectors)
+        return KDTree(self.vectors, copy=False)
 
     @cached_property
     def frame(self) -> Frame:
@@ -55,22 +58,19 @@ class ShapeSpace:
         With `in_place`, or the embedded distance, the part is compared as it sits in the whole.
         """
         if distance == "embedded":
-            return self.tree.search(
-                as_vectors(query), k, radius, None if weights is None else weights.repeat(2), sieve
-            )
+            scales = None if weights is None else weights.repeat(2)
+            return self.tree.search(as_vectors(query), k, radius, scales, sieve)
         if weights is not None and len(np.unique(query[weights > 0])) < 3 - 2 * in_place:
             raise InputError("A part needs at least three distinct points.")
         measure = Procrustes.of(self.shapes, query, weights, is_local=not in_place)
         if weights is None and (shrink := self._shrink(query)):
-            found = self.tree.search(
-                as_vectors(query), k, min(radius, TRUSTED_RADIUS), None, sieve, measure, shrink
-            )
+            trusted = min(radius, TRUSTED_RADIUS)
+            found = self.tree.search(as_vectors(query), k, trusted, None, sieve, measure, shrink)
             if radius <= TRUSTED_RADIUS or len(found.rows) == k:
                 return found
         columns, tree = self._columns
-        return searching.find(
-            columns, None, measure, searching.start(tree, k, radius, sieve, UNCOUNTED)
-        )
+        search = searching.start(tree, k, radius, sieve, UNCOUNTED)
+        return searching.find(columns, None, measure, search)
 
     def _shrink(self, query: Complex) -> float | None:
         """A factor that takes the embedded distance e below the true one, d, within the radius.

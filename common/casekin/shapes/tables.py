@@ -1,169 +1,122 @@
 """Outlines in CSV and XLSX: a row a point, a row an outline, or fields alone."""
 
+import itertools
 import re
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from casekin.arrays import Array, Floats, Integers
+from casekin.arrays import Complex, Floats, Integers
 from casekin.errors import InputError
 from casekin.shapes.outlines import SUBJECT, Outlines
-from casekin.tabular.sheets import Sheet, read_sheet
+from casekin.tabular.columns import read_columns
+from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
 POINT_COLUMNS = ("point", "point_id", "landmark", "index")
 ALIASES = {"subject": SUBJECT, "subjectid": SUBJECT, "patient_id": SUBJECT}
-NUMBERED_AXIS = re.compile(r"([xy])_?(\d+)")
+AXIS = re.compile(r"([xy])_?(\d*)")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which outline each row of a file belongs to."""
+
+    file: str
+    numbers: Integers
+    names: Texts
+
+    @cached_property
+    def firsts(self) -> Integers:
+        """Outlines are numbered as they appear, so each new highest number marks a first row."""
+        highest = np.maximum.accumulate(self.names.codes)
+        return np.searchsorted(highest, np.arange(len(self.names.values), dtype=highest.dtype))
+
+    def refusal(self, row: int | np.integer, fault: str) -> InputError:
+        return InputError(
+            f'{self.file}, row {self.numbers[row]}: "{self.names[int(row)]}" {fault}.'
+        )
 
 
 def read_table(path: Path) -> Outlines:
-    def is_header(names: list[str]) -> bool:
-        has_name = any(name in NAME_COLUMNS for name in names)
-        return sum(map(bool, names)) > 1 and (
-            has_name or {"x", "y"} <= {n[:1] for n in names if re.fullmatch(r"[xy]_?\d*", n)}
-        )
-
-    sheet = read_sheet(path, is_header, "shape_id, x and y columns")
-    columns, rows = _columns(sheet)
-    key = next((name for name in NAME_COLUMNS if name in columns), None)
-    numbered = {(int(m[2]), m[1]): m[0] for name in columns if (m := NUMBERED_AXIS.fullmatch(name))}
-    is_long = {"x", "y"} <= columns.keys()
-    if key:
-        names = columns.pop(key)
+    table = read_columns(path, _is_header, "shape_id, x and y columns", _is_numeric)
+    texts, numbers, is_long = table.texts, table.numbers, {"x", "y"} <= table.numbers.keys()
+    if key := next((name for name in NAME_COLUMNS if name in texts), None):
+        names = texts.pop(key)
     else:
-        names = pa.array(
-            [path.name.partition(".")[0]] * len(rows) if is_long else map(str, rows), pa.string()
+        stem = path.name.partition(".")[0]
+        names = Texts.of([stem if is_long else str(row) for row in table.rows])
+    rows = Rows(path.name, table.rows, names)
+    if "" in names.values:
+        raise rows.refusal(rows.firsts[names.values.index("")], f"is no {key}: the cell is empty")
+    if not is_long and len(names.values) < len(table.rows):
+        raise rows.refusal(
+            np.setdiff1d(np.arange(len(table.rows)), rows.firsts)[0], "is there twice"
         )
-    if "z" in columns and len(pc.unique(columns.pop("z"))) > 1:
+    if "z" in texts and len(texts.pop("z").values) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
-    encoded = pc.dictionary_encode(names)
-    codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-    firsts = np.zeros(len(distinct), np.int64)
-    firsts[codes[::-1]] = np.arange(len(codes))[::-1]
-    if "" in distinct:
-        raise InputError(f"{path.name}, row {rows[firsts[distinct.index('')]]}: {key} is empty.")
-    if not is_long and len(distinct) < len(rows):
-        again = np.setdiff1d(np.arange(len(rows)), firsts)[0]
-        raise InputError(
-            f'{path.name}, row {rows[again]}: "{distinct[codes[again]]}" is there twice.'
-        )
-
-    def numbers(name: str) -> Floats:
-        return _numbers(
-            columns.pop(name),
-            lambda i: f'{path.name}, row {rows[i]}: {name} of "{distinct[codes[i]]}"',
-            blank_is_nan=not is_long,
-        )
-
-    outlines = Outlines()
-    if is_long:
-        order = next((name for name in POINT_COLUMNS if name in columns), None)
-        places = numbers(order) if order else np.arange(len(rows))
-        outlines.points = _grouped(
-            numbers("x") + 1j * numbers("y"), codes, places, path.name, rows, distinct
-        )
-    elif numbered:
-        points = sorted({number for number, _ in numbered})
-        if len(numbered) < 2 * len(points):
-            raise InputError(f"{path.name} has an x column without its y, or the reverse.")
-        wide = np.column_stack(
-            [numbers(numbered[n, "x"]) + 1j * numbers(numbered[n, "y"]) for n in points]
-        )
-        lengths = wide.shape[1] - np.argmax(
-            ~np.isnan(wide[:, ::-1].real) | ~np.isnan(wide[:, ::-1].imag), axis=1
-        )
-        outlines.points = [row[:length] for row, length in zip(wide, lengths, strict=True)]
-    if outlines.points:
-        outlines.names, outlines.origins = (
-            distinct,
-            [f"{path.name}, row {row}" for row in rows[firsts].tolist()],
-        )
-    for name, column in columns.items():
-        outlines.fields[ALIASES.get(name, name)] = _field(
-            column, codes, firsts, distinct, f"{path.name}: {name}"
-        )
-    return outlines
+    fields = {ALIASES.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
+    if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
+        return Outlines(fields=fields)
+    origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]
+    return Outlines(names.values, points, origins, fields)
 
 
-def _columns(sheet: Sheet) -> tuple[dict[str, pa.Array], Integers]:
-    """The cells as text, and each row's number. A tidy file is read by Arrow, far faster."""
-    if table := _tidy(sheet):
-        rows = np.arange(len(table)) + sheet.header_row + 1
-        arrays = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
-    else:
-        numbered = list(sheet.rows)
-        rows = np.array([number for number, _ in numbered], np.int64)
-        arrays = [
-            pa.array([cells[i] for _, cells in numbered], pa.string())
-            for i in range(len(sheet.columns))
-        ]
-    return {name: array for name, array in zip(sheet.columns, arrays, strict=True) if name}, rows
+def _is_header(names: list[str]) -> bool:
+    axes = {match[1] for name in names if (match := AXIS.fullmatch(name))}
+    return sum(map(bool, names)) > 1 and (
+        axes == {"x", "y"} or any(name in NAME_COLUMNS for name in names)
+    )
 
 
-def _tidy(sheet: Sheet) -> pa.Table | None:
-    if sheet.body is None or b'"' in sheet.body:
-        return None
-    names = [str(i) for i in range(len(sheet.columns))]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(sheet.body),
-            # Threads lose more to first touching their own memory than they gain.
-            pyarrow.csv.ReadOptions(
-                use_threads=False, skip_rows=sheet.header_row, column_names=names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=sheet.separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return None if pc.any(pc.equal(table.column(0), "")).as_py() else table
+def _is_numeric(name: str) -> bool:
+    return name in POINT_COLUMNS or bool(AXIS.fullmatch(name))
 
 
-def _numbers(column: pa.Array, place: Callable[[int], str], *, blank_is_nan: bool) -> Floats:
-    try:
-        return np.asarray(pc.cast(column, pa.float64()).to_numpy())
-    except pa.ArrowInvalid:
-        values = np.empty(len(column))
-    for i, cell in enumerate(column.to_pylist()):
-        try:
-            values[i] = float(
-                cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-                or ("nan" if blank_is_nan else "")
-            )
-        except ValueError:
-            raise InputError(f'{place(i)} is "{cell}", which is not a number.') from None
-    return values
-
-
-def _grouped(
-    points: Array, codes: Integers, places: Array, file: str, rows: Integers, names: list[str]
-) -> list[Array]:
-    steps = np.diff(codes)
-    if not ((steps > 0) | ((steps == 0) & (np.diff(places) > 0))).all():
+def _long(rows: Rows, numbers: dict[str, Floats]) -> list[Complex]:
+    points, codes = _complex(numbers["x"], numbers["y"]), rows.names.codes
+    places = next((numbers[name] for name in POINT_COLUMNS if name in numbers), rows.numbers)
+    same = codes[1:] == codes[:-1]
+    if not ((codes[1:] > codes[:-1]) | (same & (places[1:] > places[:-1]))).all():
+        if np.isnan(places).any():
+            raise rows.refusal(np.isnan(places).argmax(), "has a point without a number")
         order = np.lexsort((places, codes))
-        points, codes, places, rows = points[order], codes[order], places[order], rows[order]
-        if len(twice := np.flatnonzero((np.diff(codes) == 0) & ~(np.diff(places) > 0))):
-            raise InputError(
-                f'{file}, row {rows[twice[0] + 1]}: "{names[codes[twice[0]]]}" has this point '
-                "twice."
-            )
-    stops = np.cumsum(np.bincount(codes)).tolist()
-    return [points[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+        if (twice := (np.diff(codes[order]) == 0) & (np.diff(places[order]) == 0)).any():
+            raise rows.refusal(order[twice.argmax() + 1], "has this point twice")
+        points, codes = points[order], codes[order]
+    starts = np.searchsorted(codes, np.arange(len(rows.firsts) + 1, dtype=codes.dtype)).tolist()
+    return [points[start:stop] for start, stop in itertools.pairwise(starts)]
 
 
-def _field(
-    column: pa.Array, codes: Integers, firsts: Integers, names: list[str], what: str
-) -> dict[str, str]:
+def _wide(rows: Rows, numbers: dict[str, Floats]) -> list[Complex]:
+    """Blank cells at the end of a row make its outline shorter."""
+    axes = {(int(m[2]), m[1]): numbers[m[0]] for m in map(AXIS.fullmatch, numbers) if m and m[2]}
+    if not (order := sorted({number for number, _ in axes})):
+        return []
+    if len(axes) < 2 * len(order):
+        raise InputError(f"{rows.file} has an x column without its y, or the reverse.")
+    x, y = (np.column_stack([axes[number, axis] for number in order]) for axis in "xy")
+    lengths = len(order) - (~(np.isnan(x) & np.isnan(y)))[:, ::-1].argmax(axis=1)
+    return [row[:length] for row, length in zip(_complex(x, y), lengths, strict=True)]
+
+
+def _complex(x: Floats, y: Floats) -> Complex:
+    points = np.empty(x.shape, np.complex128)
+    points.real, points.imag = x, y
+    return points
+
+
+def _field(rows: Rows, name: str, cells: Texts) -> dict[str, str]:
     """An outline's value may stand on all its rows, or on the first alone."""
-    values = column.take(firsts)
-    differs = pc.and_(pc.not_equal(column, values.take(codes)), pc.not_equal(column, ""))
-    if (row := pc.index(differs, True).as_py()) >= 0:
-        raise InputError(
-            f'{what} differs between the points of "{names[codes[row]]}". Remove the column, or '
-            "give one value."
+    own, blank = cells.codes[rows.firsts], cells.values.index("") if "" in cells.values else -1
+    if (differs := (cells.codes != own[rows.names.codes]) & (cells.codes != blank)).any():
+        fault = (
+            f"has a {name} that differs between its points. Remove the column, or give one value"
         )
-    return {name: value for name, value in zip(names, values.to_pylist(), strict=True) if value}
+        raise rows.refusal(differs.argmax(), fault)
+    values = (cells.values[code] for code in own.tolist())
+    return {
+        outline: value for outline, value in zip(rows.names.values, values, strict=True) if value
+    }

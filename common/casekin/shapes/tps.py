@@ -7,7 +7,7 @@ import numpy as np
 
 from casekin.errors import InputError
 from casekin.shapes.outlines import Outlines
-from casekin.tabular.sheets import read_bytes, read_text
+from casekin.tabular.files import read_bytes, read_text
 
 KEY = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 

@@ -14,13 +14,13 @@ from casekin.errors import InputError
 from casekin.trees import search as searching
 from casekin.trees.adaptation import Adaptation, adapt
 from casekin.trees.boxes import SLACK_PER_MAGNITUDE, Boxes, BoxTree, Probe
+from casekin.trees.frames import Frame
 from casekin.trees.lanes import LANES
 from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Search, Sieve, run
 
 _WHOLE = np.ones(1)
 LEAF_SIZE = 128  # A point is much cheaper to test than a graph, so leaves are larger.
 LARGEST_VALUE = 1e30  # Boxes are float32.
-AXES_SAMPLE_SIZE = 20_000  # Any rotation keeps search exact, so a sample is enough to choose one.
 QUERIES_PER_THREAD = 64  # Fewer do not repay starting a thread.
 
 
@@ -38,45 +38,6 @@ def _distance(measure: Euclidean, row: int, limit: float) -> float:
     return float(np.sqrt(total))
 
 
-class Frame(NamedTuple):
-    """Orthonormal axes to build boxes along."""
-
-    centre: Floats
-    axes: Floats  # A column an axis.
-
-    @classmethod
-    def principal(cls, points: Floats) -> "Frame":
-        """The principal axes, which make the tightest boxes, widest first."""
-        centre, deviations = _sample(points)
-        return cls(centre, np.linalg.eigh(deviations.T @ deviations).eigenvectors[:, ::-1].copy())
-
-    @classmethod
-    def reordered(cls, points: Floats) -> "Frame":
-        """The points' own axes, as weights need, each telling most beyond those before it."""
-        centre, deviations = _sample(points)
-        covariance = deviations.T @ deviations
-        left = np.ones(len(centre), np.bool_)
-        order = []
-        for _ in centre:
-            axis = int(np.argmax(np.where(left, covariance.diagonal(), -np.inf)))
-            if covariance[axis, axis] > 0:
-                explained = np.outer(covariance[axis], covariance[axis] / covariance[axis, axis])
-                covariance -= explained / 2  # Half, as a repeat still adds to the distance.
-            left[axis] = False
-            order.append(axis)
-        return cls(centre, np.eye(len(centre))[:, order].copy())
-
-    def place(self, points: Floats) -> Floats:
-        placed: Floats = (points - self.centre) @ self.axes
-        return placed
-
-
-def _sample(points: Floats) -> tuple[Floats, Floats]:
-    sample = points[:: max(1, len(points) // AXES_SAMPLE_SIZE)].astype(np.float64)
-    centre = sample.sum(axis=0) / max(1, len(sample))
-    return centre, sample - centre
-
-
 def checked(values: ArrayLike, name: str) -> Floats:
     array = np.ascontiguousarray(values, np.float64)
     if array.size and not -LARGEST_VALUE < array.min() <= array.max() < LARGEST_VALUE:
@@ -91,8 +52,15 @@ class KDTree:
     built by the first query that needs it.
     """
 
-    def __init__(self, points: ArrayLike, *, leaf_size: int = LEAF_SIZE, fan_out: int = LANES):
-        self.points = checked(np.array(points, np.float64), "points")
+    def __init__(
+        self,
+        points: ArrayLike,
+        *,
+        leaf_size: int = LEAF_SIZE,
+        fan_out: int = LANES,
+        copy: bool = True,
+    ):
+        self.points = checked(np.array(points, np.float64) if copy else points, "points")
         if self.points.ndim != 2 or self.points.shape[1] == 0:
             raise InputError(f"The points must have shape (n, axes), not {self.points.shape}.")
         if leaf_size < 1 or fan_out < 2:
@@ -161,13 +129,12 @@ class KDTree:
     def adapt(self, queries: Floats, k: int = 10) -> Adaptation:
         """Adapt the unweighted tree to queries like these, if half of them confirm the gain."""
         frame, boxes = self._rotated
-        asked = [
-            (
-                Probe.of(frame.place(q[None]), _WHOLE, self._ones, self._one_block),
-                Euclidean(self.points, q, self._ones),
-            )
-            for q in checked(queries, "queries")
-        ]
+
+        def prepared(query: Floats) -> tuple[Probe, Euclidean]:
+            probe = Probe.of(frame.place(query[None]), _WHOLE, self._ones, self._one_block)
+            return probe, Euclidean(self.points, query, self._ones)
+
+        asked = [*map(prepared, checked(queries, "queries"))]
         adapted, outcome = adapt(boxes, asked, k)
         self._rotated = frame, adapted
         return outcome
@@ -196,7 +163,7 @@ class KDTree:
         return self._build(Frame.reordered(self.points))
 
     def _build(self, frame: Frame) -> tuple[Frame, BoxTree]:
-        return frame, BoxTree.build(frame.place(self.points), self._ones, **self._layout)
+        return frame, BoxTree.build(frame.place_all(self.points), self._ones, **self._layout)
 
 
 @kernel

@@ -1,0 +1,45 @@
+"""The cells of an XLSX workbook, as a spreadsheet shows them."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime, time
+from typing import Any
+
+from casekin.errors import InputError
+from casekin.tabular.files import MAX_BYTES, too_large
+
+
+def worksheets(content: bytes, name: str) -> list[Iterator[list[str]]]:
+    """The rows of each visible sheet."""
+    import openpyxl  # Slow to import.
+
+    try:
+        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        if sum(member.file_size for member in members) > MAX_BYTES:
+            raise too_large(name)
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets its parsers' many errors through.
+        raise InputError(f"{name} is not a readable XLSX workbook.") from error
+    return [_rows(sheet, name) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
+def _rows(sheet: Any, name: str) -> Iterator[list[str]]:
+    try:
+        sheet.reset_dimensions()  # Some programs write wrong ones.
+        yield from ([*map(_shown, row)] for row in sheet.iter_rows())
+    except Exception as error:
+        raise InputError(f"{name} is damaged.") from error
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
+        # An id can be a number whose leading zeros are only in its format.
+        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
+        return f"{int(value):0{digits}}"
+    return "" if value is None else str(value)
