@@ -1,18 +1,20 @@
 """The real study from storescu: Casekin and Orthanc, both durable, and storescp as the limit."""
 
+import itertools
 import os
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.data import CACHE, real_study
+import numpy as np
+
+from benchmarks.data import CACHE, real_study, unpacked
 from benchmarks.running import CASEKIN, System, eventually, free_port, server
 from benchmarks.servers import orthanc_server
-from benchmarks.timing import verdict
+from benchmarks.timing import timed, verdict
 
-REPEATS = 2
+ROUNDS = 5
 
 
 @contextmanager
@@ -38,40 +40,45 @@ def storescp(folder: Path, port: int):
         yield lambda: True
 
 
+def send(files: list[Path], port: int, associations: int, nodelay: bool) -> None:
+    command = ["/usr/bin/storescu", "127.0.0.1", str(port)]
+    environment = os.environ | {"TCP_NODELAY": str(int(nodelay))}
+    senders = [
+        subprocess.Popen([*command, *files[i::associations]], env=environment)
+        for i in range(associations)
+    ]
+    assert not any(sender.wait() for sender in senders)
+
+
 def rates(receiver, associations: int, nodelay: bool) -> tuple[float, float]:
-    """Images a second until the last is acknowledged, and until it is in the database."""
+    """Images a second until the last is acknowledged, and until it is in the database.
+
+    Each receiver has taken another study before, as one in service has.
+    """
     files, port = real_study(), free_port()
     with tempfile.TemporaryDirectory(dir=CACHE) as folder, receiver(Path(folder), port) as is_filed:
-        time.sleep(0.5)
-        environment, start = os.environ | {"TCP_NODELAY": str(int(nodelay))}, time.perf_counter()
-        senders = [
-            subprocess.Popen(
-                ["/usr/bin/storescu", "127.0.0.1", str(port), *files[i::associations]],
-                env=environment,
-            )
-            for i in range(associations)
-        ]
-        assert not any(sender.wait() for sender in senders)
-        acknowledged = time.perf_counter() - start
+        send(sorted(unpacked("petct/ct-lungdx-a0002").rglob("*.dcm")), port, 8, nodelay=True)
         eventually(is_filed)
-        return len(files) / acknowledged, len(files) / (time.perf_counter() - start)
+        os.sync()
+        acknowledged, _ = timed(lambda: send(files, port, associations, nodelay))
+        filed = acknowledged + timed(lambda: eventually(is_filed))[0]
+    return len(files) / acknowledged, len(files) / filed
 
 
 def main() -> None:
-    for associations in (1, 4):
-        for nodelay in (True, False):
-            ours, filed = max(rates(casekin, associations, nodelay) for _ in range(REPEATS))
-            theirs, limit = (
-                max(rates(peer, associations, nodelay)[0] for _ in range(REPEATS if nodelay else 1))
-                for peer in (orthanc, storescp)
-            )
-            print(
-                f"{associations} association(s), TCP_NODELAY {'on' if nodelay else 'off'}, images "
-                "a second: "
-                f"Casekin {ours:.0f} ({filed:.0f} until filed), Orthanc {theirs:.0f}, storescp "
-                f"{limit:.0f}"
-            )
-            verdict("against Orthanc", ours / theirs, at_least=2)
+    for associations, nodelay in itertools.product((1, 4), (True, False)):
+        rounds = [
+            [rates(receiver, associations, nodelay) for receiver in (casekin, orthanc, storescp)]
+            for _ in range(ROUNDS if nodelay else 1)
+        ]
+        (ours, filed), (theirs, _), (limit, _) = np.median(rounds, axis=0)
+        print(
+            f"{associations} association(s), TCP_NODELAY {'on' if nodelay else 'off'}, images a "
+            "second: "
+            f"Casekin {ours:.0f} ({filed:.0f} until filed), Orthanc {theirs:.0f}, storescp "
+            f"{limit:.0f}"
+        )
+        verdict("against Orthanc", ours / theirs, at_least=2)
 
 
 if __name__ == "__main__":

@@ -211,18 +211,10 @@ def certificate(folder, name="server"):
 def receiving(settings):
     """The receiver's DICOM side, on threads of this process. Yields its port."""
     receiver, stop = Receiver(settings), threading.Event()
-    server = receiver.listen()
-
-    def hand_over():
-        while not stop.wait(0.05):
-            receiver.hand_over()
-
-    thread = threading.Thread(target=hand_over)
+    thread = threading.Thread(target=receiver.serve, args=(lambda: not stop.is_set(),))
     thread.start()
     try:
-        yield server.server_address[1]
+        yield settings.dicom_port
     finally:
-        server.stop()
         stop.set()
         thread.join()
-        receiver.hand_over()

@@ -9,6 +9,7 @@ import select
 import socket
 import socketserver
 import ssl
+import threading
 from typing import Any, cast
 
 from pynetdicom import evt
@@ -22,6 +23,7 @@ from casekin.network.sending import hurry
 
 READ_BYTES = 2**20
 WAIT_SECONDS = 0.002
+REST_SECONDS = 0.05
 
 
 class SharedContexts(list[PresentationContext]):
@@ -37,17 +39,18 @@ class PromptServer(ThreadedAssociationServer):
     request_queue_size = 128
     daemon_threads = True
 
+    def server_activate(self) -> None:
+        super().server_activate()
+        cast(socket.socket, self.socket).setblocking(False)  # Another process may accept first.
+
     def get_request(self) -> tuple[socket.socket, Any]:
         return socket.socket.accept(cast(socket.socket, self.socket))
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
             request.settimeout(self.ae.network_timeout)
-            request = (
-                self.ssl_context.wrap_socket(request, server_side=True)
-                if self.ssl_context
-                else request
-            )
+            if self.ssl_context:
+                request = self.ssl_context.wrap_socket(request, server_side=True)
         except OSError:
             request.close()
         else:
@@ -80,11 +83,9 @@ class _PromptSocket(AssociationSocket):
         if self.unanswered_bytes > MAX_FILE_BYTES:
             raise OSError("The message is too large.")
         data = bytearray()
-        while (
-            self.socket
-            and len(data) < nr_bytes
-            and (piece := self.socket.recv(min(READ_BYTES, nr_bytes - len(data))))
-        ):
+        while self.socket and (missing := nr_bytes - len(data)):
+            if not (piece := self.socket.recv(min(READ_BYTES, missing))):
+                break
             data += piece
         return data
 
@@ -93,19 +94,34 @@ class _PromptSocket(AssociationSocket):
         super().send(bytestream)
 
 
-class _PromptQueue(queue.Queue[Any]):
+class _WakingQueue(queue.Queue[Any]):
+    def __init__(self, news: threading.Event):
+        super().__init__()
+        self._news = news
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        super().put(item, block, timeout)
+        self._news.set()
+
+
+class _PromptQueue(_WakingQueue):
     """Serves a sound C-STORE on the thread that read it. Anything else takes the usual way."""
 
-    def __init__(self, association: Association):
-        super().__init__()
+    def __init__(self, news: threading.Event, association: Association):
+        super().__init__(news)
         self._association = association
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        """The association's thread looks here every millisecond. Let it rest until news comes."""
+        if not block and self.empty():
+            self._news.wait(REST_SECONDS)
+            self._news.clear()
+        return super().get(block, timeout)
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         context, message = item
         accepted = self._association._accepted_cx.get(context)
-        is_sound = (
-            isinstance(message, C_STORE) and message.is_valid_request and accepted is not None
-        )
+        is_sound = isinstance(message, C_STORE) and message.is_valid_request
         if is_sound and accepted and accepted.abstract_syntax == message.AffectedSOPClassUID:
             self._association._serve_request(message, context)
         else:
@@ -117,5 +133,7 @@ def make_prompt(event: evt.Event) -> None:
     if (wrapper := association.dul.socket) and wrapper.socket:
         wrapper.__class__ = _PromptSocket
         association.dul._run_loop_delay = 0
-        association.dimse.msg_queue = _PromptQueue(association)
+        news = threading.Event()
+        association.dul.to_user_queue = _WakingQueue(news)
+        association.dimse.msg_queue = _PromptQueue(news, association)
         hurry(event)

@@ -5,11 +5,16 @@ import logging
 import secrets
 import ssl
 import threading
+import time
+from collections.abc import Callable
 from enum import IntEnum
+from io import BytesIO
+from typing import cast
 
 from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from casekin.archive import inbox
@@ -20,14 +25,18 @@ from casekin.logs import log_failure, trace
 from casekin.network.sending import hurry
 from casekin.network.tls import dicom_tls
 from casekin.settings import Settings, is_loopback
+from casekin_receiver.file_meta import file_meta
 from casekin_receiver.promptness import PromptServer, SharedContexts, make_prompt
 
 log = logging.getLogger(__name__)
 
 MAX_ASSOCIATIONS = 128
 MAX_PDU_BYTES = 2**20
+HAND_OVER_SECONDS = 0.1
 HEADER_BYTES = 2**15
 UNKNOWN_CALLER = 1, 1, 3  # Permanent, by the service user: calling AE title not recognised.
+# Some senders abandon a study when one class is refused, so every class is stored.
+STORAGE_CLASSES = {str(c.abstract_syntax) for c in AllStoragePresentationContexts} | MASK_CLASSES
 # The receiver's order wins, and implicit VR would lose the types of private tags.
 TRANSFER_SYNTAXES = [
     uid.ExplicitVRLittleEndian,
@@ -63,18 +72,24 @@ class Receiver:
         self._settings = settings
         self._spools: dict[Association, inbox.Spool] = {}
         self._last_study = b""
+        self._server = self._bind()
 
-    def listen(self) -> PromptServer:
+    def serve(self, goes_on: Callable[[], bool]) -> None:
+        """Several forked processes may do this at once."""
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+        while goes_on():
+            time.sleep(HAND_OVER_SECONDS)
+            self._hand_over()
+        self._server.stop()
+        self._hand_over()
+
+    def _bind(self) -> PromptServer:
         settings = self._settings
         entity = AE(settings.ae_title)
         entity.maximum_associations, entity.maximum_pdu_size = MAX_ASSOCIATIONS, MAX_PDU_BYTES
         entity.network_timeout = entity.acse_timeout = settings.dicom_idle_seconds
         entity.add_supported_context(Verification)
-        # Some senders abandon a study when one class is refused, so every class is stored.
-        for kind in {
-            *(str(c.abstract_syntax) for c in AllStoragePresentationContexts),
-            *MASK_CLASSES,
-        }:
+        for kind in STORAGE_CLASSES:
             entity.add_supported_context(kind, list(TRANSFER_SYNTAXES))
         tls = dicom_tls(settings, ssl.Purpose.CLIENT_AUTH)
         server = entity.make_server(
@@ -90,7 +105,6 @@ class Receiver:
             server_class=PromptServer,
         )
         server.contexts = SharedContexts(server.contexts)
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         assert isinstance(server, PromptServer)
         return server
 
@@ -100,10 +114,10 @@ class Receiver:
         origin = ipaddress.ip_address(requestor.address)
         origin = getattr(origin, "ipv4_mapped", None) or origin
         pairs = (sender.rpartition("@") for sender in senders)
-        if senders and not any(
-            title == own and origin in ipaddress.ip_network(net, strict=False)
-            for own, _, net in pairs
-        ):
+        networks = [
+            ipaddress.ip_network(net, strict=False) for own, _, net in pairs if own == title
+        ]
+        if senders and not any(origin in network for network in networks):
             log.warning("%r at %s is not among CASEKIN_ALLOWED_SENDERS.", title, origin)
             event.assoc.acse.send_reject(*UNKNOWN_CALLER)
             event.assoc.kill()
@@ -115,7 +129,7 @@ class Receiver:
             trace.set(spool.association)
             log.info("Receiving from %r.", event.assoc.requestor.ae_title)
         try:
-            content = event.encoded_dataset()
+            content = _as_file(event)
             # An image that names the last one's study needs no parsing to be worth keeping.
             if not self._last_study or self._last_study not in content[:HEADER_BYTES]:
                 self._last_study = checked_study_uid(leading_tags(content)).encode().ljust(16)
@@ -132,10 +146,20 @@ class Receiver:
         if spool := self._spools.pop(event.assoc, None):
             spool.end()
 
-    def hand_over(self) -> None:
-        """Call it often, so that an open association's images are filed too."""
+    def _hand_over(self) -> None:
+        """So that an open association's images are filed too."""
         for association, spool in list(self._spools.items()):
             spool.release(if_older_than=inbox.OPEN_SECONDS)
             if not association.is_alive():
                 self._spools.pop(association, None)
                 spool.end()
+
+
+def _as_file(event: evt.Event) -> bytes:
+    request = cast(C_STORE, event.request)
+    uids = (
+        request.AffectedSOPClassUID,
+        request.AffectedSOPInstanceUID,
+        event.context.transfer_syntax,
+    )
+    return file_meta(*map(str, uids)) + cast(BytesIO, request.DataSet).getbuffer()

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pydicom
 import pytest
+from pydicom.filebase import DicomBytesIO
+from pynetdicom.dsutils import create_file_meta
 from pynetdicom.presentation import build_context
 
 from benchmarks.running import eventually, free_port
@@ -13,6 +15,7 @@ from casekin.archive import intake, tables, views
 from casekin.errors import InputError, UnavailableError
 from casekin.network.sending import Client, Node
 from casekin.settings import Settings
+from casekin_receiver.file_meta import file_meta
 from casekin_receiver.scp import Receiver
 from tests.support import certificate, header, program, receiving
 
@@ -48,6 +51,18 @@ def test_images_are_stored_as_they_were_sent(archive, client, phantoms):
     assert sorted(stored, key=lambda image: image.InstanceNumber) == list(
         map(pydicom.dcmread, phantoms[0][:5])
     )
+
+
+@pytest.mark.parametrize("instance", ["1.2.3", "1.2.34"])
+def test_the_file_meta_is_what_pydicom_writes(instance):
+    meta = create_file_meta(
+        sop_class_uid="1.2", sop_instance_uid=instance, transfer_syntax="1.2.840.10008.1.2"
+    )
+    del meta.ImplementationVersionName
+    expected = DicomBytesIO(bytes(128) + b"DICM")
+    expected.seek(132)
+    pydicom.filewriter.write_file_meta_info(expected, meta, enforce_standard=False)
+    assert file_meta("1.2", instance, "1.2.840.10008.1.2") == expected.getvalue()
 
 
 def test_a_full_disk_is_never_a_success(client, phantoms, monkeypatch):
