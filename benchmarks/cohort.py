@@ -35,15 +35,29 @@ def report(rows: list[dict[str, str]], cases: list[Case]) -> None:
     for half in (*HALVES, "all"):
         for columns in (["lobe"], ["lobe", "nodes"]):
             chosen = [
-                (" ".join(row[column] for column in columns), encode(case))
-                for row, case in zip(rows, cases, strict=True)
+                i
+                for i, row in enumerate(rows)
                 if half in ("all", half_of(row["patient_id"])) and all(map(row.get, columns))
             ]
-            names, graphs = zip(*chosen, strict=True)
-            labels = np.unique(names, return_inverse=True)[1]
-            scores = evaluate(study_methods(Graphs.of(graphs)), labels, np.arange(len(labels)))
+            names = [" ".join(rows[i][column] for column in columns) for i in chosen]
+            methods = study_methods(Graphs.of([encode(cases[i]) for i in chosen]))
+            labels, patients = np.unique(names, return_inverse=True)[1], np.arange(len(chosen))
+            scores = evaluate(methods, labels, patients)
             maps = ", ".join(f"{method} {score.map:.3f}" for method, score in scores.items())
             print(f"{half}, {len(labels)} patients, MAP by {' and '.join(columns)}: {maps}")
+        oracle = knowing_the_lobe(np.array([rows[i]["lobe"] for i in chosen]))
+        ceiling = np.mean([evaluate({"": oracle}, labels, patients)[""].map for _ in range(30)])
+        positive = [cases[i] for i in chosen if rows[i]["nodes"] == "positive"]
+        seen = sum(any(one.site == "mediastinum" for one in case.lesions) for case in positive)
+        print(
+            f"  from the true lobe alone {ceiling:.3f}; {seen} of {len(positive)} node-positive "
+            "patients show a node"
+        )
+
+
+def knowing_the_lobe(lobes: np.ndarray):
+    random = np.random.default_rng(0)
+    return lambda query: (lobes != lobes[query]) + random.random(len(lobes)) / 2
 
 
 def main() -> None:

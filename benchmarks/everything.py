@@ -1,109 +1,134 @@
-"""Time the commands, routes and pages on a small archive and on a large one."""
+"""Time every command, route and page, on a small archive and on a large one.
 
+It prints the tables of docs/performance.md, and fails if a command or a route is left out.
+"""
+
+import re
+import shlex
 import shutil
+import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+
+import typer
 
 from benchmarks.archives import large_archive
 from benchmarks.browsing import browser_page
-from benchmarks.data import CACHE, SHARED
+from benchmarks.data import CACHE, SHARED, real_study, unpacked
 from benchmarks.pages import seconds_until
-from benchmarks.running import System
+from benchmarks.running import System, eventually, free_port
+from benchmarks.servers import find_program, orthanc_server
 from benchmarks.timing import timed
+from benchmarks.tour import COMMANDS, PAGES, UNTIMED, routes
+from casekin.phantoms.simulation import Recipe
+from casekin_cli.main import app
 
-OUTLINE = "73596_T4"
-COMMANDS = [
-    "--help",
-    "studies --limit 20",
-    "show 7",
-    "search 7",
-    "search --sketch RUL",
-    "enter 9 --tracer FDG",
-    f"shapes search spines {OUTLINE}",
-    "shapes list",
-    "profiles list",
-    "tokens list",
-    "audit --action erased",
-]
-ROUTES = [
-    ("GET", "/studies?limit=25", None),
-    ("POST", "/studies/lookup", {"words": "P777", "limit": 25}),
-    ("GET", "/studies/7", None),
-    ("GET", "/studies/pulse", None),
-    ("POST", "/search", {"study": 7}),
-    ("POST", "/search", {"study": 7, "method": "fragments"}),
-    (
-        "POST",
-        "/search",
-        {"study": 7, "filters": {"where": ["report~effusion"], "first_scan": True}},
-    ),
-    ("POST", "/search.csv", {"study": 7}),
-    ("POST", "/judgements", {"study": 7, "marks": {"8": True}}),
-    ("POST", "/collections/spines/search", {"outline": OUTLINE}),
-    ("POST", "/collections/spines/search", {"outline": OUTLINE, "part": "17-27"}),
-    ("POST", "/collections/spines/browse", {"mode": 1}),
-    ("GET", "/collections/spines/map", None),
-    ("GET", "/profiles", None),
-    ("GET", "/system", None),
-    ("GET", "/metrics", None),
-    ("GET", "/audit", None),
-]
-PAGES = {
-    "/": "#studies tbody tr",
-    "/sketch#lesion=upper,right,20,10": "#matches .card",
-    "/shapes/spines": "#gallery .card",
-    f"/shapes/spines/search#outline={OUTLINE}": "#matches .card",
-    "/profiles": "#profiles section",
-    "/system": "#system section",
-}
+SIZES = {1000: "graded_subset54", 100_000: "outline54"}
+Timings = Iterator[tuple[str, float]]
 
 
-def measure(system: System, size: int, outlines: str) -> Iterator[tuple[str, float]]:
-    def run(*words) -> None:
-        done = system.run(*words)
-        assert done.returncode == 0, done.stderr
+def prepare(folder: Path, size: int) -> None:
+    """The files that the tour names."""
+    shutil.copytree(large_archive(size) / "archive", folder / "archive")
+    rows = (f"P{i},{i % 5},{'an effusion' if i % 9 == 0 else 'clear'} {i}" for i in range(1, size))
+    (folder / "records.csv").write_text("\n".join(["patient_id,stage,report", *rows]))
+    shutil.copy(SHARED / f"shapes/vertebrae/{SIZES[size]}.csv.gz", folder / "spines.csv.gz")
+    shutil.copy(next(unpacked("shapes/images_hc18").glob("*.png")), folder / "image.png")
+    (folder / "real").mkdir()
+    for number, file in enumerate(real_study()):
+        shutil.copy(file, folder / f"real/{number}.dcm")
+    for name in ("in-pacs", "uploaded"):
+        Recipe(name).write(folder)
 
-    records = system.folder / "records.csv"
-    rows = (
-        f"P{i},{i % 5},{'an effusion' if i % 9 == 0 else 'clear'} {i}" for i in range(1, size + 1)
-    )
-    records.write_text("\n".join(["patient_id,stage,report", *rows]))
-    yield "casekin records import", timed(lambda: run("records", "import", records))[0]
-    yield (
-        "casekin shapes import",
-        timed(lambda: run("shapes", "import", "spines", SHARED / outlines))[0],
-    )
-    for method, path, body in ROUTES:
-        options = ", ".join(body.keys() - {"study", "outline", "limit"}) if body else ""
-        name = f"{method} {path.partition('?')[0]} {options}".strip()
-        seconds, answer = timed(partial(system.api.request, method, path, json=body), 4)
-        answer.raise_for_status()
-        yield name, seconds
+
+def idle(system: System) -> None:
+    def is_idle() -> bool:
+        state = system.api.get("/system").json()
+        busy = (state["activity"]["studies"][status] for status in ("queued", "processing"))
+        return not any(busy) and all(
+            task["status"] in ("done", "failed") for task in state["tasks"]
+        )
+
+    eventually(is_idle, 600)
+
+
+def time_commands(system: System, size: int) -> Timings:
     for command in COMMANDS:
-        yield f"casekin {command}", timed(lambda command=command: run(*command.split()))[0]
-    with browser_page(system) as page:
-        for address, selector in PAGES.items():
-            yield f"page {address.partition('#')[0]}", seconds_until(page, address, selector, 3)
-    for command in (
-        "studies --json",
-        "evaluate studies --label stage",
-        "evaluate shapes spines",
-        "erase 11 --yes",
-    ):
-        yield f"casekin {command}", timed(lambda command=command: run(*command.split()))[0]
+        words = shlex.split(command.format(real=size + 1))
+        target = System(system.folder / "other") if words[0] == "restore" else system
+        seconds, done = timed(
+            lambda target=target, words=words: target.run(*words, cwd=system.folder)
+        )
+        assert done.returncode == 0, (command, done.stderr)
+        yield f"casekin {command.format(real='REAL')}", seconds
+        idle(system)
+
+
+def time_routes(system: System, size: int) -> Timings:
+    called = set()
+    for method, path, note, request in routes(system, size + 1):
+        # What changes nothing is timed once it is warm.
+        repeats = 3 if method == "GET" or re.search("search|lookup|browse", path) else 1
+        seconds, answer = timed(
+            lambda m=method, p=path, r=request: system.api.request(m, p, **r), repeats
+        )
+        assert answer.is_success, (method, path, answer.text)
+        called.add((method, path.partition("?")[0]))
+        yield (
+            f"{method} {re.sub(r'/[^/]*[0-9][^/]*', '/…', path.partition('?')[0])} {note}".strip(),
+            seconds,
+        )
+        idle(system)
+    for rule, methods in system.api.get("/openapi.json").json()["paths"].items():
+        pattern = re.sub(r"{\w+}", "[^/]+", rule.removeprefix("/api/v1"))
+        for method in map(str.upper, methods):
+            assert any(m == method and re.fullmatch(pattern, p) for m, p in called), (method, rule)
+
+
+def time_pages(page, size: int) -> Timings:
+    for address, selector in PAGES.items():
+        seconds = seconds_until(page, address.format(real=size + 1), selector, 3)
+        yield f"The page {address.format(real='REAL').partition('#')[0]}", seconds
+
+
+def leaves(command, prefix: str = "") -> Iterator[str]:
+    for name, child in command.commands.items():
+        yield from leaves(child, f"{name} ") if hasattr(child, "commands") else [prefix + name]
+
+
+def measure(folder: Path, size: int) -> Timings:
+    prepare(folder, size)
+    node = f"ORTHANC@127.0.0.1:{(port := free_port())}"
+    system = System(folder, pacs=node, export_node=node, backfill_pause_seconds=0)
+    known = {"casekin": ["CASEKIN", "127.0.0.1", system.dicom_port]}
+    with orthanc_server(folder, port, DicomModalities=known):
+        files = sorted(folder.glob("in-pacs/*/*.dcm"))
+        subprocess.run([find_program("storescu"), "127.0.0.1", str(port), *files], check=True)
+        yield "casekin up", timed(system.__enter__)[0]
+        try:
+            system.settle()
+            with browser_page(system) as page:
+                page.goto("about:blank")  # Or it would poll beside the commands.
+                yield from time_commands(system, size)
+                yield from time_pages(page, size)
+            yield from time_routes(system, size)
+        finally:
+            stopping, _ = timed(system.__exit__)
+    yield "Ctrl-C", stopping
 
 
 def main() -> None:
-    for size, outlines in ((1000, "graded_subset54"), (100_000, "outline54")):
-        print(f"{size:,} studies and {outlines}")
+    for name in leaves(typer.main.get_command(app)):
+        assert name in UNTIMED or any(f"{c} ".startswith(f"{name} ") for c in COMMANDS), name
+    table = defaultdict(list)
+    for size in SIZES:
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            shutil.copytree(large_archive(size) / "archive", Path(folder) / "archive")
-            with System(Path(folder)) as system:
-                system.settle()
-                for name, seconds in measure(system, size, f"shapes/vertebrae/{outlines}.csv.gz"):
-                    print(f"{1000 * seconds:9,.0f} ms  {name}", flush=True)
+            for name, seconds in measure(Path(folder), size):
+                table[name].append(f"{1000 * seconds:,.0f}")
+                print(f"{table[name][-1]:>9} ms  {name}", flush=True)
+    print("\n".join(f"| `{name}` | {' | '.join(times)} |" for name, times in table.items()))
 
 
 if __name__ == "__main__":

@@ -107,9 +107,10 @@ class System:
     def log(self) -> str:
         return (self.folder / "log").read_text()
 
-    def run(self, *arguments) -> subprocess.CompletedProcess:
+    def run(self, *arguments, **options) -> subprocess.CompletedProcess:
+        command = [CASEKIN, *map(str, arguments)]
         return subprocess.run(
-            [CASEKIN, *map(str, arguments)], env=self.environment, capture_output=True, text=True
+            command, env=self.environment, capture_output=True, text=True, **options
         )
 
     def json(self, *arguments):

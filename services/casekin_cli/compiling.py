@@ -17,8 +17,8 @@ from casekin.phantoms.simulation import Recipe
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.pipeline.analysis import analyse
 from casekin.shapes.conforming import conformed
+from casekin.shapes.curves import best_path
 from casekin.shapes.space import ShapeSpace
-from casekin.shapes.template import best_path
 from casekin.trees.search import measure_rows
 
 

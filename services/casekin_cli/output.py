@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+MOST_WRAPPED = 500  # Rich takes a millisecond a row.
 Item = TypeVar("Item")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Where = Annotated[
@@ -27,17 +28,28 @@ def print_json(value: object) -> None:
 
 
 def print_table(rows: Sequence[Mapping[str, Any]], empty: str = "None.") -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     if not rows:
         print(empty)
         return
-    table = Table(*(name.replace("_", " ") for name in rows[0]), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row.values()))
-    Console(width=None if sys.stdout.isatty() else 240).print(table)
+    headings = [name.replace("_", " ") for name in rows[0]]
+    lines = [[*map(_cell, row.values())] for row in rows]
+    if sys.stdout.isatty() and len(rows) <= MOST_WRAPPED:
+        _print_wrapped(headings, lines)
+        return
+    lines = [headings, *([cell.replace("\n", " ") for cell in line] for line in lines)]
+    form = "  ".join(f"{{:{max(map(len, column))}}}" for column in zip(*lines, strict=True))
+    print("\n".join(form.format(*line).rstrip() for line in lines))
+
+
+def _print_wrapped(headings: list[str], lines: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*map(Column, map(Text, headings)), box=None, pad_edge=False)
+    for line in lines:
+        table.add_row(*map(Text, line))
+    Console().print(table)
 
 
 def report(as_json: bool, value: object, sentence: str) -> None:
@@ -60,7 +72,11 @@ def tracked(items: Iterable[Item], description: str, total: int | None = None) -
 
 def printable(text: str) -> str:
     """A DICOM tag must not be able to send escape codes to the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    )
 
 
 def _cell(value: object) -> str:

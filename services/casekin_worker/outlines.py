@@ -7,9 +7,10 @@ from casekin.archive.database import Archive
 from casekin.archive.images import image_path
 from casekin.errors import InputError
 from casekin.shapes.distortion import measure_distortion
+from casekin.shapes.edges import Box, Inside
 from casekin.shapes.pictures import read_picture
-from casekin.shapes.procrustes import as_pairs, preshapes, procrustes_mean
-from casekin.shapes.template import Box, Inside, Template, fit_template
+from casekin.shapes.procrustes import as_pairs, preshapes, procrustes_mean, stretched
+from casekin.shapes.template import Template, fit_template
 
 
 def fit_collection(archive: Archive, collection: int) -> None:
@@ -36,5 +37,5 @@ def fit_to_image(
     template = Template.of(loaded.space, loaded.catalogue.closed)
     picture = read_picture(image_path(archive, image), frame)
     points = fit_template(template.mirrored() if mirrored else template, picture, box, inside)
-    square = points.real + 1j * points.imag * picture.aspect
+    square = stretched(points, 1, picture.aspect)
     return {"points": as_pairs(points), "outline": as_pairs(square), "aspect": picture.aspect}

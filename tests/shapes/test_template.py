@@ -9,8 +9,9 @@ from scipy import ndimage
 from benchmarks import template as trials
 from casekin.phantoms.spines import invented_vertebrae, radiograph
 from casekin.shapes.conforming import conformed
+from casekin.shapes.curves import best_path, orthogonal_curves
 from casekin.shapes.pictures import read_picture
-from casekin.shapes.template import best_path, fit_template, orthogonal_curves
+from casekin.shapes.template import fit_template
 from tests.support import header, shared
 
 
@@ -45,7 +46,7 @@ def test_real_images_of_unseen_patients(load, inside, least):
     template, cases = load()
     dice, error, _, unfitted_error = trials.score(template, cases["held out"], inside, 1)
     assert dice >= least
-    assert error < unfitted_error
+    assert error < 0.72 * unfitted_error
 
 
 def test_pixel_aspect_and_inverted_grey_scales_are_honoured(tmp_path):

@@ -73,7 +73,7 @@ def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
         "StudyTime": SCANNED,
         "StudyID": "1",
         "StudyDescription": "Synthetic PET-CT",
-        "AccessionNumber": "",
+        "AccessionNumber": patient.patient_id[-16:],
         "ReferringPhysicianName": "",
         "Manufacturer": MANUFACTURER,
         "Modality": modality,

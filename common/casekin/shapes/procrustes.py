@@ -49,6 +49,10 @@ def procrustes_distances(shapes: Complex, query: Complex) -> Floats:
     return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * abs(shapes @ query.conj()))))
 
 
+def stretched(points: Complex, across: float, down: float) -> Complex:
+    return np.asarray(points.real * across + 1j * down * points.imag, np.complex128)
+
+
 def as_vectors(shapes: Complex) -> Floats:
     return np.ascontiguousarray(shapes).view(np.float64)
 
