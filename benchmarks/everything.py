@@ -1,4 +1,4 @@
-"""Time every command, route and page, on a small archive and on a large one.
+"""Time every command, route, page and public function, on a small archive and a large one.
 
 It prints the tables of docs/performance.md, and fails if a command or a route is left out.
 """
@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from benchmarks.archives import large_archive
@@ -23,6 +24,7 @@ from benchmarks.servers import find_program, orthanc_server
 from benchmarks.timing import timed
 from benchmarks.tour import COMMANDS, PAGES, UNTIMED, routes
 from casekin.phantoms.simulation import Recipe
+from casekin.trees import KDTree
 from casekin_cli.main import app
 
 SIZES = {1000: "graded_subset54", 100_000: "outline54"}
@@ -93,6 +95,24 @@ def time_pages(page, size: int) -> Timings:
         yield f"The page {address.format(real='REAL').partition('#')[0]}", seconds
 
 
+def time_functions(size: int) -> Timings:
+    random = np.random.default_rng(size)
+    centres = 3 * random.normal(size=(40, 12))
+    points, queries = (random.normal(random.choice(centres, count)) for count in (size, 1000))
+    weights = random.uniform(0.2, 3, 12)
+    KDTree(queries).adapt(queries)  # The kernels load once in a process.
+    tree = KDTree(points)
+    calls = {
+        "KDTree, and its first query": lambda: KDTree(points).nearest(queries[0]),
+        "KDTree.nearest, 1,000 queries": lambda: tree.nearest(queries),
+        "KDTree.nearest, with weights": lambda: tree.nearest(queries, weights=weights),
+        "KDTree.within, 1,000 queries": lambda: [tree.within(query, 2.5) for query in queries],
+        "KDTree.adapt, to 1,000 queries": lambda: tree.adapt(queries),
+    }
+    for name, call in calls.items():
+        yield name, timed(call, 3)[0]
+
+
 def leaves(command, prefix: str = "") -> Iterator[str]:
     for name, child in command.commands.items():
         yield from leaves(child, f"{name} ") if hasattr(child, "commands") else [prefix + name]
@@ -117,6 +137,7 @@ def measure(folder: Path, size: int) -> Timings:
         finally:
             stopping, _ = timed(system.__exit__)
     yield "Ctrl-C", stopping
+    yield from time_functions(size)
 
 
 def main() -> None:

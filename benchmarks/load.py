@@ -22,6 +22,7 @@ from casekin.network.sending import Client, Node
 from casekin.phantoms.simulation import Recipe
 
 CLIENTS = 32
+ROUNDS, QUERIES = 15, 50
 UNLIMITED = {"requests_per_minute": 10**7}
 
 
@@ -29,13 +30,14 @@ class Caller:
     """A light client, so that the gateway is what is timed."""
 
     def __init__(self, system: System):
-        token = system.json("tokens", "create", f"load-{time.time_ns()}", "--role", "reviewer")[
-            "token"
-        ]
+        made = system.json("tokens", "create", f"load-{time.time_ns()}", "--role", "reviewer")
         self._pool = urllib3.connection_from_url(
             system.url, maxsize=CLIENTS, retries=False, timeout=60
         )
-        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers = {
+            "Authorization": f"Bearer {made['token']}",
+            "Content-Type": "application/json",
+        }
 
     def __call__(self, path: str, body: dict | None = None) -> bytes:
         response = self._pool.urlopen(
@@ -45,41 +47,34 @@ class Caller:
         return response.data
 
 
-def mean_ms(call, bodies: list) -> float:
-    call(bodies[0])
-    return 1000 * timed(lambda: [call(body) for body in bodies])[0] / len(bodies)
+def one_round(call: Caller, studies: list[int]) -> list[float]:
+    """The mean milliseconds of a trivial request, a search and a refinement."""
+    plain = [{"study": study} for study in studies]
+    trivial, _ = timed(lambda: [call("/me") for _ in plain])
+    search, answers = timed(lambda: [call("/search", body) for body in plain])
+    found = [[match["id"] for match in json.loads(answer)["matches"]] for answer in answers]
+    marked = [
+        body | {"relevant": ids[::2], "not_relevant": ids[1::2]}
+        for body, ids in zip(plain, found, strict=True)
+    ]
+    refinement, _ = timed(lambda: [call("/search", body) for body in marked])
+    return [1000 * seconds / len(studies) for seconds in (trivial, search, refinement)]
 
 
 def latencies() -> None:
+    """Short rounds take turns, so that a slow spell of the machine falls on all kinds alike."""
     searches = {}
     for size in (100_000, 1_000_000):
         with System(large_archive(size), **UNLIMITED) as system:
             system.settle()
-            call, plain = (
-                Caller(system),
-                [{"study": int(i)} for i in np.random.default_rng(0).integers(1, size, 150)],
-            )
-            trivial = mean_ms(lambda _, call=call: call("/me"), plain)
-            searches[size] = mean_ms(lambda body, call=call: call("/search", body), plain)
-            print(
-                f"{size:,} studies: a trivial request {trivial:.1f} ms, a search "
-                f"{searches[size]:.1f} ms"
-            )
-            if size == 100_000:
-                verdict("search against trivial", searches[size] / trivial, at_most=5)
-                found = [
-                    [m["id"] for m in json.loads(call("/search", body))["matches"]]
-                    for body in plain[:40]
-                ]
-                marked = [
-                    body | {"relevant": ids[::2], "not_relevant": ids[1::2]}
-                    for body, ids in zip(plain, found, strict=False)
-                ]
-                verdict(
-                    "refinement against search",
-                    mean_ms(lambda body, call=call: call("/search", body), marked) / searches[size],
-                    at_most=3,
-                )
+            call = Caller(system)
+            rounds = np.random.default_rng(0).integers(1, size, (ROUNDS, QUERIES)).tolist()
+            times = np.median([one_round(call, studies) for studies in rounds], axis=0)
+        trivial, searches[size], refinement = times
+        print(f"{size:,} studies, ms: {times.round(2)} for a trivial request, search, refinement")
+        if size == 100_000:
+            verdict("search against trivial", searches[size] / trivial, at_most=5)
+            verdict("refinement against search", refinement / searches[size], at_most=3)
     verdict("a million against 100,000", searches[1_000_000] / searches[100_000], at_most=2)
 
 
@@ -89,6 +84,7 @@ def crowd(scratch: Path, seconds: float) -> None:
         system.settle()
         call, deadline, memory = Caller(system), time.monotonic() + seconds, []
         scanner = Client(Node("CASEKIN", "127.0.0.1", system.dicom_port), "LOAD")
+        servers = [system.service(name).children()[0] for name in ("gateway", "index")]
 
         def search(seed: int) -> int:
             random, count = np.random.default_rng(seed), 0
@@ -101,16 +97,10 @@ def crowd(scratch: Path, seconds: float) -> None:
             counts, sent = pool.map(search, range(CLIENTS)), 0
             while time.monotonic() < deadline:
                 Recipe(name := f"LOAD-{sent}").write(scratch)
-                assert not any(
-                    problem for _, problem in scanner.send(sorted((scratch / name).rglob("*.dcm")))
-                )
+                answers = scanner.send(sorted((scratch / name).rglob("*.dcm")))
+                assert not any(problem for _, problem in answers)
                 sent += 1
-                memory.append(
-                    [
-                        system.service(s).children()[0].memory_info().rss
-                        for s in ("gateway", "index")
-                    ]
-                )
+                memory.append([server.memory_info().rss for server in servers])
             total = sum(counts)
     middle, last = (np.mean(part, axis=0) / 1e6 for part in np.array_split(memory, 3)[1:])
     print(

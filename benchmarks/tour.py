@@ -84,7 +84,7 @@ def get(path: str) -> Route:
     return "GET", path, "", {}
 
 
-def send(method: str, path: str, note: str = "", **body) -> Route:
+def send(method: str, path: str, note: str = "", /, **body) -> Route:
     return method, path, note, {"json": body} if body else {}
 
 

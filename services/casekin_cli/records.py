@@ -1,5 +1,6 @@
 """Commands for labels, clinical fields and reports."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,6 +28,7 @@ def import_records(
     from casekin_cli.local import audited, open_archive
 
     archive = open_archive()
+    gc.disable()  # Or a long table spends most of its time being inspected for cycles.
     outcome = stored.import_records(archive, file, date_column, dates, within_days)
     audited(archive, "changed", "records", f"{outcome.studies} studies")
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]

@@ -1,5 +1,6 @@
 """Commands for the studies in the archive."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -63,6 +64,7 @@ def studies(
 
     archive = open_archive()
     audited(archive, "viewed", "worklist")
+    gc.disable()  # Or a long list spends most of its time being inspected for cycles.
     _print_studies(list_studies(archive, status=status, limit=limit), as_json)
 
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import select
 
-from casekin.archive.database import AnyRow, Archive, put
+from casekin.archive.database import Archive, put
 from casekin.archive.fields import touch_records
 from casekin.archive.tables import patients, records, studies
 from casekin.errors import InputError
@@ -45,6 +46,20 @@ class Record:
     fields: dict[str, str]
 
 
+class Known(NamedTuple):
+    """What a row can be matched to a study by."""
+
+    id: int
+    accession: str
+    study_date: date | None
+    patient: int
+    issuer: str
+    patient_id: str
+
+
+ByKey = dict[tuple[str, str], list[Known]]
+
+
 def import_records(
     archive: Archive,
     path: Path,
@@ -54,62 +69,25 @@ def import_records(
 ) -> Outcome:
     """An empty cell changes nothing. Any fault in the file leaves the archive as it was."""
     rows = _read(path, date_column, order)
-    known = select(
-        studies.c.id,
-        studies.c.accession,
-        studies.c.study_date,
-        patients.c.issuer,
-        patients.c.patient_id,
-        studies.c.patient,
-    ).join_from(studies, patients)
-    by_key: dict[tuple[str, str], list[AnyRow]] = defaultdict(list)
-    with archive.reading() as db:
-        for study in db.execute(known):
-            by_key["accession", study.accession].append(study)
-            by_key["patient_id", study.patient_id].append(study)
-
-    claims: dict[int, list[tuple[int, Record]]] = defaultdict(list)
-    unmatched = []
-    for record in rows:
-        try:
-            study_id, days_apart = _match(record, by_key, within_days)
-            claims[study_id].append((days_apart, record))
-        except LookupError as error:
-            unmatched.append(Unmatched(record.row, str(error)))
-    values: dict[tuple[int, str], Record] = {}
-    for study_id, rivals in claims.items():
-        nearest = min(days_apart for days_apart, _ in rivals)
-        for days_apart, record in rivals:
-            if days_apart > nearest:
-                unmatched.append(
-                    Unmatched(record.row, "another row is nearer to the study's date.")
-                )
-                continue
-            for field, value in record.fields.items():
-                if (first := values.setdefault((study_id, field), record)).fields[field] != value:
-                    raise InputError(
-                        f"Rows {first.row} and {record.row} give one study different values of "
-                        f"{field}. Add a date or accession column, or remove one row."
-                    )
+    claims, unmatched = _claims(rows, _studies_by_key(archive), within_days)
+    values = _agreed(claims)
     if not values:
-        first_reason = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
-        raise InputError(
-            f"No row of {path.name} has a value for a study in the archive.{first_reason}"
-        )
+        first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
+        raise InputError(f"No row of {path.name} has a value for a study in the archive.{first}")
+    stored = [
+        {
+            "study_id": study,
+            "field": field,
+            "value": record.fields[field],
+            "recorded_on": record.day,
+        }
+        for (study, field), record in values.items()
+    ]
     with archive.writing() as db:
-        put(
-            db,
-            records,
-            [
-                {"study_id": s, "field": f, "value": r.fields[f], "recorded_on": r.day}
-                for (s, f), r in values.items()
-            ],
-        )
+        put(db, records, stored)
         touch_records(db)
     fields = list(dict.fromkeys(field for _, field in values))
-    return Outcome(
-        len(rows), len({s for s, _ in values}), fields, sorted(unmatched, key=lambda u: u.row)
-    )
+    return Outcome(len(rows), len({study for study, _ in values}), fields, unmatched)
 
 
 def _read(path: Path, date_column: str | None, order: DateOrder | None) -> list[Record]:
@@ -121,26 +99,76 @@ def _read(path: Path, date_column: str | None, order: DateOrder | None) -> list[
     dated = next((name for name in options if name in sheet.columns), None)
     if date_column and not dated:
         raise InputError(f'{path.name} has no column "{date_column}".')
-    rows = {number: dict(zip(sheet.columns, cells, strict=True)) for number, cells in sheet.rows}
-    days = read_dates({n: row[dated] for n, row in rows.items() if dated and row[dated]}, order)
+    rows = {
+        number: {
+            name: cell for name, cell in zip(sheet.columns, cells, strict=True) if name and cell
+        }
+        for number, cells in sheet.rows
+    }
+    days = read_dates(
+        {n: row.pop(dated) for n, row in rows.items() if dated and dated in row}, order
+    )
+    keys = [name for name in sheet.columns if name in KEYS]
     return [
         Record(
-            number,
-            {KEYS[name]: value for name, value in row.items() if name in KEYS and value},
-            days.get(number),
-            {
-                name: value
-                for name, value in row.items()
-                if value and name and name not in KEYS and name != dated
-            },
+            number, {KEYS[key]: row.pop(key) for key in keys if key in row}, days.get(number), row
         )
         for number, row in rows.items()
     ]
 
 
-def _match(
-    record: Record, by_key: dict[tuple[str, str], list[AnyRow]], within_days: int
-) -> tuple[int, int]:
+def _studies_by_key(archive: Archive) -> ByKey:
+    columns = (
+        *studies.c["id", "accession", "study_date", "patient"],
+        *patients.c["issuer", "patient_id"],
+    )
+    by_key: ByKey = defaultdict(list)
+    with archive.reading() as db:
+        for study in map(
+            Known._make, db.execute(select(*columns).join_from(studies, patients)).all()
+        ):
+            by_key["accession", study.accession].append(study)
+            by_key["patient_id", study.patient_id].append(study)
+    return by_key
+
+
+def _claims(
+    rows: list[Record], by_key: ByKey, within_days: int
+) -> tuple[list[tuple[int, Record]], list[Unmatched]]:
+    """Each study with the rows that are nearest to its date, and the rows that are left."""
+    matched, unmatched = [], []
+    nearest: dict[int, int] = {}
+    for record in rows:
+        try:
+            study, days = _match(record, by_key, within_days)
+        except LookupError as error:
+            unmatched.append(Unmatched(record.row, str(error)))
+        else:
+            matched.append((study, days, record))
+            nearest[study] = min(days, nearest.get(study, days))
+    unmatched += [
+        Unmatched(record.row, "another row is nearer to the study's date.")
+        for study, days, record in matched
+        if days > nearest[study]
+    ]
+    claims = [(study, record) for study, days, record in matched if days == nearest[study]]
+    return claims, sorted(unmatched, key=lambda one: one.row)
+
+
+def _agreed(claims: list[tuple[int, Record]]) -> dict[tuple[int, str], Record]:
+    """The row that gives each field of each study."""
+    values: dict[tuple[int, str], Record] = {}
+    for study, record in claims:
+        for field, value in record.fields.items():
+            if (first := values.setdefault((study, field), record)).fields[field] != value:
+                raise InputError(
+                    f"Rows {first.row} and {record.row} give one study different values of "
+                    f"{field}. Add a date or accession column, or remove one row."
+                )
+    return values
+
+
+def _match(record: Record, by_key: ByKey, within_days: int) -> tuple[int, int]:
     """Return the study that a row describes, and how many days lie between them.
 
     An undated row describes the patient's first study, so that a baseline stage is never taken
@@ -158,9 +186,7 @@ def _match(
         hint = " Were leading zeros lost?" if record.keys[key].isdecimal() else ""
         raise LookupError(f"no study has its {' and '.join(record.keys)}.{hint}")
     if len({study.patient for study in found}) > 1:
-        raise LookupError(
-            f"its {key} belongs to several patients. Add an issuer or patient_id column."
-        )
+        raise LookupError(f"several patients have its {key}. Add an issuer or patient_id column.")
     if key == "accession" and len(found) == 1:
         return found[0].id, 0
     if record.day is None:

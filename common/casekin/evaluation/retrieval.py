@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
@@ -50,10 +50,8 @@ def evaluate(
     answerable = np.flatnonzero(is_shared if asked is None else is_shared & asked)
     if not len(answerable):
         raise InputError("No two patients share a label, so no result could be relevant.")
-    queries = np.sort(
-        random.permutation(answerable)[: min(MOST_QUERIES, MOST_PAIRS // len(labels))]
-    )
-
+    count = min(MOST_QUERIES, MOST_PAIRS // len(labels))
+    queries = np.sort(random.permutation(answerable)[:count])
     rows: dict[str, list[Floats]] = {name: [] for name in methods}
     seconds = dict.fromkeys(methods, 0.0)
     for distances in methods.values():
@@ -63,8 +61,8 @@ def evaluate(
             start = time.perf_counter()
             values = distances(query)
             seconds[name] += time.perf_counter() - start
-            ranked = _ranked(values, subjects, subjects[query], subjects_once)
-            rows[name].append(_scores(labels[ranked] == labels[query], k))
+            ranked = _ranked(values, labels == labels[query], subjects, query, subjects_once)
+            rows[name].append(_scores(ranked, k))
 
     first, scores = next(iter(methods)), {}
     for name, table in ((name, np.array(values)) for name, values in rows.items()):
@@ -83,14 +81,19 @@ def evaluate(
     return scores
 
 
-def _ranked(distances: Floats, subjects: Integers, own: int, once: bool) -> Integers:
-    order = np.argsort(distances)
-    order = order[subjects[order] != own]
+def _ranked(distances: Floats, relevant: Mask, subjects: Integers, query: int, once: bool) -> Mask:
+    """Whether each result is relevant, nearest first, and by row among equals.
+
+    Sorting keys that hold the distance, the row and the answer is several times as fast as argsort.
+    """
+    keys = distances.astype(np.float32).view(np.int32).astype(np.int64) << 32
+    keys |= np.arange(0, 2 * len(keys), 2)
+    keys |= relevant
     if not once:
-        return np.asarray(order)
-    places, firsts = np.arange(len(order)), np.full(subjects.max() + 1, len(order))
-    np.minimum.at(firsts, subjects[order], places)
-    return np.asarray(order[firsts[subjects[order]] == places])
+        return np.asarray(np.sort(keys[subjects != subjects[query]]) & 1, np.bool_)
+    nearest = np.full(subjects.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(nearest, subjects, keys)
+    return np.asarray(np.sort(np.delete(nearest, subjects[query])) & 1, np.bool_)
 
 
 def _scores(relevant: Mask, k: int) -> Floats:
@@ -106,4 +109,5 @@ def _scores(relevant: Mask, k: int) -> Floats:
 def _paired_p_value(differences: Floats) -> float | None:
     if np.ptp(differences) < 1e-12:
         return None
-    return float(stats.ttest_1samp(differences, 0).pvalue)
+    t = differences.mean() / differences.std(ddof=1) * np.sqrt(len(differences))
+    return float(2 * special.stdtr(len(differences) - 1, -abs(t)))

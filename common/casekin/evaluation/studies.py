@@ -8,6 +8,8 @@ from casekin.graphs.distance import EditDistance
 from casekin.graphs.layout import Graphs
 from casekin.graphs.prototypes import EMBEDDINGS, Prototypes
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.trees.points import Euclidean
+from casekin.trees.search import measure_rows
 
 
 def study_methods(graphs: Graphs, weights: Weights = DEFAULT_WEIGHTS) -> dict[str, Distances]:
@@ -15,11 +17,11 @@ def study_methods(graphs: Graphs, weights: Weights = DEFAULT_WEIGHTS) -> dict[st
 
     def embedded(method: str) -> Distances:
         prototypes = Prototypes.fit(graphs, method)
-        vectors = prototypes.embed(graphs)
+        vectors, rows = prototypes.embed(graphs), np.arange(graphs.size)
 
         def distances(row: int) -> Floats:
-            query = prototypes.embed(Graphs.of([graphs.graph(row)]))
-            return np.asarray(np.linalg.norm(vectors - query, axis=1))
+            query = prototypes.embed(Graphs.of([graphs.graph(row)]))[0].astype(np.float64)
+            return measure_rows(Euclidean(vectors, query, np.ones(len(query))), rows)
 
         return distances
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from casekin.arrays import Floats
 from casekin.feedback.learning import Judged
@@ -54,19 +54,14 @@ def learn_profile(
     The current weights are scored as they were when they had not yet seen a search either.
     """
     searches = balanced([search for search in judged if search.is_telling])
-    folds = np.array(
-        [zlib.crc32(np.ascontiguousarray(s.query).tobytes()) % FOLDS for s in searches]
-    )
+    folds = np.array([zlib.crc32(search.query.tobytes()) % FOLDS for search in searches])
     if len(searches) < FEWEST_SEARCHES or len(set(folds)) < 2:
         return None
     ours = np.empty(len(searches))
     for fold in set(folds):
-        weights = learner.fit(
-            [search for search, own in zip(searches, folds, strict=True) if own != fold]
-        )
-        ours[folds == fold] = [
-            _score(learner, weights, searches[i]) for i in np.flatnonzero(folds == fold)
-        ]
+        weights = learner.fit([searches[i] for i in np.flatnonzero(folds != fold)])
+        for i in np.flatnonzero(folds == fold):
+            ours[i] = _score(learner, weights, searches[i])
     default = np.array([_score(learner, learner.default, search) for search in searches])
     known, live = current_held_out or {}, default.tolist()
     if current is not None:
@@ -95,12 +90,11 @@ def balanced(searches: Sequence[Judged]) -> list[Judged]:
 
 def _score(learner: Learner, weights: Floats, search: Judged) -> float:
     distances = learner.distances(weights, search)
-    return float(
-        (np.sign(distances[~search.relevant] - distances[search.relevant, None]).mean() + 1) / 2
-    )
+    order = np.sign(distances[~search.relevant] - distances[search.relevant, None])
+    return float(order.mean() + 1) / 2
 
 
 def _p_of_gain(gains: Floats, shares: Floats) -> float:
     mean, count = shares @ gains, 1 / (shares @ shares)
     error = np.sqrt(shares @ (gains - mean) ** 2 / (count - 1))
-    return float(stats.t.sf(mean / max(float(error), 1e-12), count - 1))
+    return float(special.stdtr(count - 1, -mean / max(float(error), 1e-12)))
