@@ -7,7 +7,7 @@ from typing import Annotated, Generic, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from casekin.graphs.costs import Explanation
-from casekin.graphs.sketch import SketchedLesion
+from casekin.graphs.phrases import SketchedLesion
 from casekin.segmentation.sites import MAX_LESIONS, Site
 from casekin.shapes.distortion import Distance
 
@@ -20,6 +20,7 @@ Conditions = Annotated[
 ]
 Group = Literal["location", "size", "uptake", "texture", "anatomy"]
 Coordinate = Annotated[float, Field(ge=-1e12, le=1e12)]
+PointWeights = Annotated[list[Annotated[float, Field(ge=0, le=1e6)]], Field(max_length=2000)]
 Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(max_length=20_000)]
 Asked = TypeVar("Asked")
 MAX_RESULTS = 1000
@@ -84,9 +85,7 @@ class SearchRequest(StudyQuery, Ranking):
 class OutlineQuery(Contract):
     outline: Text | None = None
     points: Points | None = None
-    part: (
-        Text | Annotated[list[Annotated[float, Field(ge=0, le=1e6)]], Field(max_length=2000)] | None
-    ) = Field(
+    part: Text | PointWeights | None = Field(
         None, description='A part\'s name, points such as "17-27", or a weight for each point.'
     )
 

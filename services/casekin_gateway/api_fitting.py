@@ -82,10 +82,8 @@ def fit(name: str, json: Fitting) -> tuple[Task, int]:
 def add_outline(name: str, json: NewOutline) -> Imported:
     """Add one outline, such as a fitted one."""
     opened(name, to_change=True)
-    outlines, study = (
-        Outlines.one(json.id, json.points, json.fields),
-        _study_behind(json.image or ""),
-    )
+    outlines = Outlines.one(json.id, json.points, json.fields)
+    study = _study_behind(json.image or "")
     return collections.import_outlines(backends.archive, name, outlines, actor(), study=study)
 
 

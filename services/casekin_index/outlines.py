@@ -42,11 +42,9 @@ class Shelf:
 
     def __init__(self, archive: Archive, collection: int):
         loaded = load_collection(archive, collection)
-        self.collection, self.catalogue, self.space = (
-            loaded.collection,
-            loaded.catalogue,
-            loaded.space,
-        )
+        self.collection = loaded.collection
+        self.catalogue = loaded.catalogue
+        self.space = loaded.space
         vectors = self.space.vectors
         self.space.tree.adapt(vectors[:: max(1, len(vectors) // TRAINING_QUERIES)])
         self._profile: Callable[[int], dict[str, Any]] = lru_cache(8)(

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic_graphs import synthetic_graphs
-from casekin.errors import InputError
 from casekin.graphs import layout
 from casekin.graphs.distance import edit_distance
 from casekin.graphs.encoding import encode
-from casekin.graphs.sketch import SketchedLesion, parse_sketch, sketch_case
+from casekin.graphs.sketch import sketch_case
 from casekin.graphs.spaces import EditSpace, Query
-from casekin.graphs.summary import summarise
 from tests.support import shared
 
 PRIMARY = "30 ml SUV 12 RUL"
@@ -51,34 +49,3 @@ def test_scans_with_cut_off_lungs_are_found_no_more_than_their_share():
     found = np.array([space.search(Query([graphs.graph(i)]), 11).rows[1:] for i in range(3000)])
     assert is_cut[found].mean() <= 1.05 * is_cut.mean()
     assert 0 < is_cut[found[~is_cut]].mean() < is_cut.mean()
-
-
-def test_a_sketch_is_read_as_a_reader_would_say_it():
-    text = "30 ml at SUV 12 in the upper right lung, and one mediastinal node"
-    assert parse_sketch(text) == [
-        SketchedLesion("upper", "right", 30, 12),
-        SketchedLesion("mediastinum"),
-    ]
-    assert (
-        summarise(sketch_case(text)).text == "right upper lung 30 ml, SUV 12; one mediastinal node"
-    )
-    assert parse_sketch("LLL 2,5 ml, SUV 4; two contralateral nodes") == [
-        SketchedLesion("lower", "left", 2.5, 4),
-        *[SketchedLesion("mediastinum", "right")] * 2,
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("30 ml in the liver", "liver"),
-        ("30 ml", "where"),
-        ("upper lung", "right or left"),
-        ("left middle", "no middle"),
-        ("999 nodes", "at most"),
-        ("0 ml RUL", "above 0"),
-    ],
-)
-def test_a_sketch_is_never_guessed_at(text, cause):
-    with pytest.raises(InputError, match=cause):
-        sketch_case(text)

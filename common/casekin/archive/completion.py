@@ -74,6 +74,5 @@ def _is_complete(db: Connection, study: int) -> bool:
 def _covers(ct_mm: list[float], pet_mm: list[float]) -> bool:
     steps = np.diff(np.unique(ct_mm))
     overhang_mm = max(min(ct_mm) - min(pet_mm), max(pet_mm) - max(ct_mm))
-    return bool(
-        len(steps) > 1 and steps.max() < 1.5 * steps.min() and overhang_mm < COVER_TOLERANCE_MM
-    )
+    is_even = len(steps) > 1 and steps.max() < 1.5 * steps.min()
+    return bool(is_even and overhang_mm < COVER_TOLERANCE_MM)

@@ -64,10 +64,9 @@ def refit(archive: Archive) -> None:
             name: [p.graphs.graph(i).tolist() for i in range(p.graphs.size)]
             for name, p in methods.items()
         }
+        new_set = insert(prototype_sets).values(graphs=stored).returning(prototype_sets.c.id)
         with archive.writing() as db:
-            version = db.scalars(
-                insert(prototype_sets).returning(prototype_sets.c.id), {"graphs": stored}
-            ).one()
+            version = db.scalars(new_set).one()
         fitted = PrototypeSet(version, methods)
         vectors, analyses = fitted.embed(cases.graphs), cases.columns["analysis"].tolist()
         for start in range(0, len(vectors), ROWS_AT_ONCE):
@@ -90,12 +89,11 @@ def refit(archive: Archive) -> None:
 
 def _drop_before(archive: Archive, version: int) -> None:
     """In batches, so that intake is never kept waiting."""
+    old = embeddings.c.version < version
+    batch = select(embeddings.c.analysis).where(old).limit(ROWS_AT_ONCE)
+    deleting = delete(embeddings).where(old, embeddings.c.analysis.in_(batch))
     while True:
-        old = embeddings.c.version < version
-        batch = select(embeddings.c.analysis).where(old).limit(ROWS_AT_ONCE)
         with archive.writing() as db:
-            if not db.execute(
-                delete(embeddings).where(old, embeddings.c.analysis.in_(batch))
-            ).rowcount:
+            if not db.execute(deleting).rowcount:
                 db.execute(delete(prototype_sets).where(prototype_sets.c.id < version))
                 return

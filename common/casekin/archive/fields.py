@@ -40,19 +40,13 @@ def label_shares(archive: Archive) -> dict[str, dict[str, float]]:
     shares = {}
     with archive.reading() as db:
         for field in db.scalars(select(records.c.field).distinct()).all():
-            own = records.c.field == field
-            values = db.scalars(
-                select(records.c.value).where(own).distinct().limit(MOST_LABEL_VALUES + 1)
-            )
-            if len(values.all()) <= MOST_LABEL_VALUES:
-                counts = dict(
-                    db.execute(
-                        select(records.c.value, func.count()).where(own).group_by(records.c.value)
-                    ).all()
-                )
-                shares[field] = {
-                    value: count / sum(counts.values()) for value, count in counts.items()
-                }
+            values = select(records.c.value).where(records.c.field == field)
+            different = db.scalars(values.distinct().limit(MOST_LABEL_VALUES + 1)).all()
+            if len(different) <= MOST_LABEL_VALUES:
+                counted = values.add_columns(func.count()).group_by(records.c.value)
+                counts = db.execute(counted).all()
+                total = sum(count for _, count in counts)
+                shares[field] = {value: count / total for value, count in counts}
     return shares
 
 

@@ -64,9 +64,8 @@ def withdraw(archive: Archive, profile: int, reviewer: str) -> None:
     """Delete a reviewer's judgements, and retire the versions that learned from them at once."""
     with archive.writing() as db:
         retire_versions(db, profile, reviewer)
-        if not db.execute(
-            delete(judgements).filter_by(profile=profile, reviewer=reviewer)
-        ).rowcount:
+        deleted = db.execute(delete(judgements).filter_by(profile=profile, reviewer=reviewer))
+        if not deleted.rowcount:
             raise NotFoundError(f'"{reviewer}" has no judgements in this profile.')
         tasks.request(db, tasks.Kind.LEARN_PROFILE, profile=profile)
 

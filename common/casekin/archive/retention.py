@@ -1,8 +1,9 @@
 """Drop the original images of finished studies, where a site has asked for that."""
 
 import time
+from pathlib import Path
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, and_, delete, func, select, update
 
 from casekin.archive.database import Archive
 from casekin.archive.intake import filing_lock
@@ -16,30 +17,28 @@ def drop_old_originals(archive: Archive) -> None:
     """Masks stay, and so do the volumes that viewing, correcting and reprocessing need."""
     if (days := archive.settings.keep_originals_days) is None:
         return
-    due = (
+    is_due = and_(
         studies.c.has_originals,
         studies.c.status.in_(FINISHED),
         studies.c.changed_at < time.time() - days * 86_400,
     )
     with archive.reading() as db:
-        ids = db.scalars(select(studies.c.id).where(*due).limit(STUDIES_AT_ONCE)).all()
+        ids = db.scalars(select(studies.c.id).where(is_due).limit(STUDIES_AT_ONCE)).all()
     for study in ids:
-        own = instances.c.study_id == study
         with filing_lock(archive):
-            with archive.writing() as db:
-                pruned = (
-                    update(studies)
-                    .where(studies.c.id == study, *due)
-                    .values(has_originals=False, was_pruned=True)
-                )
-                if not (uid := db.scalar(pruned.returning(studies.c.study_uid))):
-                    continue
-                digests = db.scalars(
-                    delete(instances)
-                    .where(own, instances.c.role.is_distinct_from("mask"))
-                    .returning(instances.c.digest)
-                ).all()
-                left = select(func.count()).where(own, instances.c.is_current).scalar_subquery()
-                db.execute(update(studies).where(studies.c.id == study).values(instances=left))
-            for digest in digests:
-                (archive.folder(uid) / f"{digest}.dcm").unlink(missing_ok=True)
+            for file in _forget_originals(archive, study, is_due):
+                file.unlink(missing_ok=True)
+
+
+def _forget_originals(archive: Archive, study: int, is_due: ColumnElement[bool]) -> list[Path]:
+    """Return the files that no row names any more. A study may have changed since it was due."""
+    changing, own = update(studies).where(studies.c.id == study), instances.c.study_id == study
+    pruning = changing.where(is_due).values(has_originals=False, was_pruned=True)
+    originals = delete(instances).where(own, instances.c.role.is_distinct_from("mask"))
+    left = select(func.count()).where(own, instances.c.is_current).scalar_subquery()
+    with archive.writing() as db:
+        if not (uid := db.scalar(pruning.returning(studies.c.study_uid))):
+            return []
+        digests = db.scalars(originals.returning(instances.c.digest)).all()
+        db.execute(changing.values(instances=left))
+    return [archive.folder(uid) / f"{digest}.dcm" for digest in digests]

@@ -20,7 +20,7 @@ from casekin.trees.search import Sieve
 
 PAGE, ROUNDS = 10, 2
 SEARCHES, JUDGED_EACH = 150, 20
-SESSIONS = 5  # A profile is learned again after each fifth of the searches, as it is in use.
+LESSONS = 5  # A profile is learned again after each fifth of the searches, as it is in use.
 TEST_QUERIES = 300
 REFINEMENTS = {
     "none": None,
@@ -29,7 +29,8 @@ REFINEMENTS = {
     "both": {"move": True, "reweigh": True},
 }
 
-Ranker = Callable[[int, Judged | None, int, Mask, dict[str, bool]], Integers]
+How = dict[str, bool]
+Ranker = Callable[[int, Judged | None, int, Mask, How], Integers]
 
 
 class Domain(Protocol):
@@ -69,23 +70,16 @@ class Studies:
         return studies.StudyLearner(self.start)
 
     def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
-        return Judged(
-            self.graphs.graph(query),
-            Graphs.of([*map(self.graphs.graph, rows)]),
-            relevant,
-            key=str(query),
-        )
+        items = Graphs.of([*map(self.graphs.graph, rows)])
+        return Judged(self.graphs.graph(query), items, relevant, key=str(query))
 
     def ranker(self, weights: Floats) -> Ranker:
         space, chosen = EditSpace.build(self.graphs), Weights.of(weights)
 
-        def rank(
-            row: int, marks: Judged | None, k: int, allowed: Mask, how: dict[str, bool]
-        ) -> Integers:
+        def rank(row: int, marks: Judged | None, k: int, allowed: Mask, how: How) -> Integers:
             graph = self.graphs.graph(row)
-            query = (
-                studies.refined(graph, marks, chosen, **how) if marks else Query([graph], chosen)
-            )
+            plain = Query([graph], chosen)
+            query = studies.refined(graph, marks, chosen, **how) if marks else plain
             return space.search(query, k, sieve=Sieve(allowed)).rows
 
         return rank
@@ -114,9 +108,7 @@ class Reviewer:
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)
         if len(set(self.subjects[self.asked])) < 4:
-            raise InputError(
-                "Simulating reviewers needs labelled queries from four subjects or more."
-            )
+            raise InputError("Simulated reviewers need labelled queries of four subjects or more.")
 
     def gains(self, track: Callable[[Iterable[Any]], Iterable[Any]] = iter) -> Gains:
         queries = self._random.permutation(np.flatnonzero(self.asked))[:TEST_QUERIES]
@@ -128,9 +120,8 @@ class Reviewer:
         refined = dict(zip(REFINEMENTS, np.mean(table, axis=0).tolist(), strict=True))
         curve, versions, _ = self.teach()
         first, *_, last = curve.values()
-        return Gains(
-            _rise(refined["none"], refined["both"]), _rise(first, last), refined, curve, versions
-        )
+        search_gain = _rise(refined["none"], refined["both"])
+        return Gains(search_gain, _rise(first, last), refined, curve, versions)
 
     def teach(self) -> tuple[dict[int, float], int, Floats]:
         """Teach on half of the subjects' queries, and test on the others'.
@@ -146,12 +137,11 @@ class Reviewer:
         learner, searches, live, versions = self.domain.learner, [], None, 0
         rank = self.domain.ranker(learner.default)
         curve = {0: self._precision(rank, testing[:TEST_QUERIES])}
-        for session in np.array_split(training[:SEARCHES], SESSIONS):
+        for lesson in np.array_split(training[:SEARCHES], LESSONS):
             # The test subjects' outlines are never shown, and so never judged.
-            searches += [self.search(rank, query, JUDGED_EACH, ~is_pupil) for query in session]
-            learned = learn_profile(
-                learner, searches, *((live.weights, live.held_out) if live else ())
-            )
+            searches += [self.search(rank, query, JUDGED_EACH, ~is_pupil) for query in lesson]
+            to_beat = (live.weights, live.held_out) if live else ()
+            learned = learn_profile(learner, searches, *to_beat)
             if learned and learned.is_better:
                 live, rank, versions = learned, self.domain.ranker(learned.weights), versions + 1
             curve[len(searches)] = self._precision(rank, testing[:TEST_QUERIES])
@@ -161,29 +151,23 @@ class Reviewer:
         rows = rank(query, None, k, among & self._others(query), {})
         return self.domain.judged(query, rows, self._judge(query, rows))
 
-    def _refine(self, rank: Ranker, query: int, how: dict[str, bool] | None) -> float:
+    def _refine(self, rank: Ranker, query: int, how: How | None) -> float:
         allowed, marks = self._others(query), None
         seen, relevant = np.empty(0, np.int64), np.empty(0, np.bool_)
         for _ in range(ROUNDS):
             page = rank(query, marks, PAGE, allowed, how or {})
-            seen, relevant, allowed[page] = (
-                np.append(seen, page),
-                np.append(relevant, self._judge(query, page)),
-                False,
-            )
+            seen, relevant = np.append(seen, page), np.append(relevant, self._judge(query, page))
+            allowed[page] = False
             marks = self.domain.judged(query, seen, relevant) if how else None
         return self._hits(query, rank(query, marks, PAGE, allowed, how or {}))
 
     def _precision(self, rank: Ranker, queries: Sequence[int] | Integers) -> float:
-        return float(
-            np.mean([self._hits(q, rank(q, None, PAGE, self._others(q), {})) for q in queries])
-        )
+        hits = [self._hits(q, rank(q, None, PAGE, self._others(q), {})) for q in queries]
+        return float(np.mean(hits))
 
     def _judge(self, query: int, rows: Integers) -> Mask:
-        return np.asarray(
-            (self.labels[rows] == self.labels[query])
-            ^ (self._random.random(len(rows)) < self.wrong_share)
-        )
+        is_mistake = self._random.random(len(rows)) < self.wrong_share
+        return np.asarray((self.labels[rows] == self.labels[query]) ^ is_mistake)
 
     def _hits(self, query: int, rows: Integers) -> float:
         return float((self.labels[rows] == self.labels[query]).sum() / PAGE)

@@ -105,10 +105,8 @@ def learn_matrix(
     identity = np.eye(differences.shape[1])
 
     def objective(change: Floats) -> tuple[float, Floats]:
-        matrix, gaps = (
-            identity + change[1:].reshape(identity.shape),
-            differences - change[0] * queries,
-        )
+        matrix = identity + change[1:].reshape(identity.shape)
+        gaps = differences - change[0] * queries
         mapped = gaps @ matrix.T
         squares = np.einsum("ij,ij->i", mapped, mapped) + TINY**2
         loss, slopes = pairs.loss(np.log(squares) / 2)
@@ -129,10 +127,12 @@ def _minimised(
         loss, gradient = objective(change)
         return loss + pull / 2 * float(change @ change), gradient + pull * change
 
-    bounds = optimize.Bounds(-bound, bound) if bound else None
-    options = {"maxiter": ITERATIONS, "ftol": 1e-5}
-    return np.asarray(
-        optimize.minimize(
-            pulled, zero, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
+    best = optimize.minimize(
+        pulled,
+        zero,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(-bound, bound) if bound else None,
+        options={"maxiter": ITERATIONS, "ftol": 1e-5},
     )
+    return np.asarray(best.x)

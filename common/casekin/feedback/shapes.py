@@ -46,9 +46,8 @@ class WholeLearner:
         each = queries.repeat([len(search.items) for search in searches], axis=0)
         matrix, gain = learn_matrix(differences, each, Pairs.of(searches), PROFILE_PULL)
         # Scaled so that distances stay about as large as they were.
-        size = np.linalg.norm(spreads) / max(
-            float(np.linalg.norm((scores * scales @ matrix.T).std(axis=0))), 1e-12
-        )
+        new_spreads = (scores * scales @ matrix.T).std(axis=0)
+        size = np.linalg.norm(spreads) / max(float(np.linalg.norm(new_spreads)), 1e-12)
         return _packed(size * matrix * scales @ axes.T, centre, gain)
 
     def distances(self, profile: Floats, search: Judged) -> Floats:
@@ -78,9 +77,8 @@ class PartLearner:
 
     def fit(self, searches: Sequence[Judged]) -> Floats:
         squares = np.vstack([_part_squares(search, self.default) for search in searches])
-        return learn_diagonal(
-            Terms(squares, np.arange(len(squares))), Pairs.of(searches), self.default, PART_PULL
-        )
+        terms = Terms(squares, np.arange(len(squares)))
+        return learn_diagonal(terms, Pairs.of(searches), self.default, PART_PULL)
 
     def distances(self, factors: Floats, search: Judged) -> Floats:
         return np.asarray(np.sqrt(_part_squares(search, factors) @ factors**2))
@@ -107,9 +105,8 @@ class View:
         point = _placed(self.profile, query)
         if marks is None:
             return self.tree.search(point, k, radius, None, sieve)
-        point, weights = refined_vector(
-            point, as_vectors(marks.items) @ self.matrix.T, marks, move, reweigh
-        )
+        items = as_vectors(marks.items) @ self.matrix.T
+        point, weights = refined_vector(point, items, marks, move, reweigh)
         return self.tree.search(point, k, radius, weights, sieve)
 
 
@@ -130,9 +127,8 @@ def refined_part(
 ) -> tuple[Complex, Floats]:
     """The same for a part, whose results are first laid over it."""
     own = query if in_place else preshapes(query, weights)
-    items = as_vectors(
-        marks.items if in_place else align(preshapes(marks.items, weights), own, weights)
-    )
+    laid = marks.items if in_place else align(preshapes(marks.items, weights), own, weights)
+    items = as_vectors(laid)
     centre = _centre(as_vectors(own), items, marks)
     if marks.is_telling:
         terms = Terms(abs(as_shapes(items - centre)) ** 2, np.arange(len(items)))
@@ -150,10 +146,8 @@ def heat_along_outline(profile: Floats, space: ShapeSpace) -> Floats:
 
 
 def _centre(point: Floats, items: Floats, marks: Judged) -> Floats:
-    return np.asarray(
-        (QUERY_SHARE * point + items[marks.relevant].sum(axis=0))
-        / (QUERY_SHARE + marks.relevant.sum())
-    )
+    liked = items[marks.relevant]
+    return np.asarray((QUERY_SHARE * point + liked.sum(axis=0)) / (QUERY_SHARE + len(liked)))
 
 
 def _repelled(centre: Floats, items: Floats, marks: Judged) -> Floats:
@@ -161,15 +155,13 @@ def _repelled(centre: Floats, items: Floats, marks: Judged) -> Floats:
     if marks.relevant.all():
         return centre
     rejected = items[~marks.relevant]
-    return np.asarray(
-        centre + REPULSION * len(rejected) / (len(items) + 2) * (centre - rejected.mean(axis=0))
-    )
+    push = REPULSION * len(rejected) / (len(items) + 2)
+    return np.asarray(centre + push * (centre - rejected.mean(axis=0)))
 
 
 def _part_squares(search: Judged, factors: Floats) -> Floats:
     assert search.part is not None
     weights = search.part * factors
     own = preshapes(search.query, weights)
-    return np.asarray(
-        (abs(align(preshapes(search.items, weights), own, weights) - own) * search.part) ** 2
-    )
+    laid = align(preshapes(search.items, weights), own, weights)
+    return np.asarray((abs(laid - own) * search.part) ** 2)

@@ -1,21 +1,14 @@
 """A query without images: lesions placed in the reference adult."""
 
-import re
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import replace
 
 import numpy as np
-from annotated_types import Interval
 
 from casekin.arrays import Point
 from casekin.errors import InputError
 from casekin.graphs.case import Case, Lesion
+from casekin.graphs.phrases import Place, SketchedLesion, parse_sketch
 from casekin.graphs.reference import REFERENCE_ADULT
-from casekin.graphs.summary import NUMBERS
-from casekin.segmentation.sites import MAX_LESIONS
-
-Place = Literal["upper", "middle", "lower", "mediastinum", "chest_wall", "spine"]
-Side = Literal["right", "left", "central"]
 
 # The middle of each place on the reference adult's left side.
 CENTRES_MM: dict[Place, Point] = {
@@ -29,25 +22,6 @@ CENTRES_MM: dict[Place, Point] = {
 # What a sketch leaves unsaid is typical of the place. The answer shows the values used.
 TYPICAL_LUNG, TYPICAL_OTHER = (20.0, 10.0), (3.0, 7.0)
 TYPICAL_SPHERICITY = 0.78
-NUMBER = r"(\d+(?:\.\d+)?)"
-PHRASES = {
-    "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
-    "diameter": rf"{NUMBER} ?(mm|cm)\b",
-    "suv": rf"\bsuv ?(?:max)? ?(?:of|=|:)? ?{NUMBER}",
-    "count": rf"\b(\d+|{'|'.join(NUMBERS)})\b",
-    "side": r"\b(right|left|ipsilateral|contralateral)\b",
-    "level": r"\b(upper|middle|lower)\b",
-    "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
-}
-FILLERS = r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule)s?|mass|primary)\b"
-
-
-@dataclass(frozen=True)
-class SketchedLesion:
-    place: Place
-    side: Side = "central"
-    volume_ml: Annotated[float, Interval(ge=0.01, le=5000)] | None = None
-    suv_max: Annotated[float, Interval(ge=0.1, le=500)] | None = None
 
 
 def sketch_case(sketch: str | list[SketchedLesion]) -> Case:
@@ -94,71 +68,3 @@ def _drawn(sketched: SketchedLesion) -> Lesion:
         sketched.volume_ml or volume_ml,
         sketched.suv_max or suv_max,
     )
-
-
-def parse_sketch(text: str) -> list[SketchedLesion]:
-    """Read "30 ml at SUV 12 in the upper right lung, and one mediastinal node"."""
-    text = re.sub(r"(\d),(\d{1,2})(?!\d)", r"\1.\2", text.lower())
-    text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
-    lesions: list[SketchedLesion] = []
-    # A comma before a bare size or SUV continues the same lesion.
-    for clause in re.split(r";|\band\b|\bplus\b|,(?! *suv)", text):
-        if clause.strip(" ."):
-            lesions += _parse_clause(clause, lesions[0].side if lesions else "central")
-        if len(lesions) > MAX_LESIONS:
-            raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
-    if not text.strip():
-        raise InputError("The sketch is empty.")
-    return lesions
-
-
-def _spelled_out(lobe: re.Match[str]) -> str:
-    side = "right" if lobe[1] == "r" else "left"
-    return f"{side} { {'u': 'upper', 'm': 'middle', 'l': 'lower'}[lobe[2]] }"
-
-
-def _parse_clause(clause: str, primary_side: Side) -> list[SketchedLesion]:
-    found: dict[str, re.Match[str]] = {}
-    rest = clause
-    for name, pattern in PHRASES.items():
-        if match := re.search(pattern, rest):
-            found[name] = match
-            rest = re.sub(pattern, " ", rest, count=0 if name == "place" else 1)
-    if unknown := re.findall(r"\w+", re.sub(FILLERS, " ", rest)):
-        raise InputError(
-            f'"{unknown[0]}" in the sketch is not understood. See "casekin search --help".'
-        )
-    word = {name: match[1] for name, match in found.items()}
-    count = word.get("count", "one")
-    if count == "no":
-        return []
-    places: dict[str, Place] = {
-        "upper": "upper",
-        "middle": "middle",
-        "lower": "lower",
-        "rib": "chest_wall",
-        "chest wall": "chest_wall",
-        "spin": "spine",
-        "vertebra": "spine",
-    }
-    if not (named := word.get("place") or word.get("level")):
-        raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')
-    opposite: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
-    sides: dict[str, Side] = {
-        "right": "right",
-        "left": "left",
-        "ipsilateral": primary_side,
-        "contralateral": opposite[primary_side],
-    }
-    volume_ml = float(word["volume"]) if "volume" in word else None
-    if volume_ml is None and "diameter" in word:
-        volume_ml = (
-            np.pi / 6 * (float(word["diameter"]) / (10 if found["diameter"][2] == "mm" else 1)) ** 3
-        )
-    lesion = SketchedLesion(
-        places.get(named, "mediastinum"),
-        sides.get(word.get("side", ""), "central"),
-        volume_ml,
-        float(word["suv"]) if "suv" in word else None,
-    )
-    return [lesion] * min(MAX_LESIONS + 1, NUMBERS.index(count) if count in NUMBERS else int(count))

@@ -78,11 +78,9 @@ def invented_anatomy(random: Generator) -> Anatomy:
 def mapped_anatomy(labels: Volume, legend: str) -> Anatomy:
     """A legend without a tumour leaves `tumour` out of the parts, for lesions to be invented."""
     names = {label: _part_name(name) for label, name in parse_legend(legend).items()}
+    numbers = {part: [n for n in names if names[n] == part] for part in names.values()}
     masks = {
-        part: labels.holding(
-            np.isin(labels.array, [n for n in names if names[n] == part])
-        ).trimmed()
-        for part in dict.fromkeys(names.values())
+        part: labels.holding(np.isin(labels.array, own)).trimmed() for part, own in numbers.items()
     }
     lungs = list(morph.components(masks["lung"], least_ml=100)) if "lung" in masks else []
     if not lungs:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import product
 from typing import Any
 
 import highdicom
@@ -11,6 +12,7 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
+from casekin.arrays import Array
 from casekin.errors import InputError
 from casekin.graphs.case import Case
 from casekin.imaging.frames import sections
@@ -21,6 +23,7 @@ from casekin.imaging.volume import Grid, Volume
 from casekin.status import MANUFACTURER
 
 SERIES_NUMBER = 9000
+NORMAL, ABNORMAL = codes.SCT.AnatomicalStructure, codes.SCT.MorphologicallyAbnormalStructure
 ORGAN_CODES = {
     "right_lung": codes.SCT.Lung,
     "left_lung": codes.SCT.Lung,
@@ -46,85 +49,76 @@ def exported(
 ) -> list[Dataset]:
     """The same `key` gives the same UIDs, so that a repeated export replaces the first."""
     (pet,) = group_series(piece for image in pet_images for piece in sections(image))
-    pieces = (
-        pet.slices
-        if pet.slices[0].tags is pet.slices[0].image
-        else sorted(pet.slices, key=lambda piece: piece.frame)
-    )
+    is_classic = pet.slices[0].tags is pet.slices[0].image
+    pieces = pet.slices if is_classic else sorted(pet.slices, key=lambda piece: piece.frame)
     sources = list({id(piece.image): piece.image for piece in pieces}.values())
-    for image in sources:
-        for keyword in MAY_BE_EMPTY:
-            image.setdefault(keyword, None)
-    planes = (
-        Grid((1, *pet.grid.shape[1:]), piece.position_mm, pet.grid.steps_mm) for piece in pieces
-    )
-    numbered = np.concatenate([labels.resampled(plane, nearest=True).array for plane in planes])
+    for image, keyword in product(sources, MAY_BE_EMPTY):
+        image.setdefault(keyword, None)
+    shape = (1, *pet.grid.shape[1:])
+    planes = (Grid(shape, piece.position_mm, pet.grid.steps_mm) for piece in pieces)
+    on_pet = np.concatenate([labels.resampled(plane, nearest=True).array for plane in planes])
+    try:
+        made = [
+            _segmentation(sources, on_pet, case, _identity(pet.uid, key, 0)),
+            _capture(sources[0], preview, _identity(pet.uid, key, 1)),
+        ]
+    except (ValueError, AttributeError) as error:
+        raise InputError("The PET's headers lack what a DICOM SEG has to copy.") from error
+    for image in made:
+        image.IssuerOfPatientID = text(sources[0], "IssuerOfPatientID")
+    return made
 
-    names = {
-        ORGAN_LABELS[organ.name]: (organ.name, ORGAN_CODES[organ.name]) for organ in case.organs
+
+def _identity(pet_uid: str, key: str, number: int) -> dict[str, Any]:
+    return {
+        "series_instance_uid": uid.generate_uid(entropy_srcs=[pet_uid, key, str(number), "s"]),
+        "sop_instance_uid": uid.generate_uid(entropy_srcs=[pet_uid, key, str(number), "i"]),
+        "series_number": SERIES_NUMBER + number,
+        "instance_number": 1,
+        "manufacturer": MANUFACTURER,
+        "specific_character_set": "ISO_IR 192",
     }
-    names |= {
-        FIRST_LESION_LABEL + i: (f"lesion {i + 1}", codes.SCT.Lesion)
-        for i in range(len(case.lesions))
+
+
+def _segmentation(
+    sources: list[Dataset], labels: Array, case: Case, identity: dict[str, Any]
+) -> Dataset:
+    regions = {
+        ORGAN_LABELS[organ.name]: (organ.name.replace("_", " "), NORMAL, ORGAN_CODES[organ.name])
+        for organ in case.organs
     }
-    segments = np.zeros(256, np.uint8)
-    segments[list(names)] = np.arange(1, len(names) + 1)
+    for i in range(len(case.lesions)):
+        regions[FIRST_LESION_LABEL + i] = (f"lesion {i + 1}", ABNORMAL, codes.SCT.Lesion)
+    segment_of_label = np.zeros(256, np.uint8)
+    segment_of_label[list(regions)] = np.arange(1, len(regions) + 1)
     algorithm = highdicom.AlgorithmIdentificationSequence(
         MANUFACTURER, codes.DCM.MorphologicalOperations, version("casekin")
     )
     descriptions = [
-        highdicom.seg.SegmentDescription(
-            number,
-            name.replace("_", " "),
-            codes.SCT.AnatomicalStructure
-            if label < FIRST_LESION_LABEL
-            else codes.SCT.MorphologicallyAbnormalStructure,
-            code,
-            "AUTOMATIC",
-            algorithm,
-        )
-        for number, (label, (name, code)) in enumerate(names.items(), start=1)
+        highdicom.seg.SegmentDescription(number, name, category, code, "AUTOMATIC", algorithm)
+        for number, (name, category, code) in enumerate(regions.values(), start=1)
     ]
+    return highdicom.seg.Segmentation(
+        sources,
+        segment_of_label[labels],
+        "BINARY",
+        descriptions,
+        manufacturer_model_name=MANUFACTURER,
+        software_versions=version("casekin"),
+        device_serial_number="1",
+        series_description="Casekin regions, not for diagnosis",
+        **identity,
+    )
 
-    def identity(number: int) -> dict[str, Any]:
-        series, instance = (
-            uid.generate_uid(entropy_srcs=[pet.uid, key, str(number), part]) for part in "si"
-        )
-        return {
-            "series_instance_uid": series,
-            "sop_instance_uid": instance,
-            "series_number": SERIES_NUMBER + number,
-            "instance_number": 1,
-            "manufacturer": MANUFACTURER,
-            "specific_character_set": "ISO_IR 192",
-        }
 
-    try:
-        seg = highdicom.seg.Segmentation(
-            sources,
-            segments[numbered],
-            "BINARY",
-            descriptions,
-            manufacturer_model_name=MANUFACTURER,
-            software_versions=version("casekin"),
-            device_serial_number="1",
-            series_description="Casekin regions, not for diagnosis",
-            **identity(0),
-        )
-        picture = highdicom.sc.SCImage.from_ref_dataset(
-            sources[0],
-            np.asarray(Image.open(io.BytesIO(preview)).convert("RGB")),
-            "RGB",
-            8,
-            "PATIENT",
-            patient_orientation=("L", "F"),
-            series_description="Casekin summary, not for diagnosis",
-            **identity(1),
-        )
-    except (ValueError, AttributeError) as error:
-        raise InputError(
-            "The PET's headers lack what a DICOM SEG has to copy from them."
-        ) from error
-    for image in (seg, picture):
-        image.IssuerOfPatientID = text(sources[0], "IssuerOfPatientID")
-    return [seg, picture]
+def _capture(source: Dataset, preview: bytes, identity: dict[str, Any]) -> Dataset:
+    return highdicom.sc.SCImage.from_ref_dataset(
+        source,
+        np.asarray(Image.open(io.BytesIO(preview)).convert("RGB")),
+        "RGB",
+        8,
+        "PATIENT",
+        patient_orientation=("L", "F"),
+        series_description="Casekin summary, not for diagnosis",
+        **identity,
+    )

@@ -41,10 +41,8 @@ class Chest:
         low, high = whole_extent(both, ct.grid)
         # With one lung gone, the chest is still as wide on its side.
         half_width = max(midline_mm - low[0], high[0] - midline_mm) if len(lungs) == 1 else 0
-        low[0], high[0] = (
-            min(low[0], midline_mm - half_width),
-            max(high[0], midline_mm + half_width),
-        )
+        low[0] = min(low[0], midline_mm - half_width)
+        high[0] = max(high[0], midline_mm + half_width)
         highest_dome_mm = low[2] + HIGHEST_DOME * (high[2] - low[2])
         around = morph.padded(morph.halved(both), 60)
         return cls(

@@ -82,9 +82,8 @@ def _is_lung(part: Volume, ct: Volume) -> bool:
     core = ct.at(morph.eroded(morph.padded(coarse, 1), 5).points_mm())
     around = ct.at(morph.shell(coarse, 4.5, 9).points_mm(), fill=9999)
     around = around[around < 9999]
-    return len(core) > 0 and bool(
-        (core > GAS_HU).mean() > 0.15 and (around > DENSE_HU).mean() > 0.6
-    )
+    has_tissue = len(core) > 0 and (core > GAS_HU).mean() > 0.15
+    return bool(has_tissue and (around > DENSE_HU).mean() > 0.6)
 
 
 def _airways(aerated: Volume, hounsfield: Array, midline_mm: float) -> Mask:

@@ -107,8 +107,7 @@ def _look_closed(outlines: list[Complex]) -> bool:
     """Whether the ends are, as a rule, no farther apart than neighbouring points can be."""
 
     def closes(z: Complex) -> bool:
-        return bool(
-            abs(z[0] - z[-1]) <= max(1.5 * abs(np.diff(z)).max(), 0.1 * abs(z - z[0]).max())
-        )
+        longest_step, extent = abs(np.diff(z)).max(), abs(z - z[0]).max()
+        return bool(abs(z[0] - z[-1]) <= max(1.5 * longest_step, 0.1 * extent))
 
     return bool(np.mean([*map(closes, outlines[:: max(1, len(outlines) // 100)])]) > 0.5)

@@ -18,6 +18,8 @@ from casekin.tabular.files import MAX_BYTES, read_bytes
 
 OPEN_ROIS = {ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.LINE, ROI_TYPE.ANGLE}
 FLATNESS = 0.02  # How thick, against its width, a drawing in space may be.
+# The screen's axes in LPS, for a sagittal, a coronal and an axial slice.
+RIGHT_AND_DOWN = (((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0, 1, 0)))
 LPS_FROM_RAS = np.array([-1, -1, 1])
 
 
@@ -85,9 +87,7 @@ def _flattened(points: Floats, name: str) -> Complex:
     if spreads[0] > FLATNESS**2 * spreads[2]:
         raise InputError(f'"{name}" does not lie in one plane.')
     normal = axes[:, 0]
-    right, down = np.array(
-        [((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0, 1, 0))]
-    )[abs(normal).argmax()]
+    right, down = np.array(RIGHT_AND_DOWN[abs(normal).argmax()])
     across = right - right @ normal * normal
     across /= np.linalg.norm(across)
     along = np.cross(normal, across)

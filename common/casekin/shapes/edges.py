@@ -84,6 +84,5 @@ def _cavity(window: Window, places: Complex) -> Floats:
 
 
 def _sampled(values: Array, places: Complex) -> Array:
-    return np.asarray(
-        ndimage.map_coordinates(values, [places.imag, places.real], order=1, mode="nearest")
-    )
+    rows_and_columns = [places.imag, places.real]
+    return np.asarray(ndimage.map_coordinates(values, rows_and_columns, order=1, mode="nearest"))

@@ -19,8 +19,8 @@ def write_table(catalogue: Catalogue) -> Iterator[bytes]:
     """A row a point, in the form that `read_table` takes."""
     yield _csv_row(["shape_id", *catalogue.fields, "point", "x", "y"]).encode() + b"\n"
     count = catalogue.points.shape[1]
-    for part in _parts(catalogue):
-        names, points = catalogue.names[part], catalogue.points[part].ravel()
+    for batch in _batches(catalogue):
+        names, points = catalogue.names[batch], catalogue.points[batch].ravel()
         cells = (
             [name, *(own.get(name, "") for own in catalogue.fields.values())] for name in names
         )
@@ -32,22 +32,20 @@ def write_table(catalogue: Catalogue) -> Iterator[bytes]:
 
 def write_tps(catalogue: Catalogue) -> Iterator[bytes]:
     count = catalogue.points.shape[1]
-    for part in _parts(catalogue):
-        points = catalogue.points[part].ravel()
+    for batch in _batches(catalogue):
+        points = catalogue.points[batch].ravel()
         bodies = _lines(_joined(" ", _text(points.real), _text(0 - points.imag)), count).to_pylist()
-        named = zip(bodies, catalogue.names[part], strict=True)
-        yield "".join(
-            f"LM={count}\n{body}\nID={' '.join(name.split())}\n" for body, name in named
-        ).encode()
+        ids = (" ".join(name.split()) for name in catalogue.names[batch])
+        named = zip(bodies, ids, strict=True)
+        yield "".join(f"LM={count}\n{body}\nID={name}\n" for body, name in named).encode()
 
 
 WRITERS: dict[str, Callable[[Catalogue], Iterator[bytes]]] = {"csv": write_table, "tps": write_tps}
 
 
-def _parts(catalogue: Catalogue) -> Iterator[slice]:
-    return (
-        slice(i, i + OUTLINES_AT_ONCE) for i in range(0, len(catalogue.names), OUTLINES_AT_ONCE)
-    )
+def _batches(catalogue: Catalogue) -> Iterator[slice]:
+    for first in range(0, len(catalogue.names), OUTLINES_AT_ONCE):
+        yield slice(first, first + OUTLINES_AT_ONCE)
 
 
 def _csv_row(cells: list[str]) -> str:

@@ -110,10 +110,9 @@ def _fill(
         for place in range((counts[node] + LANES - 1) // LANES * LANES):
             # Spare lanes repeat the last vector, so they never keep a tile in reach.
             source = order[firsts[node] + min(place, counts[node] - 1)]
+            tile, lane = first_tile[node] + place // LANES, place % LANES
             for axis in range(vectors.shape[1]):
-                tiles[first_tile[node] + place // LANES, axis, place % LANES] = vectors[
-                    source, axis
-                ]
+                tiles[tile, axis, lane] = vectors[source, axis]
 
 
 @kernel

@@ -1,0 +1,116 @@
+"""What a sketch says of each lesion, and how that is read from words."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Interval
+
+from casekin.errors import InputError
+from casekin.graphs.summary import NUMBERS
+from casekin.segmentation.sites import MAX_LESIONS
+
+Place = Literal["upper", "middle", "lower", "mediastinum", "chest_wall", "spine"]
+Side = Literal["right", "left", "central"]
+
+EXAMPLE = "30 ml at SUV 12 in the right upper lung, and one node"
+NUMBER = r"(\d+(?:\.\d+)?)"
+PHRASES = {
+    "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
+    "diameter": rf"{NUMBER} ?(mm|cm)\b",
+    "suv": rf"\bsuv ?(?:max)? ?(?:of|=|:)? ?{NUMBER}",
+    "count": rf"\b(\d+|{'|'.join(NUMBERS)})\b",
+    "side": r"\b(right|left|ipsilateral|contralateral)\b",
+    "level": r"\b(upper|middle|lower)\b",
+    "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
+}
+FILLERS = r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule)s?|mass|primary)\b"
+# A comma before an SUV or a bare size continues the same lesion.
+BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
+BETWEEN_LESIONS = rf";|\band\b|\bplus\b|,(?! *(?:suv|{BARE_SIZE}))"
+LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
+PLACES: dict[str, Place] = {
+    "upper": "upper",
+    "middle": "middle",
+    "lower": "lower",
+    "mediastin": "mediastinum",
+    "node": "mediastinum",
+    "lymph": "mediastinum",
+    "rib": "chest_wall",
+    "chest wall": "chest_wall",
+    "spin": "spine",
+    "vertebra": "spine",
+}
+OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
+Found = dict[str, re.Match[str]]
+
+
+@dataclass(frozen=True)
+class SketchedLesion:
+    place: Place
+    side: Side = "central"
+    volume_ml: Annotated[float, Interval(ge=0.01, le=5000)] | None = None
+    suv_max: Annotated[float, Interval(ge=0.1, le=500)] | None = None
+
+
+def parse_sketch(text: str) -> list[SketchedLesion]:
+    if not text.strip():
+        raise InputError("The sketch is empty.")
+    text = re.sub(r"(\d),(\d{1,2})(?!\d)", r"\1.\2", text.lower())
+    text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
+    lesions: list[SketchedLesion] = []
+    for clause in re.split(BETWEEN_LESIONS, text):
+        if clause.strip(" ."):
+            lesions += _lesions(clause, lesions[0].side if lesions else "central")
+        if len(lesions) > MAX_LESIONS:
+            raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
+    return lesions
+
+
+def _spelled_out(lobe: re.Match[str]) -> str:
+    sides, levels = LOBE_LETTERS
+    return f"{sides[lobe[1]]} {levels[lobe[2]]}"
+
+
+def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
+    found = _phrases(clause)
+    word = {name: match[1] for name, match in found.items()}
+    if (count := word.get("count", "one")) == "no":
+        return []
+    if not (place := word.get("place") or word.get("level")):
+        raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')
+    sides: dict[str, Side] = {
+        "right": "right",
+        "left": "left",
+        "ipsilateral": primary_side,
+        "contralateral": OPPOSITE[primary_side],
+    }
+    lesion = SketchedLesion(
+        PLACES[place],
+        sides[word["side"]] if "side" in word else "central",
+        _volume_ml(found),
+        float(word["suv"]) if "suv" in word else None,
+    )
+    return [lesion] * min(MAX_LESIONS + 1, NUMBERS.index(count) if count in NUMBERS else int(count))
+
+
+def _phrases(clause: str) -> Found:
+    """No word may be left over, since it might have changed the meaning."""
+    found = {}
+    for name, pattern in PHRASES.items():
+        if match := re.search(pattern, clause):
+            found[name] = match
+            clause = re.sub(pattern, " ", clause, count=0 if name == "place" else 1)
+    if unknown := re.findall(r"\w+", re.sub(FILLERS, " ", clause)):
+        raise InputError(f'"{unknown[0]}" in the sketch is not understood. Try: "{EXAMPLE}".')
+    return found
+
+
+def _volume_ml(found: Found) -> float | None:
+    if volume := found.get("volume"):
+        return float(volume[1])
+    if diameter := found.get("diameter"):
+        diameter_cm = float(diameter[1]) / (10 if diameter[2] == "mm" else 1)
+        return math.pi / 6 * diameter_cm**3
+    return None

@@ -1,0 +1,53 @@
+import pytest
+
+from casekin.errors import InputError
+from casekin.graphs.phrases import SketchedLesion, parse_sketch
+from casekin.graphs.sketch import sketch_case
+from casekin.graphs.summary import summarise
+
+
+def test_a_sketch_is_read_as_a_reader_would_say_it():
+    text = "30 ml at SUV 12 in the upper right lung, and one mediastinal node"
+    assert parse_sketch(text) == [
+        SketchedLesion("upper", "right", 30, 12),
+        SketchedLesion("mediastinum"),
+    ]
+    summary = summarise(sketch_case(text))
+    assert summary.text == "right upper lung 30 ml, SUV 12; one mediastinal node"
+    assert parse_sketch("LLL 2,5 ml, SUV 4; two contralateral nodes") == [
+        SketchedLesion("lower", "left", 2.5, 4),
+        *[SketchedLesion("mediastinum", "right")] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "right upper lobe, 30 ml, SUV 12, 3 ml node",
+        "RUL, 30 cc at SUV 12, node, 3 ml.",
+        "RUL, SUV 12, 30 ml and a node of 3 ml",
+    ],
+)
+def test_a_size_after_a_comma_goes_with_its_lesion(text):
+    expected = [
+        SketchedLesion("upper", "right", 30, 12),
+        SketchedLesion("mediastinum", "central", 3),
+    ]
+    assert parse_sketch(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("30 ml in the liver", "liver"),
+        ("30 ml", "where"),
+        ("RUL 30 ml, 3 ml", "not understood"),
+        ("upper lung", "right or left"),
+        ("left middle", "no middle"),
+        ("999 nodes", "at most"),
+        ("0 ml RUL", "above 0"),
+    ],
+)
+def test_a_sketch_is_never_guessed_at(text, cause):
+    with pytest.raises(InputError, match=cause):
+        sketch_case(text)
