@@ -19,7 +19,7 @@ from benchmarks.archives import large_archive
 from benchmarks.browsing import browser_page
 from benchmarks.data import CACHE, SHARED, real_study, unpacked
 from benchmarks.pages import seconds_until
-from benchmarks.running import System, eventually, free_port
+from benchmarks.running import System, free_port
 from benchmarks.servers import find_program, orthanc_server
 from benchmarks.timing import timed
 from benchmarks.tour import COMMANDS, PAGES, UNTIMED, routes
@@ -45,17 +45,6 @@ def prepare(folder: Path, size: int) -> None:
         Recipe(name).write(folder)
 
 
-def idle(system: System) -> None:
-    def is_idle() -> bool:
-        state = system.api.get("/system").json()
-        busy = (state["activity"]["studies"][status] for status in ("queued", "processing"))
-        return not any(busy) and all(
-            task["status"] in ("done", "failed") for task in state["tasks"]
-        )
-
-    eventually(is_idle, 600)
-
-
 def time_commands(system: System, size: int) -> Timings:
     for command in COMMANDS:
         words = shlex.split(command.format(real=size + 1))
@@ -65,7 +54,7 @@ def time_commands(system: System, size: int) -> Timings:
         )
         assert done.returncode == 0, (command, done.stderr)
         yield f"casekin {command.format(real='REAL')}", seconds
-        idle(system)
+        system.idle()
 
 
 def time_routes(system: System, size: int) -> Timings:
@@ -82,7 +71,7 @@ def time_routes(system: System, size: int) -> Timings:
             f"{method} {re.sub(r'/[^/]*[0-9][^/]*', '/…', path.partition('?')[0])} {note}".strip(),
             seconds,
         )
-        idle(system)
+        system.idle()
     for rule, methods in system.api.get("/openapi.json").json()["paths"].items():
         pattern = re.sub(r"{\w+}", "[^/]+", rule.removeprefix("/api/v1"))
         for method in map(str.upper, methods):

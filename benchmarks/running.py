@@ -122,6 +122,16 @@ class System:
         """Wait until the index has adapted its trees."""
         eventually(lambda: len(self.api.get("/system").json()["index"]["trees"]) == 3, 300)
 
+    def idle(self) -> None:
+        """Wait until the workers have nothing left to do."""
+
+        def is_idle() -> bool:
+            state = self.api.get("/system").json()
+            waiting = sum(state["activity"]["studies"][s] for s in ("queued", "processing"))
+            return not waiting and all(t["status"] in ("done", "failed") for t in state["tasks"])
+
+        eventually(is_idle, 600)
+
     def studies(self, **query) -> list[dict]:
         return self.api.get("/studies", params=query).json()["studies"]
 

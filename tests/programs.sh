@@ -8,6 +8,7 @@ need redis-server redis-server
 need chromium chromium
 need Orthanc orthanc
 need openssl openssl
+need curl curl
 need npm npm
 need /usr/lib/postgresql postgresql
 

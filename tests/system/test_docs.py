@@ -1,18 +1,34 @@
 """The docs say what the program does."""
 
+import json
+import os
 import re
 import shlex
+import subprocess
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+import openpyxl
 import pytest
 import typer
+from PIL import Image
 
-from benchmarks.running import System
+from benchmarks.running import System, free_port
+from benchmarks.servers import orthanc_server
+from casekin.phantoms.simulation import Recipe, recipes
+from casekin.phantoms.spines import radiograph
 from casekin.settings import Settings
 from casekin_cli.main import app
+from tests.support import program, shared
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ON_THE_DEMO = ("Try it on the demo", "Records and evaluation")
+WITH_A_PACS = ("Connect a PACS", "Operate", "Audit and erasure")
+SECTIONS = defaultdict(str)
+for section in "".join(page.read_text() for page in PAGES).split("\n## "):
+    SECTIONS[section.partition("\n")[0]] += section
 
 
 def commands(text):
@@ -37,10 +53,66 @@ def test_the_settings_page_lists_every_setting():
     assert sorted(name.lower() for name in listed) == sorted(Settings.model_fields)
 
 
-def test_the_walk_through_runs_on_the_demo(tmp_path, monkeypatch):
-    section = (ROOT / "docs/cli.md").read_text().split("## Try it on the demo")[1].split("## ")[0]
-    monkeypatch.chdir(tmp_path)
-    with System(tmp_path / "system", "demo --count 3") as demo:
-        runs = [demo.run(*words) for words in commands(section)]
-    assert len(runs) > 10
-    assert [(run.args[1:], run.stderr) for run in runs if run.returncode] == []
+def test_every_section_with_commands_is_run():
+    sections = {title for title, text in SECTIONS.items() if commands(text)}
+    assert sections - {*ON_THE_DEMO, *WITH_A_PACS, "Outlines"} == {"One machine"}  # A site's names.
+
+
+def run_sections(system, *titles, **instead):
+    """`instead` replaces the words that stand for something at the reader's site."""
+    for words in (words for title in titles for words in commands(SECTIONS[title])):
+        done = system.run(*(instead.get(word, word) for word in words), cwd=system.folder)
+        assert done.returncode == 0, (words, done.stderr)
+        system.idle()
+
+
+def test_the_walk_through_runs_on_the_demo(tmp_path):
+    program("curl")
+    book = openpyxl.Workbook()
+    book.active.append(["patient_id", "stage", "report"])
+    for number, recipe in enumerate(recipes(6)):
+        book.active.append([recipe.patient_id, "III" if number % 2 else "I", "An effusion."])
+    book.save(tmp_path / "stages.xlsx")
+    with System(tmp_path, "demo --count 6") as demo:
+        run_sections(demo, *ON_THE_DEMO)
+        token = demo.json("tokens", "create", "docs")["token"]
+        (request,) = re.findall(r"^curl .+", SECTIONS["API"], re.MULTILINE)
+        answer = subprocess.check_output(
+            ["sh", "-c", request.replace("8400", str(demo.http_port))],
+            env={"TOKEN": token, "PATH": os.environ["PATH"]},
+        )
+    assert len(json.loads(answer)["matches"]) == 5
+
+
+def test_a_pacs_is_connected_and_the_archive_kept(tmp_path):
+    storescu, port = program("storescu"), free_port()
+    program("Orthanc")
+    node = f"ORTHANC@127.0.0.1:{port}"
+    system = System(tmp_path, pacs=node, export_node=node, backfill_pause_seconds=0)
+    known = {"casekin": ["CASEKIN", "127.0.0.1", system.dicom_port]}
+    for name in ("A123456", "0012345"):
+        Recipe(name).write(tmp_path)
+    with orthanc_server(tmp_path, port, DicomModalities=known), system:
+        sending = [storescu, "127.0.0.1", str(port), *tmp_path.glob("*/*/*.dcm")]
+        subprocess.run(sending, env={"TCP_NODELAY": "1"}, check=True)
+        run_sections(system, *WITH_A_PACS, **{"/backups/monday": "monday"})
+        assert [study["accession"] for study in system.studies()] == ["A123456"]
+
+
+def test_a_profile_is_taught_to_find_real_fractures(tmp_path):
+    for file in shared("shapes/vertebrae").iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    body = np.array([120 + 340j, 210 + 340j, 210 + 410j, 120 + 410j])
+    film = 40 * radiograph([body], 512, np.random.default_rng(0)) + 90
+    Image.fromarray(film.clip(0, 255).astype(np.uint8)).save(tmp_path / "lateral.png")
+    with System(tmp_path) as system:
+        run_sections(system, "Outlines")
+        found = system.json("shapes", "search", "spines", "74385_T6", "--profile", "fractures")
+    assert sum(match["fields"]["label"] != "0" for match in found) >= 8
+
+
+def test_the_python_example_runs():
+    names = {}
+    exec(SECTIONS["Python"].split("```")[1].removeprefix("python"), names)
+    assert names["indices"][0] == 0
+    assert names["distances"].max() <= 0.3
