@@ -80,6 +80,7 @@ def test_a_workbook(read, tmp_path):
         (WIDE + "c,y,1,1,1,1,1,1,1,1\n", 'row 4: "c" is degenerate'),
         (WIDE + "c,y,0,0,1,1,2,2,3,3\n", 'row 4: "c" is degenerate'),
         (WIDE + "b,y,0,0,1,0,1,1,0,1\n", 'row 4: "b" is there twice'),
+        ("id,x1,y1,x2,y2\na,1,2,3,4\nb,1,1,2,2\nAll,2,3,5,6", 'row 4: "All" is the sum'),
         (LONG.replace("b,y,2", "b,z,2"), 'row 8: "b" has a label that differs'),
     ],
 )

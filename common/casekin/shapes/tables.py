@@ -52,9 +52,8 @@ def read_table(path: Path) -> Outlines:
     if "" in names.values:
         raise rows.refusal(rows.firsts[names.values.index("")], f"is no {key}: the cell is empty")
     if not is_long and len(names.values) < len(table.rows):
-        raise rows.refusal(
-            np.setdiff1d(np.arange(len(table.rows)), rows.firsts)[0], "is there twice"
-        )
+        repeats = np.setdiff1d(np.arange(len(table.rows)), rows.firsts)
+        raise rows.refusal(repeats[0], "is there twice")
     if "z" in texts and len(texts.pop("z").values) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
     fields = {ALIASES.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
@@ -66,9 +65,8 @@ def read_table(path: Path) -> Outlines:
 
 def _is_header(names: list[str]) -> bool:
     axes = {match[1] for name in names if (match := AXIS.fullmatch(name))}
-    return sum(map(bool, names)) > 1 and (
-        axes == {"x", "y"} or any(name in NAME_COLUMNS for name in names)
-    )
+    has_names = any(name in NAME_COLUMNS for name in names)
+    return sum(map(bool, names)) > 1 and (axes == {"x", "y"} or has_names)
 
 
 def _is_numeric(name: str) -> bool:
@@ -99,7 +97,10 @@ def _wide(rows: Rows, numbers: dict[str, Floats]) -> list[Complex]:
         raise InputError(f"{rows.file} has an x column without its y, or the reverse.")
     x, y = (np.column_stack([axes[number, axis] for number in order]) for axis in "xy")
     lengths = len(order) - (~(np.isnan(x) & np.isnan(y)))[:, ::-1].argmax(axis=1)
-    return [row[:length] for row, length in zip(_complex(x, y), lengths, strict=True)]
+    points = _complex(x, y)
+    if len(points) > 2 and np.allclose(points[-1], points[:-1].sum(axis=0)):
+        raise rows.refusal(len(points) - 1, "is the sum of the rows above it. Remove it")
+    return [row[:length] for row, length in zip(points, lengths, strict=True)]
 
 
 def _complex(x: Floats, y: Floats) -> Complex:
@@ -112,11 +113,7 @@ def _field(rows: Rows, name: str, cells: Texts) -> dict[str, str]:
     """An outline's value may stand on all its rows, or on the first alone."""
     own, blank = cells.codes[rows.firsts], cells.values.index("") if "" in cells.values else -1
     if (differs := (cells.codes != own[rows.names.codes]) & (cells.codes != blank)).any():
-        fault = (
-            f"has a {name} that differs between its points. Remove the column, or give one value"
-        )
+        fault = f"has a {name} that differs between its points. Give one, or remove the column"
         raise rows.refusal(differs.argmax(), fault)
-    values = (cells.values[code] for code in own.tolist())
-    return {
-        outline: value for outline, value in zip(rows.names.values, values, strict=True) if value
-    }
+    pairs = zip(rows.names.values, own.tolist(), strict=True)
+    return {outline: cells.values[code] for outline, code in pairs if code != blank}

@@ -9,6 +9,8 @@ from casekin.errors import InputError
 from casekin.tabular.sheets import column_name
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+NUMBER = re.compile(r"[-+]?(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)
+MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 FORM = re.compile(r"([^=!<>~]+)(<=|>=|!=|=|<|>|~)(.+)", re.DOTALL)
 
 
@@ -37,11 +39,21 @@ class Condition:
         if self.relation == "~":
             return words_of(self.wanted) <= words_of(value)
         if self.relation in ORDERINGS:
-            number, bound = as_number(value), as_number(self.wanted)
-            return (
-                number is not None and bound is not None and ORDERINGS[self.relation](number, bound)
+            return self._is_ordered(value)
+        is_among = any(_same(value, option.strip()) for option in self.wanted.split("|"))
+        return is_among == (self.relation == "=")
+
+    def _is_ordered(self, value: str) -> bool:
+        number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
+        if number is None or bound is None:
+            return False
+        holds = compare(number, bound)
+        if MAYBE_THOUSANDS.fullmatch(value) and holds != compare(1000 * number, bound):
+            raise InputError(
+                f'{self.field} has the value "{value}", whose comma may mark decimals or '
+                "thousands. Import it without the comma, or with a point."
             )
-        return (value in map(str.strip, self.wanted.split("|"))) == (self.relation == "=")
+        return holds
 
 
 def words_of(text: str) -> set[str]:
@@ -49,7 +61,15 @@ def words_of(text: str) -> set[str]:
 
 
 def as_number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d+)?", text) else None
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
+
+
+def _same(value: str, wanted: str) -> bool:
+    """A spreadsheet may have written 2 as 2.0. But 007 is an id, and not 7."""
+    if value == wanted or (value.isdecimal() and wanted.isdecimal()):
+        return value == wanted
+    number = as_number(wanted)
+    return number is not None and number == as_number(value)
 
 
 def _plain(text: str) -> str:
