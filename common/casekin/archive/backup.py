@@ -12,7 +12,19 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import (
+    JSON,
+    Connection,
+    Table,
+    TableClause,
+    Text,
+    cast,
+    column,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from casekin.archive import erasure, intake, tables
 from casekin.archive.database import SQLITE_FILE, Archive, inserting
@@ -91,14 +103,22 @@ def _replace_rows(source: Connection, target: Connection, keeping: Collection[Ta
         if table not in GROWING:
             target.execute(delete(table))
     for table in copied:
-        few = 1 if table is tables.outline_batches else ROWS_AT_ONCE
-        result = source.execution_options(yield_per=few).execute(select(table))
-        for batch in result.mappings().partitions():
-            rows = [dict(row) for row in batch]
-            if rows := _unseen_events(target, rows) if table is tables.audit else rows:
-                target.execute(inserting(target, table).on_conflict_do_nothing(), rows)
+        _copy_rows(source, target, table)
         if target.dialect.name == "postgresql" and "id" in table.c:
             _advance_sequence(target, table)
+
+
+def _copy_rows(source: Connection, target: Connection, table: Table) -> None:
+    """JSON travels as text. Parsing it would take most of the time."""
+    documents = {c.name for c in table.c if isinstance(c.type, JSON)}
+    reading = select(*(cast(c, Text).label(c.name) if c.name in documents else c for c in table.c))
+    columns = (column(c.name, None if c.name in documents else c.type) for c in table.c)
+    writing = inserting(target, TableClause(table.name, *columns)).on_conflict_do_nothing()
+    few = 1 if table is tables.outline_batches else ROWS_AT_ONCE
+    for batch in source.execution_options(yield_per=few).execute(reading).partitions():
+        rows = [row._asdict() for row in batch]
+        if rows := _unseen_events(target, rows) if table is tables.audit else rows:
+            target.execute(writing, rows)
 
 
 def _unseen_events(db: Connection, events: list[dict[str, Any]]) -> list[dict[str, Any]]:

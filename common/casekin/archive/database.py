@@ -14,6 +14,7 @@ from sqlalchemy import (
     Engine,
     Row,
     Table,
+    TableClause,
     create_engine,
     event,
     func,
@@ -133,7 +134,7 @@ class Archive:
             command.upgrade(alembic, "head")
 
 
-def inserting(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def inserting(db: Connection, table: TableClause) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can say what to do on a conflict."""
     return (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 

@@ -47,7 +47,7 @@ class Condition:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
         if number is None or bound is None:
             return False
-        holds = compare(number, bound)
+        holds: bool = compare(number, bound)
         if MAYBE_THOUSANDS.fullmatch(value) and holds != compare(1000 * number, bound):
             raise InputError(
                 f'{self.field} has the value "{value}", whose comma may mark decimals or '
