@@ -10,8 +10,7 @@ from pynetdicom.presentation import build_context
 
 from casekin.archive.database import Archive
 from casekin.archive.intake import unreadable
-from casekin.archive.operations import activity, disagreements, live_workers
-from casekin.archive.uploads import uploading
+from casekin.archive.operations import activity, disagreements, file_strays, live_workers
 from casekin.broker import celery_app
 from casekin.errors import CasekinError
 from casekin.network.nodes import export_client, pacs_client
@@ -63,8 +62,7 @@ def _disk(archive: Archive) -> str:
 
 def _files(archive: Archive, repair: bool) -> str:
     if repair:
-        with uploading(archive) as upload:
-            upload.add_files(file for kind, file in list(disagreements(archive)) if kind == "stray")
+        file_strays(archive)
         archive.scrub()
     found = [*disagreements(archive), *(("unreadable", file) for file in unreadable(archive))]
     if found:

@@ -42,11 +42,9 @@ def migrate() -> None:
 def backup(folder: Path, as_json: AsJson = False) -> None:
     """Copy the archive into a new folder, while it runs."""
     from casekin.archive.backup import back_up
-    from casekin_cli.local import audited, open_archive
+    from casekin_cli.local import open_archive
 
-    archive = open_archive()
-    audited(archive, "exported", "archive", "backup")
-    back_up(archive, folder)
+    back_up(open_archive(), folder)
     report(as_json, {"folder": folder}, f"The backup is in {folder}.")
 
 

@@ -1,6 +1,7 @@
 """Erasure, retention and backups."""
 
 from contextlib import closing
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -11,8 +12,10 @@ from casekin.archive import (
     backup,
     collections,
     erasure,
+    fields,
     guidance,
     images,
+    inbox,
     intake,
     operations,
     retention,
@@ -120,6 +123,7 @@ def test_a_restore_reaches_the_running_index_and_keeps_erasures_and_the_audit_lo
         backup.restore(site.archive, tmp_path / "backup", replace=False)
     assert backup.restore(site.archive, tmp_path / "backup", replace=True) == [ids[1]]
     assert site.found(study=ids[0]) == [ids[2]]
+    assert views.list_studies(site.archive)[0].status == "receiving"  # The later one, filed anew.
     erased = site.call("get", "/audit?action=erased")
     assert [event["subject"] for event in erased] == ["restore", "study"]
     assert add_case(site.archive, "RUL") > later
@@ -203,9 +207,78 @@ def test_a_new_archive_remembers_the_erasures_and_accounts_of_its_backup(archive
     backup.back_up(archive, tmp_path / "backup")
     with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
         assert not erasure.was_erased(new, "1.2.1")
-        backup.restore(new, tmp_path / "backup", replace=False)
+        add_case(new, "RUL", "EARLY")  # A scanner does not wait for the restore.
+        backup.restore(new, tmp_path / "backup", replace=True)
         assert erasure.was_erased(new, "1.2.1")
         assert accounts.token_actor(new, token)
+        assert [study.patient_id for study in views.list_studies(new)] == ["EARLY"]
+
+
+def test_a_restore_leaves_no_files_that_erasure_cannot_reach(archive, tmp_path):
+    backup.back_up(archive, tmp_path / "backup")
+    add_case(archive, "RUL", "P1")
+    add_case(archive, "RUL", "P2", uid="1.2.2")
+    (original,) = archive.folder("1.2.2").glob("*.dcm")
+    original.rename(original.with_suffix(".npy"))  # As if retention had left only its volumes.
+    backup.restore(archive, tmp_path / "backup", replace=True)
+    erasure.erase_patient(archive, "P1")
+    assert list(archive.settings.data_dir.glob("studies/*/*")) == []
+
+
+def test_erasures_under_two_keys_are_not_mixed(archive, tmp_path):
+    with closing(Archive(Settings(data_dir=tmp_path / "other"), create=True)) as other:
+        for one in (archive, other):
+            erasure.erase_study(one, add_case(one, "RUL"))
+        backup.back_up(other, tmp_path / "backup")
+    with pytest.raises(InputError, match="key of their own"):
+        backup.restore(archive, tmp_path / "backup", replace=True)
+
+
+@pytest.mark.parametrize("is_filed", [True, False])
+def test_a_restore_erases_what_arrived_during_the_backup(archive, tmp_path, monkeypatch, is_filed):
+    def arrive_and_copy(*folders):
+        spool = inbox.Spool(archive.settings, "during")
+        spool.append(encoded(header("1.2.3", "ERASED")))
+        spool.end()
+        if is_filed:
+            intake.file_all(archive)
+        monkeypatch.undo()
+        backup._copy_files(*folders)
+
+    monkeypatch.setattr(backup, "_copy_files", arrive_and_copy)
+    backup.back_up(archive, tmp_path / "backup")
+    erasure.erase_patient(archive, "ERASED")
+    assert len(backup.restore(archive, tmp_path / "backup", replace=True)) == 1
+    files = filter(Path.is_file, archive.settings.data_dir.rglob("*"))
+    assert not any(b"ERASED" in file.read_bytes() for file in files)
+
+
+@on_both_databases
+def test_a_restore_shares_nothing_that_was_withdrawn(site, tmp_path):
+    add_case(site.archive, "RUL", "P1")
+    (tmp_path / "records.csv").write_text("patient_id,report\nP1,clear")
+    import_records(site.archive, tmp_path / "records.csv")
+    fields.share_fields(site.archive, ["report"])
+    for name in ("hidden", "deleted", "shared"):
+        outlines = invented_vertebrae(1)
+        collections.import_outlines(site.archive, name, outlines, OPERATOR, audience="everyone")
+    backup.back_up(site.archive, tmp_path / "backup")
+    fields.share_fields(site.archive, [])
+    site.call("patch", "/collections/hidden", json={"audience": "owner"})
+    site.call("delete", "/collections/deleted")
+    backup.restore(site.archive, tmp_path / "backup", replace=True)
+    assert fields.fields_shared(site.archive) == set()
+    seen = site.as_role(Role.READER).get("/api/v1/collections").json
+    assert [collection["name"] for collection in seen] == ["shared"]
+    assert len(site.call("get", "/collections")) == 3
+
+
+def test_a_blank_issuer_on_either_side_matches_an_erased_patient(archive):
+    for patient, issuer in (("P1", ""), ("P2", "HERE")):
+        add_case(archive, "RUL", patient, IssuerOfPatientID=issuer)
+        erasure.erase_patient(archive, patient)
+    asked = ("HERE", "P1"), ("", "P2"), ("HERE", "P2"), ("THERE", "P2")
+    assert [erasure.was_erased(archive, "1.9", *who) for who in asked] == [True, True, True, False]
 
 
 @on_both_databases

@@ -7,36 +7,24 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    Connection,
-    Table,
-    TableClause,
-    Text,
-    cast,
-    column,
-    delete,
-    func,
-    select,
-    update,
-)
+from sqlalchemy import Connection, Table, exists, func, select, update
 
-from casekin.archive import erasure, intake, tables
-from casekin.archive.database import SQLITE_FILE, Archive, inserting
+from casekin.archive import audit, erasure, intake, operations, tables
+from casekin.archive.copying import replace_rows
+from casekin.archive.database import SQLITE_FILE, Archive
+from casekin.durable import write_durably
 from casekin.errors import InputError
 from casekin.keys import ERASURES_KEY, erasures_key
+from casekin.roles import OPERATOR
 from casekin.settings import Settings
 
 FOLDERS = ("inbox", "studies", intake.UNREADABLE)
 COMPLETE = "backup-complete"
-ROWS_AT_ONCE = 2000
-GROWING = (tables.audit, tables.erasures)  # A restore only adds to these.
-ACCOUNTS = (tables.users, tables.tokens, tables.invitations)
+ACCESS = (tables.users, tables.tokens, tables.invitations, tables.shared_fields)
 
 
 def back_up(archive: Archive, folder: Path) -> None:
@@ -46,34 +34,75 @@ def back_up(archive: Archive, folder: Path) -> None:
         raise InputError(f"A backup needs a new or empty folder outside {source}.")
     intake.file_all(archive)
     erasures_key(archive.settings)
+    audit.record(archive, OPERATOR.name, "exported", "archive", "backup")
     with closing(_archive_in(folder)) as copy, archive.snapshot() as rows, copy.writing() as db:
-        _replace_rows(rows, db)
+        replace_rows(rows, db)
     _copy_files(source, folder)
     (folder / COMPLETE).touch()
 
 
 def restore(archive: Archive, folder: Path, *, replace: bool) -> list[int]:
-    """Returns the studies that had been erased since the backup, and have been erased again."""
+    """Returns the studies that had been erased since the backup, and have been erased again.
+
+    Images that came after the backup are filed anew, since their senders were told they are safe.
+    """
     if not (folder / COMPLETE).exists():
         raise InputError(f"{folder} is not a complete backup.")
     with archive.reading() as db:
-        holds_data = _has_rows(db, tables.studies) or _has_rows(db, tables.collections)
-        is_in_use = holds_data or _has_rows(db, tables.erasures)
-    if holds_data and not replace:
-        raise InputError("This archive is not empty. Add --replace to put the backup in its place.")
+        if not replace and (_has_rows(db, tables.studies) or _has_rows(db, tables.collections)):
+            raise InputError("This archive is not empty. Add --replace to restore over it.")
     target = archive.settings.data_dir
-    if not is_in_use:
-        (target / ERASURES_KEY).unlink(missing_ok=True)
-    with intake.filing_lock(archive), _rows_of_backup(folder, target) as rows:
+    with intake.filing_lock(archive), _rows_of_backup(folder, target) as saved:
+        _agree_on_key(archive, folder, saved)
         _copy_files(folder, target)
         with archive.writing() as db:
-            erased_since = dict(_erasures(db) - _erasures(rows))
-            change = db.scalars(select(tables.state.c.change)).one()
-            # Whoever has lost their access since the backup must not get it back.
-            _replace_rows(rows, db, keeping=ACCOUNTS if is_in_use else ())
-            renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
-            db.execute(update(tables.state).values(renewed))
+            erased_since = dict(_erasures(db) - _erasures(saved))
+            _restore_rows(saved, db)
+    operations.file_strays(archive)
+    if replace:
+        _drop_leftovers(archive)
     return erasure.erase_again(archive, erased_since)
+
+
+def _agree_on_key(archive: Archive, folder: Path, saved: Connection) -> None:
+    """Erasures are recognised only under the key that they were made with."""
+    key = archive.settings.data_dir / ERASURES_KEY
+    with archive.reading() as db:
+        has_erased = _has_rows(db, tables.erasures)
+    theirs = (folder / ERASURES_KEY).read_bytes()
+    if not has_erased:
+        write_durably(key, theirs)
+    elif _has_rows(saved, tables.erasures) and key.read_bytes() != theirs:
+        raise InputError(
+            "This archive and the backup have each erased patients under a key of their own. "
+            "Restore into a new data folder and database."
+        )
+
+
+def _restore_rows(saved: Connection, db: Connection) -> None:
+    """In the archive that made the backup, whoever has lost access since must not get it back."""
+    made_at = saved.scalar(select(func.max(tables.audit.c.at)))
+    is_own = db.scalar(select(exists().where(tables.audit.c.at == made_at)))
+    who_sees = tables.collections.c["id", "owner", "audience", "shared_with"]
+    shared_now = db.execute(select(*who_sees)).mappings().all()
+    change = db.scalars(select(tables.state.c.change)).one()
+    replace_rows(saved, db, keeping=ACCESS if is_own else ())
+    if is_own:
+        sharing = update(tables.collections)
+        db.execute(sharing.values(owner=OPERATOR.name, audience="owner", shared_with=[]))
+        for row in shared_now:
+            db.execute(sharing.filter_by(id=row["id"]).values(**row))
+    renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
+    db.execute(update(tables.state).values(renewed))
+
+
+def _drop_leftovers(archive: Archive) -> None:
+    """The volumes of replaced studies that have no originals, and so could not be filed anew."""
+    with intake.filing_lock(archive), archive.reading() as db:
+        owned = set(map(archive.folder, db.scalars(select(tables.studies.c.study_uid))))
+        for folder in set(archive.settings.data_dir.glob("studies/*/*")) - owned:
+            if not any(folder.glob("*.dcm")):
+                shutil.rmtree(folder)
 
 
 def _archive_in(folder: Path) -> Archive:
@@ -95,43 +124,6 @@ def _has_rows(db: Connection, table: Table) -> bool:
 
 def _erasures(db: Connection) -> set[tuple[str, float]]:
     return {(digest, erased_at) for digest, erased_at in db.execute(select(tables.erasures))}
-
-
-def _replace_rows(source: Connection, target: Connection, keeping: Collection[Table] = ()) -> None:
-    copied = [table for table in tables.metadata.sorted_tables if table not in keeping]
-    for table in reversed(copied):
-        if table not in GROWING:
-            target.execute(delete(table))
-    for table in copied:
-        _copy_rows(source, target, table)
-        if target.dialect.name == "postgresql" and "id" in table.c:
-            _advance_sequence(target, table)
-
-
-def _copy_rows(source: Connection, target: Connection, table: Table) -> None:
-    """JSON travels as text. Parsing it would take most of the time."""
-    documents = {c.name for c in table.c if isinstance(c.type, JSON)}
-    reading = select(*(cast(c, Text).label(c.name) if c.name in documents else c for c in table.c))
-    columns = (column(c.name, None if c.name in documents else c.type) for c in table.c)
-    writing = inserting(target, TableClause(table.name, *columns)).on_conflict_do_nothing()
-    few = 1 if table is tables.outline_batches else ROWS_AT_ONCE
-    for batch in source.execution_options(yield_per=few).execute(reading).partitions():
-        rows = [row._asdict() for row in batch]
-        if rows := _unseen_events(target, rows) if table is tables.audit else rows:
-            target.execute(writing, rows)
-
-
-def _unseen_events(db: Connection, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    times = tables.audit.c.at.in_([event["at"] for event in events])
-    seen = set(db.scalars(select(tables.audit.c.at).where(times)))
-    unseen = (event for event in events if event["at"] not in seen)
-    return [{name: value for name, value in event.items() if name != "id"} for event in unseen]
-
-
-def _advance_sequence(db: Connection, table: Table) -> None:
-    sequence = func.pg_get_serial_sequence(table.name, "id")
-    highest = select(func.max(table.c.id)).scalar_subquery()
-    db.execute(select(func.setval(sequence, func.greatest(highest, func.nextval(sequence)))))
 
 
 def _copy_files(source: Path, target: Path) -> None:

@@ -24,6 +24,7 @@ from casekin.roles import OPERATOR
 
 # Their arguments or results can name a study, or hold an outline from its images.
 TELLING_TASKS = (tasks.Kind.FETCH, tasks.Kind.FIT_TEMPLATE)
+ANY_ISSUER = "*"
 
 
 class Hashes:
@@ -63,7 +64,8 @@ def erase_patient(
         issuers = ", ".join(map(repr, found.values()))
         raise InputError(f"Several issuers use this id: {issuers}. Name one.")
     hashes = Hashes(archive)
-    remembered = {hashes.of_patient(patient_id, own) for own in (*found.values(), issuer or "", "")}
+    own_issuer = next(iter(found.values()), issuer) or ANY_ISSUER
+    remembered = {hashes.of_patient(patient_id, own_issuer), hashes.of_patient(patient_id)}
     if not _erase(archive, ids, actor, "patient", patient_id.__eq__, remembered):
         raise NotFoundError("The archive holds nothing under that patient id.")
     return ids
@@ -82,9 +84,10 @@ def erase_again(archive: Archive, digests: Collection[str]) -> list[int]:
 
 
 def was_erased(archive: Archive, study_uid: str, issuer: str = "", patient_id: str = "") -> bool:
-    """A PACS may leave the issuer out of its answers, so a blank one matches any."""
+    """A scanner or a PACS may leave the issuer out, so a blank one on either side matches any."""
     hashes = Hashes(archive)
-    asked = hashes.of_study(study_uid), hashes.of_patient(patient_id, issuer)
+    asked = [hashes.of_patient(patient_id, own) for own in (issuer, ANY_ISSUER)]
+    asked.append(hashes.of_study(study_uid))
     with archive.reading() as db:
         return bool(db.scalar(select(exists().where(erasures.c.digest.in_(asked)))))
 
@@ -126,9 +129,8 @@ def _names(file: Path, uids: Sequence[str], is_erased_patient: Callable[[str], b
     try:
         with decoding("The image"):
             tags = leading_tags(content)
-            return text(tags, "StudyInstanceUID") in uids or is_erased_patient(
-                text(tags, "PatientID")
-            )
+            uid, patient_id = text(tags, "StudyInstanceUID"), text(tags, "PatientID")
+            return uid in uids or is_erased_patient(patient_id)
     except InputError:
         return any(uid.encode() in content for uid in uids)
 

@@ -14,6 +14,7 @@ from casekin.archive import inbox
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.jobs import new_input
 from casekin.archive.tables import analyses, instances, studies
+from casekin.archive.uploads import uploading
 from casekin.settings import Settings
 from casekin.status import FINISHED, HEARTBEAT_SECONDS, PIPELINE_VERSION, Status
 
@@ -102,6 +103,13 @@ def disagreements(archive: Archive) -> Iterator[tuple[str, Path]]:
                 yield from (("stray", folder / name) for name in sorted(stray))
                 folders.discard(folder)
     yield from (("stray", file) for folder in sorted(folders) for file in folder.glob("*.dcm"))
+
+
+def file_strays(archive: Archive) -> None:
+    """Give rows to the images that have none, or erasure could not find them."""
+    strays = [file for kind, file in disagreements(archive) if kind == "stray"]
+    with uploading(archive) as upload:
+        upload.add_files(sorted(strays, key=lambda file: file.stat().st_mtime))
 
 
 def _derived_files(study: AnyRow) -> set[str]:
