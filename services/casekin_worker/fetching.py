@@ -91,14 +91,17 @@ def _wanted(archive: Archive, found: list[pacs.Found]) -> list[str]:
 
 
 def _fetch_next(archive: Archive, state: Progress) -> None:
+    uid = state.pending[0]
+    # Only the PACS knows whose it is, and they may have been erased since it was listed.
+    found = pacs.find(pacs_client(archive.settings), StudyInstanceUID=uid).studies
     try:
-        if was_erased(archive, state.pending[0]):
+        if was_erased(archive, uid) or any(_is_erased(archive, study) for study in found):
             state.skipped += 1
         else:
-            _bring(archive, state.pending[0], is_bulk=True)
+            _bring(archive, uid, is_bulk=True)
             state.fetched += 1
     except InputError as error:
-        state.failures.append(state.pending[0])
+        state.failures.append(uid)
         state.failed, state.last_failure = len(state.failures), str(error)
     del state.pending[0]
 

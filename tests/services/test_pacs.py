@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date
 
 import pydicom
@@ -9,13 +9,16 @@ from benchmarks.running import free_port
 from benchmarks.servers import orthanc_server
 from casekin.archive import erasure, intake, tasks, views
 from casekin.archive.database import Archive
+from casekin.errors import UnavailableError
 from casekin.imaging.masks import dicom_masks
-from casekin.network.pacs import FIND, find_between, move
+from casekin.network.pacs import FIND, MOVE, find_between, move
 from casekin.network.sending import Client, Node
 from casekin_cli.checks import examine
 from casekin_worker import fetching
 from casekin_worker.tasks import run_task
-from tests.support import edited, header, program, push, receiving, work
+from tests.support import add_case, edited, header, program, push, receiving, work
+
+FULL = 0xA700, None
 
 
 @pytest.fixture
@@ -164,25 +167,70 @@ def test_a_backfill_says_why_studies_do_not_arrive_and_tries_them_again(
     assert backfill(site)["remark"] == "Back to 2023-03-01 of 2023-03-01: 1 fetched, 0 failed."
 
 
-def test_an_answer_that_ends_in_a_failure_is_asked_again_in_halves():
-    def answer(event):
-        first, last = event.identifier.StudyDate.split("-")
-        days = [day for day in ("20230301", "20230302") if first <= day <= last]
-        for day in days[:1]:
-            yield 0xFF00, pydicom.Dataset.from_json({"0020000D": {"vr": "UI", "Value": [day]}})
-        if len(days) > 1:
-            yield 0xA700, None
+def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs, tmp_path):
+    stock(pacs, tmp_path, [("20230330", "0900", "PT")])
+    add_case(site.archive, "RUL", "P0")
+    listed = fetching.backfill(site.archive, "2023-03-30", "2023-03-31", {}).progress
+    assert listed["pending"] == ["1.2.0"]
+    erasure.erase_patient(site.archive, "P0")
+    assert fetching.backfill(site.archive, "2023-03-30", "2023-03-31", listed).progress["skipped"]
+    assert views.list_studies(site.archive) == []
 
-    entity = AE()
-    entity.add_supported_context(FIND)
-    address = "127.0.0.1", free_port()
-    server = entity.start_server(address, block=False, evt_handlers=[(evt.EVT_C_FIND, answer)])
+
+@contextmanager
+def odd_pacs(answer, port=None):
+    """It answers each query with `answer`, and breaks off each retrieval."""
+
+    def break_off(event):
+        event.assoc.abort()
+        yield None, None
+
+    entity, address = AE(), ("127.0.0.1", port or free_port())
+    for service in (FIND, MOVE):
+        entity.add_supported_context(service)
+    handlers = [(evt.EVT_C_FIND, lambda e: answer(e.identifier)), (evt.EVT_C_MOVE, break_off)]
+    server = entity.start_server(address, block=False, evt_handlers=handlers)
     try:
-        client = Client(Node("ANY", *address), "CASEKIN")
-        found, _ = find_between(client, date(2023, 3, 1), date(2023, 3, 2), cap=50)
+        yield Client(Node("ANY", *address), "CASEKIN")
     finally:
         server.shutdown()
+
+
+def matches(*uids):
+    for uid in uids:
+        yield 0xFF00, pydicom.Dataset.from_json({"0020000D": {"vr": "UI", "Value": [uid]}})
+
+
+@pytest.mark.parametrize("before_failing", [0, 1])
+def test_an_answer_that_ends_in_a_failure_is_asked_again_in_halves(before_failing):
+    def answer(query):
+        first, last = query.StudyDate.split("-")
+        days = [day for day in ("20230301", "20230302") if first <= day <= last]
+        yield from matches(*days) if len(days) < 2 else [*matches(*days[:before_failing]), FULL]
+
+    with odd_pacs(answer) as client:
+        found, _ = find_between(client, date(2023, 3, 1), date(2023, 3, 2), cap=50)
     assert sorted(study.study_uid for study in found) == ["20230301", "20230302"]
+
+
+def test_a_pacs_that_refuses_every_query_is_not_taken_for_empty():
+    with odd_pacs(lambda _: iter([FULL])) as client, pytest.raises(UnavailableError, match="A700"):
+        find_between(client, date(2023, 3, 1), date(2023, 3, 1))
+
+
+def test_a_backfill_ends_although_the_pacs_ignores_times_and_breaks_off(site):
+    queries = []
+
+    def answer(query):
+        queries.append(query)
+        yield from matches("1.2.1", "1.2.2")
+
+    with odd_pacs(answer, int(site.archive.settings.pacs.rpartition(":")[2])):
+        day = {"first": "2023-03-01", "last": "2023-03-01"}
+        task = site.finish(site.call("post", "/pacs/backfill", json=day))
+    assert (task["status"], task["result"]["failed"]) == ("done", 2)
+    assert "broke off" in task["remark"]
+    assert len(queries) == 3 + 2 * 2  # The day and its halves, and one before each try.
 
 
 def test_the_doctor_finds_the_two_usual_mistakes(archive, pacs):

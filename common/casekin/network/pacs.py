@@ -8,7 +8,7 @@ from pynetdicom.presentation import build_context
 
 from casekin.errors import InputError, UnavailableError
 from casekin.imaging.tags import number, text, words
-from casekin.network.sending import Client
+from casekin.network.sending import OUT_OF_RESOURCES, Client
 
 FIND = "1.2.840.10008.5.1.4.1.2.2.1"  # Study root.
 MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
@@ -72,9 +72,12 @@ class Span:
             day = self.first + (self.last - self.first) // 2
             return [replace(self, last=day), replace(self, first=day + timedelta(days=1))]
         second = (self.start + self.end) // 2
-        return [replace(self, end=second), replace(self, start=second + 1)] * (
-            self.start < self.end
-        )
+        halves = [replace(self, end=second), replace(self, start=second + 1)]
+        return halves if self.start < self.end else []
+
+
+class OverloadedError(UnavailableError):
+    """The PACS refused a query for want of resources, perhaps because too many studies match."""
 
 
 def find(pacs: Client, **keys: str) -> Answer:
@@ -86,9 +89,11 @@ def find(pacs: Client, **keys: str) -> Answer:
     with pacs.associated([build_context(FIND)]) as association:
         *matches, (status, _) = association.send_c_find(query, FIND)
     found = [Found.of(tags) for _, tags in matches if tags and text(tags, "StudyInstanceUID")]
-    code = _code(pacs, status)
+    if (code := status.get("Status")) is None:
+        raise UnavailableError(_broke_off(pacs))
     if code != SUCCESS and not found:
-        raise UnavailableError(f"The query to {pacs.node} failed with status 0x{code:04X}.")
+        kind = OverloadedError if code in OUT_OF_RESOURCES else UnavailableError
+        raise kind(f"The query to {pacs.node} failed with status 0x{code:04X}.")
     return Answer(found, was_cut=code != SUCCESS or len(found) < len(matches))
 
 
@@ -99,14 +104,27 @@ def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> tuple[l
     of the days, and then of the time of day. Pass the returned length back in as `cap`.
     """
     found: dict[str, Found] = {}
-    spans = [Span(first, last)]
-    while spans:
-        span = spans.pop()
-        answer = find(pacs, **span.keys)
-        found |= {study.study_uid: study for study in answer.studies if study.has_pet}
+
+    def ask(span: Span) -> Answer:
+        nonlocal cap
+        try:
+            answer = find(pacs, **span.keys)
+        except OverloadedError:
+            if not span.halves():
+                raise
+            return Answer([], was_cut=True)
+        found.update({study.study_uid: study for study in answer.studies if study.has_pet})
         cap = max(cap, len(answer.studies))
+        return answer
+
+    asked = [(whole := Span(first, last), ask(whole))]
+    while asked:
+        span, answer = asked.pop()
         if answer.was_cut or len(answer.studies) >= max(2, cap):
-            spans += span.halves()
+            halves = [(half, ask(half)) for half in span.halves()]
+            # If both halves repeat the whole, this PACS cannot tell them apart.
+            if not answer.studies or any({*own.studies} != {*answer.studies} for _, own in halves):
+                asked += halves
     return list(found.values()), cap
 
 
@@ -117,7 +135,9 @@ def move(pacs: Client, study_uid: str) -> None:
     with pacs.associated([build_context(MOVE)]) as association:
         association.dimse_timeout = association.network_timeout = MOVE_SECONDS
         *_, (status, _) = association.send_c_move(query, pacs.own_title, MOVE)
-    if (code := _code(pacs, status)) == UNKNOWN_DESTINATION:
+    if (code := status.get("Status")) is None:
+        raise InputError(_broke_off(pacs))  # It may do so for this study alone.
+    if code == UNKNOWN_DESTINATION:
         raise UnavailableError(
             f"{pacs.node} does not know {pacs.own_title}. Add it there as a destination."
         )
@@ -135,12 +155,8 @@ def advice(pacs: Client) -> str:
     )
 
 
-def _code(pacs: Client, status: Dataset) -> int:
-    if "Status" not in status:
-        raise UnavailableError(
-            f"{pacs.node} broke off. Does it allow {pacs.own_title} to query and retrieve?"
-        )
-    return int(status.Status)
+def _broke_off(pacs: Client) -> str:
+    return f"{pacs.node} broke off. Does it allow {pacs.own_title} to query and retrieve?"
 
 
 def _clock(seconds: int) -> str:
