@@ -4,12 +4,7 @@ import hmac
 import time
 from dataclasses import dataclass
 
-from flask import (
-    Request,
-    redirect,
-    request,
-    session,
-)
+from flask import Request, redirect, request, session
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, login_user
 

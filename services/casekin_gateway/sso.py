@@ -7,17 +7,12 @@ from typing import Any
 
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.flask_client import OAuth
-from flask import (
-    Blueprint,
-    Flask,
-    current_app,
-    url_for,
-)
+from flask import Blueprint, Flask, current_app, url_for
 from flask.typing import ResponseReturnValue
 from joserfc.errors import JoseError
 from requests import RequestException
 
-from casekin.archive import accounts
+from casekin.archive import accounts, audit
 from casekin.errors import ForbiddenError, InputError, NotFoundError, UnavailableError
 from casekin.logs import log_failure
 from casekin.roles import Role
@@ -59,17 +54,17 @@ def callback() -> ResponseReturnValue:
     with _provider() as provider:
         token = provider.authorize_access_token()
         claims = token["userinfo"]
-        if _claimed_role(claims) is None and provider.server_metadata.get("userinfo_endpoint"):
+        role = _claimed_role(claims)
+        if role is None and provider.server_metadata.get("userinfo_endpoint"):
             # Some providers keep all but the subject out of the ID token.
-            claims = provider.userinfo(token=token) | claims
-    if (role := _claimed_role(claims)) is None:
-        raise ForbiddenError(
-            "Your account has no Casekin role, such as casekin-reader. Ask for one."
-        )
-    subject, name = f"{claims['iss']} {claims['sub']}", claims.get("preferred_username")
-    return begin_session(
-        accounts.sso_user(backends.archive, subject, str(name or claims["sub"]), role)
-    )
+            more = provider.userinfo(token=token)
+            role, claims = _claimed_role(more), more | claims
+    subject = f"{claims['iss']} {claims['sub']}"
+    name = str(claims.get("preferred_username") or claims["sub"])
+    if role is None:
+        audit.record(backends.archive, f"sso:{name}", "refused", "", "no role")
+        raise ForbiddenError("Your account needs a Casekin role, such as casekin-reader.")
+    return begin_session(accounts.sso_user(backends.archive, subject, name, role))
 
 
 def _claimed_role(claims: dict[str, Any]) -> Role | None:

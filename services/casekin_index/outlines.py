@@ -153,7 +153,8 @@ class Shelf:
         if query.row is not None:
             own[query.row if request.include_subject else subjects == subjects[query.row]] = True
         elif request.subject and SUBJECT in self.catalogue.fields and not request.include_subject:
-            own = self.catalogue.passing(Condition(SUBJECT, "=", request.subject.casefold()))
+            names, codes = self.catalogue.column(SUBJECT)
+            own = np.array([name.casefold() == request.subject.casefold() for name in names])[codes]
         return own
 
     def _passing(self, conditions: tuple[str, ...] | list[str]) -> Mask:

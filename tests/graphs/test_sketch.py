@@ -12,6 +12,7 @@ def test_a_sketch_is_read_as_a_reader_would_say_it():
         SketchedLesion("upper", "right", 30, 12),
         SketchedLesion("mediastinum"),
     ]
+    assert parse_sketch(".8 cm RUL")[0].volume_ml == pytest.approx(0.268, abs=1e-3)
     summary = summarise(sketch_case(text))
     assert summary.text == "right upper lung 30 ml, SUV 12; one mediastinal node"
     assert parse_sketch("LLL 2,5 ml, SUV 4; two contralateral nodes") == [
@@ -26,6 +27,8 @@ def test_a_sketch_is_read_as_a_reader_would_say_it():
         "right upper lobe, 30 ml, SUV 12, 3 ml node",
         "RUL, 30 cc at SUV 12, node, 3 ml.",
         "RUL, SUV 12, 30 ml and a node of 3 ml",
+        "30 ml in the right upper lung with an SUV of 12 with one 3 ml node",
+        "30 ml RUL mass with SUV 12, with a 3 ml lymph node, with no rib lesions",
     ],
 )
 def test_a_size_after_a_comma_goes_with_its_lesion(text):
@@ -41,6 +44,9 @@ def test_a_size_after_a_comma_goes_with_its_lesion(text):
     [
         ("30 ml in the liver", "liver"),
         ("30 ml", "where"),
+        ("30 ml RUL one node", "several"),
+        ("right rib spine", "several"),
+        ("right upper no nodes", "several"),
         ("RUL 30 ml, 3 ml", "not understood"),
         ("upper lung", "right or left"),
         ("left middle", "no middle"),

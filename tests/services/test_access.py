@@ -277,6 +277,9 @@ def test_single_sign_on_takes_its_role_from_the_provider(site):
         assert me["name"].startswith("taken-")
         assert through_provider(sub="a", roles=["casekin-reader"])[1] == me | {"role": "reader"}
         assert through_provider(sub="b", roles=["porter"])[0] == 403
+        assert site.call("get", "/audit?action=refused")[0]["actor"] == "sso:b"
+        told_later = {"sub": "b", "roles": "casekin-reader"}
+        assert through_provider(sub="b", roles=["porter"], userinfo=told_later)[0] == 302
         assert through_provider(sub="c", userinfo={"sub": "c", "roles": "casekin-reader"})[0] == 302
         assert through_provider(sub="d", userinfo={"sub": "c", "roles": "casekin-admin"})[0] == 422
         assert site.api.post("/api/v1/invitations", json={"name": me["name"]}).status_code == 422

@@ -81,12 +81,19 @@ def test_a_workbook(read, tmp_path):
         (WIDE + "c,y,0,0,1,1,2,2,3,3\n", 'row 4: "c" is degenerate'),
         (WIDE + "b,y,0,0,1,0,1,1,0,1\n", 'row 4: "b" is there twice'),
         ("id,x1,y1,x2,y2\na,1,2,3,4\nb,1,1,2,2\nAll,2,3,5,6", 'row 4: "All" is the sum'),
+        ("id,patient_id,subject_id\na,1,2", "patient_id and subject_id"),
         (LONG.replace("b,y,2", "b,z,2"), 'row 8: "b" has a label that differs'),
     ],
 )
 def test_a_faulty_outline_is_refused_by_name_and_row(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_a_column_is_dropped_only_if_it_says_nothing(tmp_path):
+    (tmp_path / "points.csv").write_text("id,x,y,z\na,0,0,5\na,1,0,\na,1,1,")
+    (tmp_path / "fields.csv").write_text("id,index\na,1234567")
+    assert read_outlines(sorted(tmp_path.iterdir())).fields == {"index": {"a": "1234567"}}
 
 
 def test_exports_read_back_and_never_hold_a_formula(read):

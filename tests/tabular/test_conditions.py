@@ -6,15 +6,26 @@ from casekin.tabular.conditions import Condition
 
 @pytest.mark.parametrize("value", ["0.5", "0,50", ".5", "5.0E-01", "+0.5", "\uff10.\uff15"])
 def test_a_number_is_compared_however_it_was_written(value):
-    for text in ("size=0.5", "size=7|0.5", "size>0.4", "size<=,5"):
-        assert Condition.parse(text).holds(value)
-    for text in ("size!=0.5", "size>0.5", "size=5"):
-        assert not Condition.parse(text).holds(value)
+    assert all(Condition.parse(text).holds(value) for text in ("size>0.4", "size<=,5"))
+    assert not Condition.parse("size>0.5").holds(value)
 
 
-def test_a_whole_number_may_have_a_point_but_an_id_keeps_its_zeros():
-    assert Condition.parse("grade=2").holds("2.0")
-    assert not Condition.parse("ward=7").holds("007")
+def test_a_whole_number_may_have_a_point_but_ids_stay_apart():
+    assert Condition.parse("grade=1|2").holds("2.0")
+    for wanted, value in (("7", "007"), ("1.1", "1.10"), ("12e3", "12000"), ("1", "1,000")):
+        assert not Condition.parse(f"id={wanted}").holds(value)
+
+
+def test_a_sign_counts_where_it_is_asked_for():
+    words = "her2", "her2-", "her2+", "t1"
+    found = [Condition.parse(f"report~{word}").holds("HER2-, T1-weighted") for word in words]
+    assert found == [True, True, False, True]
+
+
+@pytest.mark.parametrize("text", ["age=>60", "grade==2", "dose>1,000"])
+def test_a_mistyped_condition_is_refused(text):
+    with pytest.raises(InputError, match=text):
+        Condition.parse(text)
 
 
 def test_a_comma_that_may_mark_thousands_is_not_guessed_at():

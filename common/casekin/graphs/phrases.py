@@ -15,7 +15,7 @@ Place = Literal["upper", "middle", "lower", "mediastinum", "chest_wall", "spine"
 Side = Literal["right", "left", "central"]
 
 EXAMPLE = "30 ml at SUV 12 in the right upper lung, and one node"
-NUMBER = r"(\d+(?:\.\d+)?)"
+NUMBER = r"(\d*\.?\d+)"
 PHRASES = {
     "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
     "diameter": rf"{NUMBER} ?(mm|cm)\b",
@@ -26,9 +26,9 @@ PHRASES = {
     "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
 }
 FILLERS = r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule)s?|mass|primary)\b"
-# A comma before an SUV or a bare size continues the same lesion.
+# An SUV or a bare size after a comma, or after "with", continues the same lesion.
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
-BETWEEN_LESIONS = rf";|\band\b|\bplus\b|,(?! *(?:suv|{BARE_SIZE}))"
+BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:(?:an? )?suv|{BARE_SIZE}))"
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
 PLACES: dict[str, Place] = {
     "upper": "upper",
@@ -70,13 +70,18 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
 
 def _spelled_out(lobe: re.Match[str]) -> str:
     sides, levels = LOBE_LETTERS
-    return f"{sides[lobe[1]]} {levels[lobe[2]]}"
+    return f"{sides[lobe[1]]} {levels[lobe[2]]} lobe"
 
 
 def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
     found = _phrases(clause)
     word = {name: match[1] for name, match in found.items()}
-    if (count := word.get("count", "one")) == "no":
+    count = word.get("count", "one")
+    places = {PLACES[name] for name in re.findall(PHRASES["place"], clause)}
+    in_lung = bool(re.search(r"\b(lung|lobe)", clause))
+    if len(places) + in_lung > 1 or (count == "no" and word.keys() - {"count", "place", "side"}):
+        raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
+    if count == "no":
         return []
     if not (place := word.get("place") or word.get("level")):
         raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')

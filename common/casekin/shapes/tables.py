@@ -11,7 +11,7 @@ import numpy as np
 from casekin.arrays import Complex, Floats, Integers
 from casekin.errors import InputError
 from casekin.shapes.outlines import SUBJECT, Outlines
-from casekin.tabular.columns import read_columns
+from casekin.tabular.columns import Table, read_columns
 from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
@@ -43,8 +43,24 @@ class Rows:
 def read_table(path: Path) -> Outlines:
     table = read_columns(path, _is_header, "shape_id, x and y columns", _is_numeric)
     texts, numbers, is_long = table.texts, table.numbers, {"x", "y"} <= table.numbers.keys()
-    if key := next((name for name in NAME_COLUMNS if name in texts), None):
-        names = texts.pop(key)
+    rows = _named_rows(path, table, is_long)
+    if "z" in texts and len(set(texts.pop("z").values) - {""}) > 1:
+        raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
+    if len(subjects := [name for name in texts if ALIASES.get(name, name) == SUBJECT]) > 1:
+        raise InputError(f"{path.name} has {' and '.join(subjects)}. Keep one as the subject.")
+    for name in () if is_long else sorted(numbers.keys() & POINT_COLUMNS):  # It is a field here.
+        texts[name] = Texts.of(["" if np.isnan(n) else f"{n:.15g}" for n in numbers[name]])
+    fields = {ALIASES.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
+    if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
+        return Outlines(fields=fields)
+    origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]
+    return Outlines(rows.names.values, points, origins, fields)
+
+
+def _named_rows(path: Path, table: Table, is_long: bool) -> Rows:
+    """Takes the column of names out of the table. Without one, a file or a row is an outline."""
+    if key := next((name for name in NAME_COLUMNS if name in table.texts), None):
+        names = table.texts.pop(key)
     else:
         stem = path.name.partition(".")[0]
         names = Texts.of([stem if is_long else str(row) for row in table.rows])
@@ -54,13 +70,7 @@ def read_table(path: Path) -> Outlines:
     if not is_long and len(names.values) < len(table.rows):
         repeats = np.setdiff1d(np.arange(len(table.rows)), rows.firsts)
         raise rows.refusal(repeats[0], "is there twice")
-    if "z" in texts and len(texts.pop("z").values) > 1:
-        raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
-    fields = {ALIASES.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
-    if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
-        return Outlines(fields=fields)
-    origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]
-    return Outlines(names.values, points, origins, fields)
+    return rows
 
 
 def _is_header(names: list[str]) -> bool:

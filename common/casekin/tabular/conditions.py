@@ -24,24 +24,25 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
-        if not (match := FORM.fullmatch(text.strip())):
-            raise InputError(
-                f'"{text}" is not a condition, such as stage=IV, age>60 or report~effusion.'
-            )
+        if not (match := FORM.fullmatch(text.strip())) or match[3][0] in "=<>~":
+            raise InputError(f'"{text}" is not a condition, such as stage=IV or age>=60.')
         condition = cls(column_name(match[1]), match[2], _plain(match[3]))
-        if condition.relation in ORDERINGS and as_number(condition.wanted) is None:
-            raise InputError(f'"{text}" needs a number to compare with.')
+        if condition.relation in ORDERINGS:
+            if as_number(condition.wanted) is None:
+                raise InputError(f'"{text}" needs a number to compare with.')
+            if MAYBE_THOUSANDS.fullmatch(condition.wanted):
+                raise InputError(f'The comma in "{text}" may mark decimals or thousands.')
         return condition
 
     def holds(self, value: str) -> bool:
         if not (value := _plain(value)):
             return False
         if self.relation == "~":
-            return words_of(self.wanted) <= words_of(value)
+            return _signed_words(self.wanted) <= words_of(value) | _signed_words(value)
         if self.relation in ORDERINGS:
             return self._is_ordered(value)
-        is_among = any(_same(value, option.strip()) for option in self.wanted.split("|"))
-        return is_among == (self.relation == "=")
+        options = (_whole(option.strip()) for option in self.wanted.split("|"))
+        return (_whole(value) in options) == (self.relation == "=")
 
     def _is_ordered(self, value: str) -> bool:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
@@ -64,12 +65,14 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
-def _same(value: str, wanted: str) -> bool:
-    """A spreadsheet may have written 2 as 2.0. But 007 is an id, and not 7."""
-    if value == wanted or (value.isdecimal() and wanted.isdecimal()):
-        return value == wanted
-    number = as_number(wanted)
-    return number is not None and number == as_number(value)
+def _signed_words(text: str) -> set[str]:
+    """HER2+ is not HER2-."""
+    return set(re.findall(r"\w+(?:[+-]+(?!\w))?", text))
+
+
+def _whole(value: str) -> str:
+    """A spreadsheet may have written 2 as 2.0. Other spellings may be different ids."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", value)
 
 
 def _plain(text: str) -> str:
