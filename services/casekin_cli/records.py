@@ -16,7 +16,7 @@ UNMATCHED_SHOWN = 20
 @records.command("import")
 def import_records(
     file: Annotated[Path, Argument(exists=True, dir_okay=False)],
-    date_column: Annotated[str | None, Option(help='By default "date" or "study date".')] = None,
+    date_column: Annotated[str | None, Option(help='By default "study date", or its like.')] = None,
     dates: Annotated[
         Literal["day-first", "month-first"] | None, Option(help="For 01/02/2024.")
     ] = None,

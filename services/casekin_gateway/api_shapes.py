@@ -19,10 +19,11 @@ from casekin.contracts import (
     Text,
 )
 from casekin.roles import Role
+from casekin.shapes.outlines import SUBJECT
 from casekin.shapes.reading import read_outlines
 from casekin.shapes.writing import WRITERS
 from casekin_gateway.access import actor, allow, audited, submit
-from casekin_gateway.collections import ask_about, opened
+from casekin_gateway.collections import ask_about, check_filters, conceal, opened, sees_subjects
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers, download, uploaded_files
 
@@ -97,7 +98,10 @@ def delete_collection(name: str) -> tuple[str, int]:
 @answers(None)
 def export_outlines(name: str, query: Format) -> Response:
     """Every outline, as CSV or TPS."""
-    catalogue = collections.load_collection(backends.archive, opened(name).id).catalogue
+    collection = opened(name)
+    catalogue = collections.load_collection(backends.archive, collection.id).catalogue
+    if not sees_subjects(collection):
+        catalogue.fields.pop(SUBJECT, None)
     return download(WRITERS[query.format](catalogue), f"outlines.{query.format}")
 
 
@@ -107,9 +111,11 @@ def export_outlines(name: str, query: Format) -> Response:
 def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     """Find the outlines most like a stored or a given one, whole or in part."""
     collection = opened(name)
+    check_filters(collection, json.where, json.subject)
     weights = profiles.resolve(backends.archive, collection.id, json.profile, json.profile_version)
     with backends.metrics.search_seconds.labels("outlines").time():
         found = ask_about(collection, "search", json, OutlineHits, weights.id)
+    conceal(collection, [found.query, *found.matches])
     return OutlineResult.model_construct(**dict(found), weights=weights)
 
 
@@ -118,7 +124,11 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
 @answers(Gallery)
 def browse(name: str, json: Browsing) -> Gallery:
     """A page of outlines, the path between two, or real ones along a principal mode."""
-    return ask_about(opened(name), "browse", json, Gallery)
+    collection = opened(name)
+    check_filters(collection, json.where)
+    gallery = ask_about(collection, "browse", json, Gallery)
+    conceal(collection, gallery.outlines)
+    return gallery
 
 
 @api.get("/collections/<name>/map")

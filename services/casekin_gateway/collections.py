@@ -1,5 +1,6 @@
 """Reach a collection on the caller's behalf."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -7,11 +8,11 @@ from pydantic import BaseModel
 from casekin.archive import collections
 from casekin.archive.changes import archive_state
 from casekin.archive.collections import Collection
-from casekin.contracts import (
-    Question,
-    Seen,
-)
-from casekin.errors import InputError
+from casekin.contracts import Outline, Question, Seen
+from casekin.errors import ForbiddenError, InputError
+from casekin.roles import Role
+from casekin.shapes.outlines import SUBJECT
+from casekin.tabular.conditions import Condition
 from casekin_gateway.access import actor, audited
 from casekin_gateway.context import backends
 
@@ -22,6 +23,22 @@ def opened(name: str, *, to_change: bool = False) -> Collection:
     collection = collections.find_collection(backends.archive, name, actor(), to_change=to_change)
     audited(f"collection {collection.id}")
     return collection
+
+
+def sees_subjects(collection: Collection) -> bool:
+    """A subject may be a hospital's patient id, as from an RTSTRUCT."""
+    return actor().may(Role.REVIEWER) or actor().name == collection.owner
+
+
+def check_filters(collection: Collection, where: Iterable[str], subject: str | None = None) -> None:
+    by_subject = subject or any(Condition.parse(text).field == SUBJECT for text in where)
+    if by_subject and not sees_subjects(collection):
+        raise ForbiddenError(f"Filtering by {SUBJECT} is for reviewers and the collection's owner.")
+
+
+def conceal(collection: Collection, outlines: Iterable[Outline]) -> None:
+    for outline in () if sees_subjects(collection) else outlines:
+        outline.fields.pop(SUBJECT, None)
 
 
 def ask_about(

@@ -1,13 +1,14 @@
 """Learn a profile, from reviewers' judgements or from labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from casekin.archive import judgements, profiles
 from casekin.archive.cohorts import labelled
-from casekin.archive.database import Archive
-from casekin.archive.profiles import STUDIES
+from casekin.archive.database import AnyRow, Archive
+from casekin.archive.profiles import STUDIES, Draft
 from casekin.errors import InputError
 from casekin.evaluation.reviewers import JUDGED_EACH, SEARCHES
 from casekin.feedback.learning import Judged
@@ -15,21 +16,30 @@ from casekin.feedback.profiles import FEWEST_SEARCHES, Learned, learn_profile
 from casekin_worker.lessons import outline_lessons, study_lessons
 
 LABELS_REVIEWER = "(labels)"
+TOO_FEW = f"Too few searches: it takes {FEWEST_SEARCHES} with marks of both kinds."
 
 
 def learn(archive: Archive, profile: int) -> dict[str, Any]:
     """Publish a new version if, on held-out searches, it beats the default and the live one."""
     draft, marks = profiles.draft_of(archive, profile), judgements.of_profile(archive, profile)
+    if newest := profiles.rolled_back_from(archive, profile):
+        outcome = (
+            f"Learning rests, or it would repeat version {newest}, which was rolled back. "
+            "Withdraw the judgements that misled it, or make it live again."
+        )
+    elif not (outcome := _improve(archive, draft, marks)):
+        return {"outcome": f"There is nothing new to learn. Version {draft.follows} stays live."}
+    profiles.note_attempt(archive, profile, outcome)
+    return {"outcome": outcome}
+
+
+def _improve(archive: Archive, draft: Draft, marks: Sequence[AnyRow]) -> str:
+    """Says what came of it, unless there was nothing to learn."""
     if draft.scope == STUDIES:
-        lessons = study_lessons(archive, profile, marks)
+        lessons = study_lessons(archive, draft.profile, marks)
     else:
         lessons = outline_lessons(archive, draft.scope, marks)
-    outcome = (
-        ""
-        if draft.follows
-        else f"Too few searches: it takes {FEWEST_SEARCHES} with marks of both kinds."
-    )
-    better = None
+    outcome, better = "" if draft.follows else TOO_FEW, None
     for kind, (learner, searches) in lessons.items():
         live = np.array(draft.weights[kind]) if kind in draft.weights else None
         if _is_known(searches, draft.held_out.get(kind, {})):
@@ -40,18 +50,13 @@ def learn(archive: Archive, profile: int) -> dict[str, Any]:
             draft.scores |= {kind: learned.score, f"{kind}_default": learned.default_score}
             better = learned
         elif learned:
-            live_name = f"version {draft.follows}" if live is not None else "the default"
-            outcome = (
-                f"The last attempt was not clearly better than {live_name}: {_scores(learned)}."
-            )
+            rival = f"version {draft.follows}" if live is not None else "the default"
+            outcome = f"The last attempt was not clearly better than {rival}: {_scores(learned)}."
     count = sum(len(searches) for _, searches in lessons.values())
     reviewers = {mark.reviewer for mark in marks}
     if better and (number := profiles.publish(archive, draft, count, reviewers)):
-        outcome = f"Version {number} went live: {_scores(better)} before."
-    if not outcome:
-        return {"outcome": f"There is nothing new to learn. Version {draft.follows} stays live."}
-    profiles.note_attempt(archive, profile, outcome)
-    return {"outcome": outcome}
+        return f"Version {number} went live: {_scores(better)} before."
+    return outcome
 
 
 def teach_labels(archive: Archive, scope: int, name: str, labels: list[str]) -> dict[str, Any]:

@@ -225,6 +225,16 @@ def test_a_restore_leaves_no_files_that_erasure_cannot_reach(archive, tmp_path):
     assert list(archive.settings.data_dir.glob("studies/*/*")) == []
 
 
+def test_a_restore_keeps_the_study_that_was_sent_in_place_of_an_erased_one(archive, tmp_path):
+    mistaken = add_case(archive, "RUL", "WRONG", uid="1.2.1")
+    backup.back_up(archive, tmp_path / "backup")
+    erasure.erase_study(archive, mistaken)
+    add_case(archive, "RUL", "RIGHT", uid="1.2.1")
+    backup.restore(archive, tmp_path / "backup", replace=True)
+    assert [study.patient_id for study in views.list_studies(archive)] == ["RIGHT"]
+    assert [pydicom.dcmread(f).PatientID for f in archive.folder("1.2.1").iterdir()] == ["RIGHT"]
+
+
 def test_erasures_under_two_keys_are_not_mixed(archive, tmp_path):
     with closing(Archive(Settings(data_dir=tmp_path / "other"), create=True)) as other:
         for one in (archive, other):

@@ -9,7 +9,7 @@ from casekin.archive.records import import_records
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.sheets import read_text
-from tests.support import add_case, on_both_databases
+from tests.support import add_case, encoded, header, on_both_databases, store, work
 
 CLEAN = "patient_id,date,stage\n007,2023-01-20,IIé\n007,2023-09-13,IV\n"
 
@@ -45,6 +45,8 @@ def stages(archive, tmp_path):
         + ",,\n",
         CLEAN.replace("2023-01-20", "20/01/2023").replace("2023-09-13", "13/9/23"),
         CLEAN.replace("2023-01-20", "1/20/2023").replace("2023-09-13", "13 Sep 2023"),
+        CLEAN.replace("date", "PET date").replace("2023-01-20", "Fri 20 01 2023"),
+        CLEAN.replace("2023-01-20", "20230201") + "007,2023-09-13,#N/A\n007,,III\n",
         "accession,stage\n0200,IV\n0100,IIé\n",
     ],
 )
@@ -66,6 +68,42 @@ def test_an_undated_stage_belongs_to_the_baseline_alone(stages):
 
 
 @on_both_databases
+def test_an_undated_stage_moves_to_an_earlier_pet_but_not_to_a_ct(stages, archive):
+    stages("patient_id,stage\n007,II\n")
+    earlier = add_case(archive, "RUL", "007", StudyDate="20220101")
+    store(archive, [encoded(header("1.2.3", "007", StudyDate="20210101"))])
+    work(archive)
+    assert stages("patient_id,stage\n007,II\n") == [None, None]
+    assert [study.id for study in views.list_studies(archive) if study.records] == [earlier]
+
+
+@on_both_databases
+def test_a_later_file_corrects_a_value_unless_it_is_farther_from_the_study(stages):
+    stages(CLEAN)
+    assert stages("patient_id,date,stage\n007,2023-03-10,III\n007,2023-09-13,I\n") == ["IIé", "I"]
+    assert [row.row for row in stages.outcome.unmatched] == [2]
+
+
+def test_a_study_that_moves_to_another_patient_leaves_the_records_behind(stages, archive):
+    stages(CLEAN)
+    baseline, follow_up = (views.study_detail(archive, study).study_uid for study in (1, 2))
+    resent = header(baseline, "008"), header(follow_up, "007", IssuerOfPatientID="HERE")
+    store(archive, map(encoded, resent))
+    assert stages() == [None, "IV"]
+
+
+def test_a_percentage_is_read_as_it_is_shown(stages, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["accession", "stage"], ["0100", 0.07], ["0200", 7]):
+        book.active.append(row)
+    book.active["B2"].number_format, book.active["B3"].number_format = "0%", '0"%"'
+    book.save(tmp_path / "book.xlsx")
+    shown = stages((tmp_path / "book.xlsx").read_bytes())
+    assert shown == ["7%", "7"]
+    assert all(map(Condition.parse("stage>=7").holds, shown))
+
+
+@on_both_databases
 def test_unmatched_rows_are_reported(stages):
     assert stages(CLEAN + "7,2023-01-20,I\n007,2021-01-01,I\n007,2023-02-25,III\n") == ["IIé", "IV"]
     reasons = {row.row: row.reason for row in stages.outcome.unmatched}
@@ -78,6 +116,10 @@ def test_unmatched_rows_are_reported(stages):
     ("content", "cause"),
     [
         (CLEAN + "007,2023-09-13,III\n", "Rows 3 and 4"),
+        (CLEAN + "007,Tue 05/03/2023,III\n", "Row 4"),
+        (CLEAN + "007,050323,III\n", "Row 4"),
+        ("MRN,Patient ID,stage\n1,007,II\n", "both mrn and patient_id"),
+        ("patient_id,visit_date,stage\n007,2023-09-13,IV\n", "--date-column visit_date"),
         (CLEAN + "007,soon,III\n", "Row 4"),
         (CLEAN + "007,March 2023,III\n", "Row 4"),
         (CLEAN + "007,2023-09-13,III,extra\n", "Row 4 has more cells"),

@@ -153,6 +153,13 @@ def test_entries_stand_in_for_missing_tags():
     assert suv_factors([tags_of(PLAIN | missing)], entries) == pytest.approx(PLAIN_FACTOR)
 
 
+def test_an_entered_time_that_cannot_be_applied_is_not_passed_over():
+    with pytest.raises(InputError, match="Clear the entry"):
+        suv_factors(
+            [tags_of(PLAIN | {"DecayCorrection": "ADMIN"})], Entries(injection_time=time(8))
+        )
+
+
 def test_an_entered_weight_rescales_a_pet_that_is_already_suv():
     assert suv_factors([tags_of(PLAIN | {"Units": "GML"})], Entries(weight_kg=60)) == pytest.approx(
         0.75

@@ -95,7 +95,9 @@ def test_a_profile_is_learned_rolled_back_and_withdrawn(site, hot):
     assert version() == 1, "the same judgements cannot beat themselves"
     for number in (0, 1):
         site.call("put", "/profiles/live", json={"profile": "uptake", "version": number})
-        assert version(replica) == number
+        site.call("post", "/judgements", json={"study": 1, "profile": "uptake", "marks": {2: None}})
+        work(site.archive)
+        assert version(replica) == number, "learning must not undo a rollback"
     withdrawal = {"profile": "uptake", "reviewer": "token:reviewer"}
     assert (
         site.as_role(Role.REVIEWER, "other")

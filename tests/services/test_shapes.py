@@ -152,6 +152,21 @@ def test_marks_and_a_profile_find_the_grade(site, owner, part):
     assert 10 <= np.argmax(heat) <= 26
 
 
+def test_a_reader_never_learns_the_subjects_of_a_shared_collection(site, owner):
+    site.call("patch", "/collections/spines", owner, json={"audience": "everyone"})
+    reader, path = site.as_role(Role.READER), "/api/v1/collections/spines"
+    for client, is_shown in ((owner, True), (reader, False)):
+        answers = [
+            client.post(f"{path}/search", json={"outline": "1-L1"}),
+            client.post(f"{path}/browse", json={}),
+            client.get(f"{path}/export"),
+        ]
+        assert [(a.status_code, "PHANTOM" in a.text) for a in answers] == [(200, is_shown)] * 3
+    for route, asked in (("search", {"outline": "1-L1"}), ("browse", {})):
+        asked["where"] = ["Subject ID=PHANTOM-1"]
+        assert reader.post(f"{path}/{route}", json=asked).status_code == 403
+
+
 def test_an_outline_is_fitted_searched_and_added(site, owner, tmp_path):
     truth = 2 * (CATALOGUE.points[0] - CATALOGUE.points[0].mean()) + 96 + 96j
     Image.fromarray(

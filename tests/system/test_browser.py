@@ -157,6 +157,21 @@ def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, de
     expect(lesions).to_have_count(count)
 
 
+def test_a_mark_is_undone_in_the_profile_that_it_taught(page, demo):
+    def judgements():
+        profiles = demo.api.get("/profiles").json()
+        return sum(next(p for p in profiles if p["name"] == "undone")["judgements"].values())
+
+    demo.api.post("/profiles", json={"profile": "undone"}).raise_for_status()
+    page.goto("/studies/2#profile=undone")
+    cards(page)
+    page.locator(".card").first.press("y")
+    eventually(judgements)
+    page.get_by_label("Profile").select_option("default")
+    page.locator("#undo").click()
+    eventually(lambda: not judgements(), 10)
+
+
 def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     page.goto("/studies/1")
     plain = cards(page)

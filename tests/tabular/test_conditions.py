@@ -16,13 +16,18 @@ def test_a_whole_number_may_have_a_point_but_ids_stay_apart():
         assert not Condition.parse(f"id={wanted}").holds(value)
 
 
-def test_a_sign_counts_where_it_is_asked_for():
-    words = "her2", "her2-", "her2+", "t1"
-    found = [Condition.parse(f"report~{word}").holds("HER2-, T1-weighted") for word in words]
-    assert found == [True, True, False, True]
+@pytest.mark.parametrize(
+    "report", ["ER+PR-HER2-", "ER(+), PR (-), HER2(-)", "ER+/PR\N{EN DASH}/HER2\N{MINUS SIGN}"]
+)
+def test_a_sign_counts_where_it_is_asked_for(report):
+    def holds(words):
+        return Condition.parse(f"report~{words}").holds(f"Non small cell. {report}")
+
+    assert all(map(holds, ["her2", "her2-", "er+", "pr-", "ER+HER2(-)", "non-small"]))
+    assert not any(map(holds, ["her2+", "er-", "ER-HER2-", "pr(+)"]))
 
 
-@pytest.mark.parametrize("text", ["age=>60", "grade==2", "dose>1,000"])
+@pytest.mark.parametrize("text", ["age=>60", "grade==2", "dose>1,000", "ihc~-"])
 def test_a_mistyped_condition_is_refused(text):
     with pytest.raises(InputError, match=text):
         Condition.parse(text)

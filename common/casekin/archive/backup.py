@@ -52,16 +52,32 @@ def restore(archive: Archive, folder: Path, *, replace: bool) -> list[int]:
         if not replace and (_has_rows(db, tables.studies) or _has_rows(db, tables.collections)):
             raise InputError("This archive is not empty. Add --replace to restore over it.")
     target = archive.settings.data_dir
-    with intake.filing_lock(archive), _rows_of_backup(folder, target) as saved:
-        _agree_on_key(archive, folder, saved)
-        _copy_files(folder, target)
-        with archive.writing() as db:
-            erased_since = dict(_erasures(db) - _erasures(saved))
-            _restore_rows(saved, db)
-    operations.file_strays(archive)
-    if replace:
-        _drop_leftovers(archive)
-    return erasure.erase_again(archive, erased_since)
+    intake.file_all(archive)
+    with _rows_of_backup(folder, target) as saved, _sparing_resent(archive, saved):
+        with intake.filing_lock(archive):
+            _agree_on_key(archive, folder, saved)
+            _copy_files(folder, target)
+            with archive.writing() as db:
+                erased_since = _erased_since(saved, db)
+                _restore_rows(saved, db)
+        operations.file_strays(archive)
+        if replace:
+            _drop_leftovers(archive)
+        return erasure.erase_again(archive, erased_since)
+
+
+@contextmanager
+def _sparing_resent(archive: Archive, saved: Connection) -> Iterator[None]:
+    """A study that was erased, and then sent again, keeps the images that it has now."""
+    with archive.reading() as db:
+        resent = erasure.studies_with(archive, _erased_since(saved, db)).values()
+    with tempfile.TemporaryDirectory(dir=archive.settings.data_dir) as scratch:
+        files = (file for uid in resent for file in archive.folder(uid).glob("*.dcm"))
+        spared = [Path(shutil.copy2(file, scratch)) for file in files]
+        try:
+            yield
+        finally:
+            operations.file_again(archive, spared)
 
 
 def _agree_on_key(archive: Archive, folder: Path, saved: Connection) -> None:
@@ -122,8 +138,9 @@ def _has_rows(db: Connection, table: Table) -> bool:
     return db.execute(select(table).limit(1)).first() is not None
 
 
-def _erasures(db: Connection) -> set[tuple[str, float]]:
-    return {(digest, erased_at) for digest, erased_at in db.execute(select(tables.erasures))}
+def _erased_since(saved: Connection, db: Connection) -> set[str]:
+    then, now = (set(map(tuple, one.execute(select(tables.erasures)))) for one in (saved, db))
+    return {digest for digest, _ in now - then}
 
 
 def _copy_files(source: Path, target: Path) -> None:

@@ -71,14 +71,19 @@ def erase_patient(
     return ids
 
 
+def studies_with(archive: Archive, digests: Collection[str]) -> dict[int, str]:
+    """The ids and UIDs of the studies that have these hashes."""
+    hashes = Hashes(archive)
+    with archive.reading() as db:
+        every = db.execute(select(studies.c.id, studies.c.study_uid)) if digests else ()
+        return {study: uid for study, uid in every if hashes.of_study(uid) in digests}
+
+
 def erase_again(archive: Archive, digests: Collection[str]) -> list[int]:
     """Repeat the erasures with these hashes, which a restore has undone."""
     if not digests:
         return []
-    hashes = Hashes(archive)
-    with archive.reading() as db:
-        every = db.execute(select(studies.c.id, studies.c.study_uid))
-        ids = [study for study, uid in every if hashes.of_study(uid) in digests]
+    hashes, ids = Hashes(archive), list(studies_with(archive, digests))
     _erase(archive, ids, OPERATOR.name, "restore", lambda who: hashes.of_patient(who) in digests)
     return ids
 

@@ -18,8 +18,9 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive import inbox
 from casekin.archive.database import AnyRow, Archive, inserting
+from casekin.archive.fields import touch_records
 from casekin.archive.jobs import new_input
-from casekin.archive.tables import feeds, instances, patients, studies
+from casekin.archive.tables import feeds, instances, patients, records, studies
 from casekin.durable import make_folder, sync_folder, write_durably
 from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES, MODALITY_OF_CLASS, is_corrected, sections
@@ -180,4 +181,15 @@ def _identified(db: Connection, study: AnyRow, identities: list[Identity]) -> di
         "patient_id": named[-1].patient_id if named else None,
     }
     known = db.scalar(select(patients.c.id).filter_by(**key)) if named else None
+    if study.patient not in (None, known):
+        _drop_records_of_another(db, study, key["patient_id"])
     return said | {"patient": known or db.scalar(insert(patients).returning(patients.c.id), key)}
+
+
+def _drop_records_of_another(db: Connection, study: AnyRow, patient_id: str | None) -> None:
+    """A study that was filed under the wrong patient must not take their report along."""
+    before = db.scalar(select(patients.c.patient_id).where(patients.c.id == study.patient))
+    if before not in (None, patient_id):
+        log.warning("Study %d has another patient now. Import its records again.", study.id)
+        db.execute(delete(records).where(records.c.study_id == study.id))
+        touch_records(db)

@@ -107,9 +107,13 @@ def disagreements(archive: Archive) -> Iterator[tuple[str, Path]]:
 
 def file_strays(archive: Archive) -> None:
     """Give rows to the images that have none, or erasure could not find them."""
-    strays = [file for kind, file in disagreements(archive) if kind == "stray"]
+    file_again(archive, [file for kind, file in disagreements(archive) if kind == "stray"])
+
+
+def file_again(archive: Archive, images: list[Path]) -> None:
+    """In the order in which they came, since the last version of an image wins."""
     with uploading(archive) as upload:
-        upload.add_files(sorted(strays, key=lambda file: file.stat().st_mtime))
+        upload.add_files(sorted(images, key=lambda file: file.stat().st_mtime))
 
 
 def _derived_files(study: AnyRow) -> set[str]:

@@ -125,6 +125,16 @@ def go_back(archive: Archive, scope: int, name: str, number: int) -> None:
         _set(db, profile.id, live_version=number or None)
 
 
+def rolled_back_from(archive: Archive, profile: int) -> int | None:
+    """The newest usable version, if somebody has chosen another."""
+    usable = profile_versions.c.profile == profile, ~profile_versions.c.is_withdrawn
+    newest = select(func.max(profile_versions.c.number)).where(*usable).scalar_subquery()
+    is_other = profiles.c.live_version.is_distinct_from(newest)
+    with archive.reading() as db:
+        number: int | None = db.scalar(select(newest).where(profiles.c.id == profile, is_other))
+    return number
+
+
 def draft_of(archive: Archive, profile: int) -> Draft:
     parts = select(*profile_versions.c["reviewers", "weights", "held_out", "scores"])
     with archive.reading() as db:

@@ -167,7 +167,7 @@ records = Table(
     _of_study(primary_key=True),
     _needed("field", Text, primary_key=True),
     _needed("value", Text),
-    Column("recorded_on", Date),
+    _needed("days_apart", Integer),  # From the study to the row that gave the value.
     Index(None, "field"),
 )
 

@@ -20,7 +20,7 @@ PHRASES = {
     "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
     "diameter": rf"{NUMBER} ?(mm|cm)\b",
     "suv": rf"\bsuv ?(?:max)? ?(?:of|=|:)? ?{NUMBER}",
-    "count": rf"\b(\d+|{'|'.join(NUMBERS)})\b",
+    "count": rf"^ *(\d+|{'|'.join(NUMBERS)})(?= )",  # Elsewhere, it may be "rib 4".
     "side": r"\b(right|left|ipsilateral|contralateral)\b",
     "level": r"\b(upper|middle|lower)\b",
     "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
@@ -79,7 +79,7 @@ def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
     count = word.get("count", "one")
     places = {PLACES[name] for name in re.findall(PHRASES["place"], clause)}
     in_lung = bool(re.search(r"\b(lung|lobe)", clause))
-    if len(places) + in_lung > 1 or (count == "no" and word.keys() - {"count", "place", "side"}):
+    if len(places) + in_lung > 1:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
         return []

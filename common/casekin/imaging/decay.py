@@ -38,6 +38,11 @@ def decay_times_s(
     """Return, for each slice, the seconds from the injection to its values' reference time."""
     correction = text(slices[0], "DecayCorrection")
     if correction == "ADMIN":
+        if entered:
+            raise InputError(
+                "The scanner already corrected this PET to its injection time, so an entered one "
+                "cannot be applied. Clear the entry, or have the PET reconstructed again."
+            )
         return [0.0] * len(slices)
     if correction == "NONE":
         options = iter([("each slice's own time", [_mid_frame(s, half_life_s) for s in slices])])

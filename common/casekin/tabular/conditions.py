@@ -11,6 +11,8 @@ from casekin.tabular.sheets import column_name
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NUMBER = re.compile(r"[-+]?(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+SIGN = re.compile(r"\+|-(?!\w)")  # But no hyphen.
+DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---")
 FORM = re.compile(r"([^=!<>~]+)(<=|>=|!=|=|<|>|~)(.+)", re.DOTALL)
 
 
@@ -27,6 +29,8 @@ class Condition:
         if not (match := FORM.fullmatch(text.strip())) or match[3][0] in "=<>~":
             raise InputError(f'"{text}" is not a condition, such as stage=IV or age>=60.')
         condition = cls(column_name(match[1]), match[2], _plain(match[3]))
+        if condition.relation == "~" and not words_of(condition.wanted):
+            raise InputError(f'"{text}" needs a word to look for.')
         if condition.relation in ORDERINGS:
             if as_number(condition.wanted) is None:
                 raise InputError(f'"{text}" needs a number to compare with.')
@@ -38,7 +42,8 @@ class Condition:
         if not (value := _plain(value)):
             return False
         if self.relation == "~":
-            return _signed_words(self.wanted) <= words_of(value) | _signed_words(value)
+            words = _signed_words if SIGN.search(self.wanted) else words_of
+            return words(self.wanted) <= words(value)
         if self.relation in ORDERINGS:
             return self._is_ordered(value)
         options = (_whole(option.strip()) for option in self.wanted.split("|"))
@@ -62,12 +67,14 @@ def words_of(text: str) -> set[str]:
 
 
 def as_number(text: str) -> float | None:
+    text = text.removesuffix("%").rstrip()
     return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
 def _signed_words(text: str) -> set[str]:
     """HER2+ is not HER2-."""
-    return set(re.findall(r"\w+(?:[+-]+(?!\w))?", text))
+    signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|([+-]+))", text)
+    return words_of(text) | {"".join(parts) for parts in signed}
 
 
 def _whole(value: str) -> str:
@@ -77,4 +84,4 @@ def _whole(value: str) -> str:
 
 def _plain(text: str) -> str:
     """Text that looks the same is the same, whatever its accents and spaces are made of."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return unicodedata.normalize("NFKC", text).translate(DASHES).strip().casefold()

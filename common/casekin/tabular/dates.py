@@ -10,6 +10,7 @@ from casekin.errors import InputError
 
 DateOrder = Literal["day-first", "month-first"]
 NUMERIC = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
+YEAR_FIRST = re.compile(r"(?<!\d)(19|20)\d\d([-/. ]\d\d?[-/. ]\d|\d{4})")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -32,9 +33,8 @@ def read_dates(cells: dict[int, str], order: DateOrder | None) -> dict[int, date
         try:
             dates[row] = _date(text, numeric.get(row), order)
         except (ValueError, OverflowError):
-            raise InputError(
-                f'Row {row}: "{text}" is not a whole date, such as 2024-03-31.'
-            ) from None
+            fault = f'Row {row}: "{text}" is not a whole, clear date, such as 2024-03-31.'
+            raise InputError(fault) from None
     return dates
 
 
@@ -47,10 +47,11 @@ def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:
         return date(year, int(month), int(day))
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return SPREADSHEET_EPOCH + timedelta(days=int(text[:5]))
-    # The parser fills in what is missing, so a partial date shows as two different answers.
-    one, other = (
-        parser.parse(text, default=datetime(2000 + n, n, n), ignoretz=True).date() for n in (1, 3)
-    )
-    if one != other:
-        raise ValueError(text)
-    return one
+    # The parser fills in what is missing, so a partial or unclear date gets different answers.
+    orders = [False] if YEAR_FIRST.search(text) else [False, True]
+    (only,) = {
+        parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date()
+        for default in (datetime(2001, 1, 1), datetime(2003, 3, 3))
+        for day_first in orders
+    }
+    return only

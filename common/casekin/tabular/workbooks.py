@@ -1,6 +1,7 @@
 """The cells of an XLSX workbook, as a spreadsheet shows them."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
@@ -38,7 +39,10 @@ def _shown(cell: Any) -> str:
     value = cell.value
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if is_number and re.search(r'(?<!["\\])%', cell.number_format):  # Unless it is quoted text.
+        return f"{100 * value:.12g}%"
+    if is_number and value == int(value):
         # An id can be a number whose leading zeros are only in its format.
         digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
         return f"{int(value):0{digits}}"

@@ -28,6 +28,7 @@ export function marked() {
 
 export class Marks {
   #focus = null;
+  #storedUnder = new Map(); // A mark is undone where it was stored, whatever is chosen by then.
 
   // `query` gives the search's query, as the judgements at `path` take it.
   constructor(path, query) {
@@ -84,24 +85,19 @@ export class Marks {
 
   #give(sign, id) {
     go({ mark: [...this.#all().filter((mark) => mark.slice(1) !== String(id)), sign + id] });
-    return this.#store({ [id]: sign === "y" });
+    return this.#store(String(id), sign === "y");
   }
 
-  #take(marks) {
+  async #take(marks) {
     go({ mark: this.#all().filter((mark) => !marks.includes(mark)) });
-    return (
-      marks.length && this.#store(Object.fromEntries(marks.map((mark) => [mark.slice(1), null])))
-    );
+    for (const mark of marks) await this.#store(mark.slice(1), null);
   }
 
-  #store(marks) {
-    return (
-      isReviewer &&
-      call("POST", this.path, {
-        ...this.query(),
-        profile: state().get("profile") ?? "default",
-        marks,
-      })
-    );
+  #store(id, isRelevant) {
+    const profile = state().get("profile") ?? "default";
+    const search = this.#storedUnder.get(id) ?? { ...this.query(), profile };
+    if (isRelevant === null) this.#storedUnder.delete(id);
+    else this.#storedUnder.set(id, search);
+    return isReviewer && call("POST", this.path, { ...search, marks: { [id]: isRelevant } });
   }
 }

@@ -345,7 +345,7 @@ def upgrade() -> None:
         sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("field", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
-        sa.Column("recorded_on", sa.Date(), nullable=True),
+        sa.Column("days_apart", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
             ["study_id"], ["studies.id"], name=op.f("fk_records_study_id"), ondelete="CASCADE"
         ),
