@@ -268,6 +268,19 @@ def test_what_cannot_be_read_rightly_is_refused_by_name(phantoms, tmp_path, make
     assert cause in analysis.reason
 
 
+def test_zips_within_a_zip_are_unpacked_up_to_a_limit(phantoms, tmp_path):
+    inner = phantoms[0][0]
+    for depth in range(1, 5):
+        with zipfile.ZipFile(tmp_path / f"{depth}.zip", "w") as archive:
+            archive.write(inner, inner.name)
+            archive.write(phantoms[0][depth], "image")
+        inner = tmp_path / f"{depth}.zip"
+    with dicom_files([tmp_path / "3.zip"]) as files:
+        assert {f.read_bytes() for f in files} == {f.read_bytes() for f in phantoms[0][:4]}
+    with pytest.raises(InputError, match="3 deep"), dicom_files([inner]):
+        pass
+
+
 def test_a_folder_without_dicom_and_a_broken_zip_are_named(tmp_path):
     with pytest.raises(InputError, match="holds no DICOM"), dicom_files([tmp_path]):
         pass

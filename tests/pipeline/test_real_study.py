@@ -3,6 +3,7 @@ import pytest
 
 from casekin.graphs.measuring import measure_case
 from casekin.graphs.summary import summarise
+from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Guidance, analyse
 from casekin.segmentation import morphology as morph
@@ -186,6 +187,12 @@ def test_masks_replace_the_regions_that_they_name(real, tmp_path):
     assert [x.volume_ml for x in own.lesions] == pytest.approx(
         [x.volume_ml for x in real.case.lesions], rel=0.1
     )
+
+
+def test_a_lung_that_is_named_as_a_tumour_is_not_taken_for_one(real):
+    regions = segment(real.ct, real.suv, [NamedMask("lesion", real.regions.organs["left_lung"])])
+    assert len(regions.lesions) == len(real.regions.lesions)
+    assert any("mostly lung" in note for note in regions.notes)
 
 
 def test_a_label_map_of_unknown_meaning_needs_a_legend(phantoms, phantom_folder, tmp_path):

@@ -49,6 +49,13 @@ def test_real_images_of_unseen_patients(load, inside, least):
     assert error < 0.72 * unfitted_error
 
 
+def test_a_transparent_background_is_white(tmp_path):
+    drawing = Image.new("RGBA", (16, 16))
+    drawing.paste("black", (4, 4, 12, 12))
+    drawing.save(tmp_path / "drawing.png")
+    assert read_picture(tmp_path / "drawing.png").values.diagonal()[[0, 8]].tolist() == [255, 0]
+
+
 def test_pixel_aspect_and_inverted_grey_scales_are_honoured(tmp_path):
     catalogue = conformed(invented_vertebrae(20)).catalogue
     template, truth = (

@@ -25,6 +25,7 @@ def test_a_sign_counts_where_it_is_asked_for(report):
 
     assert all(map(holds, ["her2", "her2-", "er+", "pr-", "ER+HER2(-)", "non-small"]))
     assert not any(map(holds, ["her2+", "er-", "ER-HER2-", "pr(+)"]))
+    assert not Condition.parse("report~HER2-").holds("HER2-positive")
 
 
 @pytest.mark.parametrize("text", ["age=>60", "grade==2", "dose>1,000", "ihc~-"])

@@ -6,12 +6,13 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom.misc import is_dicom
 
 from casekin.errors import InputError
-from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_MEMBERS, MAX_ZIP_RATIO
+from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_DEPTH, MAX_ZIP_MEMBERS, MAX_ZIP_RATIO
 
 
 @contextmanager
@@ -36,29 +37,51 @@ def dicom_files(paths: Iterable[Path], *, may_be_empty: bool = False) -> Iterato
         yield found
 
 
+@dataclass
+class Room:
+    """What a zip, and the zips in it, may still unpack to."""
+
+    size: int
+    members: int = MAX_ZIP_MEMBERS
+
+    def take(self, members: list[zipfile.ZipInfo], name: str) -> None:
+        self.size -= sum(member.file_size for member in members)
+        self.members -= len(members)
+        if min(self.size, self.members) < 0:
+            raise InputError(
+                f"{name} unpacks to over {MAX_ZIP_BYTES >> 30} GiB, {MAX_ZIP_RATIO} times its "
+                f"size or {MAX_ZIP_MEMBERS:,} files. Unpack it, and give the folder."
+            )
+
+
 def _unpack(path: Path, folder: Path) -> list[Path]:
-    """Members are numbered, so that their names cannot lead outside the folder."""
-    files = []
+    room = Room(min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26))
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = sorted(archive.infolist(), key=lambda member: member.filename)
-            most = min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26)
-            if len(members) > MAX_ZIP_MEMBERS or sum(member.file_size for member in members) > most:
-                raise InputError(
-                    f"{path.name} unpacks to over {MAX_ZIP_BYTES >> 30} GiB, {MAX_ZIP_RATIO} times "
-                    f"its size or {MAX_ZIP_MEMBERS:,} files. Unpack it, and give the folder."
-                )
-            for number, member in enumerate(members):
-                if Path(member.filename).name.upper() == "DICOMDIR":
-                    continue
-                with archive.open(member) as source:
-                    if (start := source.read(132)).endswith(b"DICM"):
-                        files.append(folder / f"{number}.dcm")
-                        with files[-1].open("wb") as target:
-                            target.write(start)
-                            shutil.copyfileobj(source, target)
+        return list(_images_in(path, folder, room, path.name))
     except Exception as error:  # zipfile lets the errors of its parsers and codecs through.
         if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
             raise
         raise InputError(f"{path.name} is damaged or encrypted, and cannot be unpacked.") from error
-    return files
+
+
+def _images_in(path: Path, folder: Path, room: Room, name: str, depth: int = 1) -> Iterator[Path]:
+    """Members are numbered, so that their names cannot lead outside the folder."""
+    if depth > MAX_ZIP_DEPTH:
+        raise InputError(f"{name} nests zips over {MAX_ZIP_DEPTH} deep. Unpack it first.")
+    with zipfile.ZipFile(path) as archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+        room.take(members, name)
+        for number, member in enumerate(members):
+            with archive.open(member) as source:
+                start, own_name = source.read(132), Path(member.filename).name.upper()
+                is_image = start.endswith(b"DICM") and own_name != "DICOMDIR"
+                if not (is_image or (own_name.endswith(".ZIP") and start.startswith(b"PK"))):
+                    continue
+                with (copy := folder / f"{number}.dcm").open("wb") as target:
+                    target.write(start)
+                    shutil.copyfileobj(source, target)
+            if is_image:
+                yield copy
+            else:
+                inner = Path(tempfile.mkdtemp(dir=folder))
+                yield from _images_in(copy, inner, room, name, depth + 1)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from casekin.errors import InputError
-from casekin.imaging.masks import ROLES, NamedMask, role_of
+from casekin.imaging.masks import NamedMask
+from casekin.imaging.structures import ROLES, role_of
 from casekin.imaging.volume import Volume
 
 ORGAN_LABELS = {"right_lung": 1, "left_lung": 2, "mediastinum": 3, "brain": 4}

@@ -9,6 +9,7 @@ MAX_EXTENT_MM = (2600, 1200, 1200)  # Along the patient, and across.
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ZIP_RATIO = 300  # An empty PET packs to about a hundredth.
 MAX_ZIP_BYTES = 20 * 2**30
+MAX_ZIP_DEPTH = 3
 MAX_ZIP_MEMBERS = 200_000
 
 

@@ -1,6 +1,5 @@
 """Regions drawn by other tools: DICOM SEG and RTSTRUCT."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,34 +13,15 @@ from casekin.errors import InputError
 from casekin.imaging.frames import slices_of
 from casekin.imaging.limits import check_size
 from casekin.imaging.series import SAME_POSITION_MM, normal_of
+from casekin.imaging.structures import role_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
-
-HELPERS = r"\b(ptv|ctv|itv|prv|edema|oedema|minus|ring)\b|- ?gtv"
-PARTS_OF_ORGANS = r"\b(stem|lobes?|upper|middle|lower|vessels?|arter(y|ies)|veins?|airways?)\b"
-# The first pattern that matches a name gives its role.
-ROLES = {
-    "lesion": r"\b(gtv[pn]?|mtv|tumou?rs?|lesions?|mass|nodules?|nodes?|neoplasm|metastas[ie]s)\b",
-    "right_lung": r"^(?=.*\blung\b)(?=.*\b(right|rt|r)\b)(?!.*\b(left|lt|l)\b)",
-    "left_lung": r"^(?=.*\blung\b)(?=.*\b(left|lt|l)\b)(?!.*\b(right|rt|r)\b)",
-    "lung": r"\blungs?\b",
-    "mediastinum": r"\bmediastinum\b",
-    "brain": r"\bbrain\b",
-}
 
 
 @dataclass(frozen=True)
 class NamedMask:
-    role: str  # One of ROLES. "lung" is both lungs.
+    role: str  # As `role_of` gives it.
     voxels: Volume
-
-
-def role_of(name: str) -> str | None:
-    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if re.search(HELPERS, spaced):
-        return None
-    role = next((role for role, pattern in ROLES.items() if re.search(pattern, spaced)), None)
-    return None if role != "lesion" and re.search(PARTS_OF_ORGANS, spaced) else role
 
 
 def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:
@@ -62,14 +42,10 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
         raise InputError(f"The mask has frames without an {named('ImagePositionPatient')}.")
     normal, plane = normal_of(slices[0]), np.array(slices[0].plane)
     positions = np.array([piece.position_mm for piece in slices])
-    depths = positions @ normal - (positions @ normal).min()
-    # Empty frames are left out, so the gaps between the others can be many slices wide.
-    steps = np.diff(np.sort(depths))
     stated = number(slices[0].tags, "SpacingBetweenSlices") or max(g.spacing_mm[0] for g in grids)
-    step = min([abs(stated), *steps[steps > SAME_POSITION_MM]])
-    count = round(depths.max() / step)
-    step = depths.max() / count if count else step
-    shape = count + 1, int(plane[8]), int(plane[9])
+    depths = positions @ normal
+    places, step = _slice_numbers(depths, abs(stated))
+    shape = int(places.max()) + 1, int(plane[8]), int(plane[9])
     check_size(*shape, what="The mask")
     axes = np.array([normal * step, plane[3:6] * plane[6], plane[:3] * plane[7]])
     grid = Grid(shape, positions[depths.argmin()], axes)
@@ -79,20 +55,32 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     }
     arrays = {segment: np.zeros(shape, np.bool_) for segment in roles}
     level = (number(image, "MaximumFractionalValue") or 1) / 2
-    for piece, depth, pixels in zip(slices, depths, iter_pixels(image), strict=True):
+    for piece, place, pixels in zip(slices, places.astype(int), iter_pixels(image), strict=True):
         for segment, array in arrays.items():
             if text(image, "SegmentationType") == "LABELMAP":
-                array[round(depth / step)] |= pixels == segment
+                array[place] |= pixels == segment
             elif number(piece.tags, "ReferencedSegmentNumber") == segment:
-                array[round(depth / step)] |= pixels >= level
+                array[place] |= pixels >= level
     for segment, array in arrays.items():
         yield NamedMask(roles[segment], Volume(array, grid).upright().trimmed())
+
+
+def _slice_numbers(depths_mm: Floats, stated_mm: float) -> tuple[Floats, float]:
+    """Each frame's slice, and the mean step. Empty frames are left out, so a gap can span many.
+
+    Counting gap by gap keeps one short gap, as at a join of beds, from adding empty slices.
+    """
+    levels, level_of = np.unique(depths_mm, return_inverse=True)
+    gaps = np.diff(levels)
+    step = min([stated_mm, *gaps[gaps > SAME_POSITION_MM]])
+    numbers = np.cumsum([0, *np.rint(gaps / step)])
+    return numbers[level_of], np.ptp(levels) / numbers[-1] if numbers[-1] else step
 
 
 def _segment_role(segment: Dataset) -> str | None:
     kind = item(segment, "SegmentedPropertyTypeCodeSequence")
     side = text(item(kind, "SegmentedPropertyTypeModifierCodeSequence"), "CodeMeaning")
-    return role_of(f"{text(segment, 'SegmentLabel')} {text(kind, 'CodeMeaning')} {side}")
+    return role_of(f"{text(segment, 'SegmentLabel')}; {text(kind, 'CodeMeaning')} {side}")
 
 
 def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:

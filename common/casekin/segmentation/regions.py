@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.imaging.label_maps import AERATED_HU, FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
@@ -16,6 +16,8 @@ from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.lesions import Focus, Lesions
 from casekin.segmentation.lungs import find_lungs, find_midline, split_lungs
 from casekin.segmentation.sites import LUNGS
+
+LUNG_SIZED_ML = 500
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,21 @@ def segment(
         return Regions(organs, [], [], midline_mm, [])
 
     found = Lesions(ct, suv, chest, organs, fraction)
-    found.detect([mask.voxels for mask in masks if mask.role == "lesion"])
+    drawn = [mask.voxels for mask in masks if mask.role == "lesion"]
+    tumours = [mask for mask in drawn if not _is_mostly_lung(mask, ct)]
+    if len(tumours) < len(drawn):
+        found.notes.append("A mask that is named as a tumour is mostly lung, so it is not used.")
+    found.detect(tumours)
     for correction in corrections:
         found.correct(correction)
     lesions, candidates = found.ranked()
     organs = _with_their_tumours(organs, lesions, ct.grid)
     return Regions(organs, lesions, candidates, midline_mm, found.notes)
+
+
+def _is_mostly_lung(mask: Volume, ct: Volume) -> bool:
+    """The name "Lung-Tumor" can mean the lung less its tumour."""
+    return mask.volume_ml > LUNG_SIZED_ML and bool(np.median(ct.at(mask.points_mm())) < AERATED_HU)
 
 
 def _given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:

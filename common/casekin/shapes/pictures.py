@@ -52,6 +52,9 @@ def _photo(path: Path) -> Picture:
         _check(*image.size)
         across, down = image.info.get("dpi") or image.info.get("aspect") or (1, 1)
         upright = ImageOps.exif_transpose(image)
+        if upright.has_transparency_data and not upright.mode.startswith("I"):
+            paper = Image.new("RGBA", upright.size, "white")
+            upright = Image.alpha_composite(paper, upright.convert("RGBA"))
         grey = upright if upright.mode.startswith("I") else upright.convert("RGB").convert("F")
         return Picture(
             np.asarray(grey, np.float32), float(across / down) if across and down else 1.0

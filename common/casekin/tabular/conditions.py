@@ -72,8 +72,8 @@ def as_number(text: str) -> float | None:
 
 
 def _signed_words(text: str) -> set[str]:
-    """HER2+ is not HER2-."""
-    signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|([+-]+))", text)
+    """HER2+ is not HER2-. A dash is a sign in "PR-HER2-", but a hyphen in "HER2-positive"."""
+    signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|(\++|-(?=(?:\w+[+-])*(?!\w))))", text)
     return words_of(text) | {"".join(parts) for parts in signed}
 
 

@@ -28,7 +28,7 @@ export function marked() {
 
 export class Marks {
   #focus = null;
-  #storedUnder = new Map(); // A mark is undone where it was stored, whatever is chosen by then.
+  #profileOf = new Map(); // A mark is undone where it was stored, whatever is chosen by then.
 
   // `query` gives the search's query, as the judgements at `path` take it.
   constructor(path, query) {
@@ -94,10 +94,11 @@ export class Marks {
   }
 
   #store(id, isRelevant) {
-    const profile = state().get("profile") ?? "default";
-    const search = this.#storedUnder.get(id) ?? { ...this.query(), profile };
-    if (isRelevant === null) this.#storedUnder.delete(id);
-    else this.#storedUnder.set(id, search);
-    return isReviewer && call("POST", this.path, { ...search, marks: { [id]: isRelevant } });
+    const key = JSON.stringify([this.query(), id]);
+    const profile = this.#profileOf.get(key) ?? state().get("profile") ?? "default";
+    if (isRelevant === null) this.#profileOf.delete(key);
+    else this.#profileOf.set(key, profile);
+    const judgement = { ...this.query(), profile, marks: { [id]: isRelevant } };
+    return isReviewer && call("POST", this.path, judgement);
   }
 }

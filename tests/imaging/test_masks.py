@@ -1,0 +1,47 @@
+import numpy as np
+import pydicom
+import pytest
+
+from casekin.imaging.masks import dicom_masks
+from casekin.imaging.structures import role_of
+from tests.support import header
+
+NAMES = {
+    "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer LN_Mediastinum Brain_Mets Nodule_8mm",
+    "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
+    "right_lung": "Lung_R RightLung Rt_lung",
+    "left_lung": "Lung_L lung_left",
+    "mediastinum": "Mediastinum",
+    "brain": "Brain WholeBrain",
+    None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
+    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Liver Tissue",
+}
+
+
+@pytest.mark.parametrize("role", NAMES)
+def test_a_name_gives_a_role_only_if_it_is_understood(role):
+    assert [name for name in NAMES[role].split() if role_of(name) != role] == []
+
+
+def tags(**values):
+    item = pydicom.Dataset()
+    item.update(values)
+    return item
+
+
+def test_one_short_gap_between_frames_adds_no_empty_slices():
+    heights = np.delete(np.cumsum([3.27] * 20 + [3.19] + [3.27] * 80), [50, 51])
+    measures = tags(PixelSpacing=[1, 1], SpacingBetweenSlices=3.27)
+    shared = tags(
+        PixelMeasuresSequence=[measures],
+        PlaneOrientationSequence=[tags(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        SegmentIdentificationSequence=[tags(ReferencedSegmentNumber=1)],
+    )
+    places = (tags(ImagePositionPatient=[0, 0, round(z, 2)]) for z in heights)
+    seg = header("1.2", SOPClassUID=pydicom.uid.SegmentationStorage, FrameOfReferenceUID="1.3")
+    seg.set_pixel_data(np.ones((len(heights), 8, 8), np.uint8), "MONOCHROME2", 8)
+    seg.SegmentSequence = [tags(SegmentNumber=1, SegmentLabel="GTV")]
+    seg.SharedFunctionalGroupsSequence = [shared]
+    seg.PerFrameFunctionalGroupsSequence = [tags(PlanePositionSequence=[at]) for at in places]
+    (mask,) = dicom_masks(seg, "1.3", [])
+    assert np.flatnonzero(~mask.voxels.array.any(axis=(1, 2))).tolist() == [50, 51]
