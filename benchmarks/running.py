@@ -1,5 +1,6 @@
 """Real processes on loopback, for the benchmarks and the system tests."""
 
+import itertools
 import json
 import os
 import signal
@@ -8,7 +9,7 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -18,11 +19,14 @@ from casekin.keys import secret_for
 from casekin.settings import Settings
 
 CASEKIN = str(Path(sys.executable).with_name("casekin"))
+# Below the ports that outgoing connections take, in a block of this process's own.
+PORTS = itertools.count(12_000 + os.getpid() % 40 * 500)
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(PORTS))):
+            return port
 
 
 def eventually(condition, seconds: float = 90):
