@@ -247,6 +247,11 @@ def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):
     page.get_by_role("button", name="Relevant", exact=True).first.click()
     expect(page.locator("#mark-count")).to_contain_text("1 relevant")
     shoot(page, "outlines")
+    page.get_by_label("Distance").select_option("procrustes")
+    expect(page).to_have_url(re.compile("mark=.*distance=procrustes"))
+    page.get_by_label("Part").fill("0-10")
+    page.get_by_label("Part").press("Tab")
+    expect(page.locator("#marks")).to_be_hidden()
     page.get_by_text("Path").first.click()
     expect(page.locator("#gallery .card")).to_have_count(12)
 

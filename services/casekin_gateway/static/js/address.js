@@ -17,7 +17,8 @@ export function go(values) {
 }
 
 // Keeps a form and the address alike, and draws the view whenever the address changes.
-export function bind(form, draw, resets = {}) {
+// `resets` gives what else to change, from the name of the field that changed.
+export function bind(form, draw, resets = () => ({})) {
   const fields = [...form.elements].filter((field) => field.name);
   const follow = () => {
     for (const field of fields) {
@@ -34,7 +35,7 @@ export function bind(form, draw, resets = {}) {
       target.type === "checkbox"
         ? !target.checked
         : target.type === "range" && target.value === "0";
-    go({ [target.name]: isOff ? null : target.value, ...resets });
+    go({ [target.name]: isOff ? null : target.value, ...resets(target.name) });
   });
   addEventListener("hashchange", follow);
   return follow();

@@ -131,4 +131,4 @@ if (collection) {
   $("#about").append(about());
   guarded(drawMap)();
 }
-bind($("#options"), drawGallery, { offset: null });
+bind($("#options"), drawGallery, () => ({ offset: null }));

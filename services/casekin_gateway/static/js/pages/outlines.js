@@ -108,4 +108,5 @@ async function draw() {
 
 $("#parts").append(...Object.keys(collection?.parts ?? {}).map((name) => new Option(name)));
 if (collection) await offerProfiles(known.name);
-bind($("#options"), draw);
+// Another part is another query, which the marks were not given for.
+bind($("#options"), draw, (name) => (name === "part" ? { mark: null } : {}));

@@ -120,5 +120,5 @@ $("#words").oninput = () => {
   clearTimeout(typing);
   typing = setTimeout(() => (state().has("before") ? go({ before: null }) : draw()), 250);
 };
-bind($("#options"), draw, { before: null });
+bind($("#options"), draw, () => ({ before: null }));
 watchStudies((isChange) => isChange && draw(true));
