@@ -37,8 +37,8 @@ def backfill(
             said.add(failure)
             remark(failure)
     report(as_json, counts, f"Done: {in_words}.")
-    if counts["failed"]:
-        raise CasekinError(f"{failure} Then run this again, to fetch the rest.")
+    if fault := failure if counts["failed"] else progress.get("outcome"):
+        raise CasekinError(f"{fault} Then run this again, to fetch the rest.")
 
 
 @pacs.command()

@@ -33,6 +33,7 @@ class Progress:
     skipped: int = 0
     failed: int = 0
     last_failure: str | None = None
+    outcome: str | None = None  # Why studies may be missing that were never listed.
 
 
 def fetch(archive: Archive, keys: dict[str, str]) -> dict[str, Any]:
@@ -72,10 +73,16 @@ def _look_further(archive: Archive, state: Progress) -> None:
     for _ in range(WINDOWS_A_STEP):
         end = date.fromisoformat(state.reached) - DAY
         start = max(date.fromisoformat(state.first), end - WINDOW)
-        found, state.cap = pacs.find_between(pacs_client(archive.settings), start, end, state.cap)
-        state.pending, state.reached = _wanted(archive, found), str(start)
-        state.skipped += len(found) - len(state.pending)
-        if found or state.reached == state.first:
+        listing = pacs.find_between(pacs_client(archive.settings), start, end, state.cap)
+        state.pending, state.reached = _wanted(archive, listing.studies), str(start)
+        state.cap = listing.cap
+        state.skipped += len(listing.studies) - len(state.pending)
+        if listing.cut_days:
+            state.outcome = (
+                f"The PACS cut short its list for {listing.cut_days[0]}, so studies may be "
+                "missing. Raise its limit on the answers to a query."
+            )
+        if listing.studies or state.reached == state.first:
             return
 
 

@@ -79,6 +79,7 @@ def test_a_backfill_gets_past_a_cap_and_skips_what_is_there_or_erased(site, pacs
     )
     assert task["status"] == "done"
     assert [task["result"][name] for name in ("fetched", "skipped", "failed")] == [8, 2, 0]
+    assert task["result"]["outcome"] is None
     assert sorted(study.patient_id for study in views.list_studies(site.archive)) == [
         f"P{i}" for i in range(1, 10)
     ]
@@ -209,8 +210,39 @@ def test_an_answer_that_ends_in_a_failure_is_asked_again_in_halves(before_failin
         yield from matches(*days) if len(days) < 2 else [*matches(*days[:before_failing]), FULL]
 
     with odd_pacs(answer) as client:
-        found, _ = find_between(client, date(2023, 3, 1), date(2023, 3, 2), cap=50)
-    assert sorted(study.study_uid for study in found) == ["20230301", "20230302"]
+        listing = find_between(client, date(2023, 3, 1), date(2023, 3, 2), cap=50)
+    assert sorted(study.study_uid for study in listing.studies) == ["20230301", "20230302"]
+    assert listing.cut_days == []
+
+
+def timeless(cap, on_times="ignore", says_so=False):
+    """A PACS with one study on 1 March and four on 2 March, which cannot match on times."""
+    uids = {"20230301": ["1.1"], "20230302": ["2.1", "2.2", "2.3", "2.4"]}
+
+    def answer(query):
+        first, last = query.StudyDate.split("-")
+        fitting = [uid for day in uids if first <= day <= last for uid in uids[day]]
+        if "StudyTime" in query and on_times == "match nothing":
+            return
+        yield from matches(*fitting[:cap])
+        if says_so and len(fitting) > cap:
+            yield FULL
+
+    return answer
+
+
+@pytest.mark.parametrize("on_times", ["ignore", "match nothing"])
+@pytest.mark.parametrize("says_so", [False, True])
+@pytest.mark.parametrize(("cap", "cut_days"), [(3, [date(2023, 3, 2)]), (9, [])])
+def test_a_day_that_is_cut_and_cannot_be_divided_is_named(cap, cut_days, on_times, says_so):
+    with odd_pacs(timeless(cap, on_times, says_so)) as client:
+        assert find_between(client, date(2023, 3, 1), date(2023, 3, 2)).cut_days == cut_days
+
+
+def test_a_backfill_says_that_a_day_was_cut(site):
+    with odd_pacs(timeless(3), int(site.archive.settings.pacs.rpartition(":")[2])):
+        step = fetching.backfill(site.archive, "2023-03-01", "2023-03-02", {})
+    assert "cut short its list for 2023-03-02" in step.progress["outcome"]
 
 
 def test_a_pacs_that_refuses_every_query_is_not_taken_for_empty():

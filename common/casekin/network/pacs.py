@@ -53,6 +53,13 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Listing:
+    studies: list[Found]
+    cap: int  # The longest answer so far.
+    cut_days: list[date]  # Their answers were cut, and no narrower query gives the rest.
+
+
+@dataclass(frozen=True)
 class Span:
     """Some whole days, or some seconds of one day. Both ends count."""
 
@@ -97,11 +104,11 @@ def find(pacs: Client, **keys: str) -> Answer:
     return Answer(found, was_cut=code != SUCCESS or len(found) < len(matches))
 
 
-def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> tuple[list[Found], int]:
+def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> Listing:
     """Every PET study in a range of days, however low the PACS's cap on answers is.
 
     An answer as long as the longest so far may have been cut, so it is asked again in halves:
-    of the days, and then of the time of day. Pass the returned length back in as `cap`.
+    of the days, and then of the time of day.
     """
     found: dict[str, Found] = {}
 
@@ -113,19 +120,35 @@ def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> tuple[l
             if not span.halves():
                 raise
             return Answer([], was_cut=True)
-        found.update({study.study_uid: study for study in answer.studies if study.has_pet})
+        found.update({study.study_uid: study for study in answer.studies})
         cap = max(cap, len(answer.studies))
         return answer
 
-    asked = [(whole := Span(first, last), ask(whole))]
+    whole = ask(Span(first, last))
+    asked, stuck = [(Span(first, last), whole)], []
     while asked:
         span, answer = asked.pop()
         if answer.was_cut or len(answer.studies) >= max(2, cap):
-            halves = [(half, ask(half)) for half in span.halves()]
-            # If both halves repeat the whole, this PACS cannot tell them apart.
-            if not answer.studies or any({*own.studies} != {*answer.studies} for _, own in halves):
-                asked += halves
-    return list(found.values()), cap
+            halves = {half: ask(half) for half in span.halves()}
+            if not (repeat := _repeat(answer, [*halves.values()])):
+                asked += halves.items()
+            if repeat or _fall_short(answer, [*halves.values()]):
+                stuck.append((span.first, answer))
+    # A long answer was cut only if this PACS cuts at all, as it does if the halves gave more.
+    cuts = len(found) > len(whole.studies)
+    days = {day for day, own in stuck if own.was_cut or (cuts and len(own.studies) == cap)}
+    return Listing([study for study in found.values() if study.has_pet], cap, sorted(days))
+
+
+def _repeat(whole: Answer, halves: list[Answer]) -> bool:
+    """As they do when the PACS ignores the key that tells them apart."""
+    return bool(whole.studies) and all({*half.studies} == {*whole.studies} for half in halves)
+
+
+def _fall_short(whole: Answer, halves: list[Answer]) -> bool:
+    """As they do when studies lack that key."""
+    are_whole = not any(half.was_cut for half in halves)
+    return are_whole and sum(len(half.studies) for half in halves) < len(whole.studies)
 
 
 def move(pacs: Client, study_uid: str) -> None:
