@@ -103,6 +103,24 @@ def test_a_resend_changes_nothing_and_a_correction_wins(archive, phantoms, tmp_p
     assert after.summary.suv_max == pytest.approx(before.summary.suv_max / 2)
     assert len(list(archive.folder(after.study_uid).glob("*.dcm"))) == 2 * before.instances
 
+    push(archive, phantoms[1])
+    work(archive)
+    undone = views.study_detail(archive, 1)
+    assert (undone.patient_id, undone.instances) == (before.patient_id, before.instances)
+    assert undone.findings == before.findings
+
+
+@pytest.mark.parametrize("names_the_patient", [True, False])
+def test_a_late_capture_that_says_less_changes_no_identity(archive, phantoms, names_the_patient):
+    push(archive, phantoms[1])
+    work(archive)
+    before = views.study_detail(archive, 1)
+    store(archive, [encoded(header(before.study_uid, before.patient_id * names_the_patient))])
+    work(archive)
+    after = views.study_detail(archive, 1)
+    assert (after.status, after.pseudonym) == ("searchable", before.pseudonym)
+    assert count(archive, tables.patients) == 1
+
 
 def test_an_entered_weight_makes_a_study_searchable_and_leaves_its_files(
     archive, phantoms, tmp_path

@@ -105,26 +105,30 @@ def _placed(archive: Archive, content: bytes) -> Arrival | None:
 
 
 def _record(db: Connection, study: AnyRow, arrivals: Sequence[Arrival], association: str) -> None:
-    """An identical resend changes nothing. A changed one is kept beside the first, and wins."""
+    """An identical resend changes nothing. Other versions are all kept, and the last sent wins."""
     own = instances.c.study_id == study.id
     resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
-    earlier = dict(
-        db.execute(select(instances.c.digest, instances.c.instance_uid).where(own, resent)).all()
+    versions = select(*instances.c["digest", "instance_uid", "is_current"]).where(own, resent)
+    earlier = db.execute(versions).all()
+    known, current = (
+        {row.digest for row in earlier},
+        {row.digest for row in earlier if row.is_current},
     )
-    fresh = list({a.digest: a for a in arrivals if a.digest not in earlier}.values())
-    if not fresh:
-        return
+    fresh = list({a.digest: a for a in arrivals if a.digest not in known}.values())
     # Casekin's own exports come back from a PACS. They are kept, but are no new input.
-    latest = {arrival.uid: arrival for arrival in fresh if arrival.instance["role"] != "export"}
-    if replaced := latest.keys() & earlier.values():
-        superseded = update(instances).where(own, instances.c.instance_uid.in_(replaced))
-        db.execute(superseded.values(is_current=False))
+    last = {arrival.uid: arrival for arrival in arrivals if arrival.instance["role"] != "export"}
+    latest = {uid: arrival for uid, arrival in last.items() if arrival.digest not in current}
+    if replaced := latest.keys() & {row.instance_uid for row in earlier}:
+        wins = instances.c.digest.in_({latest[uid].digest for uid in replaced})
+        changed = update(instances).where(own, instances.c.instance_uid.in_(replaced))
+        db.execute(changed.values(is_current=wins))
     rows = [
         a.instance
         | {"study_id": study.id, "digest": a.digest, "is_current": latest.get(a.uid) is a}
         for a in fresh
     ]
-    db.execute(insert(instances), rows)
+    if rows:
+        db.execute(insert(instances), rows)
     telling = list(latest.values()) or (fresh if study.patient is None else [])
     changes = _identified(db, study, [arrival.identity for arrival in telling])
     if latest:
@@ -176,20 +180,22 @@ def _identified(db: Connection, study: AnyRow, identities: list[Identity]) -> di
     named = [one for one in identities if one.patient_id]
     if not named and (study.patient or not identities):
         return said
-    key = {
-        "issuer": (named or identities)[-1].issuer,
-        "patient_id": named[-1].patient_id if named else None,
-    }
+    patient_id = named[-1].patient_id if named else None
+    issuers = [
+        one.issuer for one in identities if one.issuer and one.patient_id in (patient_id, "")
+    ]
+    before = db.scalar(select(patients.c.patient_id).where(patients.c.id == study.patient))
+    if before and before == patient_id and not issuers:
+        return said
+    if before not in (None, patient_id):
+        _drop_records(db, study)
+    key = {"issuer": issuers[-1] if issuers else "", "patient_id": patient_id}
     known = db.scalar(select(patients.c.id).filter_by(**key)) if named else None
-    if study.patient not in (None, known):
-        _drop_records_of_another(db, study, key["patient_id"])
     return said | {"patient": known or db.scalar(insert(patients).returning(patients.c.id), key)}
 
 
-def _drop_records_of_another(db: Connection, study: AnyRow, patient_id: str | None) -> None:
+def _drop_records(db: Connection, study: AnyRow) -> None:
     """A study that was filed under the wrong patient must not take their report along."""
-    before = db.scalar(select(patients.c.patient_id).where(patients.c.id == study.patient))
-    if before not in (None, patient_id):
-        log.warning("Study %d has another patient now. Import its records again.", study.id)
-        db.execute(delete(records).where(records.c.study_id == study.id))
-        touch_records(db)
+    log.warning("Study %d has another patient now. Import its records again.", study.id)
+    db.execute(delete(records).where(records.c.study_id == study.id))
+    touch_records(db)

@@ -71,7 +71,7 @@ def read_images(paths: Iterable[Path]) -> list[Dataset]:
 def check_one_study(images: list[Dataset]) -> None:
     with decoding("An image's header"):
         studies = {text(image, "StudyInstanceUID") for image in images}
-        patients = {text(image, "PatientID") for image in images}
+        patients = {text(image, "PatientID") for image in images} - {""}
         issuers = {text(image, "IssuerOfPatientID") for image in images} - {""}
     if len(studies) > 1:
         raise InputError(
