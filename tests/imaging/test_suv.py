@@ -1,6 +1,6 @@
 import csv
 import json
-from datetime import time
+from datetime import UTC, time
 
 import numpy as np
 import pydicom
@@ -12,7 +12,7 @@ from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.identity import read_images
 from casekin.imaging.masks import dicom_masks
 from casekin.imaging.nifti import read_nifti
-from casekin.imaging.suv import suv_factors, suv_volume
+from casekin.imaging.suv import check_agreement, suv_factors, suv_volume
 from casekin.imaging.tracer import tracer_of
 from tests.support import shared, unpacked
 
@@ -91,6 +91,9 @@ def test_a_real_pet_inside_its_rtstruct():
         {"SeriesTime": "011111"},
         {"SeriesTime": "093333"},
         {"RadiopharmaceuticalStartDateTime": "19991212090000.00"},
+        {"RadiopharmaceuticalStartDateTime": "20240105000000"},
+        {"RadiopharmaceuticalStartDateTime": "20240105060000"},
+        {"SeriesTime": "0100", "AcquisitionTime": "0100", "RadiopharmaceuticalStartTime": "0000"},
         {
             "RadiopharmaceuticalStartDateTime": "20240105080000+0000",
             "TimezoneOffsetFromUTC": "+0100",
@@ -117,6 +120,7 @@ def test_repairs_give_the_plain_headers_suv(changes):
         ({"RadiopharmaceuticalStartTime": None}, "RadiopharmaceuticalStartTime"),
         ({"RadiopharmaceuticalStartTime": "103000"}, "RadiopharmaceuticalStartTime"),
         ({"RadiopharmaceuticalStartTime": "140000"}, "RadiopharmaceuticalStartTime"),
+        ({"RadiopharmaceuticalStartTime": "000000", "RadionuclideHalfLife": 9000}, "placeholder"),
         ({"RadionuclideHalfLife": 282_280}, "RadiopharmaceuticalStartDateTime"),
         ({"AcquisitionTime": None}, "AcquisitionTime"),
         ({"CorrectedImage": ["DECY"]}, "CorrectedImage"),
@@ -160,6 +164,28 @@ def test_an_entered_time_that_cannot_be_applied_is_not_passed_over():
         )
 
 
+def test_an_entered_time_with_an_offset_is_refused():
+    with pytest.raises(ValueError, match="scanner's clock"):
+        Entries(injection_time=time(8, tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "entry"),
+    [
+        ("PatientWeight", 176, {"weight_kg": 80}),
+        ("RadionuclideTotalDose", 230e6, {"dose_mbq": 320}),
+        ("RadiopharmaceuticalStartTime", "080000", {"injection_time": time(9)}),
+    ],
+)
+def test_series_that_disagree_need_an_entry(keyword, value, entry):
+    series = [tags_of(PLAIN), tags_of(PLAIN | {keyword: value})]
+    with pytest.raises(InputError, match=f"{keyword} .* differs between the PET series"):
+        check_agreement(series, NO_ENTRIES)
+    check_agreement(series, Entries(**entry))
+    injected_again = {"RadionuclideTotalDose": 230e6, "RadiopharmaceuticalStartTime": "1200"}
+    check_agreement([series[0], tags_of(PLAIN | injected_again)], NO_ENTRIES)
+
+
 def test_an_entered_weight_rescales_a_pet_that_is_already_suv():
     assert suv_factors([tags_of(PLAIN | {"Units": "GML"})], Entries(weight_kg=60)) == pytest.approx(
         0.75
@@ -171,6 +197,8 @@ def test_an_entered_weight_rescales_a_pet_that_is_already_suv():
     [
         ("FDG -- fluorodeoxyglucose", "FDG"),
         ("Fludeoxyglucose F^18^", "FDG"),
+        ("2-deoxy-2-[18F]fluoro-D-glucose", "FDG"),
+        ("2-[18F]fluoro-2-deoxy-D-glucose", "FDG"),
         ("Ga68-PSMA", "PSMA"),
         ("Solution", "unnamed F-18"),
         ("Florbetapir", "FLORBETAPIR"),

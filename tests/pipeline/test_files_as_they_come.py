@@ -202,6 +202,23 @@ def test_extra_reconstructions_scouts_captures_and_duplicates(real, tmp_path):
     ]
 
 
+def test_a_reconstruction_with_a_mended_weight(phantoms, tmp_path):
+    def weighing(weight, number):
+        def edit(image):
+            image.PatientWeight, image.SeriesNumber = weight, number
+            image.SeriesInstanceUID, image.SOPInstanceUID = f"1.{number}", uid.generate_uid()
+
+        return edited(pet, tmp_path / str(number), edit)
+
+    pet, ct = ([f for f in phantoms[0] if f.parent.name == name] for name in ("pet", "ct"))
+    mended = ct + weighing(70, 9)
+    reasons = {one.series_uid: one.reason for one in analyse(mended + weighing(None, 2)).series}
+    assert reasons["1.2"].endswith("gives no SUV.")
+    in_pounds = mended + weighing(154, 3)
+    assert "differs between the PET series" in analyse(in_pounds).reason
+    assert analyse(in_pounds, Guidance(Entries(pet_series="1.9"))).case == analyse(mended).case
+
+
 def test_a_zip_with_a_dicomdir_stray_files_and_no_suffixes(real, tmp_path):
     with zipfile.ZipFile(tmp_path / "disc.zip", "w") as archive:
         for number, file in enumerate(pet_and_ct()):

@@ -11,6 +11,7 @@ from casekin.errors import InputError
 from casekin.imaging.entries import Entries
 from casekin.imaging.frames import is_corrected, sections
 from casekin.imaging.series import Series, group_series
+from casekin.imaging.suv import check_agreement, suv_factors
 from casekin.imaging.tags import named, number, text, words
 from casekin.imaging.verdicts import SeriesChoice
 
@@ -57,11 +58,13 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     reasons: dict[str, str] = {}
     pet = ct = problem = None
     try:
-        pet = _best("PET", pets, entries.pet_series, _pet_objection, None, reasons)
+        pet = _best("PET", pets, entries, _pet_objection, None, reasons)
+        rivals = [one for one in pets if _is_original(one) and not _pet_objection(one)]
+        check_agreement([one.tags for one in [pet, *rivals] if not entries.pet_series], entries)
     except InputError as error:
         problem = str(error)
     try:
-        ct = _best("CT", cts, entries.ct_series, lambda s: _ct_objection(s, pet), pet, reasons)
+        ct = _best("CT", cts, entries, lambda s: _ct_objection(s, pet), pet, reasons)
     except InputError as error:
         problem = problem or str(error)
     return Selection(pet, ct, problem, bool(pets), reasons)
@@ -70,13 +73,13 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
 def _best(
     kind: str,
     offered: list[Series],
-    entered_uid: str | None,
+    entries: Entries,
     objection: Callable[[Series], str | None],
     pet: Series | None,
     reasons: dict[str, str],
 ) -> Series:
     """Pick a series, and note a reason for each. A short one never stands in for a broken one."""
-    if entered_uid:
+    if entered_uid := entries.pet_series if kind == "PET" else entries.ct_series:
         reasons |= {series.uid: "Another series was entered." for series in offered}
         offered = [series for series in offered if series.uid == entered_uid]
     if not offered:
@@ -90,7 +93,7 @@ def _best(
         raise InputError(f"{objections[largest.uid]} {REMEDIES[kind]}")
     longest = max(_length_mm(series, pet) for series in suitable)
     ranked = sorted(
-        ((_drawbacks(series, pet, longest), series) for series in suitable),
+        ((_drawbacks(series, pet, longest, entries), series) for series in suitable),
         key=lambda pair: ([*pair[0].values()], pair[1].uid),
     )
     least, best = ranked[0]
@@ -104,19 +107,34 @@ def _best(
     return best
 
 
-def _drawbacks(series: Series, pet: Series | None, longest_mm: float) -> dict[str, float]:
+def _drawbacks(
+    series: Series, pet: Series | None, longest_mm: float, entries: Entries
+) -> dict[str, float]:
     """What counts against a series, weightiest first."""
     tags = series.tags
     return {
         "covers less of the patient": _length_mm(series, pet) < NEARLY_AS_LONG * longest_mm,
         "is incomplete": series.fault is not None,
-        "is derived": "ORIGINAL" not in words(tags, "ImageType"),
+        "gives no SUV": series.modality == "PT" and not _gives_suv(series, entries),
+        "is derived": not _is_original(series),
         "has lossy compression": series.is_lossy,
         "has a sharper kernel": any(map(SHARP_KERNEL.search, words(tags, "ConvolutionKernel"))),
         "is contrast-enhanced": bool(text(tags, "ContrastBolusAgent")),
         "matches the PET's slices less": round(abs(series.step_mm - pet.step_mm), 1) if pet else 0,
         "has a later series number": number(tags, "SeriesNumber") or 0,
     }
+
+
+def _is_original(series: Series) -> bool:
+    return "ORIGINAL" in words(series.tags, "ImageType")
+
+
+def _gives_suv(pet: Series, entries: Entries) -> bool:
+    try:
+        suv_factors([piece.tags for piece in pet.slices], entries)
+    except InputError:
+        return False
+    return True
 
 
 def _length_mm(series: Series, pet: Series | None) -> float:

@@ -14,6 +14,7 @@ CLOCK_JITTER = timedelta(seconds=1)
 NEAR_ACQUISITION = timedelta(hours=1)  # De-identification shifts some dates and not others.
 AGREEMENT = timedelta(minutes=5)
 EARLIEST_UPTAKE_S = -3600  # An injection later than this belongs to the day before.
+USUAL_UPTAKE_HALF_LIVES = 2
 LONGEST_UPTAKE_HALF_LIVES = 5  # Late imaging reaches about three.
 REPAIRABLE_HALF_LIFE_S = 41_400  # Above it, a scan may really be days after its injection.
 PRIVATE_REFERENCES = {
@@ -135,7 +136,7 @@ def _injected(
     entered: time | datetime | None,
 ) -> datetime:
     if isinstance(entered, datetime):
-        return entered.replace(tzinfo=None)
+        return entered
     written = text(injection, "RadiopharmaceuticalStartDateTime")
     whole = moment(written, tags)
     clock = moment("20000101" + text(injection, "RadiopharmaceuticalStartTime"), tags)
@@ -149,14 +150,22 @@ def _injected(
             f"This nuclide needs the injection's date, as in "
             f"{named('RadiopharmaceuticalStartDateTime')}. Enter the injection's date and time."
         )
-    known = whole or clock
-    time_of_day = entered or (known.time() if known else None)
-    if time_of_day is None:
+    if entered:
+        return _before(reference, entered)
+    stated = [_before(reference, one.time()) for one in (whole, clock) if one]
+    usual_s = USUAL_UPTAKE_HALF_LIVES * half_life_s
+    usual = [one for one in stated if (reference - one).total_seconds() < usual_s]
+    # Some systems write midnight for a time that they do not know.
+    if not (credible := usual or [one for one in stated if one.time() != time()]):
         raise InputError(
-            f"{named('RadiopharmaceuticalStartTime')} is empty or invalid, so SUV cannot be "
-            "computed. Enter the injection time."
+            f"{named('RadiopharmaceuticalStartTime')} is empty, invalid or a placeholder, so SUV "
+            "cannot be computed. Enter the injection time."
         )
-    # The date is the reference's or the day before: the header's may have been shifted.
-    injected = datetime.combine(reference.date(), time_of_day.replace(tzinfo=None))
+    return credible[0]
+
+
+def _before(reference: datetime, clock: time) -> datetime:
+    """The date is the reference's or the day before: the header's may have been shifted."""
+    injected = datetime.combine(reference.date(), clock)
     too_late = (reference - injected).total_seconds() < EARLIEST_UPTAKE_S
     return injected - timedelta(days=too_late)

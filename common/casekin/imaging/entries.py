@@ -21,5 +21,9 @@ class Entries:
     pet_series: Annotated[str, Len(1, 64)] | None = None
     ct_series: Annotated[str, Len(1, 64)] | None = None
 
+    def __post_init__(self) -> None:
+        if self.injection_time and self.injection_time.tzinfo:
+            raise ValueError("give injection_time by the scanner's clock, without a UTC offset")
+
 
 NO_ENTRIES = Entries()

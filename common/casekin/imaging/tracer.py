@@ -13,7 +13,7 @@ HALF_LIVES_S = {
 HALF_LIFE_TOLERANCE = 0.03
 # Patterns over a name with its case, spaces and punctuation removed.
 FAMILIES = {
-    "FDG": "FDG|FLUO?R?O?DE[SZ]?OXY(D)?GLU",
+    "FDG": "FDG|DE[SZ]?OXY.*GLU",
     "PSMA": "PSMA|DCFPYL|PIFLUFOLASTAT|GOZETOTIDE|FLOTUFOLASTAT",
     "SSTR": "DOTA(TATE|TOC|NOC)|EDOTREOTIDE|OXODOTREOTIDE",
     "FAPI": "FAPI",
