@@ -138,6 +138,25 @@ def test_an_export_holds_the_regions_and_causes_no_loop(site, pacs, phantoms):
     assert returned["OT"].pixel_array.shape == (400, 800, 3)
 
 
+def test_an_export_waits_for_a_correction_and_bears_with_odd_headers(
+    site, pacs, phantoms, tmp_path
+):
+    def make_odd(image):
+        image.PatientSex = "U"
+        image.ImageOrientationPatient[5] = 1e-6 * (image.InstanceNumber % 2)
+
+    push(site.archive, edited(phantoms[1], tmp_path / "odd", make_odd))
+    work(site.archive)
+    lesion = views.study_detail(site.archive, 1).findings.lesions[0]
+    site.call(
+        "post", "/studies/1/corrections", json={"action": "remove", "point_mm": lesion.peak_mm}
+    )
+    task = site.call("post", "/studies/1/export")
+    run_task(site.archive, task["id"])
+    assert site.call("get", f"/tasks/{task['id']}")["status"] == "waiting"
+    assert site.finish(task)["result"] == {"sent": 2}
+
+
 def backfill(site):
     days = {"first": "2023-03-01", "last": "2023-03-31"}
     return site.finish(site.call("post", "/pacs/backfill", json=days))
@@ -237,6 +256,15 @@ def timeless(cap, on_times="ignore", says_so=False):
 def test_a_day_that_is_cut_and_cannot_be_divided_is_named(cap, cut_days, on_times, says_so):
     with odd_pacs(timeless(cap, on_times, says_so)) as client:
         assert find_between(client, date(2023, 3, 1), date(2023, 3, 2)).cut_days == cut_days
+
+
+def test_a_day_that_is_refused_and_has_no_times_is_named():
+    def answer(query):
+        return iter([FULL] if query.StudyDate.endswith("02") and "StudyTime" not in query else [])
+
+    with odd_pacs(answer) as client:
+        listing = find_between(client, date(2023, 3, 1), date(2023, 3, 2))
+    assert listing.cut_days == [date(2023, 3, 2)]
 
 
 def test_a_backfill_says_that_a_day_was_cut(site):

@@ -116,9 +116,10 @@ def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> Listing
         nonlocal cap
         try:
             answer = find(pacs, **span.keys)
-        except OverloadedError:
+        except OverloadedError as error:
             if not span.halves():
-                raise
+                advice = f"It refuses even a second of {span.first}. Raise its limit on answers."
+                raise UnavailableError(f"{error} {advice}") from error
             return Answer([], was_cut=True)
         found.update({study.study_uid: study for study in answer.studies})
         cap = max(cap, len(answer.studies))
@@ -132,7 +133,7 @@ def find_between(pacs: Client, first: date, last: date, cap: int = 0) -> Listing
             halves = {half: ask(half) for half in span.halves()}
             if not (repeat := _repeat(answer, [*halves.values()])):
                 asked += halves.items()
-            if repeat or _fall_short(answer, [*halves.values()]):
+            if span.first == span.last and (repeat or _fall_short(answer, [*halves.values()])):
                 stuck.append((span.first, answer))
     # A long answer was cut only if this PACS cuts at all, as it does if the halves gave more.
     cuts = len(found) > len(whole.studies)
@@ -147,8 +148,8 @@ def _repeat(whole: Answer, halves: list[Answer]) -> bool:
 
 def _fall_short(whole: Answer, halves: list[Answer]) -> bool:
     """As they do when studies lack that key."""
-    are_whole = not any(half.was_cut for half in halves)
-    return are_whole and sum(len(half.studies) for half in halves) < len(whole.studies)
+    are_whole, fewest = not any(half.was_cut for half in halves), len(whole.studies) + whole.was_cut
+    return are_whole and sum(len(half.studies) for half in halves) < fewest
 
 
 def move(pacs: Client, study_uid: str) -> None:

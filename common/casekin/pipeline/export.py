@@ -54,6 +54,10 @@ def exported(
     sources = list({id(piece.image): piece.image for piece in pieces}.values())
     for image, keyword in product(sources, MAY_BE_EMPTY):
         image.setdefault(keyword, None)
+    for image in sources:  # It also refuses an unknown sex, and orientations that differ at all.
+        image.PatientSex = image.PatientSex if image.PatientSex in ("M", "F", "O") else None
+        if is_classic:
+            image.ImageOrientationPatient = sources[0].ImageOrientationPatient
     shape = (1, *pet.grid.shape[1:])
     planes = (Grid(shape, piece.position_mm, pet.grid.steps_mm) for piece in pieces)
     on_pet = np.concatenate([labels.resampled(plane, nearest=True).array for plane in planes])
