@@ -7,14 +7,16 @@ from casekin.imaging.structures import role_of
 from tests.support import header
 
 NAMES = {
-    "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer LN_Mediastinum Brain_Mets Nodule_8mm",
+    "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer Node_4R Brain_Mets Nodule_8mm "
+    "GTVn_sub_carinal GTV_node_level_2 PET-GTV",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
     "left_lung": "Lung_L lung_left",
     "mediastinum": "Mediastinum",
     "brain": "Brain WholeBrain",
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
-    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Liver Tissue",
+    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Liver Tissue "
+    "LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II",
 }
 
 
@@ -29,8 +31,9 @@ def tags(**values):
     return item
 
 
-def test_one_short_gap_between_frames_adds_no_empty_slices():
-    heights = np.delete(np.cumsum([3.27] * 20 + [3.19] + [3.27] * 80), [50, 51])
+@pytest.mark.parametrize("empty", [[50, 51], list(range(30, 95))])
+def test_one_short_gap_between_frames_adds_no_empty_slices(empty):
+    heights = np.delete(np.cumsum([3.27] * 20 + [3.19] + [3.27] * 80), empty)
     measures = tags(PixelSpacing=[1, 1], SpacingBetweenSlices=3.27)
     shared = tags(
         PixelMeasuresSequence=[measures],
@@ -44,4 +47,4 @@ def test_one_short_gap_between_frames_adds_no_empty_slices():
     seg.SharedFunctionalGroupsSequence = [shared]
     seg.PerFrameFunctionalGroupsSequence = [tags(PlanePositionSequence=[at]) for at in places]
     (mask,) = dicom_masks(seg, "1.3", [])
-    assert np.flatnonzero(~mask.voxels.array.any(axis=(1, 2))).tolist() == [50, 51]
+    assert np.flatnonzero(~mask.voxels.array.any(axis=(1, 2))).tolist() == empty

@@ -17,6 +17,8 @@ from casekin.imaging.structures import role_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
 
+THICKEST_SLICE_MM = 10
+
 
 @dataclass(frozen=True)
 class NamedMask:
@@ -36,6 +38,14 @@ def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) 
         return list(_structures(image, grids) if frames else _segments(image, grids))
 
 
+def structure_names(image: Dataset) -> dict[int, str]:
+    """By their numbers."""
+    with decoding("The mask"):
+        rois, segments = image.get("StructureSetROISequence", []), image.get("SegmentSequence", [])
+        names = {int(roi.ROINumber): text(roi, "ROIName") for roi in rois}
+        return names or {int(one.SegmentNumber): _segment_name(one) for one in segments}
+
+
 def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     slices = slices_of(image)
     if len(slices) != int(number(image, "NumberOfFrames") or 1):
@@ -50,9 +60,7 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     axes = np.array([normal * step, plane[3:6] * plane[6], plane[:3] * plane[7]])
     grid = Grid(shape, positions[depths.argmin()], axes)
 
-    roles = {
-        int(s.SegmentNumber): role for s in image.SegmentSequence if (role := _segment_role(s))
-    }
+    roles = {n: role for n, name in structure_names(image).items() if (role := role_of(name))}
     arrays = {segment: np.zeros(shape, np.bool_) for segment in roles}
     level = (number(image, "MaximumFractionalValue") or 1) / 2
     for piece, place, pixels in zip(slices, places.astype(int), iter_pixels(image), strict=True):
@@ -72,19 +80,20 @@ def _slice_numbers(depths_mm: Floats, stated_mm: float) -> tuple[Floats, float]:
     """
     levels, level_of = np.unique(depths_mm, return_inverse=True)
     gaps = np.diff(levels)
-    step = min([stated_mm, *gaps[gaps > SAME_POSITION_MM]])
+    steps = np.array([stated_mm, *gaps[gaps > SAME_POSITION_MM]])
+    step = float(np.median(steps[steps < 1.5 * steps.min()]))
     numbers = np.cumsum([0, *np.rint(gaps / step)])
     return numbers[level_of], np.ptp(levels) / numbers[-1] if numbers[-1] else step
 
 
-def _segment_role(segment: Dataset) -> str | None:
+def _segment_name(segment: Dataset) -> str:
     kind = item(segment, "SegmentedPropertyTypeCodeSequence")
     side = text(item(kind, "SegmentedPropertyTypeModifierCodeSequence"), "CodeMeaning")
-    return role_of(f"{text(segment, 'SegmentLabel')}; {text(kind, 'CodeMeaning')} {side}")
+    return f"{text(segment, 'SegmentLabel')}; {text(kind, 'CodeMeaning')} {side}".strip("; ")
 
 
 def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
-    names = {roi.ROINumber: text(roi, "ROIName") for roi in image.StructureSetROISequence}
+    names = structure_names(image)
     for roi in image.ROIContourSequence:
         if not (role := role_of(names[roi.ReferencedROINumber])):
             continue
@@ -105,8 +114,15 @@ def _filled(contours: Sequence[Floats], grids: Sequence[Grid]) -> Volume:
     else:
         raise InputError("The contours do not lie on the slices of the chosen PET or CT.")
     outlines = [line for line in outlines if 0 <= round(line[0, 0]) < grid.shape[0]]
+    levels = [round(line[0, 0]) for line in outlines]
+    # Drawn on a coarser series, they lie on every second or third slice, and are as much thicker.
+    stride = int(np.gcd.reduce(np.diff([levels[0], *levels]))) if levels else 1
+    stride = stride if 0 < stride * grid.spacing_mm[0] <= THICKEST_SLICE_MM else 1
+    grid = grid.cropped(
+        (slice(min(levels, default=0) % stride, None, stride), slice(None), slice(None))
+    )
     array = np.zeros(grid.shape, np.bool_)
-    for line in outlines:
+    for level, line in zip(levels, outlines, strict=True):
         # A contour inside another is a hole.
-        array[round(line[0, 0])][polygon(line[:, 1], line[:, 2], grid.shape[1:])] ^= True
+        array[level // stride][polygon(line[:, 1], line[:, 2], grid.shape[1:])] ^= True
     return Volume(array, grid).upright().trimmed()

@@ -14,16 +14,16 @@ from casekin.graphs.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
 from casekin.imaging.ct import ct_volume
 from casekin.imaging.entries import NO_ENTRIES, Entries
-from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
-from casekin.imaging.masks import NamedMask, dicom_masks
+from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti
 from casekin.imaging.suv import suv_volume
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.verdicts import SeriesChoice
 from casekin.imaging.volume import Grid, Volume
+from casekin.pipeline.pushed_masks import read_mask_files, replaced_roles, with_verdict
 from casekin.segmentation.corrections import Correction
 from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.regions import Regions, segment
@@ -115,11 +115,7 @@ def _assemble(analysis: Analysis, files: Sequence[Path], guidance: Guidance) -> 
         _read_volumes(analysis, chosen, guidance.entries)
         grids = [series.grid for series in chosen.both]
     analysis.tracer = tracer_name(guidance.entries.tracer or "") or analysis.tracer
-    masks = _pushed_masks(analysis, images, grids) if grids else []
-    if guidance.label_map:
-        entered = label_masks(read_nifti(guidance.label_map), guidance.legend, analysis.ct)
-        masks = _replacing(masks, entered)
-    return masks
+    return _given_masks(analysis, images, grids, guidance)
 
 
 def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> None:
@@ -141,34 +137,16 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
             analysis.refuse(error)
 
 
-def _pushed_masks(analysis: Analysis, images: list[Dataset], grids: list[Grid]) -> list[NamedMask]:
-    """Where several files name one region, the newest holds."""
-    masks: list[NamedMask] = []
-    drawn = [image for image in images if text(image, "SOPClassUID") in MASK_CLASSES]
-    for image in sorted(drawn, key=_creation):
-        try:
-            found = dicom_masks(image, analysis.frame_of_reference, grids)
-            roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in found}))
-            reason = f"Gives the regions: {roles}." if found else "Names no lung, brain or lesion."
-        except InputError as error:
-            found, reason = [], str(error)
-            analysis.notes.append(f"A mask was left out. {error}")
-        masks = _replacing(masks, found)
-        analysis.series = [
-            choice.with_verdict(bool(found), reason)
-            if choice.series_uid == text(image, "SeriesInstanceUID")
-            else choice
-            for choice in analysis.series
-        ]
-    return masks
-
-
-def _creation(image: Dataset) -> str:
-    events = ("Content", "StructureSet", "InstanceCreation")
-    return max(text(image, f"{event}Date") + text(image, f"{event}Time") for event in events)
-
-
-def _replacing(older: list[NamedMask], newer: list[NamedMask]) -> list[NamedMask]:
-    roles = {mask.role for mask in newer}
-    roles |= {"right_lung", "left_lung"} if "lung" in roles else set()
-    return [mask for mask in older if mask.role not in roles] + newer
+def _given_masks(
+    analysis: Analysis, images: list[Dataset], grids: list[Grid], guidance: Guidance
+) -> list[NamedMask]:
+    """An entered label map wins over the masks that were pushed."""
+    files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
+    entered = []
+    if guidance.label_map:
+        entered = label_masks(read_nifti(guidance.label_map), guidance.legend, analysis.ct)
+    for file in files:
+        file.give_way(replaced_roles(entered))
+    analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]
+    analysis.series = [with_verdict(choice, files) for choice in analysis.series]
+    return [mask for file in files for mask in file.masks] + entered

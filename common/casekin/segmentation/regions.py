@@ -49,7 +49,8 @@ def segment(
     """Masks replace the built-in regions that they name. Corrections apply last, in order."""
     given = _given_organs(masks, ct)
     lungs = {name: organ for name, organ in given.items() if name in LUNGS}
-    if len(lungs) < 2 and not any(mask.role == "lung" for mask in masks):
+    has_both = any(mask.role == "lung" and mask.voxels.array.any() for mask in masks)
+    if len(lungs) < 2 and not has_both:
         lungs = find_lungs(ct) | lungs
     lungs = {name: morph.union([lung], ct.grid) for name, lung in lungs.items()}
     chest = Chest.of(ct, lungs) if lungs else None
@@ -67,6 +68,8 @@ def segment(
     tumours = [mask for mask in drawn if not _is_mostly_lung(mask, ct)]
     if len(tumours) < len(drawn):
         found.notes.append("A mask that is named as a tumour is mostly lung, so it is not used.")
+    if tumours:
+        found.notes.append("A mask gives the lesions, so any other focus is only a candidate.")
     found.detect(tumours)
     for correction in corrections:
         found.correct(correction)

@@ -1,0 +1,91 @@
+"""Combine the SEG and RTSTRUCT files of a study, and account for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydicom import Dataset
+
+from casekin.errors import InputError
+from casekin.imaging.frames import MASK_CLASSES
+from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
+from casekin.imaging.structures import role_of
+from casekin.imaging.tags import text
+from casekin.imaging.verdicts import SeriesChoice
+from casekin.imaging.volume import Grid
+
+NAMES_SHOWN = 40
+
+
+@dataclass
+class MaskFile:
+    series_uid: str
+    masks: list[NamedMask] = field(default_factory=list)  # Those that still hold.
+    ignored: list[str] = field(default_factory=list)  # Names that are not understood.
+    problem: str | None = None
+    was_replaced: bool = False
+
+    def give_way(self, roles: set[str]) -> None:
+        self.was_replaced |= any(mask.role in roles for mask in self.masks)
+        self.masks = [mask for mask in self.masks if mask.role not in roles]
+
+    def remarks(self) -> list[str]:
+        roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
+        names = ", ".join(self.ignored[:NAMES_SHOWN]) + " and more" * bool(
+            self.ignored[NAMES_SHOWN:]
+        )
+        remarks = (
+            roles and f"Gives the regions: {roles}.",
+            self.was_replaced and "A newer mask replaces regions of it.",
+            names and f"Not taken for a lung, mediastinum, brain or lesion: {names}.",
+            self.problem,
+        )
+        return [remark for remark in remarks if remark] or ["Outlines nothing."]
+
+
+def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) -> list[MaskFile]:
+    """Where several files give one organ, the newest holds.
+
+    Some tools write a file for each lesion, so lesions add up unless a newer file redraws one.
+    """
+    files: list[MaskFile] = []
+    drawn = [image for image in images if text(image, "SOPClassUID") in MASK_CLASSES]
+    for image in sorted(drawn, key=_creation):
+        newer = _read(image, frame, grids)
+        for older in files:
+            roles = replaced_roles(newer.masks)
+            older.give_way(roles if _redraws(newer, older) else roles - {"lesion"})
+        files.append(newer)
+    return files
+
+
+def replaced_roles(masks: list[NamedMask]) -> set[str]:
+    """An empty lesion says that there is none. An empty organ says nothing."""
+    roles = {mask.role for mask in masks if mask.role == "lesion" or mask.voxels.array.any()}
+    return roles | {"right_lung", "left_lung"} if "lung" in roles else roles
+
+
+def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
+    if not (own := [file for file in files if file.series_uid == choice.series_uid]):
+        return choice
+    remarks = dict.fromkeys(remark for file in own for remark in file.remarks())
+    return choice.with_verdict(any(file.masks for file in own), " ".join(remarks))
+
+
+def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
+    uid = text(image, "SeriesInstanceUID")
+    try:
+        ignored = [name for name in structure_names(image).values() if not role_of(name)]
+        return MaskFile(uid, dicom_masks(image, frame, grids), ignored)
+    except InputError as error:
+        return MaskFile(uid, problem=str(error))
+
+
+def _redraws(newer: MaskFile, older: MaskFile) -> bool:
+    new, old = ([m.voxels for m in file.masks if m.role == "lesion"] for file in (newer, older))
+    says_none = not any(lesion.array.any() for lesion in new)
+    return says_none or any(one.at(other.points_mm()).any() for one in old for other in new)
+
+
+def _creation(image: Dataset) -> str:
+    events = ("Content", "StructureSet", "InstanceCreation")
+    return max(text(image, f"{event}Date") + text(image, f"{event}Time") for event in events)
