@@ -4,6 +4,7 @@ from flask import Blueprint
 from pydantic import BaseModel, Field, RootModel
 
 from casekin.archive import judgements, profiles
+from casekin.archive.images import study_of
 from casekin.archive.profiles import DEFAULT, STUDIES, Profile, WeightsVersion
 from casekin.archive.tasks import Kind, Task
 from casekin.contracts import MAX_MARKS, Contract, Heat, OutlineQuery, RowId, StudyQuery, Text
@@ -42,6 +43,7 @@ class StudyJudgements(StudyQuery):
 
 
 class OutlineJudgements(OutlineQuery):
+    image: Text | None = Field(None, description="What `points` were fitted to, for its erasure.")
     profile: Text = DEFAULT
     marks: dict[Text, bool | None] = Field(max_length=MAX_MARKS)
 
@@ -81,7 +83,7 @@ def judge_studies(json: StudyJudgements) -> tuple[str, int]:
     if json.sketch is not None:
         sketch_case(json.sketch)
     audited(f"study {json.study}" if json.study else "sketch", json.marks)
-    return _judge(STUDIES, json)
+    return _judge(STUDIES, json, json.study)
 
 
 @api.post("/collections/<name>/judgements")
@@ -89,7 +91,7 @@ def judge_studies(json: StudyJudgements) -> tuple[str, int]:
 @answers(None, 204)
 def judge_outlines(name: str, json: OutlineJudgements) -> tuple[str, int]:
     """The same, for outlines."""
-    return _judge(opened(name).id, json)
+    return _judge(opened(name).id, json, study_of(json.image or ""))
 
 
 @api.get("/profiles")
@@ -160,8 +162,11 @@ def teach_labels(json: Labels) -> tuple[Task, int]:
     return submit(Kind.TEACH_LABELS, scope=json.id, name=json.profile, labels=json.labels)
 
 
-def _judge(scope: int, asked: StudyJudgements | OutlineJudgements) -> tuple[str, int]:
-    query = asked.model_dump(mode="json", exclude={"profile", "marks"}, exclude_none=True)
+def _judge(
+    scope: int, asked: StudyJudgements | OutlineJudgements, study: int | None
+) -> tuple[str, int]:
+    query = asked.model_dump(mode="json", exclude={"profile", "marks", "image"}, exclude_none=True)
+    query |= {"study": study} if study else {}
     marks = {str(item): mark for item, mark in asked.marks.items()}
     judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
     return "", 204

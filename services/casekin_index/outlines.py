@@ -75,15 +75,16 @@ class Shelf:
         )
 
     def browse(self, request: Browsing) -> Gallery:
+        among = self._passing(request.where)
         if request.start and request.end:
             start, end = map(self.catalogue.row_of, (request.start, request.end))
-            rows = browsing.path_between(self.space, start, end, request.count)
+            rows = browsing.path_between(self.space, start, end, request.count, among)
         elif request.start or request.end:
             raise InputError("A path needs both a start and an end.")
         elif request.mode:
-            rows = browsing.along_mode(self.space, request.mode, request.count)
+            rows = browsing.along_mode(self.space, request.mode, request.count, among)
         else:
-            passing = np.flatnonzero(self._passing(request.where))
+            passing = np.flatnonzero(among)
             page = passing[request.offset :][: request.count].tolist()
             return Gallery(total=len(passing), outlines=[self._outline(row) for row in page])
         return Gallery(total=len(rows), outlines=[self._outline(row) for row in rows])

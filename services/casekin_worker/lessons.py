@@ -57,7 +57,8 @@ def outline_lessons(archive: Archive, collection: int, judgements: Sequence[AnyR
     catalogue, space = loaded.catalogue, loaded.space
     searches = []
     for marks in _by_search(judgements, set(catalogue.names)):
-        asked = OutlineQuery.model_validate_json(marks.query)
+        # A fitted outline's query also names its study, which matters only to erasure.
+        asked = OutlineQuery.model_validate_json(marks.query, extra="ignore")
         with suppress(CasekinError):  # Its query or its named part is gone.
             query = shape_query(catalogue, space, loaded.collection.parts, **dict(asked))
             shapes = space.shapes[[catalogue.row_of(item) for item in marks.by_item]]

@@ -9,15 +9,17 @@ from casekin.errors import InputError
 from casekin.shapes.distortion import measure_distortion
 from casekin.shapes.edges import Box, Inside
 from casekin.shapes.pictures import read_picture
-from casekin.shapes.procrustes import as_pairs, preshapes, procrustes_mean, stretched
+from casekin.shapes.procrustes import align, as_pairs, preshapes, procrustes_mean, stretched
 from casekin.shapes.template import Template, fit_template
 
 
 def fit_collection(archive: Archive, collection: int) -> None:
-    points = load_collection(archive, collection).catalogue.points
-    if len(points):
-        shapes = preshapes(points)
+    loaded = load_collection(archive, collection)
+    if loaded.catalogue.names:
+        shapes = preshapes(loaded.catalogue.points)
         mean = procrustes_mean(shapes)
+        if loaded.collection.mean_version:  # Profiles were learned with it facing that way.
+            mean = align(mean, loaded.mean)
         store_fit(archive, collection, mean, measure_distortion(shapes, mean), len(shapes))
 
 

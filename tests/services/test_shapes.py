@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
+from casekin.archive import tasks
 from casekin.phantoms.spines import PARTS, invented_vertebrae, radiograph
 from casekin.roles import Role
 from casekin.shapes.conforming import conformed
 from casekin.shapes.procrustes import as_pairs
-from tests.support import as_text, on_both_databases, work
+from tests.support import add_case, as_text, on_both_databases, work
 
 CATALOGUE = conformed(invented_vertebrae(60)).catalogue
 
@@ -72,6 +75,38 @@ def test_filters_ranges_and_browsing(site, owner):
         == 9
     )
     assert len(site.call("get", "/collections/spines/map")["places"]) == 300
+
+
+@pytest.mark.parametrize("walk", [{"mode": 1}, {"start": "1-L5", "end": "2-L5"}])
+def test_a_walk_keeps_to_its_filter(site, owner, walk):
+    found = site.call("post", "/collections/spines/browse", json=walk | {"where": ["level=L5"]})
+    assert [outline["fields"]["level"] for outline in found["outlines"]] == ["L5"] * 9
+
+
+def test_outlines_at_another_angle_do_not_turn_the_mean(site, owner, tmp_path):
+    before = site.call("get", "/collections/spines/map")["mean"]
+    names = [f"turned {name}" for name in CATALOGUE.names]
+    turned = replace(CATALOGUE, names=names, points=CATALOGUE.points * 1j, fields={})
+    (tmp_path / "turned.csv").write_text(as_text(turned))
+    site.upload("/collections/spines/import", tmp_path / "turned.csv")
+    work(site.archive)
+    assert site.call("get", "/collections")[0]["mean_version"] == 2
+    assert np.allclose(site.call("get", "/collections/spines/map")["mean"], before, atol=1e-3)
+
+
+def test_marks_on_an_outline_fitted_to_a_study_go_with_that_study(site, owner):
+    def judgements():
+        work(site.archive)
+        return site.call("get", "/profiles?collection=spines")[0]["judgements"]
+
+    study = add_case(site.archive, "RUL")
+    query = {"points": as_pairs(CATALOGUE.points[0]), "image": f"study-{study}-1"}
+    marks = {"marks": {"2-L1": True, "3-L1": False}}
+    site.call("post", "/collections/spines/judgements", owner, json=query | marks)
+    assert sum(judgements().values()) == 2
+    assert {task.error for task in tasks.recent_tasks(site.archive)} <= {None}
+    site.call("delete", f"/studies/{study}")
+    assert judgements() == {}
 
 
 @on_both_databases

@@ -163,8 +163,9 @@ def test_the_map_baselines(file, baseline, tolerance):
 
 def test_a_path_leads_from_one_outline_to_the_other_and_a_mode_across_the_collection(vertebrae):
     space = vertebrae[1]
-    along = browsing.along_mode(space, 1, 7)
+    every = np.ones(len(space.vectors), np.bool_)
+    along = browsing.along_mode(space, 1, 7, every)
     assert (np.diff(browsing.map_of(space)[along, 0]) > 0).all()
-    path = browsing.path_between(space, along[0], along[-1], 6)
+    path = browsing.path_between(space, along[0], along[-1], 6, every)
     assert (path[0], path[-1], len(set(path))) == (along[0], along[-1], 6)
     assert (np.diff(np.linalg.norm(space.vectors[path] - space.vectors[path[0]], axis=1)) > 0).all()

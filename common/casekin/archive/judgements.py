@@ -32,8 +32,9 @@ def judge(
     with archive.writing() as db:
         profile = ensure_profile(db, scope, name)
         for query, marks in searches:
-            if scope == STUDIES:
-                _check_studies(db, {*map(int, marks), *filter(None, [query.get("study")])})
+            marked = map(int, marks) if scope == STUDIES else ()
+            if named := {*marked, *filter(None, [query.get("study")])}:
+                _check_studies(db, named)
             _store(db, {"profile": profile, "reviewer": reviewer}, query, marks, scope == STUDIES)
         tasks.request(
             db, tasks.Kind.LEARN_PROFILE, after_seconds=LEARN_AFTER_SECONDS, profile=profile

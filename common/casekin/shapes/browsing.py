@@ -2,27 +2,30 @@
 
 import numpy as np
 
-from casekin.arrays import Floats
+from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
 from casekin.shapes.procrustes import as_shapes, preshapes
 from casekin.shapes.space import ShapeSpace
+from casekin.trees.search import Sieve
 
 
-def path_between(space: ShapeSpace, start: int, end: int, steps: int) -> list[int]:
+def path_between(space: ShapeSpace, start: int, end: int, steps: int, among: Mask) -> list[int]:
     between = np.linspace(space.vectors[start], space.vectors[end], steps)[1:-1]
-    return [start, *_nearest_unused(space, between, [start, end]), end]
+    return [start, *_nearest_unused(space, between, among, [start, end]), end]
 
 
-def along_mode(space: ShapeSpace, mode: int, steps: int) -> list[int]:
+def along_mode(space: ShapeSpace, mode: int, steps: int, among: Mask) -> list[int]:
     """From one extreme of a principal mode, counted from 1, to the other."""
     if not 1 <= mode <= space.vectors.shape[1]:
         raise InputError(f"The modes are numbered 1 to {space.vectors.shape[1]}.")
+    if not among.any():
+        return []
     centre, axis = space.frame.centre, space.frame.axes[:, mode - 1]
     scores = space.vectors @ axis - centre @ axis
-    low, high = np.quantile(scores, [0.001, 0.999])
+    low, high = np.quantile(scores[among], [0.001, 0.999])
     places = np.linspace(low, high, steps)
     return sorted(
-        _nearest_unused(space, centre + places[:, None] * axis, []), key=scores.__getitem__
+        _nearest_unused(space, centre + places[:, None] * axis, among, []), key=scores.__getitem__
     )
 
 
@@ -31,9 +34,10 @@ def map_of(space: ShapeSpace) -> Floats:
     return np.asarray((space.vectors - space.frame.centre) @ space.frame.axes[:, :2])
 
 
-def _nearest_unused(space: ShapeSpace, places: Floats, used: list[int]) -> list[int]:
-    chosen: list[int] = []
+def _nearest_unused(space: ShapeSpace, places: Floats, among: Mask, used: list[int]) -> list[int]:
+    unused, chosen = Sieve(among.copy()), list[int]()
+    unused.allowed[used] = False
     for shape in preshapes(as_shapes(places)):
-        found = space.search(shape, len(used) + len(chosen) + 1, distance="embedded").rows.tolist()
-        chosen += [row for row in found if row not in used and row not in chosen][:1]
+        chosen += space.search(shape, 1, distance="embedded", sieve=unused).rows.tolist()
+        unused.allowed[chosen] = False
     return chosen
