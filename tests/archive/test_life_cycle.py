@@ -142,6 +142,7 @@ def test_a_correction_survives_reprocessing_and_can_be_undone(archive, phantoms)
     work(archive)
     lesions = views.study_detail(archive, 1).findings.lesions
     made = guidance.correct(archive, 1, Correction("remove", lesions[0].peak_mm))
+    assert guidance.correct(archive, 1, Correction("remove", lesions[0].peak_mm)) == made
     guidance.reprocess(archive, 1)
     work(archive)
     assert views.study_detail(archive, 1).findings.lesions == lesions[1:]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.jobs import new_input
@@ -21,7 +21,7 @@ from casekin.segmentation.corrections import Correction
 from casekin.status import Status
 
 MAX_CORRECTIONS = 1000
-_ENTRIES = TypeAdapter(Entries)
+_ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 
 
 def reprocess(archive: Archive, study: int) -> None:
@@ -42,8 +42,12 @@ def correct(archive: Archive, study: int, correction: Correction) -> int:
     if correction.action == "threshold" and correction.fraction is None:
         raise InputError("Changing a lesion's threshold needs the new fraction of its maximum.")
     with _changing(archive, study) as (db, _):
-        made = select(func.count()).where(corrections.c.study_id == study)
-        if db.scalars(made).one() >= MAX_CORRECTIONS:
+        own = select(*corrections.c["id", "correction"]).filter_by(study_id=study).order_by("id")
+        made = [(number, _CORRECTION.validate_python(one)) for number, one in db.execute(own)]
+        there = [(number, one) for number, one in made if one.point_mm == correction.point_mm]
+        if there and there[-1][1] == correction:  # Or a second click could remove a neighbour.
+            return int(there[-1][0])
+        if len(made) >= MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
         row = {"study_id": study, "correction": asdict(correction)}
         return int(db.scalars(insert(corrections).returning(corrections.c.id), row).one())

@@ -80,9 +80,8 @@ class Lesions:
             self._foci[self._foci.index(focus)] = replace(focus, is_lesion=True)
             return
         if correction.action == "remove":
-            self.notes += (
-                [] if focus else [f"There is no lesion to remove at {correction.point_mm}."]
-            )
+            if not focus:
+                self._note_futile(correction, "There is no lesion to remove there.")
             return
         # What was confirmed or redrawn stays a lesion, even if it is no longer detected.
         try:
@@ -92,7 +91,7 @@ class Lesions:
                 exactly=correction.fraction is not None,
             )
         except InputError as error:
-            self.notes.append(f"A correction at {correction.point_mm} has no effect. {error}")
+            self._note_futile(correction, str(error))
         else:
             self._add(Focus(voxels, self._locate(voxels), is_lesion=True))
 
@@ -104,6 +103,10 @@ class Lesions:
             self.notes.append(f"Lesions beyond the {MAX_LESIONS} largest are listed as candidates.")
         kept = set(lesions[:MAX_LESIONS])
         return lesions[:MAX_LESIONS], [focus for focus in foci if focus not in kept]
+
+    def _note_futile(self, correction: Correction, reason: str) -> None:
+        place = ", ".join(f"{value:.0f}" for value in correction.point_mm)
+        self.notes.append(f"A correction at ({place}) mm has no effect. {reason}")
 
     def _judge(self, peak: Peak, *, trusting: bool) -> None:
         over_blood = peak.suv / self._uptake.blood_suv
