@@ -168,8 +168,46 @@ def test_a_mark_is_undone_in_the_profile_that_it_taught(page, demo):
     page.locator(".card").first.press("y")
     eventually(judgements)
     page.get_by_label("Profile").select_option("default")
+    page.reload()
     page.locator("#undo").click()
     eventually(lambda: not judgements(), 10)
+
+
+def test_a_held_key_and_a_double_click_mark_one_card_each(page):
+    page.goto("/studies/3")
+    first = cards(page)[0]
+    page.locator(".card").first.hover()
+    page.keyboard.down("n")
+    expect(page.locator(f".card[data-id='{first}']")).to_have_count(0)
+    second = cards(page)[0]
+    page.locator(".card").first.hover()
+    page.keyboard.down("n")  # It repeats.
+    page.keyboard.up("n")
+    page.get_by_role("button", name="Not relevant").first.click()
+    expect(page.locator(f".card[data-id='{second}']")).to_have_count(0)
+    cards(page)
+    page.get_by_role("button", name="Not relevant").first.dispatch_event("click", {"detail": 2})
+    assert page.evaluate("location.hash") == f"#mark=n{first}&mark=n{second}"
+    page.get_by_text("Reset").click()
+
+
+def test_the_page_follows_a_new_tracer_and_an_erasure(signed_in, demo, phantoms, tmp_path):
+    page = signed_in  # Its console will show the 404.
+
+    def edit(image):
+        image.StudyInstanceUID, image.PatientID = "1.2.4", "passing"
+
+    edited(phantoms[1], tmp_path, edit)
+    (study,) = demo.json("add", tmp_path, "--wait")
+    path = f"/studies/{study['id']}"
+    page.goto(path)
+    cards(page)
+    demo.api.patch(f"{path}/entries", json={"tracer": "PSMA"}).raise_for_status()
+    expect(page.locator("#matches")).to_contain_text("with the tracer PSMA")
+    expect(page.locator("#viewer")).to_be_visible()
+    demo.api.delete(path).raise_for_status()
+    expect(page.locator("#reading")).to_be_hidden()
+    page.goto("/")
 
 
 def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
@@ -210,7 +248,7 @@ def test_compare_and_browse_onward(page):
     page.locator(".card img").first.click()
     expect(page.locator("svg.anatomy")).to_have_count(2)
     costs = [float(text) for text in page.locator("table.bars td:nth-child(3)").all_inner_texts()]
-    assert sum(costs) == pytest.approx(float(page.locator("h1").inner_text().split()[1]), abs=0.04)
+    assert sum(costs) == pytest.approx(float(page.locator("h1").inner_text().split()[-1]), abs=0.04)
     shoot(page, "compare")
     page.get_by_text("Search from this match").click()
     expect(page).to_have_url(re.compile(f"/studies/{match}$"))
@@ -223,6 +261,12 @@ def test_a_sketch(page):
     expect(page.locator(".card").first).to_contain_text("left upper lung")
     page.get_by_label("Add a lesion: left mediastinum").click()
     expect(page.locator("#lesions tbody tr")).to_have_count(2)
+    page.get_by_label("Volume of lesion 1").fill("55")
+    page.keyboard.press("Tab")
+    cards(page)
+    page.keyboard.type("25")
+    page.keyboard.press("Tab")
+    expect(page).to_have_url(re.compile("55%2C25"))
     shoot(page, "sketch")
 
 
@@ -277,6 +321,11 @@ def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
     shoot(page, "fitting")
     page.get_by_text("Search by this outline").click()
     assert cards(page)[0] == "film"
+    page.go_back()
+    expect(page.locator(".handle")).to_have_count(48)
+    page.go_back()
+    expect(page.get_by_text("Save to the collection")).to_be_hidden()
+    expect(page.locator("#film image")).to_have_count(0)
 
 
 def test_profiles_system_and_admin(page):
@@ -288,7 +337,9 @@ def test_profiles_system_and_admin(page):
     expect(page.locator("#profiles")).to_contain_text("Version 1 went live")
     shoot(page, "profiles-shapes")
     page.get_by_text("Make live").click()
-    expect(page.get_by_text("Compare")).to_be_visible()
+    page.get_by_text("Compare").click()
+    page.get_by_role("row", name="(labels)").get_by_text("Withdraw").click()
+    expect(page.get_by_text("withdrawn", exact=True)).to_be_visible()
     page.get_by_label("For").select_option("")
     page.get_by_label("New profile").fill("nodal pattern")
     page.get_by_label("taught by label").fill("")

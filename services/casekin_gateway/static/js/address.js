@@ -16,6 +16,11 @@ export function go(values) {
   location.hash = changed(values);
 }
 
+// As `go`, but Back does not return to the state before.
+export function amend(values) {
+  location.replace(changed(values));
+}
+
 // Keeps a form and the address alike, and draws the view whenever the address changes.
 // `resets` gives what else to change, from the name of the field that changed.
 export function bind(form, draw, resets = () => ({})) {

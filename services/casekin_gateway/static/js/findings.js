@@ -25,7 +25,7 @@ async function dismissAll(candidates) {
   for (const { peak_mm: point } of candidates) await correct("remove", point);
 }
 
-export function findingsPanel({ summary, findings, places, corrections }, jumpTo) {
+export function findingsPanel({ summary, findings, places, corrections, notes }, jumpTo) {
   const list = (kind, heading, actions) => {
     const row = (focus, i) => [
       button(places[kind][i], () => jumpTo(focus.peak_mm), "plain"),
@@ -45,6 +45,7 @@ export function findingsPanel({ summary, findings, places, corrections }, jumpTo
   if (last && isReviewer) totals.append(button(`Undo "${last.action}"`, undo, "small"));
   return [
     totals,
+    notes.filter((note) => note.includes("has no effect")).map((note) => h("p.problem", {}, note)),
     lesions.length
       ? list("lesions", "Lesion", (one) => [act("Remove", "remove", one), " ", redraw(one)])
       : h("p.quiet", {}, "No lesions."),

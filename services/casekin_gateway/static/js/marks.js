@@ -1,6 +1,6 @@
 // Relevant and not relevant: they refine the search at once, and teach the chosen profile.
 
-import { go, state } from "./address.js";
+import { amend, state } from "./address.js";
 import { call, isReviewer } from "./api.js";
 import { $, badge, button, guarded, h, percent } from "./dom.js";
 
@@ -28,7 +28,6 @@ export function marked() {
 
 export class Marks {
   #focus = null;
-  #profileOf = new Map(); // A mark is undone where it was stored, whatever is chosen by then.
 
   // `query` gives the search's query, as the judgements at `path` take it.
   constructor(path, query) {
@@ -40,8 +39,8 @@ export class Marks {
     });
     $("#undo").onclick = undo;
     $("#reset").onclick = guarded(() => this.#take(this.#all()));
-    addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
-      if (ctrlKey || metaKey || target.matches("input, select")) return;
+    addEventListener("keydown", ({ key, target, ctrlKey, metaKey, repeat }) => {
+      if (repeat || ctrlKey || metaKey || target.matches("input, select")) return;
       const card = target.closest("#matches .card") ?? $("#matches .card:hover");
       if (key.toLowerCase() === "u") undo();
       else card?.querySelector(`[data-key="${CSS.escape(key.toLowerCase())}"]`)?.click();
@@ -58,7 +57,9 @@ export class Marks {
 
   card(id, place, ...content) {
     const isRelevant = this.#all().includes(`y${id}`);
+    const answered = JSON.stringify(this.query());
     const mark = (sign) => {
+      if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
       this.#focus = place;
       return sign === "y" && isRelevant ? this.#take([`y${id}`]) : this.#give(sign, id);
     };
@@ -84,21 +85,26 @@ export class Marks {
   }
 
   #give(sign, id) {
-    go({ mark: [...this.#all().filter((mark) => mark.slice(1) !== String(id)), sign + id] });
+    amend({ mark: [...this.#all().filter((mark) => mark.slice(1) !== String(id)), sign + id] });
     return this.#store(String(id), sign === "y");
   }
 
   async #take(marks) {
-    go({ mark: this.#all().filter((mark) => !marks.includes(mark)) });
+    amend({ mark: this.#all().filter((mark) => !marks.includes(mark)) });
     for (const mark of marks) await this.#store(mark.slice(1), null);
   }
 
-  #store(id, isRelevant) {
-    const key = JSON.stringify([this.query(), id]);
-    const profile = this.#profileOf.get(key) ?? state().get("profile") ?? "default";
-    if (isRelevant === null) this.#profileOf.delete(key);
-    else this.#profileOf.set(key, profile);
-    const judgement = { ...this.query(), profile, marks: { [id]: isRelevant } };
-    return isReviewer && call("POST", this.path, judgement);
+  // A mark is taken back where it was stored, whichever profile is chosen by then.
+  async #store(id, isRelevant) {
+    if (!isReviewer) return;
+    const [query, chosen] = [this.query(), state().get("profile") ?? "default"];
+    const key = JSON.stringify([this.path, query, id]);
+    const taught = sessionStorage.getItem(key) ?? chosen;
+    const send = (profile, mark) =>
+      call("POST", this.path, { ...query, profile, marks: { [id]: mark } });
+    if (isRelevant === null) sessionStorage.removeItem(key);
+    else sessionStorage.setItem(key, chosen);
+    if (isRelevant === null || taught !== chosen) await send(taught, null);
+    if (isRelevant !== null) await send(chosen, isRelevant);
   }
 }

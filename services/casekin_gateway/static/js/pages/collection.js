@@ -86,8 +86,11 @@ function drawGallery() {
         ? { start, end, count: 12 }
         : mode
           ? { mode, count: 12 }
-          : { offset, count: PAGE_SIZE, where: conditions() };
-    const { total, outlines } = await call("POST", `${collectionPath()}/browse`, asked);
+          : { offset, count: PAGE_SIZE };
+    const { total, outlines } = await call("POST", `${collectionPath()}/browse`, {
+      ...asked,
+      where: conditions(),
+    });
     const paging = h(
       "div.row.heading",
       {},
@@ -103,11 +106,13 @@ function drawGallery() {
 async function drawMap() {
   const { ids, labels, places } = await call("GET", `${collectionPath()}/map`);
   const [canvas, kinds] = [$("#map"), [...new Set(labels)].sort()];
+  // The last colour is shared, if there are too few.
+  if (kinds.length > COLOURS.length) kinds.splice(COLOURS.length - 1, Infinity, "others");
   const [pen, middle] = [canvas.getContext("2d"), canvas.width / 2];
   const scale = (0.95 * middle) / (Math.max(...places.flat().map(Math.abs)) || 1);
   const pixels = places.map((place) => place.map((value) => middle + scale * value));
   pixels.forEach(([x, y], i) => {
-    pen.fillStyle = COLOURS[kinds.indexOf(labels[i]) % COLOURS.length];
+    pen.fillStyle = COLOURS.at(kinds.indexOf(labels[i]));
     pen.beginPath();
     pen.arc(x, y, places.length > 1500 ? 2.5 : 5, 0, 7);
     pen.fill();
@@ -119,11 +124,9 @@ async function drawMap() {
   };
   canvas.onpointermove = (event) => (canvas.title = nearest(event));
   canvas.onclick = (event) => location.assign(searchAddress(nearest(event)));
-  const entries = kinds
-    .slice(0, COLOURS.length)
-    .map(
-      (kind, i) => kind && h("span", {}, h("span", { style: { color: COLOURS[i] } }, "● "), kind),
-    );
+  const entries = kinds.map(
+    (kind, i) => kind && h("span", {}, h("span", { style: { color: COLOURS[i] } }, "● "), kind),
+  );
   $("#legend").append(...entries.filter(Boolean));
 }
 

@@ -1,5 +1,5 @@
 import { call, collectionPath, upload } from "../api.js";
-import { $, empty, h, onSubmit, percent, show, table, toast } from "../dom.js";
+import { $, empty, h, onSubmit, percent, show, table } from "../dom.js";
 
 const addressOf = (name) => `/shapes/${encodeURIComponent(name)}`;
 
@@ -33,9 +33,9 @@ onSubmit($("#import"), async ({ name, resample }) => {
       $("[name=files]").files,
       (share) => (progress.value = share),
     );
-    if (imported.mirrored)
-      alert(`${imported.mirrored} outlines were mirrored, to face as the others do.`);
-    toast(`${imported.added} outlines were added.`);
+    const { mirrored, unmatched_fields: unmatched } = imported;
+    if (mirrored) alert(`${mirrored} outlines were mirrored, to face as the others do.`);
+    if (unmatched) alert(`${unmatched} rows of fields name no outline, and were left out.`);
     location.assign(addressOf(name));
   } finally {
     progress.hidden = true;

@@ -110,7 +110,7 @@ show($("#comparison"), async () => {
     h(
       "div.row.heading",
       {},
-      h("h1", {}, `Distance ${total.toFixed(2)}`),
+      h("h1", {}, `Edit distance ${total.toFixed(2)}`),
       state().has("mark") && h("span.quiet", {}, "under the weights that your marks have changed"),
       h("span.spacer", {}),
       h("a.button", { href: `/studies/${query.id}${location.hash}` }, "Back to the query"),

@@ -1,10 +1,11 @@
-import { fresh, go, state } from "../address.js";
+import { changed, fresh, go, state } from "../address.js";
 import { call, collectionPath, known, request, resultOf, upload } from "../api.js";
 import { $, guarded, onSubmit, show, svg, toast } from "../dom.js";
 import { line, pointerAt } from "../outline.js";
 
 const collection = (await call("GET", "/collections")).find(({ name }) => name === known.name);
 const [overlay, box] = [svg("g", {}), svg("rect.box", {})];
+const invitation = $("#film p");
 // The drawing has square pixels, so its y is the image's row times `aspect`.
 let [drawing, aspect, points] = [null, 1, []];
 
@@ -68,37 +69,45 @@ function handle([cx, cy], i) {
   return element;
 }
 
+function showOutline(outline) {
+  points = outline ?? [];
+  overlay.replaceChildren(line(points, collection.closed, "match"), ...points.map(handle));
+  $("#keep").hidden = !outline;
+}
+
 function open() {
-  if (!state().has("image")) return;
-  overlay.replaceChildren();
-  $("#keep").hidden = true;
+  const { image, points: kept } = Object.fromEntries(state());
+  showOutline(null);
   show($("#film"), async () => {
-    const response = await request("GET", `/images/${encodeURIComponent(state().get("image"))}`);
+    if (!image) return invitation;
+    const response = await request("GET", `/images/${encodeURIComponent(image)}`);
     const png = await response.blob();
+    const picture = await createImageBitmap(png);
+    if (image !== state().get("image")) return null;
     aspect = Number(response.headers.get("X-Pixel-Aspect"));
-    return film(await createImageBitmap(png), URL.createObjectURL(png));
+    const shown = film(picture, URL.createObjectURL(png));
+    showOutline(kept && JSON.parse(kept));
+    return shown;
   });
 }
 
-$("#image").onchange = guarded(async ({ target }) => go(await upload("/images", target.files)));
+const choose = (image) => go({ image, points: null });
+$("#image").onchange = guarded(async ({ target }) =>
+  choose((await upload("/images", target.files)).image),
+);
 onSubmit($("#pushed"), async ({ study }) =>
-  go({ image: (await call("GET", `/studies/${study}/images`))[0] ?? "none" }),
+  choose((await call("GET", `/studies/${study}/images`))[0] ?? "none"),
 );
 onSubmit($("#fit"), async (values) => {
   const asked = {
     image: state().get("image"),
-    box: values.box.split(","),
+    box: values.box.split(",").map(Number),
     inside: values.inside || null,
     mirrored: Boolean(values.mirrored),
   };
   toast("Fitting…");
-  points = (
-    await resultOf(
-      (await call("POST", `${collectionPath()}/fit`, { ...asked, box: asked.box.map(Number) })).id,
-    )
-  ).outline;
-  overlay.replaceChildren(line(points, collection.closed, "match"), ...points.map(handle));
-  $("#keep").hidden = false;
+  const { outline } = await resultOf((await call("POST", `${collectionPath()}/fit`, asked)).id);
+  if (asked.image === state().get("image")) showOutline(outline);
   toast("");
 });
 onSubmit($("#keep"), async ({ id, label }) => {
@@ -114,7 +123,9 @@ $("#search").onclick = () => {
   const short = JSON.stringify(
     points.map((point) => point.map((value) => Number(value.toFixed(2)))),
   );
-  location.assign(location.pathname.replace(/fit$/, "search") + fresh({ points: short }));
+  history.replaceState(null, "", changed({ points: short })); // For when Back returns here.
+  const query = fresh({ points: short, image: state().get("image") });
+  location.assign(location.pathname.replace(/fit$/, "search") + query);
 };
 addEventListener("hashchange", open);
 open();

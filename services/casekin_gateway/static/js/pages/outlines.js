@@ -11,7 +11,10 @@ const query = () => ({
   points: given("points") && JSON.parse(given("points")),
   part: given("part"),
 });
-const marks = new Marks(`${collectionPath()}/judgements`, query);
+const marks = new Marks(`${collectionPath()}/judgements`, () => ({
+  ...query(),
+  image: given("image"),
+}));
 
 // [3, 4, 5, 9] becomes "3-5,9".
 function spans(indices) {
@@ -89,7 +92,9 @@ async function draw() {
       where: conditions(),
       distance: given("distance"),
     };
+    const address = location.hash;
     const result = await call("POST", `${collectionPath()}/search`, body);
+    if (address !== location.hash) return null; // A later search is under way.
     $("#query-name").textContent =
       `/ ${result.query.id || "your outline"}${result.mirrored ? ", mirrored" : ""}`;
     $("#query").replaceChildren(brushable(result), h("p.quiet", {}, captionOf(result.query)));

@@ -25,8 +25,9 @@ async function change(method, path, body) {
 }
 
 // What the live version has learned, beside another version's or the default's.
-async function learned({ name, live_version: live }) {
-  const other = Number(state().get(`beside-${name}`));
+async function learned({ name, live_version: live, versions }) {
+  const asked = Number(state().get(`beside-${name}`));
+  const other = versions.some((one) => one.number === asked && !one.is_withdrawn) ? asked : 0;
   const weights = (version) =>
     call("GET", `/profiles/weights?${new URLSearchParams({ ...scope(), profile: name, version })}`);
   const [ours, theirs] = await Promise.all([weights(live ?? 0), weights(other)]);

@@ -68,6 +68,7 @@ $("#chest").append(
   ),
 );
 
+let listed = "";
 function draw() {
   const list = lesions();
   dots.replaceChildren(
@@ -82,6 +83,17 @@ function draw() {
       });
     }),
   );
+  const inputs = [...document.querySelectorAll("#lesions input")];
+  if (String(list.map(nameOf)) !== listed) drawTable(list);
+  // Drawing it again would take away the field that is being typed in.
+  else
+    list
+      .flatMap((one) => [one.volume_ml, one.suv_max])
+      .forEach((value, i) => inputs[i].matches(":focus") || (inputs[i].value = value));
+}
+
+function drawTable(list) {
+  listed = String(list.map(nameOf));
   const input = (i, name, label) =>
     h("input", {
       type: "number",
@@ -89,13 +101,13 @@ function draw() {
       min: 0.1,
       value: list[i][name],
       "aria-label": `${label} of lesion ${i + 1}`,
-      onchange: ({ target }) => keep(list.with(i, { ...list[i], [name]: target.value })),
+      onchange: ({ target }) => keep(lesions().with(i, { ...lesions()[i], [name]: target.value })),
     });
   const row = (one, i) => [
     nameOf(one),
     input(i, "volume_ml", "Volume"),
     input(i, "suv_max", "SUV"),
-    button("Remove", () => keep(list.toSpliced(i, 1)), "small"),
+    button("Remove", () => keep(lesions().toSpliced(i, 1)), "small"),
   ];
   $("#lesions").replaceChildren(
     list.length ? table(["Lesion", "ml", "SUV max", ""], list.map(row)) : "",

@@ -87,10 +87,11 @@ async function refresh(polling) {
   if (study && JSON.stringify(study) === JSON.stringify(before)) return;
   shownStudy = study;
   await show($("#about"), async () => about(await loading));
-  const regions = ({ findings, corrections }) => JSON.stringify([findings, corrections]);
+  const regions = ({ findings, corrections, tracer, notes, searchable }) =>
+    JSON.stringify([findings, corrections, tracer, notes, searchable]);
+  [$("#reading").hidden, $("#similar").hidden] = [!study, !study?.searchable];
   if (!study || (before?.findings && regions(study) === regions(before))) return;
   show($("#findings"), async () => study.findings && findingsPanel(study, jumpTo));
-  $("#similar").hidden = !study.searchable;
   const searching = async () =>
     redrawSimilar
       ? redrawSimilar()
