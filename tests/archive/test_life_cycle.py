@@ -151,6 +151,18 @@ def test_a_correction_survives_reprocessing_and_can_be_undone(archive, phantoms)
     assert views.study_detail(archive, 1).findings.lesions == lesions
 
 
+def test_a_repeat_counts_once_unless_a_lesion_may_have_come_back(archive):
+    study, here, there = add_case(archive, "RUL"), (0, 0, 0), (1, 0, 0)
+    clicks = [
+        ("remove", here),
+        ("remove", there),
+        ("remove", here),
+        ("add", there),
+        ("remove", here),
+    ]
+    assert [guidance.correct(archive, study, Correction(*one)) for one in clicks] == [1, 2, 1, 3, 4]
+
+
 def test_only_the_current_lease_on_the_current_input_can_commit(archive, clock):
     study = add_case(archive, "RUL")
     guidance.reprocess(archive, study)

@@ -8,7 +8,7 @@ from tests.support import header
 
 NAMES = {
     "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer Node_4R Brain_Mets Nodule_8mm "
-    "GTVn_sub_carinal GTV_node_level_2 PET-GTV",
+    "GTVn_sub_carinal GTV_node_level_2 PET-GTV LN1 Hilar_LN Node_met_level_II",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
     "left_lung": "Lung_L lung_left",
@@ -16,7 +16,7 @@ NAMES = {
     "brain": "Brain WholeBrain",
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
     "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Liver Tissue "
-    "LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II",
+    "LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets",
 }
 
 

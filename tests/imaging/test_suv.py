@@ -7,12 +7,13 @@ import pydicom
 import pytest
 
 from casekin.errors import InputError
+from casekin.imaging.agreement import check_agreement
 from casekin.imaging.choice import choose_series
 from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.identity import read_images
 from casekin.imaging.masks import dicom_masks
 from casekin.imaging.nifti import read_nifti
-from casekin.imaging.suv import check_agreement, suv_factors, suv_volume
+from casekin.imaging.suv import suv_factors, suv_volume
 from casekin.imaging.tracer import tracer_of
 from tests.support import shared, unpacked
 
@@ -182,8 +183,19 @@ def test_series_that_disagree_need_an_entry(keyword, value, entry):
     with pytest.raises(InputError, match=f"{keyword} .* differs between the PET series"):
         check_agreement(series, NO_ENTRIES)
     check_agreement(series, Entries(**entry))
-    injected_again = {"RadionuclideTotalDose": 230e6, "RadiopharmaceuticalStartTime": "1200"}
-    check_agreement([series[0], tags_of(PLAIN | injected_again)], NO_ENTRIES)
+
+
+def test_a_second_injection_and_other_units_are_no_disagreement():
+    def check(*changes):
+        check_agreement([tags_of(PLAIN | own) for own in changes], NO_ENTRIES)
+
+    other = {"RadionuclideTotalDose": 230e6, "RadiopharmaceuticalStartTime": "0930"}
+    check({}, other | {"AcquisitionTime": "1030"})
+    check({}, {"RadionuclideTotalDose": 320, "PatientWeight": 80_000})
+    with pytest.raises(InputError, match="differs"):
+        check({}, other)
+    with pytest.raises(InputError, match="differs"):
+        check(*({"RadiopharmaceuticalStartDateTime": f"20240105{at}"} for at in ("0900", "0800")))
 
 
 def test_an_entered_weight_rescales_a_pet_that_is_already_suv():

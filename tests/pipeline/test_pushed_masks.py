@@ -71,6 +71,10 @@ def test_a_file_that_redraws_a_lesion_replaces_the_older_files(phantoms, drawn):
     assert verdicts(analysis)[0] == (False, "A newer mask replaces regions of it.")
 
 
+def test_a_lesion_that_is_drawn_again_elsewhere_has_moved(phantoms, drawn):
+    assert places(analyse([*phantoms[0], drawn(GTV=RIGHT_MM), drawn(GTV=LEFT_MM)])) == [LEFT_MM]
+
+
 def test_an_organ_that_is_only_in_the_legend_is_found_as_usual(phantoms, phantom_folder, tmp_path):
     truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
     write_nifti(truth.holding((truth.array >= 10) * np.uint8(2)), tmp_path / "tumour.nii")

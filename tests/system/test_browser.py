@@ -268,6 +268,9 @@ def test_a_sketch(page):
     page.keyboard.press("Tab")
     expect(page).to_have_url(re.compile("55%2C25"))
     shoot(page, "sketch")
+    page.get_by_label("SUV of lesion 1").focus()
+    page.go_back()
+    expect(page.get_by_label("SUV of lesion 1")).to_have_value("10")
 
 
 def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):

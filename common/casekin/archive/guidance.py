@@ -44,9 +44,12 @@ def correct(archive: Archive, study: int, correction: Correction) -> int:
     with _changing(archive, study) as (db, _):
         own = select(*corrections.c["id", "correction"]).filter_by(study_id=study).order_by("id")
         made = [(number, _CORRECTION.validate_python(one)) for number, one in db.execute(own)]
-        there = [(number, one) for number, one in made if one.point_mm == correction.point_mm]
-        if there and there[-1][1] == correction:  # Or a second click could remove a neighbour.
-            return int(there[-1][0])
+        # A second click on Remove would otherwise reach a neighbour.
+        for number, earlier in reversed(made):
+            if earlier == correction:
+                return int(number)
+            if not earlier.action == correction.action == "remove":
+                break
         if len(made) >= MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
         row = {"study_id": study, "correction": asdict(correction)}

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pydicom import Dataset
 
 from casekin.errors import InputError
+from casekin.imaging.agreement import check_agreement
 from casekin.imaging.entries import Entries
 from casekin.imaging.frames import is_corrected, sections
 from casekin.imaging.series import Series, group_series
-from casekin.imaging.suv import check_agreement, suv_factors
+from casekin.imaging.suv import suv_factors
 from casekin.imaging.tags import named, number, text, words
 from casekin.imaging.verdicts import SeriesChoice
 
@@ -59,8 +60,8 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     pet = ct = problem = None
     try:
         pet = _best("PET", pets, entries, _pet_objection, None, reasons)
-        rivals = [one for one in pets if _is_original(one) and not _pet_objection(one)]
-        check_agreement([one.tags for one in [pet, *rivals] if not entries.pet_series], entries)
+        rivals = [one.tags for one in pets if one is not pet and _is_rival(one, entries)]
+        check_agreement([pet.tags, *rivals], entries)
     except InputError as error:
         problem = str(error)
     try:
@@ -123,6 +124,12 @@ def _drawbacks(
         "matches the PET's slices less": round(abs(series.step_mm - pet.step_mm), 1) if pet else 0,
         "has a later series number": number(tags, "SeriesNumber") or 0,
     }
+
+
+def _is_rival(pet: Series, entries: Entries) -> bool:
+    """Could it have been chosen, to give an SUV of its own?"""
+    is_open = not (entries.pet_series or _pet_objection(pet))
+    return is_open and _is_original(pet) and _gives_suv(pet, entries)
 
 
 def _is_original(series: Series) -> bool:

@@ -3,18 +3,19 @@
 import re
 
 ROLES = ("lesion", "right_lung", "left_lung", "lung", "mediastinum", "brain")
-LESION = (
-    r"\b(i?gtv[a-z]{0,2}|mtv|tumou?rs?|lesions?|mass|nodules?|nodes?|neoplasm|cancer|carcinoma"
-    r"|mets?|metastas[ie]s)\b"
+TUMOUR = (
+    r"(i?gtv[a-z]{0,2}|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
+    r"|metastas[ie]s)\b"
 )
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
     r"\b(ptv|ctv|itv|prv|o?edema|ring|bed|elective|margin|exp\w*)\b|gtv.*\b[mc]m\b|\+ *(;|$)"
-    r"|\b(minus|excl\w*|w/o|without)\b|\bsub +(i?gtv|tumou?r|lesion)|\blungs *[-\N{EN DASH}]"
+    rf"|\b(minus|excl\w*|w/o|without)\b|\bsub +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
     r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
-# Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes (as LN_ in TG-263).
-NORMAL_NODES = r"(?!.*gtv)(?=.*\bnodes?\b).*\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
+# Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
+NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
+STANDARD_LEVEL = r"LNs?_[A-Za-z]"  # As AAPM TG-263 names them.
 ORGANS = {"lung": "lung", "lungs": "lung", "mediastinum": "mediastinum", "brain": "brain"}
 SIDES = {"right": "right", "rt": "right", "r": "right", "left": "left", "lt": "left", "l": "left"}
 # Any other word beside an organ may make it a part of that organ.
@@ -28,9 +29,12 @@ IDLE_WORDS = {
 def role_of(name: str) -> str | None:
     """One of ROLES. "lung" is both lungs."""
     spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if re.search(DERIVED, spaced) or re.match(NORMAL_NODES, spaced):
+    if re.search(DERIVED, spaced):
         return None
-    if re.search(LESION, spaced):
+    is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
+    if re.search(rf"\b{TUMOUR}", spaced) or (
+        re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal
+    ):
         return "lesion"
     words = set(re.findall(r"\w+", spaced)) - IDLE_WORDS
     organs = {ORGANS.get(word) for word in words - SIDES.keys()}

@@ -17,7 +17,6 @@ PHILIPS = "Philips PET Private Group"
 SMALLEST_DOSE_BQ = 10_000  # Smaller numbers are MBq.
 LARGEST_WEIGHT_KG = 1000  # Larger numbers are grams.
 TALLEST_M = 3
-ROUNDING = 0.02  # Two series may give one weight or dose to different precision.
 
 
 def suv_volume(pet: Series, entries: Entries, notes: list[str]) -> Volume:
@@ -60,27 +59,6 @@ def suv_factors(
         mass = _normalising_mass(tags, weight, entries)
         return np.full(len(slices), weight / mass * _reweighing(tags, entries, notes))
     raise _refusal("Units", f"is {units or 'empty'}, with no factor that calibrates it")
-
-
-def check_agreement(series: Sequence[Dataset], entries: Entries) -> None:
-    """A PET that was reconstructed again with a mended header leaves two SUVs to choose from."""
-    injections = [item(tags, INJECTIONS) for tags in series]
-    doses = _differ(injections, "RadionuclideTotalDose")
-    times = len({text(one, "RadiopharmaceuticalStartTime")[:4] for one in injections} - {""}) > 1
-    # Where both differ, there were two injections.
-    for keyword, is_open in (
-        ("PatientWeight", _differ(series, "PatientWeight") and not entries.weight_kg),
-        ("RadionuclideTotalDose", doses and not times and not entries.dose_mbq),
-        ("RadiopharmaceuticalStartTime", times and not doses and not entries.injection_time),
-    ):
-        if is_open:
-            remedy = "Enter the right value, or choose the series."
-            raise _refusal(keyword, "differs between the PET series", remedy)
-
-
-def _differ(series: Sequence[Dataset], keyword: str) -> bool:
-    values = [value for tags in series if (value := number(tags, keyword))]
-    return bool(values) and max(values) > min(values) * (1 + ROUNDING)
 
 
 def _from_activity(slices: Sequence[Dataset], entries: Entries, notes: list[str]) -> Floats:

@@ -20,7 +20,7 @@ NAMES_SHOWN = 40
 class MaskFile:
     series_uid: str
     masks: list[NamedMask] = field(default_factory=list)  # Those that still hold.
-    ignored: list[str] = field(default_factory=list)  # Names that are not understood.
+    names: list[str] = field(default_factory=list)
     problem: str | None = None
     was_replaced: bool = False
 
@@ -28,11 +28,13 @@ class MaskFile:
         self.was_replaced |= any(mask.role in roles for mask in self.masks)
         self.masks = [mask for mask in self.masks if mask.role not in roles]
 
+    def named_as(self, role: str | None) -> list[str]:
+        return [name for name in self.names if role_of(name) == role]
+
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
-        names = ", ".join(self.ignored[:NAMES_SHOWN]) + " and more" * bool(
-            self.ignored[NAMES_SHOWN:]
-        )
+        ignored = self.named_as(None)
+        names = ", ".join(ignored[:NAMES_SHOWN]) + " and more" * bool(ignored[NAMES_SHOWN:])
         remarks = (
             roles and f"Gives the regions: {roles}.",
             self.was_replaced and "A newer mask replaces regions of it.",
@@ -74,8 +76,7 @@ def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
 def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
     uid = text(image, "SeriesInstanceUID")
     try:
-        ignored = [name for name in structure_names(image).values() if not role_of(name)]
-        return MaskFile(uid, dicom_masks(image, frame, grids), ignored)
+        return MaskFile(uid, dicom_masks(image, frame, grids), [*structure_names(image).values()])
     except InputError as error:
         return MaskFile(uid, problem=str(error))
 
@@ -83,7 +84,9 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
     new, old = ([m.voxels for m in file.masks if m.role == "lesion"] for file in (newer, older))
     says_none = not any(lesion.array.any() for lesion in new)
-    return says_none or any(one.at(other.points_mm()).any() for one in old for other in new)
+    if says_none or {*newer.named_as("lesion")} & {*older.named_as("lesion")}:
+        return True
+    return any(one.at(other.points_mm()).any() for one in old for other in new)
 
 
 def _creation(image: Dataset) -> str:

@@ -27,13 +27,8 @@ function builder(create) {
 export const h = builder((tag) => document.createElement(tag));
 export const svg = builder((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
 
-// A double click acts once, since its second click may land on whatever slid into place.
-export const button = (text, action, kind = "", more = {}) =>
-  h(
-    `button.${kind}`,
-    { type: "button", onclick: (event) => event.detail > 1 || action(event), ...more },
-    text,
-  );
+export const button = (text, onclick, kind = "", more = {}) =>
+  h(`button.${kind}`, { type: "button", onclick, ...more }, text);
 export const badge = (text, kind = "") => h(`span.badge.${kind}`, { title: text }, text);
 export const empty = (text) => h("p.empty", {}, text);
 export const bar = (share, background) =>

@@ -58,15 +58,16 @@ export class Marks {
   card(id, place, ...content) {
     const isRelevant = this.#all().includes(`y${id}`);
     const answered = JSON.stringify(this.query());
-    const mark = (sign) => {
+    const mark = (sign) => (click) => {
+      if (click.detail > 1) return; // A double click would reach the card that slid into place.
       if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
       this.#focus = place;
       return sign === "y" && isRelevant ? this.#take([`y${id}`]) : this.#give(sign, id);
     };
     const pressed = { "aria-pressed": String(isRelevant) };
     const buttons = [
-      button("Relevant", () => mark("y"), "small", { "data-key": "y", ...pressed }),
-      button("Not relevant", () => mark("n"), "small", { "data-key": "n" }),
+      button("Relevant", mark("y"), "small", { "data-key": "y", ...pressed }),
+      button("Not relevant", mark("n"), "small", { "data-key": "n" }),
     ];
     const kind = `article.card.${isRelevant ? "relevant" : ""}`;
     return h(kind, { tabindex: 0, "data-id": id }, content, h("div.row", {}, buttons));

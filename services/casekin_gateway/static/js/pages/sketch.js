@@ -83,13 +83,12 @@ function draw() {
       });
     }),
   );
-  const inputs = [...document.querySelectorAll("#lesions input")];
-  if (String(list.map(nameOf)) !== listed) drawTable(list);
-  // Drawing it again would take away the field that is being typed in.
-  else
-    list
-      .flatMap((one) => [one.volume_ml, one.suv_max])
-      .forEach((value, i) => inputs[i].matches(":focus") || (inputs[i].value = value));
+  if (String(list.map(nameOf)) !== listed) return drawTable(list);
+  // Only what has changed is set, since another field may be half typed.
+  const values = list.flatMap((one) => [one.volume_ml, one.suv_max]).map(String);
+  document.querySelectorAll("#lesions input").forEach((input, i) => {
+    if (input.defaultValue !== values[i]) input.value = input.defaultValue = values[i];
+  });
 }
 
 function drawTable(list) {

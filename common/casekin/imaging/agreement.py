@@ -1,0 +1,50 @@
+"""Check that a study's PET series tell of one weight and one injection."""
+
+from collections.abc import Sequence
+
+from pydicom import Dataset
+
+from casekin.errors import InputError
+from casekin.imaging.entries import Entries
+from casekin.imaging.suv import LARGEST_WEIGHT_KG, SMALLEST_DOSE_BQ
+from casekin.imaging.tags import INJECTIONS, item, named, number, text
+
+ROUNDING = 0.02  # Two series may give one weight or dose to different precision.
+
+
+def check_agreement(series: Sequence[Dataset], entries: Entries) -> None:
+    """A PET that was reconstructed again with a mended header leaves two SUVs to choose from."""
+    injections = [item(tags, INJECTIONS) for tags in series]
+    weights = [kg / 1000 if kg >= LARGEST_WEIGHT_KG else kg for kg in _all(series, "PatientWeight")]
+    doses = [
+        bq * 1e6 if bq < SMALLEST_DOSE_BQ else bq
+        for bq in _all(injections, "RadionuclideTotalDose")
+    ]
+    times_differ = _clocks_differ(injections, "RadiopharmaceuticalStartTime") or _clocks_differ(
+        injections, "RadiopharmaceuticalStartDateTime"
+    )
+    if _differ(doses) and times_differ and _clocks_differ(series, "AcquisitionTime"):
+        doses, times_differ = [], False  # There were two injections.
+    for keyword, is_open in (
+        ("PatientWeight", _differ(weights) and not entries.weight_kg),
+        ("RadionuclideTotalDose", _differ(doses) and not entries.dose_mbq),
+        ("RadiopharmaceuticalStartTime", times_differ and not entries.injection_time),
+    ):
+        if is_open:
+            raise InputError(
+                f"{named(keyword)} differs between the PET series, so SUV cannot be computed. "
+                "Enter the right value, or choose the series."
+            )
+
+
+def _all(series: Sequence[Dataset], keyword: str) -> list[float]:
+    return [value for tags in series if (value := number(tags, keyword))]
+
+
+def _differ(values: list[float]) -> bool:
+    return bool(values) and max(values) > min(values) * (1 + ROUNDING)
+
+
+def _clocks_differ(series: Sequence[Dataset], keyword: str) -> bool:
+    minutes = slice(8, 12) if keyword.endswith("DateTime") else slice(4)
+    return len({text(tags, keyword)[minutes] for tags in series} - {""}) > 1
