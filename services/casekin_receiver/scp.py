@@ -11,20 +11,19 @@ from enum import IntEnum
 from io import BytesIO
 from typing import cast
 
-from pydicom import uid
-from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from casekin.archive import inbox
 from casekin.errors import InputError
-from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.identity import checked_study_uid, leading_tags
 from casekin.logs import log_failure, trace
 from casekin.network.sending import hurry
 from casekin.network.tls import dicom_tls
 from casekin.settings import Settings, is_loopback
+from casekin_receiver.classes import STORAGE_CLASSES, TRANSFER_SYNTAXES, support_other_classes
 from casekin_receiver.file_meta import file_meta
 from casekin_receiver.promptness import PromptServer, SharedContexts, make_prompt
 
@@ -35,25 +34,6 @@ MAX_PDU_BYTES = 2**20
 HAND_OVER_SECONDS = 0.1
 HEADER_BYTES = 2**15
 UNKNOWN_CALLER = 1, 1, 3  # Permanent, by the service user: calling AE title not recognised.
-# Some senders abandon a study when one class is refused, so every class is stored.
-STORAGE_CLASSES = {str(c.abstract_syntax) for c in AllStoragePresentationContexts} | MASK_CLASSES
-# The receiver's order wins, and implicit VR would lose the types of private tags.
-TRANSFER_SYNTAXES = [
-    uid.ExplicitVRLittleEndian,
-    uid.ImplicitVRLittleEndian,
-    uid.DeflatedExplicitVRLittleEndian,
-    uid.ExplicitVRBigEndian,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLossless,
-    uid.JPEGBaseline8Bit,
-    uid.RLELossless,
-    *uid.JPEGLSTransferSyntaxes,
-    uid.JPEG2000Lossless,
-    uid.JPEG2000,
-    uid.HTJ2KLossless,
-    uid.HTJ2KLosslessRPCL,
-    uid.HTJ2K,
-]
 
 
 class StoreStatus(IntEnum):
@@ -99,6 +79,7 @@ class Receiver:
                 (evt.EVT_CONN_OPEN, make_prompt),
                 (evt.EVT_PDU_SENT, hurry),
                 (evt.EVT_REQUESTED, self._admit),
+                (evt.EVT_SOP_COMMON, support_other_classes),
                 (evt.EVT_C_STORE, self._store),
                 (evt.EVT_CONN_CLOSE, self._close),
             ],

@@ -53,6 +53,13 @@ def test_images_are_stored_as_they_were_sent(archive, client, phantoms):
     )
 
 
+@pytest.mark.parametrize("kind", ["1.3.12.2.1107.5.9.1", "1.2.840.10008.5.1.4.1.1.129"])
+def test_a_private_or_retired_class_is_stored(archive, client, tmp_path, kind):
+    header("1.2", SOPClassUID=kind).save_as(tmp_path / "odd.dcm", enforce_file_format=True)
+    assert [problem for _, problem in client.send([tmp_path / "odd.dcm"])] == [None]
+    assert filed(archive) == 1
+
+
 @pytest.mark.parametrize("instance", ["1.2.3", "1.2.34"])
 def test_the_file_meta_is_what_pydicom_writes(instance):
     meta = create_file_meta(
