@@ -104,6 +104,26 @@ def test_without_its_originals_a_study_can_still_be_viewed_corrected_and_reproce
     assert list(operations.disagreements(site.archive)) == []
 
 
+@pytest.mark.parametrize("options", [{"keep_originals_days": 0}])
+def test_retention_lets_no_correction_go_unheeded(archive, phantoms, tmp_path):
+    def status():
+        work(archive)
+        retention.drop_old_originals(archive)
+        return views.study_detail(archive, 1).status
+
+    push(archive, edited(phantoms[1], tmp_path / "in", lambda image: image.pop("PatientWeight")))
+    assert status() == "needs_attention"
+    guidance.enter(archive, 1, {"weight_kg": 70})
+    assert status() == "searchable"
+    study = views.study_detail(archive, 1)
+    store(archive, [encoded(header(study.study_uid, study.patient_id))])
+    with pytest.raises(InputError, match="Send it again"):
+        guidance.enter(archive, 1, {"weight_kg": 140})
+    push(archive, [file for file in phantoms[1] if file.parent.name == "pet"])
+    assert status() == "needs_attention"
+    assert "no CT series" in views.study_detail(archive, 1).reason
+
+
 def test_originals_are_kept_by_default_and_a_lost_one_is_noticed(archive):
     add_case(archive, "RUL")
     retention.drop_old_originals(archive)

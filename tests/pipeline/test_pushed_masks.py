@@ -3,10 +3,11 @@ import pydicom
 import pytest
 from pydicom import uid
 
+from casekin.archive.volumes import kept_scan, store_volumes
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Guidance, analyse
 from tests.imaging.test_masks import tags
-from tests.support import header
+from tests.support import edited, header
 
 RIGHT_MM, LEFT_MM = -60, 60
 BALL_ML = 4 / 3 * np.pi * 2**3
@@ -73,6 +74,25 @@ def test_a_file_that_redraws_a_lesion_replaces_the_older_files(phantoms, drawn):
 
 def test_a_lesion_that_is_drawn_again_elsewhere_has_moved(phantoms, drawn):
     assert places(analyse([*phantoms[0], drawn(GTV=RIGHT_MM), drawn(GTV=LEFT_MM)])) == [LEFT_MM]
+
+
+def test_contours_on_the_ct_hold_once_the_originals_are_gone(phantoms, drawn, tmp_path):
+    def lift(image):
+        if image.Modality == "CT":
+            image.ImagePositionPatient[2] += 1
+        for roi in image.get("ROIContourSequence", []):
+            for contour in roi.ContourSequence:
+                contour.ContourData = (
+                    np.add(np.reshape(contour.ContourData, (-1, 3)), [0, 0, 1])
+                    .round(3)
+                    .ravel()
+                    .tolist()
+                )
+
+    *scan, mask = edited([*phantoms[0], drawn(GTV=RIGHT_MM)], tmp_path / "lifted", lift)
+    whole = analyse([*scan, mask])
+    kept = kept_scan(tmp_path, store_volumes(tmp_path, whole), whole.tracer)
+    assert places(whole) == places(analyse([mask], Guidance(kept=kept))) == [RIGHT_MM]
 
 
 def test_an_organ_that_is_only_in_the_legend_is_found_as_usual(phantoms, phantom_folder, tmp_path):

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.jobs import new_input
-from casekin.archive.tables import corrections, studies
+from casekin.archive.tables import corrections, instances, studies
 from casekin.archive.views import no_study, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
@@ -32,7 +32,8 @@ def reprocess(archive: Archive, study: int) -> None:
 def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
     """Set some entries. None clears one."""
     with _changing(archive, study) as (db, row):
-        if not row.has_originals and values.keys() - {"tracer"}:
+        pet = select(instances.c.id).filter_by(study_id=study, role="PT").limit(1)
+        if row.was_pruned and not db.scalar(pet) and values.keys() - {"tracer"}:
             raise InputError("This study's originals have been dropped. Send it again first.")
         entries = _ENTRIES.validate_python(row.entries | values)
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))

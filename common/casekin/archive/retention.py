@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, and_, delete, func, select, update
 from casekin.archive.database import Archive
 from casekin.archive.intake import filing_lock
 from casekin.archive.tables import instances, studies
-from casekin.status import FINISHED
+from casekin.status import Status
 
 STUDIES_AT_ONCE = 20
 
@@ -19,7 +19,8 @@ def drop_old_originals(archive: Archive) -> None:
         return
     is_due = and_(
         studies.c.has_originals,
-        studies.c.status.in_(FINISHED),
+        # One that needs attention cannot be mended without its originals.
+        studies.c.status.in_((Status.SEARCHABLE, Status.STORED)),
         studies.c.changed_at < time.time() - days * 86_400,
     )
     with archive.reading() as db:

@@ -35,20 +35,19 @@ def store_volumes(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
     view["labels"] = _store(
         folder, labels.trimmed() if labels.array.any() else morph.halved(labels)
     )
-    return whole | {"view": view, "frame_of_reference": analysis.frame_of_reference}
+    grids = [*map(_place, analysis.grids)]
+    return whole | {"view": view, "frame_of_reference": analysis.frame_of_reference, "grids": grids}
 
 
 def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
     voxels = bytearray(igzip.decompress((folder / stored["file"]).read_bytes()))
     array = np.frombuffer(voxels, stored["dtype"]).reshape(stored["shape"])
-    return Volume(
-        array, Grid(array.shape, np.array(stored["origin_mm"]), np.array(stored["steps_mm"]))
-    )
+    return Volume(array, _grid(stored))
 
 
 def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
     ct, suv = load_volume(folder, volumes["ct"]), load_volume(folder, volumes["suv"])
-    return KeptScan(ct, suv, tracer, volumes["frame_of_reference"])
+    return KeptScan(ct, suv, tracer, volumes["frame_of_reference"], [*map(_grid, volumes["grids"])])
 
 
 def _store(folder: Path, volume: Volume) -> dict[str, Any]:
@@ -57,10 +56,16 @@ def _store(folder: Path, volume: Volume) -> dict[str, Any]:
     file = folder / f"{hashlib.sha256(voxels).hexdigest()[:32]}.voxels.gz"
     if not file.exists():
         write_durably(file, igzip.compress(voxels.cast("B"), 1))
-    grid = volume.grid
-    place = {
+    return _place(volume.grid) | {"file": file.name, "dtype": volume.array.dtype.name}
+
+
+def _place(grid: Grid) -> dict[str, Any]:
+    return {
         "shape": grid.shape,
         "origin_mm": grid.origin_mm.tolist(),
         "steps_mm": grid.steps_mm.tolist(),
     }
-    return place | {"file": file.name, "dtype": volume.array.dtype.name}
+
+
+def _grid(place: dict[str, Any]) -> Grid:
+    return Grid(tuple(place["shape"]), np.array(place["origin_mm"]), np.array(place["steps_mm"]))

@@ -38,6 +38,7 @@ class KeptScan:
     suv: Volume
     tracer: str
     frame_of_reference: str
+    grids: list[Grid]
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Analysis:
     regions: Regions | None = None
     case: Case | None = None
     frame_of_reference: str = ""
+    grids: list[Grid] = field(default_factory=list)  # The series' own, on which contours lie.
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -107,15 +109,16 @@ def _assemble(analysis: Analysis, files: Sequence[Path], guidance: Guidance) -> 
     with decoding("An image's header"):
         chosen = choose_series(images, guidance.entries)
         analysis.series = chosen.choices(images)
-    if chosen.problem and (kept := guidance.kept):
+    # A PET that was sent again may be a correction, so the kept one must not stand in for it.
+    if chosen.problem and not chosen.pet and (kept := guidance.kept):
         analysis.ct, analysis.suv, analysis.tracer = kept.ct, kept.suv, kept.tracer
-        analysis.frame_of_reference, grids = kept.frame_of_reference, [kept.suv.grid]
+        analysis.frame_of_reference, analysis.grids = kept.frame_of_reference, kept.grids
         analysis.notes.append("The originals have been dropped, so the kept volumes are used.")
     else:
         _read_volumes(analysis, chosen, guidance.entries)
-        grids = [series.grid for series in chosen.both]
+        analysis.grids = [series.grid for series in chosen.both]
     analysis.tracer = tracer_name(guidance.entries.tracer or "") or analysis.tracer
-    return _given_masks(analysis, images, grids, guidance)
+    return _given_masks(analysis, images, guidance)
 
 
 def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> None:
@@ -137,10 +140,9 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
             analysis.refuse(error)
 
 
-def _given_masks(
-    analysis: Analysis, images: list[Dataset], grids: list[Grid], guidance: Guidance
-) -> list[NamedMask]:
+def _given_masks(analysis: Analysis, images: list[Dataset], guidance: Guidance) -> list[NamedMask]:
     """An entered label map wins over the masks that were pushed."""
+    grids = analysis.grids
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
     entered = []
     if guidance.label_map:
