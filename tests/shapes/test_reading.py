@@ -127,6 +127,8 @@ def test_real_imagej_rois_and_rtstruct_contours(tmp_path):
     np.testing.assert_array_equal(loose.points, zipped.points)
     assert (loose.points.shape, loose.closed) == ((3, 100), True)
     assert not conformed(read_outlines([shared("shapes/formats/freeline.roi")])).catalogue.closed
+    with pytest.raises(InputError, match='"freeline" is open, unlike'):
+        read_outlines([*rois, shared("shapes/formats/freeline.roi")])
     contours = conformed(read_outlines(unpacked("petct/sts-001-petonly").glob("RT*/*"))).catalogue
     assert set(contours.fields["label"].values()) == {"GTV_Mass", "GTV_Edema"}
 
@@ -153,6 +155,22 @@ def test_slicer_markups_are_laid_out_as_their_slice_is_viewed(read):
         np.testing.assert_allclose(read(content, "a.mrk.json").points[0], POINTS[0], atol=1e-9)
     with pytest.raises(InputError, match="one plane"):
         read(markups([*axial, [1, 1, 5]], "LPS"), "a.mrk.json")
+    skipped = markups(axial, "LPS").replace(
+        '"position"', '"positionStatus": "missing", "position"', 1
+    )
+    with pytest.raises(InputError, match="never placed"):
+        read(skipped, "a.mrk.json")
+
+
+def test_a_row_of_points_in_space_is_not_flattened(read):
+    with pytest.raises(InputError, match="z column that varies"):
+        read("id,x1,y1,z1,x2,y2,z2,x3,y3,z3\na,0,0,0,1,0,2,0,1,5\n")
+
+
+def test_fields_that_look_like_formulas_come_back_from_an_export(read):
+    labels = {"a": "++", "-b": "-2.5e-05"}
+    drawn = Outlines([*labels], [*POINTS[:2]], ["", ""], {"label": labels})
+    assert read(as_text(conformed(drawn).catalogue)).fields["label"] == labels
 
 
 @pytest.mark.parametrize("resample", [None, 60])

@@ -39,11 +39,9 @@ def read_imagej(path: Path) -> Outlines:
             files = {path.name: read_bytes(path)}
         for name, content in files.items():
             roi = roifile.ImagejRoi.frombytes(content)
-            outlines.add(
-                Path(name).stem, np.asarray(roi.coordinates()) @ np.array([1, 1j]), path.name
-            )
-            outlines.corresponding = roi.roitype == ROI_TYPE.POINT
-            outlines.closed = None if outlines.corresponding else roi.roitype not in OPEN_ROIS
+            points = np.asarray(roi.coordinates()) @ np.array([1, 1j])
+            closed = None if roi.roitype == ROI_TYPE.POINT else roi.roitype not in OPEN_ROIS
+            outlines.extend(_drawing(Path(name).stem, points, path, closed))
     return outlines
 
 
@@ -53,11 +51,15 @@ def read_slicer(path: Path) -> Outlines:
         markups = json.loads(read_bytes(path))["markups"]
         for number, markup in enumerate(markups, start=1):
             name = stem if len(markups) == 1 else f"{stem}-{number}"
+            if {point.get("positionStatus") for point in markup["controlPoints"]} - {
+                None,
+                "defined",
+            }:
+                raise InputError(f'{path.name}: "{name}" has a point that was never placed.')
             points = np.array([point["position"] for point in markup["controlPoints"]], np.float64)
             points *= LPS_FROM_RAS if markup.get("coordinateSystem") == "RAS" else 1
-            outlines.add(name, _flattened(points, name), path.name)
-            outlines.corresponding = markup["type"] == "Fiducial"
-            outlines.closed = None if outlines.corresponding else markup["type"] == "ClosedCurve"
+            closed = None if markup["type"] == "Fiducial" else markup["type"] == "ClosedCurve"
+            outlines.extend(_drawing(name, _flattened(points, name), path, closed))
     return outlines
 
 
@@ -78,6 +80,11 @@ def read_rtstruct(path: Path) -> Outlines:
                     fields = {"label": label, "subject_id": text(image, "PatientID")}
                     outlines.add(name, _flattened(points, name), path.name, **fields)
     return outlines
+
+
+def _drawing(name: str, points: Complex, path: Path, closed: bool | None) -> Outlines:
+    """Landmarks are neither closed nor open, and they alone correspond."""
+    return Outlines([name], [points], [path.name], closed=closed, corresponding=closed is None)
 
 
 def _flattened(points: Floats, name: str) -> Complex:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from casekin.arrays import Complex
+from casekin.errors import InputError
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
 LABEL, SUBJECT = "label", "subject_id"
@@ -37,6 +38,11 @@ class Outlines:
                 self.fields.setdefault(key, {})[name] = value
 
     def extend(self, other: "Outlines") -> None:
+        if {self.closed, other.closed} == {True, False}:
+            kind = "closed" if other.closed else "open"
+            raise InputError(
+                f'{other.origins[0]}: "{other.names[0]}" is {kind}, unlike the outlines before it.'
+            )
         self.names += other.names
         self.points += other.points
         self.origins += other.origins

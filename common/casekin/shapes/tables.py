@@ -11,6 +11,7 @@ import numpy as np
 from casekin.arrays import Complex, Floats, Integers
 from casekin.errors import InputError
 from casekin.shapes.outlines import SUBJECT, Outlines
+from casekin.tabular.cells import unguarded
 from casekin.tabular.columns import Table, read_columns
 from casekin.tabular.texts import Texts
 
@@ -43,8 +44,11 @@ class Rows:
 def read_table(path: Path) -> Outlines:
     table = read_columns(path, _is_header, "shape_id, x and y columns", _is_numeric)
     texts, numbers, is_long = table.texts, table.numbers, {"x", "y"} <= table.numbers.keys()
+    for name, cells in texts.items():
+        texts[name] = Texts([*map(unguarded, cells.values)], cells.codes)
     rows = _named_rows(path, table, is_long)
-    if "z" in texts and len(set(texts.pop("z").values) - {""}) > 1:
+    depths = [texts.pop(name) for name in [*texts] if re.fullmatch(r"z_?\d*", name)]
+    if len({value for cells in depths for value in cells.values} - {""}) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
     if len(subjects := [name for name in texts if ALIASES.get(name, name) == SUBJECT]) > 1:
         raise InputError(f"{path.name} has {' and '.join(subjects)}. Keep one as the subject.")

@@ -2,8 +2,16 @@
 
 import re
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
+
 
 def inert(text: str) -> str:
     """A leading apostrophe stops a formula. Plain numbers need none."""
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{text}" if is_formula and not re.fullmatch(r"[-+]?[\d.]+", text) else text
+    is_formula = text.startswith(FORMULA_STARTS)
+    return f"'{text}" if is_formula and not re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", text) else text
+
+
+def unguarded(text: str) -> str:
+    """Undo `inert`."""
+    return text[1:] if text.startswith(_GUARDED) else text
