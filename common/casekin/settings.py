@@ -7,7 +7,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 AE_TITLE = r"[ -\[\]-~]{1,16}"
@@ -15,6 +23,7 @@ URL_SCHEMES: dict[str | None, tuple[str, ...]] = {
     "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://"),
     "broker_url": ("redis://", "rediss://"),
 }
+File = Annotated[FilePath, AfterValidator(Path.absolute)]  # Commands run in other folders too.
 Port = Annotated[int, Field(ge=1, le=65535)]
 NodeAddress = Annotated[str, Field(pattern=rf"^{AE_TITLE}@[^@\s]+:\d{{1,5}}$")]
 CommaSeparated = BeforeValidator(
@@ -35,8 +44,8 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: Port = 8400
     public_url: str | None = Field(None, pattern=r"^https?://[^/]+/?$")
-    tls_certificate: FilePath | None = None
-    tls_key: FilePath | None = None
+    tls_certificate: File | None = None
+    tls_key: File | None = None
     behind_proxy: bool = False
     idle_minutes: float = Field(30, gt=0)
     requests_per_minute: int = Field(3000, ge=1)
@@ -51,9 +60,9 @@ class Settings(BaseSettings):
     dicom_port: Port = 11112
     ae_title: str = Field("CASEKIN", pattern=f"^{AE_TITLE}$")
     allowed_senders: Annotated[list[str], NoDecode, CommaSeparated] = []
-    dicom_tls_certificate: FilePath | None = None
-    dicom_tls_key: FilePath | None = None
-    dicom_tls_authority: FilePath | None = None
+    dicom_tls_certificate: File | None = None
+    dicom_tls_key: File | None = None
+    dicom_tls_authority: File | None = None
     dicom_idle_seconds: float = Field(60, gt=0)
     pacs: NodeAddress | None = None
     export_node: NodeAddress | None = None

@@ -1,6 +1,8 @@
 """Commands for accounts, API tokens and the audit log."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,8 +29,8 @@ def invite(
     """Print a one-time link with which a person sets, or resets, their password."""
     from casekin.archive import accounts
 
-    archive = _changing(f"user {name}", f"invite: {role}")
-    link = f"{archive.settings.browser_url}/welcome/{accounts.invite(archive, name, role)}"
+    with _changing("user", name, f"invite: {role}") as archive:
+        link = f"{archive.settings.browser_url}/welcome/{accounts.invite(archive, name, role)}"
     report(as_json, {"link": link}, link)
 
 
@@ -37,7 +39,8 @@ def set_role(name: str, role: Role) -> None:
     """Change a person's role."""
     from casekin.archive import accounts
 
-    accounts.set_role(_changing(f"user {name}", f"set_role: {role}"), name, role)
+    with _changing("user", name, f"set_role: {role}") as archive:
+        accounts.set_role(archive, name, role)
 
 
 @users.command()
@@ -45,7 +48,8 @@ def remove(name: str) -> None:
     """Delete an account, and end its sessions."""
     from casekin.archive import accounts
 
-    accounts.remove_user(_changing(f"user {name}", "remove_user"), name)
+    with _changing("user", name, "remove_user") as archive:
+        accounts.remove_user(archive, name)
 
 
 @users.command("list")
@@ -62,7 +66,8 @@ def create(name: str, role: Role = Role.READER, as_json: AsJson = False) -> None
     """Print a new token. It cannot be shown again."""
     from casekin.archive import accounts
 
-    token = accounts.create_token(_changing(f"token {name}", f"create_token: {role}"), name, role)
+    with _changing("token", name, f"create_token: {role}") as archive:
+        token = accounts.create_token(archive, name, role)
     report(as_json, {"name": name, "role": role, "token": token}, token)
 
 
@@ -71,7 +76,8 @@ def revoke(name: str) -> None:
     """Make a token stop working."""
     from casekin.archive import accounts
 
-    accounts.revoke_token(_changing(f"token {name}", "revoke_token"), name)
+    with _changing("token", name, "revoke_token") as archive:
+        accounts.revoke_token(archive, name)
 
 
 @tokens.command("list")
@@ -106,9 +112,12 @@ def audit(
         sys.stdout.writelines(log.as_csv(log.events(archive, wanted)))
 
 
-def _changing(subject: str, detail: str) -> "Archive":
+@contextmanager
+def _changing(kind: str, name: str, detail: str) -> Iterator["Archive"]:
+    """Only a change that was made is audited."""
+    from casekin.archive.accounts import canonical_name
     from casekin_cli.local import audited, open_archive
 
     archive = open_archive(create=True)
-    audited(archive, "changed", subject, detail)
-    return archive
+    yield archive
+    audited(archive, "changed", f"{kind} {canonical_name(name)}", detail)

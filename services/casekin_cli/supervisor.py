@@ -99,7 +99,8 @@ def supervised(settings: Settings) -> Iterator[Supervisor]:
             create_queue(settings)
         environment = _environment(settings.model_copy(update={"index_port": index_port}))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.default_int_handler)
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, signal.default_int_handler)
         stopping = threading.Event()
         children = [Child(name, environment, stopping) for name in SERVICES]
         try:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.data import ROOT
 from benchmarks.running import System
 from casekin.imaging.nifti import read_nifti
+from casekin.settings import Settings
 from tests.support import unpacked
 
 
@@ -55,6 +56,19 @@ def test_a_failure_is_one_clear_line(cli, arguments, cause):
     assert done.returncode != 0
     assert cause in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+def test_only_a_change_that_was_made_is_audited(cli):
+    cli.json("users", "invite", "Night")
+    assert cli.run("users", "role", "night", "admin").returncode == 1
+    events = cli.json("audit", "--subject", "user night")
+    assert [event["detail"] for event in events] == ["invite: reader"]
+
+
+def test_a_certificate_is_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site.crt").touch()
+    assert Settings(tls_certificate="site.crt").tls_certificate == tmp_path / "site.crt"
 
 
 def test_help_imports_nothing_heavy():
