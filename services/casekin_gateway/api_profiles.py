@@ -83,7 +83,7 @@ def judge_studies(json: StudyJudgements) -> tuple[str, int]:
     if json.sketch is not None:
         sketch_case(json.sketch)
     audited(f"study {json.study}" if json.study else "sketch", json.marks)
-    return _judge(STUDIES, json, json.study)
+    return _judge(STUDIES, json)
 
 
 @api.post("/collections/<name>/judgements")
@@ -163,10 +163,10 @@ def teach_labels(json: Labels) -> tuple[Task, int]:
 
 
 def _judge(
-    scope: int, asked: StudyJudgements | OutlineJudgements, study: int | None
+    scope: int, asked: StudyJudgements | OutlineJudgements, fitted_to: int | None = None
 ) -> tuple[str, int]:
     query = asked.model_dump(mode="json", exclude={"profile", "marks", "image"}, exclude_none=True)
-    query |= {"study": study} if study else {}
+    query |= {"study": fitted_to} if fitted_to else {}
     marks = {str(item): mark for item, mark in asked.marks.items()}
     judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
     return "", 204

@@ -1,13 +1,12 @@
 """Learn a profile, from reviewers' judgements or from labels."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from casekin.archive import judgements, profiles
 from casekin.archive.cohorts import labelled
-from casekin.archive.database import AnyRow, Archive
+from casekin.archive.database import Archive
 from casekin.archive.profiles import STUDIES, Draft
 from casekin.errors import InputError
 from casekin.evaluation.reviewers import JUDGED_EACH, SEARCHES
@@ -21,20 +20,21 @@ TOO_FEW = f"Too few searches: it takes {FEWEST_SEARCHES} with marks of both kind
 
 def learn(archive: Archive, profile: int) -> dict[str, Any]:
     """Publish a new version if, on held-out searches, it beats the default and the live one."""
-    draft, marks = profiles.draft_of(archive, profile), judgements.of_profile(archive, profile)
+    draft = profiles.draft_of(archive, profile)
     if newest := profiles.rolled_back_from(archive, profile):
         outcome = (
             f"Learning rests, or it would repeat version {newest}, which was rolled back. "
             "Withdraw the judgements that misled it, or make it live again."
         )
-    elif not (outcome := _improve(archive, draft, marks)):
+    elif not (outcome := _improve(archive, draft)):
         return {"outcome": f"There is nothing new to learn. Version {draft.follows} stays live."}
     profiles.note_attempt(archive, profile, outcome)
     return {"outcome": outcome}
 
 
-def _improve(archive: Archive, draft: Draft, marks: Sequence[AnyRow]) -> str:
+def _improve(archive: Archive, draft: Draft) -> str:
     """Says what came of it, unless there was nothing to learn."""
+    marks = judgements.of_profile(archive, draft.profile)
     if draft.scope == STUDIES:
         lessons = study_lessons(archive, draft.profile, marks)
     else:

@@ -6,7 +6,7 @@ from pydicom import Dataset
 
 from casekin.errors import InputError
 from casekin.imaging.entries import Entries
-from casekin.imaging.suv import LARGEST_WEIGHT_KG, SMALLEST_DOSE_BQ
+from casekin.imaging.suv import as_bq, as_kg
 from casekin.imaging.tags import INJECTIONS, item, named, number, text
 
 ROUNDING = 0.02  # Two series may give one weight or dose to different precision.
@@ -15,11 +15,8 @@ ROUNDING = 0.02  # Two series may give one weight or dose to different precision
 def check_agreement(series: Sequence[Dataset], entries: Entries) -> None:
     """A PET that was reconstructed again with a mended header leaves two SUVs to choose from."""
     injections = [item(tags, INJECTIONS) for tags in series]
-    weights = [kg / 1000 if kg >= LARGEST_WEIGHT_KG else kg for kg in _all(series, "PatientWeight")]
-    doses = [
-        bq * 1e6 if bq < SMALLEST_DOSE_BQ else bq
-        for bq in _all(injections, "RadionuclideTotalDose")
-    ]
+    weights = [*map(as_kg, _all(series, "PatientWeight"))]
+    doses = [*map(as_bq, _all(injections, "RadionuclideTotalDose"))]
     times_differ = _clocks_differ(injections, "RadiopharmaceuticalStartTime") or _clocks_differ(
         injections, "RadiopharmaceuticalStartDateTime"
     )

@@ -59,13 +59,14 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     reasons: dict[str, str] = {}
     pet = ct = problem = None
     try:
-        pet = _best("PET", pets, entries, _pet_objection, None, reasons)
-        rivals = [one.tags for one in pets if one is not pet and _is_rival(one, entries)]
+        with_suv = _with_suv(pets, entries)
+        pet = _best("PET", pets, entries.pet_series, _pet_objection, None, reasons, with_suv)
+        rivals = [one.tags for one in with_suv if one is not pet and _is_original(one)]
         check_agreement([pet.tags, *rivals], entries)
     except InputError as error:
         problem = str(error)
     try:
-        ct = _best("CT", cts, entries, lambda s: _ct_objection(s, pet), pet, reasons)
+        ct = _best("CT", cts, entries.ct_series, lambda s: _ct_objection(s, pet), pet, reasons)
     except InputError as error:
         problem = problem or str(error)
     return Selection(pet, ct, problem, bool(pets), reasons)
@@ -74,13 +75,14 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
 def _best(
     kind: str,
     offered: list[Series],
-    entries: Entries,
+    entered_uid: str | None,
     objection: Callable[[Series], str | None],
     pet: Series | None,
     reasons: dict[str, str],
+    with_suv: Sequence[Series] = (),
 ) -> Series:
     """Pick a series, and note a reason for each. A short one never stands in for a broken one."""
-    if entered_uid := entries.pet_series if kind == "PET" else entries.ct_series:
+    if entered_uid:
         reasons |= {series.uid: "Another series was entered." for series in offered}
         offered = [series for series in offered if series.uid == entered_uid]
     if not offered:
@@ -94,7 +96,7 @@ def _best(
         raise InputError(f"{objections[largest.uid]} {REMEDIES[kind]}")
     longest = max(_length_mm(series, pet) for series in suitable)
     ranked = sorted(
-        ((_drawbacks(series, pet, longest, entries), series) for series in suitable),
+        ((_drawbacks(series, pet, longest, with_suv), series) for series in suitable),
         key=lambda pair: ([*pair[0].values()], pair[1].uid),
     )
     least, best = ranked[0]
@@ -109,14 +111,14 @@ def _best(
 
 
 def _drawbacks(
-    series: Series, pet: Series | None, longest_mm: float, entries: Entries
+    series: Series, pet: Series | None, longest_mm: float, with_suv: Sequence[Series]
 ) -> dict[str, float]:
     """What counts against a series, weightiest first."""
     tags = series.tags
     return {
         "covers less of the patient": _length_mm(series, pet) < NEARLY_AS_LONG * longest_mm,
         "is incomplete": series.fault is not None,
-        "gives no SUV": series.modality == "PT" and not _gives_suv(series, entries),
+        "gives no SUV": all(one is not series for one in with_suv),
         "is derived": not _is_original(series),
         "has lossy compression": series.is_lossy,
         "has a sharper kernel": any(map(SHARP_KERNEL.search, words(tags, "ConvolutionKernel"))),
@@ -126,10 +128,10 @@ def _drawbacks(
     }
 
 
-def _is_rival(pet: Series, entries: Entries) -> bool:
-    """Could it have been chosen, to give an SUV of its own?"""
-    is_open = not (entries.pet_series or _pet_objection(pet))
-    return is_open and _is_original(pet) and _gives_suv(pet, entries)
+def _with_suv(pets: list[Series], entries: Entries) -> list[Series]:
+    """Those that could be chosen, and would give an SUV."""
+    offered = (pet for pet in pets if entries.pet_series in (None, pet.uid))
+    return [pet for pet in offered if not _pet_objection(pet) and _gives_suv(pet, entries)]
 
 
 def _is_original(series: Series) -> bool:

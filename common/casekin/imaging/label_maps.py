@@ -53,13 +53,17 @@ def legend_roles(legend: str) -> dict[int, str]:
     return roles
 
 
+def is_lung_like(region: Volume, ct: Volume, over_ml: float) -> bool:
+    return region.volume_ml > over_ml and bool(np.median(ct.at(region.points_mm())) < AERATED_HU)
+
+
 def _conventional_roles(regions: dict[int, Volume], ct: Volume | None) -> dict[int, str]:
     if ct is None or not regions:
         raise InputError(f"The mask is empty, or there is no CT to check it against. {HOW_TO_NAME}")
     lungs = {
         label: region.points_mm()[:, 0].mean()
         for label, region in regions.items()
-        if region.volume_ml > SMALLEST_LUNG_ML and np.median(ct.at(region.points_mm())) < AERATED_HU
+        if is_lung_like(region, ct, SMALLEST_LUNG_ML)
     }
     own = {label: role for role, label in ORGAN_LABELS.items() if label in regions}
     own |= {label: "lesion" for label in regions if label >= FIRST_LESION_LABEL}

@@ -61,6 +61,14 @@ def suv_factors(
     raise _refusal("Units", f"is {units or 'empty'}, with no factor that calibrates it")
 
 
+def as_kg(weight: float) -> float:
+    return weight / 1000 if weight >= LARGEST_WEIGHT_KG else weight
+
+
+def as_bq(dose: float) -> float:
+    return dose * 1e6 if dose < SMALLEST_DOSE_BQ else dose
+
+
 def _from_activity(slices: Sequence[Dataset], entries: Entries, notes: list[str]) -> Floats:
     if len(slices[0].get(INJECTIONS) or []) > 1:
         raise _refusal(INJECTIONS, "lists several injections")
@@ -69,10 +77,9 @@ def _from_activity(slices: Sequence[Dataset], entries: Entries, notes: list[str]
     if entries.dose_mbq:
         dose_bq = entries.dose_mbq * 1e6
     else:
-        dose_bq = _agreed(injections, "RadionuclideTotalDose", "Enter the dose.")
-        if dose_bq < SMALLEST_DOSE_BQ:
-            notes.append(f"The dose, {dose_bq:g}, is read as MBq.")
-            dose_bq *= 1e6
+        stated = _agreed(injections, "RadionuclideTotalDose", "Enter the dose.")
+        if (dose_bq := as_bq(stated)) != stated:
+            notes.append(f"The dose, {stated:g}, is read as MBq.")
     notes.append(f"SUV is for {weight_kg:g} kg and {dose_bq / 1e6:.4g} MBq.")
     half_life_s = _agreed(injections, "RadionuclideHalfLife")
     if not entries.injection_time:
@@ -96,11 +103,10 @@ def _reweighing(tags: Dataset, entries: Entries, notes: list[str]) -> float:
 
 
 def _weight_kg(slices: Sequence[Dataset], entries: Entries, notes: list[str]) -> float:
-    weight = entries.weight_kg or _agreed(slices, "PatientWeight", "Enter the weight.")
-    if weight >= LARGEST_WEIGHT_KG:
-        notes.append(f"The weight, {weight:g}, is read as grams.")
-        return weight / 1000
-    return weight
+    stated = entries.weight_kg or _agreed(slices, "PatientWeight", "Enter the weight.")
+    if (weight_kg := as_kg(stated)) != stated:
+        notes.append(f"The weight, {stated:g}, is read as grams.")
+    return weight_kg
 
 
 def _normalising_mass(tags: Dataset, weight: float, entries: Entries) -> float:

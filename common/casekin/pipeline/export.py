@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from importlib.metadata import version
-from itertools import product
 from typing import Any
 
 import highdicom
@@ -52,9 +51,10 @@ def exported(
     is_classic = pet.slices[0].tags is pet.slices[0].image
     pieces = pet.slices if is_classic else sorted(pet.slices, key=lambda piece: piece.frame)
     sources = list({id(piece.image): piece.image for piece in pieces}.values())
-    for image, keyword in product(sources, MAY_BE_EMPTY):
-        image.setdefault(keyword, None)
-    for image in sources:  # It also refuses an unknown sex, and orientations that differ at all.
+    for image in sources:
+        for keyword in MAY_BE_EMPTY:
+            image.setdefault(keyword, None)
+        # highdicom also refuses an unknown sex, and orientations that differ at all.
         image.PatientSex = image.PatientSex if image.PatientSex in ("M", "F", "O") else None
         if is_classic:
             image.ImageOrientationPatient = sources[0].ImageOrientationPatient

@@ -53,8 +53,8 @@ def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) ->
     drawn = [image for image in images if text(image, "SOPClassUID") in MASK_CLASSES]
     for image in sorted(drawn, key=_creation):
         newer = _read(image, frame, grids)
+        roles = replaced_roles(newer.masks)
         for older in files:
-            roles = replaced_roles(newer.masks)
             older.give_way(roles if _redraws(newer, older) else roles - {"lesion"})
         files.append(newer)
     return files

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.imaging.label_maps import AERATED_HU, FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS, is_lung_like
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
@@ -65,7 +65,8 @@ def segment(
 
     found = Lesions(ct, suv, chest, organs, fraction)
     drawn = [mask.voxels for mask in masks if mask.role == "lesion"]
-    tumours = [mask for mask in drawn if not _is_mostly_lung(mask, ct)]
+    # The name "Lung-Tumor" can mean the lung less its tumour.
+    tumours = [mask for mask in drawn if not is_lung_like(mask, ct, LUNG_SIZED_ML)]
     if len(tumours) < len(drawn):
         found.notes.append("A mask that is named as a tumour is mostly lung, so it is not used.")
     if tumours:
@@ -76,11 +77,6 @@ def segment(
     lesions, candidates = found.ranked()
     organs = _with_their_tumours(organs, lesions, ct.grid)
     return Regions(organs, lesions, candidates, midline_mm, found.notes)
-
-
-def _is_mostly_lung(mask: Volume, ct: Volume) -> bool:
-    """The name "Lung-Tumor" can mean the lung less its tumour."""
-    return mask.volume_ml > LUNG_SIZED_ML and bool(np.median(ct.at(mask.points_mm())) < AERATED_HU)
 
 
 def _given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:
