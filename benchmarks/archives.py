@@ -10,7 +10,7 @@ from sqlalchemy import insert, update
 from benchmarks.data import CACHE
 from benchmarks.synthetic_graphs import synthetic_graphs
 from casekin.archive import embeddings, tables
-from casekin.archive.database import Archive
+from casekin.archive.database import SCHEMA_REVISION, Archive
 from casekin.graphs.sketch import sketch_case
 from casekin.graphs.summary import summarise
 from casekin.settings import Settings
@@ -18,7 +18,7 @@ from casekin.settings import Settings
 ROWS_AT_ONCE = 20_000
 CASE = sketch_case("30 ml SUV 12 RUL, one node")
 ANALYSIS = {
-    "revision": 1, "pipeline_version": 1, "created_at": 0, "tracer": "FDG", "series": [],
+    "revision": 1, "pipeline_version": 1, "lesion_fraction": 0.4, "created_at": 0, "tracer": "FDG", "series": [],
     "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
 }  # fmt: skip
 
@@ -30,6 +30,7 @@ def rows_of(i: int, graph: np.ndarray) -> dict:
     return {
         tables.patients: {"id": i, "issuer": "", "patient_id": f"P{i}"},
         tables.studies: {"id": i, "patient": i, "analysis": i, **study},
+        tables.identities: {"id": i, "study_id": i, "issuer": "", "patient_id": f"P{i}"},
         tables.analyses: {"id": i, "study_id": i, **ANALYSIS},
         tables.changes: {"study_id": i, "change": i, "analysis": i, "patient": i, **searchable},
     }
@@ -37,7 +38,7 @@ def rows_of(i: int, graph: np.ndarray) -> dict:
 
 def large_archive(size: int) -> Path:
     """Made once, as the parent of a data folder."""
-    folder = CACHE / f"archive-{size}"
+    folder = CACHE / f"archive-{size}-{SCHEMA_REVISION}"
     if (folder / "done").exists():
         return folder
     shutil.rmtree(folder, ignore_errors=True)
@@ -53,3 +54,7 @@ def large_archive(size: int) -> Path:
     archive.close()
     (folder / "done").touch()
     return folder
+
+
+def copy_of_large_archive(size: int, folder: Path) -> None:
+    shutil.copytree(large_archive(size) / "archive", folder / "archive")

@@ -7,6 +7,7 @@ limit on file size makes the receiver's and workers' writes fail in its place.
 """
 
 import hashlib
+import io
 import os
 import random
 import resource
@@ -23,14 +24,17 @@ import httpx
 import psutil
 import pydicom
 import redis
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from benchmarks.fleet import Fleet
 from benchmarks.running import eventually, free_port, is_listening
 from benchmarks.servers import find_program
-from casekin.archive import tables
-from casekin.archive.changes import archive_state
-from casekin.archive.database import Archive
+from casekin.archive import inbox, tables
+from casekin.archive.changes import all_cases, archive_state
+from casekin.archive.database import Archive, study_path
+from casekin.archive.jobs import new_input
+from casekin.archive.locks import Lock, holding
+from casekin.archive.operations import machine_faults
 from casekin.contracts import Hits, Question, SearchRequest, Seen
 from casekin.errors import UnavailableError
 from casekin.graphs.encoding import encode
@@ -38,11 +42,13 @@ from casekin.network.sending import Client, Node
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
+from casekin.status import Status
 from casekin_gateway.index_client import IndexClient
 
 DISTINCT_PHANTOMS = 6  # The rest are copies under other UIDs and patients.
 SERVICES = ("receiver", "worker", "second worker", "index", "second index", "gateway")
-FAULTS = (*SERVICES, "redis", "flush redis", "postgres", "disk")
+FAULTS = (*SERVICES, "redis", "flush redis", "postgres", "disk", "storage", "poison")
+BLOCKED_UID, REPROCESSED = "1.3", 5
 PAUSE_SECONDS = (2, 5)
 
 
@@ -79,8 +85,57 @@ def fill_disk(fleet: Fleet, is_mounted: bool) -> None:
         time.sleep(3 * (limit == 4096))
 
 
+def unmount_studies(fleet: Fleet) -> None:
+    """The studies' folder is empty for a while, just as everything is to be analysed again."""
+    folder, away = fleet.data_dir / "studies", fleet.data_dir / "away"
+    archive = Archive(Settings(**fleet.settings))
+    if any(folder.glob("*")):
+        before = set(all_cases(archive).columns["study_id"])
+        with holding(archive, Lock.FILING, Lock.RESULTS):  # A disk in use cannot be unmounted.
+            folder.rename(away)
+            folder.mkdir()
+        with archive.writing() as db:
+            first = tables.studies.c.id.in_(sorted(map(int, before))[:REPROCESSED])
+            db.execute(update(tables.studies).where(first).values(new_input(Status.QUEUED)))
+        time.sleep(3)
+        assert before <= set(all_cases(archive).columns["study_id"]), "A study left the search."
+        assert next(machine_faults(archive)), "The outage does not show."
+        away.replace(folder)
+    archive.close()
+
+
+def poison(fleet: Fleet) -> None:
+    """Acknowledged images that cannot be filed: one is no DICOM, and one's folder is blocked."""
+    blocked = fleet.data_dir / study_path(BLOCKED_UID)
+    if not blocked.exists() and any(fleet.data_dir.glob("studies/*")):
+        blocked.parent.mkdir(exist_ok=True)
+        blocked.touch()
+    image = pydicom.dcmread(next(fleet.folder.glob("sources/*/ct/*.dcm")))
+    image.StudyInstanceUID, image.Rows, content = BLOCKED_UID, 2049, io.BytesIO()
+    image.save_as(content)
+    spool = inbox.Spool(Settings(**fleet.settings), "poison")
+    spool.append(lambda: [b"No DICOM."])
+    spool.append(lambda: [content.getvalue()])
+    spool.end()
+
+
+def verify_poison(fleet: Fleet) -> None:
+    """It held up no other study, was kept all along, and reaches the worklist once it can."""
+    if (blocked := fleet.data_dir / study_path(BLOCKED_UID)).is_file():
+        assert "in the inbox" in fleet.api.get("/system").json()["activity"]["faults"][0]
+        blocked.unlink()
+    (study,) = eventually(lambda: fleet.studies(status="needs_attention"))
+    assert "2048 pixels" in study["reason"]
+    assert [file.read_bytes() for file in fleet.data_dir.glob("unreadable/*")] == [b"No DICOM."]
+    fleet.api.delete(f"/studies/{study['id']}").raise_for_status()
+
+
 def inflict(fleet: Fleet, fault: str, is_mounted: bool) -> None:
-    if fault == "disk":
+    if fault == "storage":
+        unmount_studies(fleet)
+    elif fault == "poison":
+        poison(fleet)
+    elif fault == "disk":
         fill_disk(fleet, is_mounted)
     elif fault == "postgres":
         fleet.postgres.control("stop", "-m", "immediate")
@@ -193,7 +248,7 @@ def run(folder: Path, count: int, seed: int) -> str:
     )
     with (
         small_disk(folder / "archive", 0.5 + 0.03 * count) as is_mounted,
-        Fleet(folder, lease_seconds=4) as fleet,
+        Fleet(folder, lease_seconds=4, quiet_seconds=10) as fleet,
     ):
         fleet.start(
             "redis",
@@ -242,6 +297,7 @@ def run(folder: Path, count: int, seed: int) -> str:
         eventually(has_settled, 120 + 2 * count)
         stop.set()
         reader.join()
+        verify_poison(fleet)
         verify(fleet, graphs, count, acknowledged, judged, second_port)
     disk = "really filled" if is_mounted else "simulated"
     return (

@@ -4,6 +4,7 @@ import io
 import subprocess
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -85,7 +86,7 @@ def random_graphs(random, count, most_lesions=4):
 def store(archive, contents, association="test", *, end=True):
     spool = inbox.Spool(archive.settings, association)
     for content in contents:
-        spool.append(content)
+        spool.append(lambda content=content: [content])
     spool.end() if end else spool.release()
     intake.file_all(archive)
 
@@ -124,6 +125,23 @@ def header(uid, patient="P1", **tags):
     for keyword, value in tags.items():
         setattr(image, keyword, value)
     return image
+
+
+def send(archive, uid, patient, issuer="", number=0, **tags):
+    """One small image. Another `number` is another image of the study."""
+    image = header(uid, patient, IssuerOfPatientID=issuer, **tags)
+    if number:
+        image.SOPInstanceUID = f"{uid}.{number}"
+    store(archive, [encoded(image)])
+
+
+def holders_of(archive, text):
+    """The files of the data folder, and the dump of PostgreSQL, that hold a text in any case."""
+    files = filter(Path.is_file, archive.settings.data_dir.rglob("*"))
+    contents = {file.name: file.read_bytes() for file in files}
+    if url := archive.settings.database_url:
+        contents["dump"] = subprocess.check_output([program("pg_dump"), url.get_secret_value()])
+    return [name for name, content in contents.items() if text.lower().encode() in content.lower()]
 
 
 def add_case(archive, sketch, patient=None, uid=None, tracer="FDG", **tags):

@@ -100,6 +100,7 @@ class OutlineSearchRequest(OutlineQuery, Ranking):
     distance: Distance | None = Field(None, description="By default, the collection's.")
     in_place: bool = Field(False, description="Compare a part as it sits in the whole outline.")
     subject: Text | None = Field(None, description="Whose `points` these are, to leave them out.")
+    issuer: Text | None = Field(None, description="Of the subject's id.")
     include_subject: bool = False
     where: Conditions = ()
     relevant: list[Text] = Field([], max_length=MAX_MARKS)

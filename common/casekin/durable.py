@@ -2,11 +2,12 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 
 def write_durably(
-    path: Path, content: bytes, *, replace: bool = True, with_folder: bool = True
+    path: Path, content: bytes | Iterable[bytes], *, replace: bool = True, with_folder: bool = True
 ) -> None:
     """The file appears whole or not at all, readable by its owner alone.
 
@@ -16,7 +17,7 @@ def write_durably(
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(descriptor)
         (os.replace if replace else os.link)(temporary, path)

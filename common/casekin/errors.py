@@ -1,5 +1,6 @@
 """Failures whose message is written for the person who can put them right."""
 
+import errno
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,3 +34,9 @@ def first_problem(error: "ValidationError") -> str:
 
 class ForbiddenError(CasekinError):
     """The caller's role does not allow it."""
+
+
+def is_machine_fault(error: BaseException) -> bool:
+    """Parsers raise OSError for bad content too, but only the system's own has a number."""
+    has_number = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    return has_number or isinstance(error, MemoryError | FileNotFoundError | UnavailableError)

@@ -24,14 +24,36 @@ app.add_typer(tokens, name="tokens")
 def invite(
     name: str,
     role: Annotated[Role, Option(help="Of a new account.")] = Role.READER,
+    reset: Annotated[bool, Option("--reset", help="They have an account already.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a one-time link with which a person sets, or resets, their password."""
     from casekin.archive import accounts
+    from casekin_cli.local import audited, open_archive
 
-    with _changing("user", name, f"invite: {role}") as archive:
-        link = f"{archive.settings.browser_url}/welcome/{accounts.invite(archive, name, role)}"
-    report(as_json, {"link": link}, link)
+    archive = open_archive(create=True)
+    link = accounts.invite(archive, name, role, reset=reset)
+    audited(archive, "changed", f"user {accounts.canonical_name(name)}", f"invite: {link.grants}")
+    report(as_json, {"link": link.address}, link.address)
+
+
+@users.command()
+def invitations(as_json: AsJson = False) -> None:
+    """List the links that still work."""
+    from casekin.archive import accounts
+    from casekin_cli.local import open_archive
+
+    found = accounts.list_invitations(open_archive())
+    (print_json if as_json else print_table)([*map(asdict, found)])
+
+
+@users.command()
+def withdraw(name: str) -> None:
+    """Make a person's link stop working."""
+    from casekin.archive import accounts
+
+    with _changing("user", name, "withdraw_invitation") as archive:
+        accounts.withdraw_invitation(archive, name)
 
 
 @users.command("role")

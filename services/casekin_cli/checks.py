@@ -10,7 +10,10 @@ from pynetdicom.presentation import build_context
 
 from casekin.archive.database import Archive
 from casekin.archive.intake import unreadable
-from casekin.archive.operations import activity, disagreements, file_strays, live_workers
+from casekin.archive.locks import Lock, holding
+from casekin.archive.moving import left_behind, retire_sqlite
+from casekin.archive.operations import activity, live_workers, machine_faults
+from casekin.archive.storage import disagreements, file_strays
 from casekin.broker import celery_app
 from casekin.errors import CasekinError
 from casekin.network.nodes import export_client, pacs_client
@@ -30,6 +33,7 @@ def examine(archive: Archive, *, repair: bool) -> Iterator[dict[str, object]]:
         "settings": _settings,
         "database": lambda: f"{sum(activity(archive).studies.values())} studies",
         "disk": lambda: _disk(archive),
+        "faults": lambda: _faults(archive),
         "files": lambda: _files(archive, repair),
         "broker": lambda: _broker(settings),
         "workers": lambda: _workers(settings),
@@ -60,10 +64,23 @@ def _disk(archive: Archive) -> str:
     return f"{free / 2**30:.0f} GiB free"
 
 
+def _faults(archive: Archive) -> str:
+    faults = list(machine_faults(archive))
+    _needed(not faults, " ".join(faults))
+    return "none"
+
+
 def _files(archive: Archive, repair: bool) -> str:
     if repair:
-        file_strays(archive)
-        archive.scrub()
+        with holding(archive, Lock.FILING):
+            file_strays(archive)
+        retire_sqlite(archive)
+        _needed(archive.scrub(), "A long read keeps the database's log from being emptied.")
+    if file := left_behind(archive):
+        raise CasekinError(
+            f"{file} is not in use, and erasure may miss it. To move it to PostgreSQL, restore its "
+            "backup. Once that is done, --repair deletes it."
+        )
     found = [*disagreements(archive), *(("unreadable", file) for file in unreadable(archive))]
     if found:
         kind, file = found[0]

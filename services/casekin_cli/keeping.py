@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from casekin.errors import CasekinError, InputError
-from casekin_cli.output import AsJson, group, print_json, print_table, report
+from casekin.wording import counted
+from casekin_cli.output import AsJson, group, print_json, print_table, remark, report
 
 app, prototypes = group(), group("Manage the prototypes behind the embedded methods.")
 app.add_typer(prototypes, name="prototypes")
@@ -15,7 +16,7 @@ app.add_typer(prototypes, name="prototypes")
 @app.command()
 def doctor(
     repair: Annotated[
-        bool, Option("--repair", help="File stray images, and empty SQLite's log.")
+        bool, Option("--repair", help="File stray images, and scrub the database.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -44,8 +45,10 @@ def backup(folder: Path, as_json: AsJson = False) -> None:
     from casekin.archive.backup import back_up
     from casekin_cli.local import open_archive
 
-    back_up(open_archive(), folder)
+    missing = back_up(open_archive(), folder)
     report(as_json, {"folder": folder}, f"The backup is in {folder}.")
+    if missing:
+        raise CasekinError(f"It lacks {counted(len(missing), 'lost file')}, such as {missing[0]}.")
 
 
 @app.command()
@@ -55,13 +58,16 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Restore a backup, into SQLite or PostgreSQL."""
-    from casekin.archive import backup as backups
-    from casekin_cli.local import audited, open_archive
+    from casekin.archive.moving import left_behind
+    from casekin.archive.restoration import restore
+    from casekin_cli.local import audited, open_archive, running_settings
 
     archive = open_archive(create=True)
-    erased = backups.restore(archive, folder, replace=replace)
+    if left_behind(archive) and running_settings():
+        raise InputError("Stop Casekin before you move its rows to PostgreSQL.")
+    done = restore(archive, folder, replace=replace, announce=lambda plan: remark(plan.text))
     audited(archive, "changed", "archive", "restore")
-    report(as_json, {"erased_again": erased}, f"Restored. {len(erased)} studies were erased again.")
+    report(as_json, done, "Restored.")
 
 
 @app.command()
@@ -81,24 +87,30 @@ def reprocess(
 
 @app.command()
 def erase(
-    yes: Annotated[bool, Option("--yes", help="It cannot be undone.")],
     study: Annotated[str | None, Argument(help="Its id or StudyInstanceUID.")] = None,
     patient_id: str | None = None,
     issuer: str | None = None,
+    yes: Annotated[bool, Option("--yes", help="Without it, only say what would go.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase a study, or everything of a patient's."""
+    """Erase a study, or everything of a patient's. It cannot be undone."""
     from casekin.archive import erasure, views
     from casekin_cli.local import open_archive
 
     if bool(study) == bool(patient_id):
         raise InputError("Give either a study or --patient-id.")
     archive = open_archive()
-    if study:
-        erased = erasure.erase_study(archive, views.study_id(archive, study))
-    else:
-        erased = erasure.erase_patient(archive, patient_id or "", issuer)
-    report(as_json, {"studies": erased}, f"Erased {len(erased)} studies.")
+    whom = (
+        erasure.study(views.study_id(archive, study))
+        if study
+        else erasure.patient(patient_id or "", issuer)
+    )
+    plan = erasure.preview(archive, whom)
+    remark(f"This erases {plan.text}")
+    if not yes:
+        raise InputError("Nothing was erased. Add --yes to go on.")
+    done = erasure.erase(archive, whom, expected=plan.studies)
+    report(as_json, done, f"Erased {done.text}")
 
 
 @prototypes.command()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 RUN_FILE = "running.json"
 ADDRESSES = {
     "http_host", "http_port", "dicom_host", "dicom_port", "pacs", "export_node", "public_url",
-    "tls_certificate", "allowed_senders",
+    "tls_certificate", "allowed_senders", "lesion_fraction",
 }  # fmt: skip
 # The demo has its own folder and database, and no part in the site's DICOM network.
 DEMO_LACKS = (

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from casekin.roles import Role
 from casekin_cli.output import group, remark
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def _serve_on(settings: "Settings") -> None:
     if accounts.list_users(archive):
         print(f"Sign in: {settings.browser_url}/")
     else:
-        link = f"{settings.browser_url}/welcome/{accounts.invite(archive, None)}"
+        link = accounts.invite(archive, None, Role.ADMIN).address
         print(f"Sign in (this link works once): {link}")
     archive.close()
     print("Casekin is ready. Ctrl-C stops it.", flush=True)

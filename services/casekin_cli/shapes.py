@@ -152,22 +152,26 @@ def fit(
     archive = open_archive()
     number = collections.find_collection(archive, collection, OPERATOR).id
     options = {"box": _box(box), "inside": inside, "frame": frame, "mirrored": mirrored}
-    upload = images.keep_upload(archive, image.read_bytes())
+    upload = images.keep_upload(archive, image)
     try:
         task = tasks.submit(
-            archive, tasks.Kind.FIT_TEMPLATE, collection=number, image=upload, **options
+            archive,
+            tasks.Kind.FIT_TEMPLATE,
+            collection=number,
+            image=upload,
+            **options,
+            **images.source_of(archive, upload).link,
         )
         fitted = result_of(archive, task.id)
+        if k:
+            found = _call("POST", collection, "/search", {"points": fitted["outline"], "k": k})
+            fitted["matches"] = found["matches"]
+        if add:
+            outline = Outlines.one(add, fitted["outline"])
+            collections.import_outlines(archive, collection, outline, OPERATOR, image=upload)
+            audited(archive, "changed", f"collection {number}", "add_outline")
     finally:
         images.image_path(archive, upload).unlink()
-    if k:
-        found = _call("POST", collection, "/search", {"points": fitted["outline"], "k": k})
-        fitted["matches"] = found["matches"]
-    if add:
-        collections.import_outlines(
-            archive, collection, Outlines.one(add, fitted["outline"]), OPERATOR
-        )
-        audited(archive, "changed", f"collection {number}", "add_outline")
     if as_json:
         print_json(fitted)
     elif k:
@@ -244,15 +248,19 @@ def _box(text: str) -> list[float]:
 def _query(outline: str) -> dict[str, Any]:
     if not Path(outline).is_file():
         return {"outline": outline}
+    from casekin.patients import NOBODY
+    from casekin.shapes.outlines import patients_in
     from casekin.shapes.procrustes import as_pairs
     from casekin.shapes.reading import read_outlines
 
     read = read_outlines([Path(outline)])
     if len(read.names) != 1:
         raise InputError(f"A query is one outline, and {outline} holds {len(read.names)}.")
+    patient = next((own[read.names[0]] for own in patients_in(read.fields) if own), NOBODY)
     return {
         "points": as_pairs(read.points[0]),
-        "subject": read.fields.get("subject_id", {}).get(read.names[0]),
+        "subject": patient.patient_id or None,
+        "issuer": patient.issuer or None,
     }
 
 

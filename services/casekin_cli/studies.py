@@ -81,6 +81,9 @@ def show(study: StudyReference, as_json: AsJson = False) -> None:
     if as_json:
         return print_json(detail)
     _print_studies([detail], as_json)
+    if len(detail.ids) > 1:
+        print("\nPatient ids")
+        print_table([dict(one) | {"records": ", ".join(one.records)} for one in detail.ids])
     return print_findings(detail.findings, detail.series, detail.notes)
 
 
@@ -178,6 +181,26 @@ def enter(
     _show(archive, [views.study_detail(archive, number).study_uid or ""], wait, as_json)
 
 
+@app.command()
+def identify(
+    study: StudyReference,
+    patient_id: Annotated[str, Option(help="One of those that its images bear.")],
+    issuer: str = "",
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say whose a held study is. Images that bear another id are set aside, and kept."""
+    from casekin.archive import identity, views
+    from casekin.patients import PatientKey
+    from casekin_cli.local import audited, open_archive
+
+    archive = open_archive()
+    number = views.study_id(archive, study)
+    identity.choose_patient(archive, number, PatientKey.of(patient_id, issuer))
+    audited(archive, "changed", f"study {number}", "choose_patient")
+    _show(archive, [views.study_detail(archive, number).study_uid or ""], wait, as_json)
+
+
 def print_matches(matches: list[dict[str, Any]]) -> None:
     rows = [
         {
@@ -213,7 +236,9 @@ def _print_studies(found: list["Study"], as_json: bool) -> None:
             "date": study.study_date,
             "status": study.status,
             "images": study.instances,
-            "findings": study.summary.text if study.summary else study.reason,
+            "findings": " ".join(
+                filter(None, [study.reason, study.summary.text if study.summary else ""])
+            ),
         }
         for study in found
     ]

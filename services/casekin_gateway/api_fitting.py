@@ -51,9 +51,9 @@ class StoredImage(BaseModel):
 @answers(StoredImage, is_upload=True)
 def upload_image() -> StoredImage:
     """Keep the DICOM, PNG or JPEG in a form's `files` for a day, to fit a template to."""
-    with uploaded_files() as paths:
+    with uploaded_files() as paths, backends.image_work:
         read_picture(paths[0])
-        return StoredImage(image=images.keep_upload(backends.archive, paths[0].read_bytes()))
+        return StoredImage(image=images.keep_upload(backends.archive, paths[0]))
 
 
 @api.get("/images/<image>")
@@ -62,8 +62,10 @@ def upload_image() -> StoredImage:
 def get_image(image: str) -> Response:
     """An image as a PNG. The header X-Pixel-Aspect gives a pixel's height over its width."""
     _study_behind(image)
-    picture = read_picture(images.image_path(backends.archive, image))
-    return Response(picture.as_png(), 200, {"X-Pixel-Aspect": str(picture.aspect)}, "image/png")
+    with backends.image_work:
+        picture = read_picture(images.image_path(backends.archive, image))
+        png = picture.as_png()
+    return Response(png, 200, {"X-Pixel-Aspect": str(picture.aspect)}, "image/png")
 
 
 @api.post("/collections/<name>/fit")
@@ -72,8 +74,8 @@ def get_image(image: str) -> Response:
 def fit(name: str, json: Fitting) -> tuple[Task, int]:
     """Fit the mean shape to an image, from a rough box. The task's result has the points."""
     _study_behind(json.image)
-    images.image_path(backends.archive, json.image)
-    return submit(Kind.FIT_TEMPLATE, collection=opened(name).id, **dict(json))
+    whose = images.source_of(backends.archive, json.image).link
+    return submit(Kind.FIT_TEMPLATE, collection=opened(name).id, **dict(json), **whose)
 
 
 @api.post("/collections/<name>/outlines")
@@ -83,12 +85,11 @@ def add_outline(name: str, json: NewOutline) -> Imported:
     """Add one outline, such as a fitted one."""
     opened(name, to_change=True)
     outlines = Outlines.one(json.id, json.points, json.fields)
-    study = _study_behind(json.image or "")
-    return collections.import_outlines(backends.archive, name, outlines, actor(), study=study)
+    _study_behind(json.image or "")
+    return collections.import_outlines(backends.archive, name, outlines, actor(), image=json.image)
 
 
-def _study_behind(image: str) -> int | None:
+def _study_behind(image: str) -> None:
     if study := images.study_of(image):
         require(Role.REVIEWER, "Seeing a study's own images")
         audited(studies=[study])
-    return study

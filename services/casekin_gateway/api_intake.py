@@ -1,6 +1,9 @@
 """The API for sending studies in: uploads and STOW-RS."""
 
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from flask import Blueprint, Response, request
 from pydantic import BaseModel
@@ -10,11 +13,11 @@ from python_multipart.exceptions import FormParserError
 from werkzeug.exceptions import UnsupportedMediaType
 
 from casekin.archive import views
+from casekin.archive.inbox import StoredImage
 from casekin.archive.uploads import Upload, uploading
-from casekin.errors import InputError
+from casekin.errors import InputError, UnavailableError
 from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import leading_tags
-from casekin.imaging.limits import MAX_FILE_BYTES
 from casekin.imaging.tags import text
 from casekin.roles import Role
 from casekin_gateway.access import allow, audited
@@ -51,8 +54,10 @@ def upload() -> Uploaded:
 def store(study_uid: str | None = None) -> Response:
     """STOW-RS (DICOM PS3.18, section 10.5), for application/dicom parts."""
     with uploading(backends.archive) as taken:
-        items = [_store_part(taken, content, study_uid) for content in _parts()]
+        items = [_store_part(taken, part, study_uid) for part in _parts()]
     _arrived(taken)
+    if taken.refused:
+        raise UnavailableError(taken.refused[0])
     answer = Dataset()
     answer.RetrieveURL = None  # Required, and empty where nothing can be retrieved.
     if stored := [item for item in items if "FailureReason" not in item]:
@@ -63,16 +68,16 @@ def store(study_uid: str | None = None) -> Response:
     return Response(answer.to_json(), status, mimetype="application/dicom+json")
 
 
-def _store_part(taken: Upload, content: bytes, study_uid: str | None) -> Dataset:
+def _store_part(taken: Upload, part: Path, study_uid: str | None) -> Dataset:
     item = Dataset()
     try:
-        tags = leading_tags(content)
+        tags = leading_tags(StoredImage.of(part).head)
         item.ReferencedSOPClassUID = text(tags, "SOPClassUID")
         item.ReferencedSOPInstanceUID = text(tags, "SOPInstanceUID")
         if study_uid and text(tags, "StudyInstanceUID") != study_uid:
             item.FailureReason = PROCESSING_FAILURE
         else:
-            taken.add(content)
+            taken.add(part)
             item.RetrieveURL = None
     except ValueError:
         item.FailureReason = CANNOT_UNDERSTAND
@@ -85,29 +90,29 @@ def _arrived(taken: Upload) -> list[int]:
     return ids
 
 
-def _parts() -> Iterator[bytes]:
-    """One part is in memory at a time."""
+def _parts() -> Iterator[Path]:
+    """Each is a file, until the next is asked for."""
     boundary = request.mimetype_params.get("boundary")
     if request.mimetype != "multipart/related" or not boundary:
         raise UnsupportedMediaType('STOW-RS takes multipart/related; type="application/dicom".')
-    part, whole = bytearray(), []
-
-    def grow(data: bytes, start: int, end: int) -> None:
-        part.extend(data[start:end])
-        if len(part) > MAX_FILE_BYTES:
-            raise InputError(f"A part is over the limit of {MAX_FILE_BYTES >> 30} GiB.")
-
-    def end() -> None:
-        whole.append(bytes(part))
-        part.clear()
-
-    try:
-        parser = MultipartParser(boundary.encode(), {"on_part_data": grow, "on_part_end": end})
-        while chunk := request.stream.read(2**20):
-            parser.write(chunk)
-            yield from whole
-            whole.clear()
-    except FormParserError:
-        raise InputError("The request is not a well-formed multipart message.") from None
-    if part:
-        raise InputError("The request ends in the middle of a part.")
+    pieces: list[bytes | None] = []  # None ends a part.
+    callbacks: Any = {
+        "on_part_data": lambda data, start, end: pieces.append(data[start:end]),
+        "on_part_end": lambda: pieces.append(None),
+    }
+    with tempfile.NamedTemporaryFile(buffering=0) as part:
+        try:
+            parser = MultipartParser(boundary.encode(), callbacks)
+            while chunk := request.stream.read(2**20):
+                parser.write(chunk)
+                for piece in pieces:
+                    if piece is None:
+                        yield Path(part.name)
+                        part.truncate(part.seek(0))
+                    else:
+                        part.write(piece)
+                pieces.clear()
+        except FormParserError:
+            raise InputError("The request is not a well-formed multipart message.") from None
+        if part.tell():
+            raise InputError("The request ends in the middle of a part.")

@@ -1,12 +1,13 @@
 """The API for the audit log and erasure."""
 
 from flask import Blueprint, Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import Field, RootModel
 
 from casekin.archive import audit, erasure
-from casekin.contracts import Contract, Text
+from casekin.contracts import Contract, RowId, Text
+from casekin.erasures import Erasure
 from casekin.roles import Role
-from casekin_gateway.access import actor, allow
+from casekin_gateway.access import actor, allow, audited
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers, download
 
@@ -19,8 +20,8 @@ class Patient(Contract):
     issuer: str | None = Field(None, pattern=r"^[^\x00]{0,256}$")
 
 
-class Erased(BaseModel):
-    studies: list[int]
+class AgreedErasure(Patient):
+    studies: list[RowId] | None = Field(None, description="The preview's. Others are refused.")
 
 
 class Events(RootModel[list[audit.Event]]):
@@ -43,17 +44,36 @@ def export_events(query: audit.Selection) -> Response:
     return download(audit.as_csv(audit.events(backends.archive, query)), "audit.csv")
 
 
+@api.get("/studies/<int:study>/erasure")
+@allow(Role.ADMIN, "viewed")
+@answers(Erasure)
+def preview_study_erasure(study: int) -> Erasure:
+    """Whom and what erasing a study would erase."""
+    return erasure.preview(backends.archive, erasure.study(study))
+
+
 @api.delete("/studies/<int:study>")
 @allow(Role.ADMIN)  # An erasure writes its own event.
-@answers(Erased)
-def erase_study(study: int) -> Erased:
+@answers(Erasure)
+def erase_study(study: int) -> Erasure:
     """Erase a study for good."""
-    return Erased(studies=erasure.erase_study(backends.archive, study, actor().name))
+    return erasure.erase(backends.archive, erasure.study(study), actor().name)
+
+
+@api.post("/erasures/preview")
+@allow(Role.ADMIN, "viewed")
+@answers(Erasure)
+def preview_patient_erasure(json: Patient) -> Erasure:
+    """Whom and what erasing a patient would erase."""
+    found = erasure.preview(backends.archive, erasure.patient(json.patient_id, json.issuer))
+    audited("patient", found.studies)
+    return found
 
 
 @api.post("/erasures")
 @allow(Role.ADMIN)
-@answers(Erased)
-def erase_patient(json: Patient) -> Erased:
+@answers(Erasure)
+def erase_patient(json: AgreedErasure) -> Erasure:
     """Erase a patient's studies and outlines for good."""
-    return Erased(studies=erasure.erase_patient(backends.archive, **dict(json), actor=actor().name))
+    whom = erasure.patient(json.patient_id, json.issuer)
+    return erasure.erase(backends.archive, whom, actor().name, json.studies)

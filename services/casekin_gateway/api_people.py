@@ -1,7 +1,7 @@
 """The API for accounts and tokens."""
 
 from flask import Blueprint
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from casekin.archive import accounts
 from casekin.contracts import Contract, Text
@@ -17,11 +17,16 @@ api = Blueprint("people", __name__, url_prefix="/api/v1")
 class People(BaseModel):
     users: list[Actor]
     tokens: list[Actor]
+    invitations: list[accounts.Invitation]
 
 
 class Grant(Contract):
     name: Text
     role: Role = Role.READER
+
+
+class NewInvitation(Grant):
+    reset: bool = Field(False, description="Let someone who has an account set a new password.")
 
 
 class Secret(BaseModel):
@@ -44,18 +49,30 @@ def me() -> Grant:
 def list_people() -> People:
     """The accounts and tokens."""
     return People(
-        users=accounts.list_users(backends.archive), tokens=accounts.list_tokens(backends.archive)
+        users=accounts.list_users(backends.archive),
+        tokens=accounts.list_tokens(backends.archive),
+        invitations=accounts.list_invitations(backends.archive),
     )
 
 
 @api.post("/invitations")
 @allow(Role.ADMIN, "changed")
 @answers(Secret)
-def invite(json: Grant) -> Secret:
+def invite(json: NewInvitation) -> Secret:
     """A one-time link with which a person sets, or resets, their password."""
-    audited(f"user {json.name}", detail=json.role)
-    secret = accounts.invite(backends.archive, json.name, json.role)
-    return Secret(secret=f"{backends.archive.settings.browser_url}/welcome/{secret}")
+    link = accounts.invite(backends.archive, json.name, json.role, reset=json.reset)
+    audited(f"user {accounts.canonical_name(json.name)}", detail=link.grants)
+    return Secret(secret=link.address)
+
+
+@api.delete("/invitations/<name>")
+@allow(Role.ADMIN, "changed")
+@answers(None, 204)
+def withdraw_invitation(name: str) -> tuple[str, int]:
+    """Make a link stop working. An account that exists stays as it is."""
+    accounts.withdraw_invitation(backends.archive, name)
+    audited(f"user {name}")
+    return "", 204
 
 
 @api.put("/users")

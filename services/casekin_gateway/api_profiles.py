@@ -4,7 +4,7 @@ from flask import Blueprint
 from pydantic import BaseModel, Field, RootModel
 
 from casekin.archive import judgements, profiles
-from casekin.archive.images import study_of
+from casekin.archive.images import source_of
 from casekin.archive.profiles import DEFAULT, STUDIES, Profile, WeightsVersion
 from casekin.archive.tasks import Kind, Task
 from casekin.contracts import MAX_MARKS, Contract, Heat, OutlineQuery, RowId, StudyQuery, Text
@@ -91,7 +91,7 @@ def judge_studies(json: StudyJudgements) -> tuple[str, int]:
 @answers(None, 204)
 def judge_outlines(name: str, json: OutlineJudgements) -> tuple[str, int]:
     """The same, for outlines."""
-    return _judge(opened(name).id, json, study_of(json.image or ""))
+    return _judge(opened(name).id, json, json.image)
 
 
 @api.get("/profiles")
@@ -163,10 +163,10 @@ def teach_labels(json: Labels) -> tuple[Task, int]:
 
 
 def _judge(
-    scope: int, asked: StudyJudgements | OutlineJudgements, fitted_to: int | None = None
+    scope: int, asked: StudyJudgements | OutlineJudgements, image: str | None = None
 ) -> tuple[str, int]:
     query = asked.model_dump(mode="json", exclude={"profile", "marks", "image"}, exclude_none=True)
-    query |= {"study": fitted_to} if fitted_to else {}
+    query |= source_of(backends.archive, image).link
     marks = {str(item): mark for item, mark in asked.marks.items()}
     judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
     return "", 204

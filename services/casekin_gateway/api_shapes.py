@@ -1,9 +1,11 @@
 """The API for collections of outlines."""
 
+import tempfile
 from typing import Annotated, Literal
 
 from flask import Blueprint, Response
 from pydantic import Field, RootModel
+from werkzeug.wsgi import FileWrapper
 
 from casekin.archive import collections, profiles
 from casekin.archive.collections import Audience, Collection, Imported
@@ -19,11 +21,10 @@ from casekin.contracts import (
     Text,
 )
 from casekin.roles import Role
-from casekin.shapes.outlines import SUBJECT
 from casekin.shapes.reading import read_outlines
 from casekin.shapes.writing import WRITERS
 from casekin_gateway.access import actor, allow, audited, submit
-from casekin_gateway.collections import ask_about, check_filters, conceal, opened, sees_subjects
+from casekin_gateway.collections import ask_about, check_filters, conceal, opened
 from casekin_gateway.context import backends
 from casekin_gateway.openapi import answers, download, uploaded_files
 
@@ -68,9 +69,11 @@ def list_collections() -> Collections:
 @answers(Imported, is_upload=True)
 def import_outlines(name: str, query: ImportOptions) -> Imported:
     """Add the outlines in a form's `files`, creating the collection if need be."""
-    with uploaded_files() as paths:
+    with uploaded_files() as paths, backends.outline_work:
         outlines = read_outlines(paths)
-    imported = collections.import_outlines(backends.archive, name, outlines, actor(), **dict(query))
+        imported = collections.import_outlines(
+            backends.archive, name, outlines, actor(), **dict(query)
+        )
     audited(f"collection {imported.id}")
     return imported
 
@@ -99,10 +102,13 @@ def delete_collection(name: str) -> tuple[str, int]:
 def export_outlines(name: str, query: Format) -> Response:
     """Every outline, as CSV or TPS."""
     collection = opened(name)
-    catalogue = collections.load_collection(backends.archive, collection.id).catalogue
-    if not sees_subjects(collection):
-        catalogue.fields.pop(SUBJECT, None)
-    return download(WRITERS[query.format](catalogue), f"outlines.{query.format}")
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (so that a slow reader holds no memory)
+    with backends.outline_work:
+        catalogue = collections.load_collection(backends.archive, collection.id).catalogue
+        conceal(collection, catalogue.fields)
+        file.writelines(WRITERS[query.format](catalogue))
+    file.seek(0)
+    return download(FileWrapper(file, 2**20), f"outlines.{query.format}")
 
 
 @api.post("/collections/<name>/search")
@@ -115,7 +121,7 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     weights = profiles.resolve(backends.archive, collection.id, json.profile, json.profile_version)
     with backends.metrics.search_seconds.labels("outlines").time():
         found = ask_about(collection, "search", json, OutlineHits, weights.id)
-    conceal(collection, [found.query, *found.matches])
+    conceal(collection, *(outline.fields for outline in (found.query, *found.matches)))
     return OutlineResult.model_construct(**dict(found), weights=weights)
 
 
@@ -127,7 +133,7 @@ def browse(name: str, json: Browsing) -> Gallery:
     collection = opened(name)
     check_filters(collection, json.where)
     gallery = ask_about(collection, "browse", json, Gallery)
-    conceal(collection, gallery.outlines)
+    conceal(collection, *(outline.fields for outline in gallery.outlines))
     return gallery
 
 

@@ -5,14 +5,15 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, request, send_file
 from pydantic import BaseModel, Field, RootModel
 
-from casekin.archive import guidance, images, views
+from casekin.archive import guidance, identity, images, views
 from casekin.archive.views import Study, StudyDetail
 from casekin.contracts import Contract, RowId, Text
 from casekin.errors import NotFoundError
 from casekin.imaging.entries import Entries
+from casekin.patients import PatientKey
 from casekin.roles import Role
 from casekin.segmentation.corrections import Correction
 from casekin.status import Status
@@ -49,6 +50,11 @@ class NewEntries(RootModel[Entries]):
 
 class NewCorrection(RootModel[Correction]):
     pass
+
+
+class ChosenPatient(Contract):
+    patient_id: Text
+    issuer: str = Field("", pattern=r"^[^\x00]{0,256}$")
 
 
 class Legend(Contract):
@@ -134,8 +140,9 @@ def get_voxels(study: int, file: str) -> Response:
     folder, volumes = _stored_volumes(study)
     if file not in (volume.file for volume in volumes.values()):
         raise NotFoundError("The study has been analysed again. Reload it.")
-    voxels = (folder / file).read_bytes()
-    return Response(voxels, 200, {"Content-Encoding": "gzip"}, "application/octet-stream")
+    response = send_file(folder / file, "application/octet-stream", conditional=False, etag=False)
+    response.headers.update({"Content-Encoding": "gzip", "Cache-Control": "no-store"})
+    return response
 
 
 @api.get("/<int:study>/images")
@@ -166,6 +173,15 @@ def enter(study: int, json: NewEntries) -> Queued:
     return _queued(study)
 
 
+@api.put("/<int:study>/patient")
+@allow(Role.REVIEWER, "changed")
+@answers(StudyDetail, 202)
+def choose_patient(study: int, json: ChosenPatient) -> Queued:
+    """Say whose a held study is. Images that bear another id are set aside, and kept."""
+    identity.choose_patient(backends.archive, study, PatientKey.of(json.patient_id, json.issuer))
+    return _queued(study)
+
+
 @api.post("/<int:study>/corrections")
 @allow(Role.REVIEWER, "changed")
 @answers(StudyDetail, 202)
@@ -193,7 +209,8 @@ def attach_masks(study: int, query: Legend) -> Queued:
     with tempfile.NamedTemporaryFile(suffix=".nii.gz") as file:
         shutil.copyfileobj(request.stream, file)
         file.flush()
-        guidance.attach_label_map(backends.archive, study, Path(file.name), query.legend)
+        with backends.image_work:
+            guidance.attach_label_map(backends.archive, study, Path(file.name), query.legend)
     return _queued(study)
 
 

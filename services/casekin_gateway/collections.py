@@ -1,18 +1,18 @@
 """Reach a collection on the caller's behalf."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from casekin.archive import collections
 from casekin.archive.changes import archive_state
 from casekin.archive.collections import Collection
-from casekin.contracts import Outline, Question, Seen
+from casekin.contracts import Question, Seen
 from casekin.errors import ForbiddenError, InputError
 from casekin.roles import Role
-from casekin.shapes.outlines import SUBJECT
 from casekin.tabular.conditions import Condition
+from casekin.tabular.identifiers import identifier_in
 from casekin_gateway.access import actor, audited
 from casekin_gateway.context import backends
 
@@ -31,14 +31,16 @@ def sees_subjects(collection: Collection) -> bool:
 
 
 def check_filters(collection: Collection, where: Iterable[str], subject: str | None = None) -> None:
-    by_subject = subject or any(Condition.parse(text).field == SUBJECT for text in where)
+    by_subject = subject or any(identifier_in(Condition.parse(text).field) for text in where)
     if by_subject and not sees_subjects(collection):
-        raise ForbiddenError(f"Filtering by {SUBJECT} is for reviewers and the collection's owner.")
+        raise ForbiddenError("Filtering by patient is for reviewers and the collection's owner.")
 
 
-def conceal(collection: Collection, outlines: Iterable[Outline]) -> None:
-    for outline in () if sees_subjects(collection) else outlines:
-        outline.fields.pop(SUBJECT, None)
+def conceal(collection: Collection, *fields: dict[str, Any]) -> None:
+    """Drop the fields that identify a patient."""
+    for own in () if sees_subjects(collection) else fields:
+        for name in list(filter(identifier_in, own)):
+            del own[name]
 
 
 def ask_about(

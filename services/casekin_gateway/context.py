@@ -1,5 +1,6 @@
 """What every request can reach."""
 
+import threading
 from functools import lru_cache
 from typing import cast
 
@@ -17,6 +18,8 @@ class Backends:
     def __init__(self, archive: Archive, index: IndexClient):
         self.archive, self.index = archive, index
         self.metrics = Metrics(archive, index)
+        # Work of each kind takes turns, or its memory would add up.
+        self.outline_work, self.image_work = threading.Lock(), threading.Lock()
         self.operator_token = secret_for(archive.settings, "operator")
         self.base_rates = lru_cache(1)(lambda _epoch, _revision: label_shares(archive))
 

@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from casekin.errors import InputError, NotFoundError, UnavailableError
 from casekin.keys import secret_for
-from casekin.serving import THREADS
 from casekin.settings import Settings
 
 Answer = TypeVar("Answer", bound=BaseModel)
 TIMEOUT = urllib3.Timeout(connect=1, read=60)
 # A kept-alive connection may have been closed since. Every question is safe to repeat.
 RETRY = urllib3.Retry(total=1, connect=0, allowed_methods=None, redirect=False)
+KEPT_CONNECTIONS = 64
 ERROR_OF_STATUS = {404: NotFoundError, 422: InputError}
 
 
@@ -22,7 +22,7 @@ class IndexClient:
     def __init__(self, settings: Settings):
         self._headers = {"Authorization": f"Bearer {secret_for(settings, 'index')}"}
         self._pool = urllib3.connection_from_url(
-            settings.index_url, maxsize=THREADS, timeout=TIMEOUT, retries=RETRY
+            settings.index_url, maxsize=KEPT_CONNECTIONS, timeout=TIMEOUT, retries=RETRY
         )
 
     def ask(self, path: str, question: BaseModel | None, answer: type[Answer]) -> Answer:

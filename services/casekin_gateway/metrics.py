@@ -30,6 +30,7 @@ class Metrics(Collector):
         yield _labelled("stage_seconds", "Means of 100 analyses.", "stage", now.stage_seconds)
         for name, meaning, value in (
             ("queue_age_seconds", "Of the oldest queued study.", now.oldest_queued_seconds),
+            ("machine_faults", "That keep work from being done.", len(now.faults)),
             ("inbox_spools", "Received, and not yet filed.", now.inbox),
             ("worker_processes", "That are alive.", sum(now.workers.values())),
             ("disk_free_bytes", "Under the data folder.", now.free_bytes),

@@ -4,20 +4,24 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import flask
-from flask import current_app, request
+from flask import after_this_request, current_app, request
 from pydantic import BaseModel
 from spectree import Response, SecurityScheme, SpecTree
 from spectree.models import SecureType, SecuritySchemeData
+from werkzeug.datastructures import FileStorage
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from casekin.errors import InputError
 from casekin_gateway.context import backends
 
 View = Callable[..., Any]
 LONGEST_NAME = 255  # In bytes, as file systems count.
+MAX_FILES = 1000
 BEARER = SecuritySchemeData(type=SecureType.HTTP, scheme="bearer")
 
 
@@ -51,7 +55,16 @@ def answers(
     errors = {f"HTTP_{code}": Error for code in (400, 401, 403, 404, 413, 415, 422, 429, 503)}
 
     def document(view: View) -> View:
-        validated = spec.validate(resp=Response(**{f"HTTP_{status}": model, **errors}))(view)
+        @wraps(view)
+        def deferring(**arguments: Any) -> Any:
+            """Spectree would read a streamed answer whole."""
+            answer = view(**arguments)
+            if isinstance(answer, flask.Response) and answer.is_streamed:
+                after_this_request(lambda _: answer)
+                return ""
+            return answer
+
+        validated = spec.validate(resp=Response(**{f"HTTP_{status}": model, **errors}))(deferring)
         validated.__dict__["is_upload"] = is_upload
         return validated  # type: ignore[no-any-return]
 
@@ -70,12 +83,23 @@ def lift_upload_limit() -> None:
         request.max_content_length = backends.archive.settings.upload_megabytes * 2**20
 
 
+def _form_files() -> list[FileStorage]:
+    request.max_form_parts = MAX_FILES
+    try:
+        return request.files.getlist("files")
+    except RequestEntityTooLarge:
+        raise RequestEntityTooLarge(
+            f"An upload is limited to {MAX_FILES:,} files and "
+            f"{backends.archive.settings.upload_megabytes:,} MB. Send a zip, or fewer at a time."
+        ) from None
+
+
 @contextmanager
 def uploaded_files() -> Iterator[list[Path]]:
     """A form's `files`, each in a folder of its own, under a name that is safe as a path."""
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
         paths = []
-        for number, file in enumerate(request.files.getlist("files")):
+        for number, file in enumerate(_form_files()):
             name = re.sub(r".*[/\\\0]", "", file.filename or "", flags=re.DOTALL)
             short = name.encode(errors="replace")[-LONGEST_NAME:].decode(errors="ignore")
             paths.append(Path(scratch, str(number), short.lstrip(".") or "file"))

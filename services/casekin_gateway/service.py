@@ -5,6 +5,7 @@ from typing import Any
 
 from flask import Flask, Response, render_template, request
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
@@ -113,6 +114,8 @@ def _secure(response: Response) -> Response:
 
 def _fail(error: Exception) -> ResponseReturnValue:
     message, status = explained(error)
+    if message == RequestEntityTooLarge.description:
+        message = f"The request is over the limit of {(request.max_content_length or 0) >> 20} MB."
     if access.is_api() or request.blueprint == "health":
         return json_error(message, status)
     return render_template("error.html", message=message, is_bare=status >= 500), status

@@ -26,11 +26,13 @@ from casekin.contracts import (
 from casekin.errors import InputError
 from casekin.feedback.learning import Judged
 from casekin.feedback.shapes import View, WholeLearner, heat_along_outline, refined_part
+from casekin.patients import PatientKey
 from casekin.shapes import browsing
-from casekin.shapes.outlines import LABEL, SUBJECT
+from casekin.shapes.outlines import LABEL
 from casekin.shapes.procrustes import align, as_pairs, preshapes
 from casekin.shapes.queries import ShapeQuery, shape_query
 from casekin.tabular.conditions import Condition
+from casekin.tabular.identifiers import identifier_in
 from casekin.trees.search import Neighbours, Sieve
 
 MAP_SIZE = 6000
@@ -149,14 +151,11 @@ class Shelf:
 
     def _own(self, request: OutlineSearchRequest, query: ShapeQuery) -> Mask:
         """The query itself and, unless they are wanted, its subject's other outlines."""
-        subjects = self.catalogue.subjects
-        own = np.zeros(len(subjects), np.bool_)
+        if request.include_subject:
+            return np.asarray(np.arange(len(self.catalogue.names)) == query.row)
         if query.row is not None:
-            own[query.row if request.include_subject else subjects == subjects[query.row]] = True
-        elif request.subject and SUBJECT in self.catalogue.fields and not request.include_subject:
-            names, codes = self.catalogue.column(SUBJECT)
-            own = np.array([name.casefold() == request.subject.casefold() for name in names])[codes]
-        return own
+            return self.catalogue.of_same_patient(query.row)
+        return self.catalogue.of_patient(PatientKey.of(request.subject, request.issuer))
 
     def _passing(self, conditions: tuple[str, ...] | list[str]) -> Mask:
         passing = np.ones(len(self.catalogue.names), np.bool_)
@@ -182,7 +181,7 @@ class Shelf:
     def _base_rates(self) -> dict[str, dict[str, float]]:
         rates = {}
         for field, values in self.catalogue.fields.items():
-            if field != SUBJECT and len(set(values.values())) <= 2 * MOST_LABEL_VALUES:
+            if not identifier_in(field) and len(set(values.values())) <= 2 * MOST_LABEL_VALUES:
                 names, codes = self.catalogue.column(field)
                 shares = np.bincount(codes) / len(values)
                 rates[field] = dict(zip(names, shares.tolist(), strict=True))

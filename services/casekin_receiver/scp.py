@@ -110,11 +110,12 @@ class Receiver:
             trace.set(spool.association)
             log.info("Receiving from %r.", event.assoc.requestor.ae_title)
         try:
-            content = _as_file(event)
+            meta, data_set = _as_file(event)
             # An image that names the last one's study needs no parsing to be worth keeping.
-            if not self._last_study or self._last_study not in content[:HEADER_BYTES]:
-                self._last_study = checked_study_uid(leading_tags(content)).encode().ljust(16)
-            spool.append(content)
+            if not self._last_study or self._last_study not in bytes(data_set[:HEADER_BYTES]):
+                tags = leading_tags(meta + data_set[: inbox.HEAD_BYTES])
+                self._last_study = checked_study_uid(tags).encode().ljust(16)
+            spool.append(lambda: (meta, data_set))
         except InputError as error:
             log.warning("An image was refused. %s", error)
             return StoreStatus.CANNOT_UNDERSTAND
@@ -136,11 +137,11 @@ class Receiver:
                 spool.end()
 
 
-def _as_file(event: evt.Event) -> bytes:
+def _as_file(event: evt.Event) -> tuple[bytes, memoryview]:
     request = cast(C_STORE, event.request)
     uids = (
         request.AffectedSOPClassUID,
         request.AffectedSOPInstanceUID,
         event.context.transfer_syntax,
     )
-    return file_meta(*map(str, uids)) + cast(BytesIO, request.DataSet).getbuffer()
+    return file_meta(*map(str, uids)), cast(BytesIO, request.DataSet).getbuffer()

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date, timedelta
 from typing import Any
 
-from casekin.archive import completion, intake, jobs, views
+from casekin.archive import completion, erasure, intake, jobs, views
 from casekin.archive.database import Archive
-from casekin.archive.erasure import was_erased
 from casekin.archive.tasks import Pause
+from casekin.archive.tombstones import Tombstones
 from casekin.errors import InputError, NotFoundError, UnavailableError
 from casekin.network import pacs
 from casekin.network.nodes import pacs_client
+from casekin.patients import PatientKey
 
 DAY, WINDOW = timedelta(days=1), timedelta(days=7)
 WINDOWS_A_STEP = 26
@@ -102,7 +103,9 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
     # Only the PACS knows whose it is, and they may have been erased since it was listed.
     found = pacs.find(pacs_client(archive.settings), StudyInstanceUID=uid).studies
     try:
-        if was_erased(archive, uid) or any(_is_erased(archive, study) for study in found):
+        if Tombstones(archive).was_erased(uid) or any(
+            _is_erased(archive, study) for study in found
+        ):
             state.skipped += 1
         else:
             _bring(archive, uid, is_bulk=True)
@@ -121,9 +124,14 @@ def _bring(archive: Archive, uid: str, *, is_bulk: bool) -> int:
         raise InputError(
             f"{client.node} reports success, but nothing arrived. {pacs.advice(client)}"
         )
+    patient = PatientKey.of(arrived[0].patient_id, arrived[0].issuer)
+    if Tombstones(archive).was_erased(uid, patient):
+        erasure.erase(archive, erasure.study(arrived[0].id), intake.INTAKE)
+        raise InputError("The patient was erased while the study was fetched.")
     completion.declare_arrived(archive, uid, is_bulk=is_bulk)
     return arrived[0].id
 
 
 def _is_erased(archive: Archive, study: pacs.Found) -> bool:
-    return was_erased(archive, study.study_uid, study.issuer, study.patient_id)
+    patient = PatientKey.of(study.patient_id, study.issuer)
+    return Tombstones(archive).was_erased(study.study_uid, patient)

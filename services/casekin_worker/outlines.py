@@ -31,6 +31,7 @@ def fit_to_image(
     inside: Inside | None,
     frame: int,
     mirrored: bool,
+    **_whose: object,
 ) -> dict[str, Any]:
     """`points` are in pixels. `outline` has square ones, and so the true shape."""
     loaded = load_collection(archive, collection)

@@ -1,7 +1,7 @@
 """Analyse a study. The work can be repeated, or lost, without harm."""
 
 import logging
-import time
+from collections import Counter
 
 from pydantic import TypeAdapter
 from sqlalchemy.exc import OperationalError
@@ -9,17 +9,21 @@ from sqlalchemy.exc import OperationalError
 from casekin.archive import jobs, results
 from casekin.archive.database import Archive
 from casekin.archive.volumes import kept_scan
+from casekin.errors import UnavailableError
 from casekin.imaging.entries import Entries
-from casekin.logs import trace
+from casekin.logs import log_failure, trace
 from casekin.pipeline.analysis import Analysis, Guidance, analyse
 from casekin.pipeline.preview import preview_png
 from casekin.segmentation.corrections import Correction
+from casekin.status import Status
+from casekin.wording import counted
 from casekin_worker.leases import leased
 
 log = logging.getLogger(__name__)
 
 _ENTRIES, _CORRECTIONS = TypeAdapter(Entries), TypeAdapter(list[Correction])
-RETRY_SECONDS = 2
+MOST_PROBLEMS = 5
+POSTPONED = "Its files or the database cannot be used"
 SET_ASIDE = (
     f"Analysis failed {jobs.MAX_ATTEMPTS} times, perhaps for lack of memory. "
     "The worker's log says where. Retry once that is put right."
@@ -37,19 +41,31 @@ def _analyse(archive: Archive, study: int) -> None:
         return
     trace.set(job.trace)
     with leased(lambda s: jobs.extend_lease(archive, job, s), archive.settings.lease_seconds):
-        if job.attempt > jobs.MAX_ATTEMPTS:
-            analysis = Analysis()
-            analysis.refuse(SET_ASIDE)
-        else:
-            analysis = analyse(job.files, _guidance(archive, job))
         try:
+            if job.is_held or job.attempt > jobs.MAX_ATTEMPTS:
+                jobs.give_up(archive, job, None if job.is_held else SET_ASIDE)
+                return
+            archive.check_storage()
+            analysis = analyse(job.files, _guidance(archive, job))
+            _account_for(job.set_aside, analysis)
             if results.commit(archive, job, analysis, preview_png(analysis)):
                 log.info("Study %d is %s.", study, analysis.status)
-        except (OSError, OperationalError):
-            # A full disk or a lost database is not the study's fault.
-            time.sleep(RETRY_SECONDS)
-            jobs.forgive(archive, job)
-            raise
+        except (OSError, OperationalError, UnavailableError) as error:
+            log_failure(log, f"Study {study} waits for its storage", error)
+            cause = getattr(error, "strerror", None) or "the storage is not available"
+            jobs.postpone(archive, job, f"{POSTPONED} ({cause.lower()}). It will be tried again.")
+
+
+def _account_for(problems: list[str], analysis: Analysis) -> None:
+    """The images that were set aside may be why there is nothing to analyse."""
+    told = [
+        f"{counted(count, 'image was', 'images were')} set aside. {problem}"
+        for problem, count in Counter(problems).most_common(MOST_PROBLEMS)
+    ]
+    analysis.notes += told
+    if told and analysis.reason:
+        own = [analysis.reason] * (analysis.status != Status.STORED)
+        analysis.status, analysis.reason = Status.NEEDS_ATTENTION, " ".join(told[:1] + own)
 
 
 def _guidance(archive: Archive, job: jobs.Job) -> Guidance:

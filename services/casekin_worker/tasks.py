@@ -20,6 +20,7 @@ WORK: dict[Kind, Callable[..., dict[str, Any] | tasks.Pause | None]] = {
     Kind.FETCH: fetching.fetch,
     Kind.BACKFILL: fetching.backfill,
     Kind.EXPORT: exporting.export,
+    Kind.SCRUB: lambda archive: None if archive.scrub() else tasks.Pause({}, seconds=5),
 }
 
 

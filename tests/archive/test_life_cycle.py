@@ -10,6 +10,7 @@ from sqlalchemy import func, select, text
 from casekin.archive import (
     completion,
     guidance,
+    images,
     inbox,
     intake,
     jobs,
@@ -221,7 +222,7 @@ def test_a_uid_never_becomes_a_path(archive):
 def test_a_torn_spool_loses_nothing_that_was_acknowledged(archive):
     spool = inbox.Spool(archive.settings, "crashed")
     for uid in ("1.1", "1.2"):
-        spool.append(encoded(header(uid)))
+        spool.append(lambda uid=uid: [encoded(header(uid))])
     spool.release()
     (file,) = inbox.waiting(archive.settings)
     file.write_bytes(file.read_bytes()[:-9] + bytes(9))
@@ -248,3 +249,17 @@ def test_a_newer_database_is_refused(archive):
         db.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(CasekinError, match="newer Casekin"):
         Archive(archive.settings)
+
+
+def test_an_older_schema_is_upgraded_only_on_request(archive, monkeypatch):
+    monkeypatch.setattr("casekin.archive.database.SCHEMA_REVISION", "9999")
+    with pytest.raises(CasekinError, match="casekin migrate"):
+        Archive(archive.settings, create=True)
+    Archive(archive.settings, upgrade=True).close()
+
+
+def test_images_can_be_numbered_beyond_32_bits(archive):
+    study = add_case(archive, "RUL")
+    with archive.writing() as db:
+        db.execute(tables.instances.update().values(id=2**33))
+    assert images.image_path(archive, *images.images_of(archive, study)).exists()

@@ -1,14 +1,16 @@
 import gzip
+import tracemalloc
 from datetime import datetime
 
 import openpyxl
 import pytest
 
 from casekin.archive import views
+from casekin.archive.record_versions import Revision
 from casekin.archive.records import import_records
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
-from casekin.tabular.sheets import read_text
+from casekin.tabular.files import lines_of
 from tests.support import add_case, encoded, header, on_both_databases, store, work
 
 CLEAN = "patient_id,date,stage\n007,2023-01-20,IIé\n007,2023-09-13,IV\n"
@@ -136,11 +138,80 @@ def test_a_faulty_file_is_named_and_changes_nothing(stages, content, cause):
     assert stages() == [None, None]
 
 
-def test_utf_8_is_never_taken_for_another_encoding():
-    text = "x,y\n\N{MINUS SIGN}1.5,10\n"
-    assert read_text(text.encode(), "file") == text
-    assert read_text(b"", "file") == ""
+@pytest.mark.parametrize("lines_before", [0, 300_000])
+@pytest.mark.parametrize(
+    ("last", "encoding"),
+    [
+        ("\N{MINUS SIGN}1.5,10", "utf-8"),
+        ("é", "utf-8"),
+        ("é", "cp1252"),
+        ("é", "utf-16"),
+        ("", "utf-8"),
+    ],
+)
+def test_no_encoding_is_taken_for_another(tmp_path, lines_before, last, encoding):
+    text = "x,y\r\n" * lines_before + last
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert "".join(lines_of(tmp_path / "file")) == text
 
 
 def test_text_that_looks_the_same_passes_a_condition():
     assert Condition.parse("site=lobe supérieur").holds("Lobe\xa0supe\u0301rieur")
+
+
+@pytest.fixture
+def in_small_steps(monkeypatch):
+    """Calls a function between an import's transactions."""
+
+    def between(step):
+        write = Revision.write
+        monkeypatch.setattr("casekin.archive.records.CELLS_AT_ONCE", 1)
+        monkeypatch.setattr(Revision, "write", lambda *given: (write(*given), step())[0])
+
+    return between
+
+
+@on_both_databases
+def test_a_search_goes_on_during_an_import_and_sees_none_of_it(stages, site, in_small_steps):
+    stages(CLEAN)
+    seen = []
+    in_small_steps(lambda: seen.append((stages(), len(site.search(sketch="RUL")))))
+    assert stages("accession,stage\n0100,I\n0200,II\n") == ["I", "II"]
+    assert seen == [(["IIé", "IV"], 1)] * 3
+
+
+@on_both_databases
+def test_an_import_that_dies_halfway_is_never_seen(stages, in_small_steps, monkeypatch):
+    def die():
+        monkeypatch.setattr("casekin.archive.record_versions._tidy", lambda _: 0)
+        raise SystemExit
+
+    stages(CLEAN)
+    in_small_steps(die)
+    with pytest.raises(SystemExit):
+        stages("accession,stage\n0100,I\n0200,II\n")
+    monkeypatch.undo()
+    assert stages() == ["IIé", "IV"]
+    assert stages("accession,stage\n0200,III\n") == ["IIé", "III"]
+
+
+def test_a_study_that_changes_patient_during_an_import_gets_none_of_it(
+    stages, archive, in_small_steps
+):
+    in_small_steps(
+        lambda: store(archive, [encoded(header(views.study_detail(archive, 2).study_uid, "008"))])
+    )
+    assert stages(CLEAN) == ["IIé", None]
+    assert "changed during the import" in stages.outcome.unmatched[0].reason
+
+
+def test_a_wide_table_is_never_in_memory_whole(archive, tmp_path):
+    add_case(archive, "RUL", "0")
+    with (tmp_path / "file").open("w") as file:
+        file.write("patient_id,report\n")
+        file.writelines(f"{row},{'word ' * 4000}\n" for row in range(2000))
+    tracemalloc.start()
+    import_records(archive, tmp_path / "file")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < (tmp_path / "file").stat().st_size / 2

@@ -52,14 +52,9 @@ def guesses(client, count, name="one"):
     ]
 
 
-def signed_in(site, name="one", role=Role.REVIEWER):
-    client = site.client()
-    assert (
-        submit(
-            client, f"/welcome/{accounts.invite(site.archive, name, role)}", password=PASSWORD
-        ).status_code
-        == 302
-    )
+def signed_in(site, name="one", role=Role.REVIEWER, **options):
+    client, link = site.client(), accounts.invite(site.archive, name, role, **options)
+    assert submit(client, link.address, password=PASSWORD).status_code == 302
     return client
 
 
@@ -118,7 +113,7 @@ def test_a_reader_sees_pseudonyms_only_and_cannot_filter_by_the_rest(site, tmp_p
 
 
 def test_the_first_link_works_once_and_there_is_no_default_password(site):
-    client, link = site.client(), f"/welcome/{accounts.invite(site.archive, None)}"
+    client, link = site.client(), accounts.invite(site.archive, None, Role.ADMIN).address
     assert submit(client, "/sign-in", name="admin", password="admin").status_code == 401
     assert submit(client, link, name="first", password="short").status_code == 422
     assert client.get("/system").location == "/sign-in"
@@ -152,7 +147,7 @@ def test_a_session_ends_when_idle_although_its_page_polls(site, monkeypatch):
 
 def test_removal_a_new_password_and_revocation_end_access(site):
     first, token = signed_in(site), site.as_role(Role.READER)
-    second = signed_in(site)
+    second = signed_in(site, reset=True)
     assert [client.get("/api/v1/me").status_code for client in (first, second, token)] == [
         401,
         200,
@@ -161,6 +156,33 @@ def test_removal_a_new_password_and_revocation_end_access(site):
     site.call("delete", "/users/one")
     site.call("delete", "/tokens/reader")
     assert [client.get("/api/v1/me").status_code for client in (second, token)] == [401, 401]
+
+
+def test_an_invitation_never_hands_over_an_account_unasked(site):
+    signed_in(site)
+    for role in ("reader", "reviewer"):
+        refused = site.api.post("/api/v1/invitations", json={"name": "One", "role": role})
+        assert "has an account already, as reviewer" in refused.json["error"]
+    site.call("post", "/invitations", json={"name": "one", "reset": True})
+    assert (
+        site.call("get", "/audit?subject=user one")[0]["detail"]
+        == "invite: reviewer, a new password"
+    )
+
+
+def test_open_invitations_are_listed_and_can_be_withdrawn(site):
+    signed_in(site)
+    asked = {"name": "two", "role": "admin"}, {"name": "one", "reset": True}
+    links = [site.call("post", "/invitations", json=body)["secret"] for body in asked]
+    listed = site.call("get", "/people")["invitations"]
+    assert [(one["name"], one["role"], one["resets_password"]) for one in listed] == [
+        ("one", "reviewer", True),
+        ("two", "admin", False),
+    ]
+    site.call("delete", "/invitations/two")
+    site.call("put", "/users", json={"name": "one", "role": "admin"})
+    assert [site.client().get(link).status_code for link in links] == [404, 404]
+    assert site.call("get", "/people")["users"] == [{"name": "one", "role": "admin"}]
 
 
 def test_guessing_passwords_is_cut_off(site):
@@ -283,7 +305,7 @@ def test_single_sign_on_takes_its_role_from_the_provider(site):
         assert through_provider(sub="c", userinfo={"sub": "c", "roles": "casekin-reader"})[0] == 302
         assert through_provider(sub="d", userinfo={"sub": "c", "roles": "casekin-admin"})[0] == 422
         assert site.api.post("/api/v1/invitations", json={"name": me["name"]}).status_code == 422
-        accounts.invite(site.archive, "awaited")
+        accounts.invite(site.archive, "awaited", Role.READER)
         said = {"sub": "e", "preferred_username": "awaited", "roles": ["casekin-reader"]}
         assert through_provider(**said)[1]["name"].startswith("awaited-")
         for forged in (

@@ -73,7 +73,7 @@ def test_a_backfill_gets_past_a_cap_and_skips_what_is_there_or_erased(site, pacs
         ("20220101", "0900", "PT"),
     ]
     push(site.archive, stock(pacs, tmp_path, busy_day + others)[:2])
-    erasure.erase_patient(site.archive, "P0")
+    erasure.erase(site.archive, erasure.patient("P0"))
     task = site.finish(
         site.call("post", "/pacs/backfill", json={"first": "2023-03-01", "last": "2023-03-31"})
     )
@@ -192,7 +192,7 @@ def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs
     add_case(site.archive, "RUL", "P0")
     listed = fetching.backfill(site.archive, "2023-03-30", "2023-03-31", {}).progress
     assert listed["pending"] == ["1.2.0"]
-    erasure.erase_patient(site.archive, "P0")
+    erasure.erase(site.archive, erasure.patient("P0"))
     assert fetching.backfill(site.archive, "2023-03-30", "2023-03-31", listed).progress["skipped"]
     assert views.list_studies(site.archive) == []
 

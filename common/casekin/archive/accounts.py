@@ -4,6 +4,8 @@ import hashlib
 import re
 import secrets
 import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 
 from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, select, update
@@ -21,19 +23,66 @@ _USER = select(users).where(users.c.name == bindparam("name"))
 _TOKEN = select(tokens.c.name, tokens.c.role).where(tokens.c.digest == bindparam("digest"))
 
 
-def invite(archive: Archive, name: str | None, role: Role = Role.ADMIN) -> str:
-    """Return the secret of a one-time link that sets a user's password. Older links lapse.
+@dataclass(frozen=True)
+class Link:
+    secret: str
+    address: str
+    grants: str  # For the audit log.
 
-    The role is that of a new account. One that exists keeps its own.
+
+@dataclass(frozen=True)
+class Invitation:
+    name: str
+    role: Role
+    expires_at: datetime
+    resets_password: bool
+
+
+def invite(archive: Archive, name: str | None, role: Role, *, reset: bool = False) -> Link:
+    """Make a one-time link that sets a user's password. Older links lapse.
+
+    Whoever holds the link gets the account, so one that exists must be asked for by `reset`. It
+    keeps its own role.
     """
     secret, name = secrets.token_urlsafe(24), None if name is None else _checked_name(name)
-    row = {"digest": _digest(secret), "user_name": name, "role": role}
+    row = {"digest": _digest(secret), "user_name": name}
     with archive.writing() as db:
-        if (user := db.execute(_USER, {"name": name}).first()) and user.sso_subject:
+        user = db.execute(_USER, {"name": name}).first()
+        if user and user.sso_subject:
             raise InputError(f'"{name}" signs in at the identity provider, and has no password.')
+        if reset and not user:
+            raise NotFoundError(f'There is no user "{name}".')
+        if user and not reset:
+            raise InputError(
+                f'"{name}" has an account already, as {user.role}. Choose another name or, to let '
+                "this person set a new password, reset it (--reset)."
+            )
+        role = Role(user.role) if user else role
         db.execute(delete(invitations).where(invitations.c.user_name.is_not_distinct_from(name)))
-        db.execute(insert(invitations), row | {"expires_at": time.time() + INVITATION_SECONDS})
-    return secret
+        until = time.time() + INVITATION_SECONDS
+        db.execute(insert(invitations), row | {"role": role, "expires_at": until})
+    address = f"{archive.settings.browser_url}/welcome/{secret}"
+    return Link(secret, address, role + ", a new password" * reset)
+
+
+def list_invitations(archive: Archive) -> list[Invitation]:
+    """The links that still work, other than that of a first run."""
+    columns = invitations.c["user_name", "role", "expires_at"]
+    is_open = invitations.c.user_name.is_not(None), invitations.c.expires_at > time.time()
+    named = select(*columns, users.c.id).outerjoin(users, users.c.name == invitations.c.user_name)
+    with archive.reading() as db:
+        return [
+            Invitation(
+                r.user_name, Role(r.role), datetime.fromtimestamp(r.expires_at, UTC), bool(r.id)
+            )
+            for r in db.execute(named.where(*is_open).order_by("user_name"))
+        ]
+
+
+def withdraw_invitation(archive: Archive, name: str) -> None:
+    with archive.writing() as db:
+        if not db.execute(delete(invitations).filter_by(user_name=_checked_name(name))).rowcount:
+            raise NotFoundError(f'There is no invitation for "{name}".')
 
 
 def invited_name(archive: Archive, secret: str) -> str | None:
@@ -54,6 +103,10 @@ def accept(archive: Archive, secret: str, chosen_name: str, password: str) -> An
             "name": invitation.user_name or _checked_name(chosen_name),
             "role": invitation.role,
         }
+        if (user := db.execute(_USER, {"name": account["name"]}).first()) and user.role != account[
+            "role"
+        ]:
+            raise NotFoundError("This link was made for another role. Ask for a new one.")
         db.execute(delete(invitations).where(invitations.c.digest == _digest(secret)))
         upsert = inserting(db, users).on_conflict_do_update(index_elements=["name"], set_=fresh)
         return db.execute(upsert.returning(users), fresh | account).one()
@@ -108,6 +161,8 @@ def set_role(archive: Archive, name: str, role: Role) -> None:
     with archive.writing() as db:
         if not db.execute(changed).rowcount:
             raise NotFoundError(f'There is no user "{name}".')
+        # A link that was made for one role must not open another.
+        db.execute(delete(invitations).filter_by(user_name=_checked_name(name)))
 
 
 def remove_user(archive: Archive, name: str) -> None:

@@ -17,6 +17,7 @@ from casekin.tabular.cells import inert
 Action = Literal["viewed", "searched", "exported", "changed", "erased", "signed in", "refused"]
 Word = Annotated[str, Field(pattern=r"^[^\x00]{1,200}$")]
 DAY_SECONDS = 86_400
+EVENTS_AT_ONCE = 2000
 _INSERT = insert(audit)
 
 
@@ -59,7 +60,9 @@ def listed(studies: Iterable[int]) -> str:
 def events(archive: Archive, wanted: Selection, limit: int | None = None) -> Iterator[Event]:
     """Newest first."""
     exact = wanted.model_dump(include={"actor", "action"}, exclude_none=True)
-    rows = select(audit).filter_by(**exact).order_by(audit.c.id.desc()).limit(limit)
+    rows = (
+        select(audit).filter_by(**exact).order_by(audit.c.id.desc()).limit(limit or EVENTS_AT_ONCE)
+    )
     if wanted.subject:
         is_listed = (audit.c.detail + ",").contains(f"{wanted.subject},", autoescape=True)
         rows = rows.where((audit.c.subject == wanted.subject) | is_listed)
@@ -69,9 +72,14 @@ def events(archive: Archive, wanted: Selection, limit: int | None = None) -> Ite
         rows = rows.where(audit.c.at < _midnight(wanted.until) + DAY_SECONDS)
     if wanted.before:
         rows = rows.where(audit.c.id < wanted.before)
-    with archive.reading() as db:
-        for row in db.execution_options(yield_per=1000).execute(rows).mappings():
-            yield Event(**row)
+    first = rows
+    while True:  # A page at a time, so that a slow reader holds no connection.
+        with archive.reading() as db:
+            page = [Event(**row) for row in db.execute(rows).mappings()]
+        yield from page
+        if limit or len(page) < EVENTS_AT_ONCE:
+            return
+        rows = first.where(audit.c.id < page[-1].id)
 
 
 def as_csv(found: Iterable[Event]) -> Iterator[str]:

@@ -1,19 +1,18 @@
 """A collection's outlines, stored as one row for each import. Later rows override earlier."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.archive import tasks
 from casekin.archive.database import AnyRow
-from casekin.archive.tables import collections, judgements, outline_batches, profiles
+from casekin.archive.images import Source
+from casekin.archive.tables import collections, outline_batches
 from casekin.arrays import Complex
 from casekin.shapes.catalogue import Catalogue
-from casekin.shapes.outlines import SUBJECT, Fields
+from casekin.shapes.outlines import Fields
+from casekin.tabular.identifiers import identifier_in
 
 
 def stored_names(db: Connection, collection: int) -> set[str]:
@@ -24,7 +23,7 @@ def stored_names(db: Connection, collection: int) -> set[str]:
 def add_batch(
     db: Connection,
     collection: int,
-    study: int | None,
+    source: Source,
     names: list[str],
     fields: Fields,
     points: Complex | None,
@@ -33,7 +32,9 @@ def add_batch(
     """`drawn` are the points as they were before resampling."""
     row: dict[str, Any] = {
         "collection": collection,
-        "study_id": study,
+        "study_id": source.study,
+        "patient_id": source.patient.patient_id or None,
+        "issuer": source.patient.issuer or None,
         "names": names,
         "fields": _columns(fields),
         "points": b"" if points is None else np.ascontiguousarray(points).data.cast("B"),
@@ -45,10 +46,7 @@ def add_batch(
 
 def read_batches(db: Connection, collection: AnyRow) -> Catalogue:
     batches = db.execute(_batches_of(collection.id)).all()
-    fields: Fields = {}
-    for batch in batches:
-        for field, values in _fields(batch).items():
-            fields[field] = fields.get(field, {}) | values
+    fields = merged_fields(batches)
     names = [name for batch in batches for name in batch.names]
     latest = dict(zip(names, range(len(names)), strict=True))
     joined = np.frombuffer(b"".join(batch.points for batch in batches), np.complex128)
@@ -72,51 +70,34 @@ def without(fields: Fields, names: Collection[str]) -> Fields:
     }
 
 
-def erase_outlines(
-    db: Connection, studies: Collection[int], is_erased: Callable[[str], bool]
-) -> bool:
-    """Remove the outlines from some studies, and those of erased subjects. Were there any?"""
-    doomed: dict[int, set[str]] = defaultdict(set)
-    for batch in db.execute(
-        select(*outline_batches.c["collection", "study_id", "names", "fields"])
-    ):
-        subjects = _fields(batch).get(SUBJECT, {})
-        erased = set(filter(is_erased, set(subjects.values())))
-        names = [name for name, subject in subjects.items() if subject in erased]
-        if names := names + (batch.names if batch.study_id in studies else []):
-            doomed[batch.collection].update(names)
-    for collection, gone in doomed.items():
-        for batch in db.execute(_batches_of(collection)).all():
-            it = outline_batches.c.id == batch.id
-            db.execute(update(outline_batches).where(it).values(_thinned(batch, gone)))
-        _erase_judgements(db, collection, gone)
-        revise(db, collection, size=len(stored_names(db, collection)))
-        tasks.request(db, tasks.Kind.FIT_COLLECTION, collection=collection)
-    return bool(doomed)
-
-
-def _erase_judgements(db: Connection, collection: int, names: set[str]) -> None:
-    own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
-    queries = db.scalars(select(judgements.c.query).where(own).distinct())
-    asked = [query for query in queries if json.loads(query).get("outline") in names]
-    db.execute(
-        delete(judgements).where(own, judgements.c.item.in_(names) | judgements.c.query.in_(asked))
-    )
-
-
-def _thinned(batch: AnyRow, names: set[str]) -> dict[str, Any]:
-    kept = np.array([name not in names for name in batch.names], np.bool_)
+def thin(db: Connection, batch_id: int, gone: set[str], anonymous: set[str]) -> None:
+    """Remove some outlines from a batch, and the identifying fields of some others."""
+    batch = db.execute(select(outline_batches).filter_by(id=batch_id)).one()
+    kept = np.array([name not in gone for name in batch.names], np.bool_)
     points = np.frombuffer(batch.points, np.complex128)
+    fields = without(fields_of(batch), gone)
+    fields |= without({name: own for name, own in fields.items() if identifier_in(name)}, anonymous)
     values = {
-        "names": [name for name in batch.names if name not in names],
-        "fields": _columns(without(_fields(batch), names)),
+        "names": [name for name in batch.names if name not in gone],
+        "fields": _columns(fields),
         "points": points[kept.repeat(len(points) // max(1, len(kept)))].tobytes(),
     }
     if batch.drawn_lengths:
         drawn = np.frombuffer(batch.drawn_points, np.complex128)
         values["drawn_lengths"] = np.array(batch.drawn_lengths)[kept].tolist()
         values["drawn_points"] = drawn[kept.repeat(batch.drawn_lengths)].tobytes()
-    return values
+    if values["names"] or values["fields"]:
+        db.execute(update(outline_batches).filter_by(id=batch_id).values(values))
+    else:
+        db.execute(delete(outline_batches).filter_by(id=batch_id))
+
+
+def merged_fields(batches: Iterable[AnyRow]) -> Fields:
+    fields: Fields = {}
+    for batch in batches:
+        for field, values in fields_of(batch).items():
+            fields.setdefault(field, {}).update(values)
+    return fields
 
 
 def _batches_of(collection: int) -> Any:
@@ -129,5 +110,5 @@ def _columns(fields: Fields) -> dict[str, tuple[list[str], list[str]]]:
     return {field: (list(own), list(own.values())) for field, own in fields.items() if own}
 
 
-def _fields(batch: AnyRow) -> Fields:
+def fields_of(batch: AnyRow) -> Fields:
     return {field: dict(zip(*pair, strict=True)) for field, pair in batch.fields.items()}

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, Select, select, update
 
 from casekin.archive.database import AnyRow, Archive, put
-from casekin.archive.tables import changes, embeddings, state
+from casekin.archive.tables import analyses, changes, embeddings, state, studies
 from casekin.arrays import Array
+from casekin.graphs.case import Case
+from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
+from casekin.graphs.summary import summarise
 from casekin.segmentation.sites import Site
 
 SITE_BITS = {str(site): 1 << bit for bit, site in enumerate(Site)}  # Stored: only append to Site.
@@ -28,6 +33,9 @@ COLUMN_TYPES: dict[str, Any] = {
     "sites": np.int32,
 }
 _STATE = select(state)
+_ANALYSED = select(studies, *analyses.c["tracer", "findings"]).join_from(
+    studies, analyses, analyses.c.id == studies.c.analysis
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,32 @@ def record_change(db: Connection, study: int, searchable: dict[str, Any]) -> Non
     change = db.scalar(update(state).values(change=state.c.change + 1).returning(state.c.change))
     blank = dict.fromkeys(changes.c.keys())
     put(db, changes, [blank | searchable | {"study_id": study, "change": change}])
+
+
+def publish(db: Connection, study: int) -> None:
+    """Offer a study's analysis to the index, as it and its patient stand now."""
+    row = db.execute(_ANALYSED.where(studies.c.id == study)).first()
+    if row is None or row.findings is None or row.lacks_issuer:
+        record_change(db, study, {})
+        return
+    case = _case_reader().validate_python(row.findings)
+    searchable = {
+        "analysis": row.analysis,
+        "patient": row.patient,
+        "day": row.study_date and row.study_date.toordinal(),
+        "sex": row.sex.upper(),
+        "age_years": row.age_years,
+        "tracer": row.tracer,
+        "suv_max": summarise(case).suv_max,
+        "sites": sum({SITE_BITS[lesion.site] for lesion in case.lesions}),
+        "graph": encode(case).tobytes(),
+    }
+    record_change(db, study, searchable)
+
+
+@cache
+def _case_reader() -> TypeAdapter[Case]:
+    return TypeAdapter(Case)
 
 
 def all_cases(archive: Archive, prototypes_version: int | None = None) -> Cases:

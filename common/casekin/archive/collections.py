@@ -12,12 +12,14 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from casekin.archive import batches, tasks
 from casekin.archive.database import AnyRow, Archive
+from casekin.archive.images import source_of
+from casekin.archive.locks import Lock, holding
 from casekin.archive.tables import collections, profiles
 from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.roles import Actor, Role
 from casekin.shapes.catalogue import Catalogue, part_weights
-from casekin.shapes.conforming import conformed
+from casekin.shapes.conforming import check_room, conformed
 from casekin.shapes.correspondence import Form
 from casekin.shapes.distortion import Distance, Distortion
 from casekin.shapes.outlines import Outlines
@@ -119,9 +121,12 @@ def import_outlines(
     closed: bool | None = None,
     resample: int | None = None,
     replace: bool = False,
-    study: int | None = None,
+    image: str | None = None,
 ) -> Imported:
-    """Add outlines, or fields for those that are there, wholly or not at all."""
+    """Add outlines, or fields for those that are there, wholly or not at all.
+
+    Outlines that were fitted to an `image` are erased with its patient.
+    """
     if not re.fullmatch(NAME, name):
         raise InputError(
             "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
@@ -132,7 +137,8 @@ def import_outlines(
     fitted = None
     if outlines.names or not before:
         fitted = conformed(outlines, _form(before) if before else None, closed, resample)
-    with archive.writing() as db:
+    with holding(archive, Lock.RESULTS, shared=True), archive.writing() as db:
+        source = source_of(archive, image)
         row = _row(db, name, lock=True)
         if (row and row.id) != (before and before.id):
             raise InputError(f'"{name}" was created or deleted meanwhile. Import again.')
@@ -146,11 +152,13 @@ def import_outlines(
                 "Add --replace to replace them."
             )
         known.update(outlines.names)
+        if len(again) < len(outlines.names):
+            check_room(len(known), len(_form(row).mean))
         unmatched = set[str]().union(*outlines.fields.values()) - known
         fields = batches.without(outlines.fields, unmatched)
         points = fitted.catalogue.points if fitted else None
         drawn = outlines.points if fitted and row.resampled else None
-        batches.add_batch(db, row.id, study, outlines.names, fields, points, drawn)
+        batches.add_batch(db, row.id, source, outlines.names, fields, points, drawn)
         batches.revise(db, row.id, size=len(known))
         task = None
         if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from sqlalchemy import (
     TableClause,
     create_engine,
     event,
+    exists,
     func,
     inspect,
     make_url,
@@ -25,14 +27,20 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from casekin.archive.tables import instances, studies
 from casekin.errors import CasekinError, NotFoundError, UnavailableError
 from casekin.settings import Settings
 
 AnyRow = Row[*tuple[Any, ...]]
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 BUSY_SECONDS = 60
 SQLITE_FILE = "casekin.sqlite"
+MOVED_FILE = "rows-are-in-postgresql"
+SCRUB_SECONDS = 3
+IDENTIFYING_TABLES = (
+    "patients, studies, identities, record_versions, outline_batches, judgements, tasks"
+)
 OLDEST_SQLITE = (3, 35)  # For RETURNING.
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
@@ -52,11 +60,26 @@ MIGRATION_LOCK = 0xCA5E
 
 
 class Archive:
-    def __init__(self, settings: Settings, *, create: bool = False, upgrade: bool = False):
-        """An older schema is upgraded only on request, since older services may be using it."""
-        self.settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        create: bool = False,
+        upgrade: bool = False,
+        files_in: Path | None = None,
+    ):
+        """An older schema is upgraded only on request, since older services may be using it.
+
+        An upgrade may read the studies' files: from `files_in`, if they are not beside the rows.
+        """
+        self.settings, self._files_in = settings, files_in or settings.data_dir
         if create:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not settings.database_url and (settings.data_dir / MOVED_FILE).exists():
+            raise CasekinError(
+                f"The rows of {settings.data_dir} are in PostgreSQL. Set CASEKIN_DATABASE_URL or, "
+                f"to restore a backup into SQLite, delete the file {MOVED_FILE} there."
+            )
         if url := settings.database_url:
             self._engine = _postgresql(url.get_secret_value())
         else:
@@ -66,6 +89,8 @@ class Archive:
         except CasekinError:
             self.close()
             raise
+        if create and url and not (settings.data_dir / SQLITE_FILE).exists():
+            (settings.data_dir / MOVED_FILE).touch()
 
     def reading(self) -> Connection:
         return self._engine.connect()
@@ -88,24 +113,44 @@ class Archive:
                 db.execution_options(isolation_level="REPEATABLE READ")
             yield db
 
-    def scrub(self) -> None:
-        """Empty SQLite's log, which still holds what has just been deleted."""
-        if self._engine.dialect.name != "sqlite":
-            return
+    def scrub(self) -> bool:
+        """Rid the database's files of what was deleted. False if a long read still holds it."""
         with self.reading() as db:
-            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
-                raise UnavailableError(
-                    "It is erased, but a long read kept the database's log from being emptied. "
-                    "Run: casekin doctor --repair"
-                )
+            if db.dialect.name != "sqlite":  # The planner's statistics quote values too.
+                db.execution_options(isolation_level="AUTOCOMMIT")
+                db.exec_driver_sql(f"VACUUM (ANALYZE) {IDENTIFYING_TABLES}")
+                return True
+            db.detach()
+            db.exec_driver_sql("PRAGMA busy_timeout = 50")  # Every writer waits while this does.
+            deadline = time.monotonic() + SCRUB_SECONDS
+            while db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.2)
+        return True
+
+    def give_way(self) -> None:
+        """Between the transactions of a long job. SQLite's writers poll, and do not queue."""
+        time.sleep(0.02 * (self._engine.dialect.name == "sqlite"))
 
     def close(self) -> None:
         self._engine.dispose()
 
     def folder(self, study_uid: str) -> Path:
-        """A study's files. A hash keeps the sender's text out of the path."""
-        name = hashlib.sha256(study_uid.encode()).hexdigest()[:32]
-        return self.settings.data_dir / "studies" / name[:2] / name
+        return self.settings.data_dir / study_path(study_uid)
+
+    def check_storage(self) -> None:
+        """A disk that is not mounted looks empty, and would hide whatever is written there."""
+        folder = self.settings.data_dir / "studies"
+        if any(folder.glob("*")):
+            return
+        has_files = exists(instances.select()) | exists().where(studies.c.was_pruned)
+        with self.reading() as db:
+            if db.scalar(select(has_files)):
+                raise UnavailableError(
+                    f"The studies' files are missing from {folder}. Mount its disk again, or "
+                    "restore a backup."
+                )
 
     def _check_schema(self, *, create: bool, upgrade: bool) -> None:
         with self.reading() as db:
@@ -126,12 +171,21 @@ class Archive:
     def _migrate(self) -> None:
         from alembic import command, config  # Slow to import, and seldom needed.
 
+        from casekin.archive.identity import settle_upgraded
+
         with self.writing() as db:
             if db.dialect.name == "postgresql":  # Services may start together.
                 db.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            alembic = config.Config(attributes={"connection": db})
+            alembic = config.Config(attributes={"connection": db, "data_dir": self._files_in})
             alembic.set_main_option("script_location", "casekin.archive:migrations")
             command.upgrade(alembic, "head")
+            settle_upgraded(db)
+
+
+def study_path(study_uid: str) -> Path:
+    """Of a study's files, within the data folder. A hash keeps the sender's text out of it."""
+    name = hashlib.sha256(study_uid.encode()).hexdigest()[:32]
+    return Path("studies", name[:2], name)
 
 
 def inserting(db: Connection, table: TableClause) -> sqlite.Insert | postgresql.Insert:

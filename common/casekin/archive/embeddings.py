@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Select, delete, func, insert, select, update
 
 from casekin.archive.changes import ROWS_AT_ONCE, Cases, all_cases, archive_state
 from casekin.archive.database import Archive, put
-from casekin.archive.tables import embeddings, prototype_sets, state
+from casekin.archive.tables import analyses, embeddings, prototype_sets, state
 from casekin.arrays import Floats
 from casekin.graphs.layout import Graphs
 from casekin.graphs.prototypes import EMBEDDINGS, Prototypes
@@ -44,47 +45,57 @@ class PrototypeSet:
         parts = map(np.ascontiguousarray, np.hsplit(vectors, stops[:-1]))
         return dict(zip(self.methods, parts, strict=True))
 
-    def store(self, db: Connection, analyses: Sequence[int], vectors: Floats) -> None:
-        if db.scalar(select(prototype_sets.c.id).where(prototype_sets.c.id == self.version)):
-            rows = zip(analyses, vectors, strict=True)
-            put(
-                db,
-                embeddings,
-                [{"version": self.version, "analysis": a, "vectors": v.tobytes()} for a, v in rows],
-            )
+    def store(self, db: Connection, numbers: Sequence[int], vectors: Floats) -> None:
+        """A later set may have replaced this one meanwhile, and a study may have been erased."""
+        if _exists(db, self.version):
+            left = set(db.scalars(_kept(select(analyses.c.id).where(analyses.c.id.in_(numbers)))))
+            rows = [
+                {"version": self.version, "analysis": number, "vectors": vector.tobytes()}
+                for number, vector in zip(numbers, vectors, strict=True)
+                if number in left
+            ]
+            put(db, embeddings, rows)
 
 
 def refit(archive: Archive) -> None:
-    """Choose prototypes from the stored graphs, embed every study, and only then switch over."""
+    """Choose prototypes from the stored graphs, embed every study, and only then switch over.
+
+    The version is taken first, so that of two refits the one that read the graphs last wins.
+    """
     started = archive_state(archive)
-    cases, version = all_cases(archive), None
+    with archive.writing() as db:
+        new_set = insert(prototype_sets).values(graphs={}).returning(prototype_sets.c.id)
+        version = db.scalars(new_set).one()
+    cases, stored = all_cases(archive), {}
     if cases.graphs.size:
         methods = {name: Prototypes.fit(cases.graphs, name) for name in EMBEDDINGS}
         stored = {
             name: [p.graphs.graph(i).tolist() for i in range(p.graphs.size)]
             for name, p in methods.items()
         }
-        new_set = insert(prototype_sets).values(graphs=stored).returning(prototype_sets.c.id)
-        with archive.writing() as db:
-            version = db.scalars(new_set).one()
         fitted = PrototypeSet(version, methods)
-        vectors, analyses = fitted.embed(cases.graphs), cases.columns["analysis"].tolist()
+        vectors, numbers = fitted.embed(cases.graphs), cases.columns["analysis"].tolist()
         for start in range(0, len(vectors), ROWS_AT_ONCE):
             batch = slice(start, start + ROWS_AT_ONCE)
             with archive.writing() as db:
-                fitted.store(db, analyses[batch], vectors[batch])
+                fitted.store(db, numbers[batch], vectors[batch])
+    # Due again once the archive has seen as many changes as it holds studies.
+    due = started.change + max(1, cases.graphs.size)
+    not_overtaken = func.coalesce(state.c.prototypes_version, 0) < version
+    live = {"refit_at_change": due, "prototypes_version": version if stored else None}
     with archive.writing() as db:
-        # Due again once the archive has seen as many changes as it holds studies.
-        due = started.change + max(1, cases.graphs.size)
-        not_overtaken = state.c.prototypes_version.is_not_distinct_from(started.prototypes_version)
-        db.execute(
-            update(state)
-            .where(not_overtaken)
-            .values(refit_at_change=due, prototypes_version=version)
-        )
-    _drop_before(
-        archive, archive_state(archive).prototypes_version or (started.prototypes_version or 0) + 1
-    )
+        if db.execute(update(prototype_sets).filter_by(id=version).values(graphs=stored)).rowcount:
+            db.execute(update(state).where(not_overtaken).values(live))
+    _drop_before(archive, archive_state(archive).prototypes_version or version + 1)
+
+
+def _exists(db: Connection, version: int) -> bool:
+    return bool(db.scalar(_kept(select(prototype_sets.c.id).filter_by(id=version))))
+
+
+def _kept(rows: Select[Any]) -> Select[Any]:
+    """Nobody deletes them until this transaction ends."""
+    return rows.with_for_update(read=True, key_share=True)
 
 
 def _drop_before(archive: Archive, version: int) -> None:

@@ -1,153 +1,247 @@
 """Erase studies and patients, leaving only a keyed hash."""
 
-import hmac
 import json
 import shutil
-import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
 
-from casekin.archive import audit, images, intake, tables, tasks
-from casekin.archive.batches import erase_outlines
+from casekin.archive import audit, intake, moving, tables, tasks, traces
 from casekin.archive.changes import record_change
-from casekin.archive.database import Archive, put
+from casekin.archive.database import AnyRow, Archive
 from casekin.archive.fields import touch_records
-from casekin.archive.tables import erasures, patients, studies
+from casekin.archive.identity import count_images, identify, key_of, regroup, set_aside
+from casekin.archive.jobs import new_input
+from casekin.archive.locks import Lock, holding
+from casekin.archive.outline_traces import erase_outlines
+from casekin.archive.storage import RESTORING, derived_files
+from casekin.archive.tables import analyses, identities, instances, judgements, patients, studies
+from casekin.archive.tombstones import ANY_ISSUER, Tombstones
+from casekin.archive.traces import Traces
 from casekin.archive.views import no_study
+from casekin.erasures import Erasure
 from casekin.errors import InputError, NotFoundError
-from casekin.imaging.identity import leading_tags
-from casekin.imaging.tags import decoding, text
-from casekin.keys import erasures_key
 from casekin.roles import OPERATOR
+from casekin.status import Status
 
-# Their arguments or results can name a study, or hold an outline from its images.
-TELLING_TASKS = (tasks.Kind.FETCH, tasks.Kind.FIT_TEMPLATE)
-ANY_ISSUER = "*"
-
-
-class Hashes:
-    """What is remembered of the erased."""
-
-    def __init__(self, archive: Archive):
-        self._key = erasures_key(archive.settings)
-
-    def of_study(self, study_uid: str) -> str:
-        return self._hash("study", study_uid)
-
-    def of_patient(self, patient_id: str, issuer: str = "") -> str:
-        return self._hash("patient", issuer, patient_id)
-
-    def _hash(self, *parts: str) -> str:
-        return hmac.new(self._key, json.dumps(parts).encode(), "sha256").hexdigest()
+Finder = Callable[[Archive], Traces]
+REPEATED = "restore"  # The audit log's subject for an erasure that is made again.
 
 
-def erase_study(archive: Archive, study: int, actor: str = OPERATOR.name) -> list[int]:
-    with archive.reading() as db:
-        if not db.scalar(select(studies.c.id).where(studies.c.id == study)):
-            raise no_study(study)
-    _erase(archive, [study], actor, "study")
-    return [study]
+def study(number: int) -> Finder:
+    def find(archive: Archive) -> Traces:
+        if not (found := traces.of_studies(archive, [number])).studies:
+            raise no_study(number)
+        return found
+
+    return find
 
 
-def erase_patient(
-    archive: Archive, patient_id: str, issuer: str | None = None, actor: str = OPERATOR.name
-) -> list[int]:
-    """Their studies, and the outlines that have their id as the subject."""
+def patient(patient_id: str, issuer: str | None = None) -> Finder:
+    def find(archive: Archive) -> Traces:
+        if not patient_id.strip() or not (found := traces.of_patient(archive, patient_id, issuer)):
+            raise NotFoundError("The archive holds nothing under that patient id.")
+        return found
+
+    return find
+
+
+def preview(archive: Archive, find: Finder) -> Erasure:
+    """Whom and what `erase` would erase now."""
     intake.file_all(archive)
-    named = {"patient_id": patient_id} | ({} if issuer is None else {"issuer": issuer})
-    with archive.reading() as db:
-        found = dict(db.execute(select(patients.c.id, patients.c.issuer).filter_by(**named)).all())
-        ids = list(db.scalars(select(studies.c.id).where(studies.c.patient.in_(found))))
-    if len(found) > 1:
-        issuers = ", ".join(map(repr, found.values()))
-        raise InputError(f"Several issuers use this id: {issuers}. Name one.")
-    hashes = Hashes(archive)
-    own_issuer = next(iter(found.values()), issuer) or ANY_ISSUER
-    remembered = {hashes.of_patient(patient_id, own_issuer), hashes.of_patient(patient_id)}
-    if not _erase(archive, ids, actor, "patient", patient_id.__eq__, remembered):
-        raise NotFoundError("The archive holds nothing under that patient id.")
-    return ids
+    return _described(archive, find(archive))
 
 
-def studies_with(archive: Archive, digests: Collection[str]) -> dict[int, str]:
-    """The ids and UIDs of the studies that have these hashes."""
-    hashes = Hashes(archive)
-    with archive.reading() as db:
-        every = db.execute(select(studies.c.id, studies.c.study_uid)) if digests else ()
-        return {study: uid for study, uid in every if hashes.of_study(uid) in digests}
+def erase(
+    archive: Archive,
+    find: Finder,
+    actor: str = OPERATOR.name,
+    expected: Collection[int] | None = None,
+) -> Erasure:
+    """`expected` are the studies of the preview that was agreed to."""
+    intake.file_all(archive)
+    with _alone(archive):
+        found = find(archive)
+        if expected is not None and set(expected) != set(found.study_ids):
+            raise InputError("This patient's studies have changed meanwhile. Nothing was erased.")
+        done = _described(archive, found)
+        _erase(archive, found, actor, "patient" if found.patient else "study")
+    intake.file_all(archive)  # This discards what a sender has added meanwhile.
+    moving.retire_sqlite(archive)
+    if not archive.scrub():
+        tasks.submit(archive, tasks.Kind.SCRUB)
+        done.remarks.append("The database's log is emptied once a long read has ended.")
+    return done
 
 
-def erase_again(archive: Archive, digests: Collection[str]) -> list[int]:
-    """Repeat the erasures with these hashes, which a restore has undone."""
+def erase_again(copy: Archive, digests: Collection[str]) -> list[int]:
+    """Repeat erasures in a copy that was made before them. Returns the studies."""
     if not digests:
         return []
-    hashes, ids = Hashes(archive), list(studies_with(archive, digests))
-    _erase(archive, ids, OPERATOR.name, "restore", lambda who: hashes.of_patient(who) in digests)
-    return ids
+    tombstones, erased = Tombstones(copy), []
+    known = traces.known_patients(copy)
+    with_issuer = {key.patient_id for key in known if key.issuer}
+    for key in sorted(known):
+        issuers = [key.issuer, ANY_ISSUER] if key.issuer else [""] * (key[0] not in with_issuer)
+        if key.patient_id and any(tombstones.of_patient(key[0], i) in digests for i in issuers):
+            erased += _erase(copy, traces.of_patient(copy, *key), OPERATOR.name, REPEATED)
+    with copy.reading() as db:
+        every = db.execute(select(studies.c.id, studies.c.study_uid))
+        ids = [number for number, uid in every if tombstones.of_study(uid) in digests]
+    return sorted(erased + _erase(copy, traces.of_studies(copy, ids), OPERATOR.name, REPEATED))
 
 
-def was_erased(archive: Archive, study_uid: str, issuer: str = "", patient_id: str = "") -> bool:
-    """A scanner or a PACS may leave the issuer out, so a blank one on either side matches any."""
-    hashes = Hashes(archive)
-    asked = [hashes.of_patient(patient_id, own) for own in (issuer, ANY_ISSUER)]
-    asked.append(hashes.of_study(study_uid))
+@contextmanager
+def _alone(archive: Archive) -> Iterator[None]:
+    """Nobody adds a file meanwhile, and none is out of reach."""
+    with holding(archive, Lock.FILING, Lock.RESULTS):
+        archive.check_storage()
+        shutil.rmtree(archive.settings.data_dir / RESTORING, ignore_errors=True)
+        yield
+
+
+def _described(archive: Archive, found: Traces) -> Erasure:
     with archive.reading() as db:
-        return bool(db.scalar(select(exists().where(erasures.c.digest.in_(asked)))))
+        spared = _spared_images(db, found)
+        own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
+        count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
+    remarks = {
+        "It is still being sent. The rest will be discarded.": _is_being_sent(found),
+        f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
+        "What bears this id with no issuer may be another's, and is kept.": found.is_unclear,
+    }
+    owners = {key_of(row) for row in found.studies}
+    return Erasure(
+        patient=str(found.patient or ", ".join(map(str, owners))),
+        names=sorted({row.patient_name for row in found.studies} - {""}),
+        studies=found.study_ids,
+        former_studies=sorted({row.study_id for row in found.former}),
+        images=count,
+        outlines=found.outlines.count,
+        remarks=[remark for remark, applies in remarks.items() if applies],
+    )
 
 
-def _erase(
-    archive: Archive,
-    ids: Sequence[int],
-    actor: str,
-    subject: str,
-    is_erased_patient: Callable[[str], bool] = lambda _: False,
-    remembered: Collection[str] = (),
-) -> bool:
-    """Returns whether there was anything to erase."""
-    intake.file_all(archive)
-    locked = select(studies.c.study_uid).where(studies.c.id.in_(ids)).with_for_update()
-    with intake.filing_lock(archive), archive.writing() as db:
-        uids = db.scalars(locked).all()
-        unreadable = [
-            file for file in intake.unreadable(archive) if _names(file, uids, is_erased_patient)
-        ]
-        if not (erase_outlines(db, ids, is_erased_patient) or uids or unreadable):
-            return False
-        # The files go first. If this is cut short, the rows still show what there is to erase.
-        for folder in filter(Path.exists, map(archive.folder, uids)):
-            shutil.rmtree(folder)
-        for file in unreadable:
-            file.unlink()
-        digests = {*remembered, *map(Hashes(archive).of_study, uids)}
-        put(db, erasures, [{"digest": digest, "erased_at": time.time()} for digest in digests])
-        _delete_rows(db, ids)
-        audit.record_in(db, actor, "erased", subject, audit.listed(ids))
-    images.drop_uploads(archive, older_than_seconds=0)  # Nothing says whose they are.
-    archive.scrub()
-    return True
+def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[int]:
+    """The files go first. If this is cut short, the rows still show what there is to erase."""
+    if not found:
+        return []
+    with archive.reading() as db:
+        spared = _spared_images(db, found)
+        files = list(_files(archive, db, found, spared))
+    for file in files:
+        file.unlink(missing_ok=True)
+    shared = {image.study_id for image in spared}
+    whole = [row.study_uid for row in found.studies if row.id not in shared]
+    for folder in filter(Path.exists, map(archive.folder, whole)):
+        shutil.rmtree(folder)
+    with archive.writing() as db:
+        if subject != REPEATED:
+            _leave_tombstones(Tombstones(archive), db, found, whole)
+        erase_outlines(db, found.outlines)
+        _forget_tasks(db, found)
+        _delete_studies(db, found, spared)
+        _strip_former_ids(db, found.former)
+        db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))
+        audit.record_in(db, actor, "erased", subject, audit.listed(found.study_ids))
+    return found.study_ids
 
 
-def _names(file: Path, uids: Sequence[str], is_erased_patient: Callable[[str], bool]) -> bool:
-    content = file.read_bytes()
-    try:
-        with decoding("The image"):
-            tags = leading_tags(content)
-            uid, patient_id = text(tags, "StudyInstanceUID"), text(tags, "PatientID")
-            return uid in uids or is_erased_patient(patient_id)
-    except InputError:
-        return any(uid.encode() in content for uid in uids)
+def _leave_tombstones(
+    tombstones: Tombstones, db: Connection, found: Traces, uids: list[str]
+) -> None:
+    digests = set(map(tombstones.of_study, uids))
+    if who := found.patient:
+        issuers = {who.issuer or ("" if found.has_namesakes else ANY_ISSUER), ""}
+        digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}
+    tombstones.leave(db, digests, is_being_sent=_is_being_sent(found))
 
 
-def _delete_rows(db: Connection, ids: Sequence[int]) -> None:
-    judged = tables.judgements.c.item_study.in_(ids) | tables.judgements.c.query_study.in_(ids)
-    for profile in db.scalars(select(tables.judgements.c.profile).where(judged).distinct()).all():
+def _is_being_sent(found: Traces) -> bool:
+    return any(row.status == Status.RECEIVING for row in found.studies)
+
+
+def _with_identities(rows: list[AnyRow]) -> ColumnElement[bool]:
+    in_studies = instances.c.study_id.in_({row.study_id for row in rows})
+    return in_studies & instances.c.identity.in_([row.id for row in rows])
+
+
+def _spared_images(db: Connection, found: Traces) -> list[AnyRow]:
+    """Another patient's images that came under one of these studies' UIDs."""
+    theirs = select(instances).where(_with_identities(found.spared), instances.c.is_current)
+    return list(db.execute(theirs))
+
+
+def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]) -> Iterator[Path]:
+    yield from found.files
+    kept = {f"{image.digest}.dcm" for image in spared}
+    for row in found.studies:
+        yield from (f for f in archive.folder(row.study_uid).glob("*") if f.name not in kept)
+    for number in {row.study_id for row in found.former}:
+        folder = archive.folder(db.scalars(select(studies.c.study_uid).filter_by(id=number)).one())
+        theirs = select(instances.c.digest).where(_with_identities(found.former))
+        yield from (folder / f"{one}.dcm" for one in db.scalars(theirs.filter_by(study_id=number)))
+        # Earlier analyses were made under the erased id.
+        in_use = derived_files(db, [number])[number]
+        yield from (f for f in folder.glob("*") if f.suffix != ".dcm" and f.name not in in_use)
+
+
+def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:
+    ids = found.study_ids
+    judged = judgements.c.item_study.in_(ids) | judgements.c.query_study.in_(ids)
+    judged |= judgements.c.query.in_(found.fitted_queries)
+    for profile in set(
+        db.scalars(delete(judgements).where(judged).returning(judgements.c.profile))
+    ):
         tasks.request(db, tasks.Kind.LEARN_PROFILE, profile=profile)
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
-    db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))
-    db.execute(delete(tables.tasks).where(tables.tasks.c.kind.in_(TELLING_TASKS)))
-    for study in ids:
-        record_change(db, study, {})
+    for row in found.studies:
+        record_change(db, row.id, {})
+        if left := [image for image in spared if image.study_id == row.id]:
+            _file_anew(db, row.study_uid, left, found.spared)
+    for patient_id in {row.patient_id for row in found.studies} - {None}:
+        regroup(db, patient_id)
     touch_records(db)
     tasks.request(db, tasks.Kind.REFIT_PROTOTYPES)
+
+
+def _file_anew(db: Connection, uid: str, left: list[AnyRow], borne: list[AnyRow]) -> None:
+    """The other patient's images become a study of their own."""
+    fresh = new_input(Status.QUEUED) | {"study_uid": uid, "revision": 1}
+    number = db.scalars(insert(studies).values(fresh).returning(studies.c.id)).one()
+    kept = [row for row in borne if row.id in {image.identity for image in left}]
+    for table, rows in ((identities, kept), (instances, left)):
+        db.execute(insert(table), [row._asdict() | {"study_id": number} for row in rows])
+    count_images(db, number)
+    identify(db, number)
+
+
+def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
+    for number in {row.study_id for row in former}:
+        own = [row.id for row in former if row.study_id == number]
+        was_in_use = set_aside(db, number, own)
+        db.execute(delete(instances).where(_with_identities(former)).filter_by(study_id=number))
+        db.execute(delete(identities).where(identities.c.id.in_(own)))
+        identify(db, number)
+        if was_in_use:
+            db.execute(update(studies).filter_by(id=number).values(new_input(Status.QUEUED)))
+        last = select(func.max(analyses.c.id)).filter_by(study_id=number)
+        in_use = select(studies.c.analysis).filter_by(id=number).scalar_subquery()
+        with_volumes = last.where(analyses.c.volumes.is_not(None)).scalar_subquery()
+        earlier = analyses.c.id < in_use, analyses.c.id < with_volumes
+        db.execute(delete(analyses).filter_by(study_id=number).where(*earlier))
+
+
+def _forget_tasks(db: Connection, found: Traces) -> None:
+    """Those that name one of these studies or pictures. A back-fill forgets the UIDs alone."""
+    uids = {row.study_uid for row in found.studies}
+    names = (uids | {row.accession for row in found.studies}) - {""}
+    for task in db.execute(select(tables.tasks)).all():
+        arguments, result = json.loads(task.arguments), task.result or {}
+        if task.id in found.fits or names.intersection(arguments.get("keys", {}).values()):
+            db.execute(delete(tables.tasks).filter_by(id=task.id))
+        elif uids & {*result.get("pending", ()), *result.get("failures", ())}:
+            left = {n: [u for u in result[n] if u not in uids] for n in ("pending", "failures")}
+            db.execute(update(tables.tasks).filter_by(id=task.id).values(result=result | left))

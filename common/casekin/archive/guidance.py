@@ -11,8 +11,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.database import AnyRow, Archive
+from casekin.archive.inbox import StoredImage
 from casekin.archive.jobs import new_input
-from casekin.archive.tables import corrections, instances, studies
+from casekin.archive.locks import Lock, holding
+from casekin.archive.tables import analyses, corrections, instances, studies
 from casekin.archive.views import no_study, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
@@ -65,16 +67,29 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
 
 
 def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> None:
-    from casekin.imaging.label_maps import legend_roles  # These load the imaging libraries.
-    from casekin.imaging.nifti import read_nifti
+    """What the analysis would refuse is refused here, as far as the study's CT is known."""
+    from casekin.archive.volumes import load_volume  # These load the imaging libraries.
+    from casekin.imaging.label_maps import label_masks, legend_roles
+    from casekin.imaging.nifti import read_label_map
 
     legend_roles(legend)
-    read_nifti(file)
-    content = file.read_bytes()
-    name = f"{hashlib.sha256(content).hexdigest()[:32]}.nii.gz"
-    write_durably(archive.folder(study_detail(archive, study).study_uid or "") / name, content)
-    with _changing(archive, study) as (db, _):
-        _set(db, study, label_map=name, legend=legend)
+    labels = read_label_map(file)
+    with archive.reading() as db:
+        scanned = select(studies.c.study_uid, analyses.c.volumes).where(studies.c.id == study)
+        row = db.execute(scanned.outerjoin(analyses, analyses.c.id == studies.c.analysis)).first()
+    if row is None:
+        raise no_study(study)
+    folder = archive.folder(row.study_uid)
+    if row.volumes or legend:
+        label_masks(labels, legend, row.volumes and load_volume(folder, row.volumes["ct"]))
+    with file.open("rb") as source:
+        name = f"{hashlib.file_digest(source, 'sha256').hexdigest()[:32]}.nii.gz"
+    with holding(archive, Lock.RESULTS, shared=True):
+        archive.check_storage()
+        study_detail(archive, study)  # It may have been erased meanwhile.
+        write_durably(folder / name, StoredImage.of(file).pieces())
+        with _changing(archive, study) as (db, _):
+            _set(db, study, label_map=name, legend=legend)
 
 
 def detach_label_map(archive: Archive, study: int) -> None:

@@ -3,29 +3,59 @@
 import re
 import secrets
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
 from casekin.archive.database import Archive
+from casekin.archive.inbox import StoredImage
 from casekin.archive.tables import instances, studies
 from casekin.durable import write_durably
 from casekin.errors import NotFoundError
+from casekin.patients import NOBODY, PatientKey
 
 UPLOAD_SECONDS = 24 * 3600
 MOST_LISTED = 500
 
 
-def keep_upload(archive: Archive, content: bytes) -> str:
+@dataclass(frozen=True)
+class Source:
+    """Whose an image is, so that what is fitted to it can be erased with them."""
+
+    study: int | None = None
+    patient: PatientKey = NOBODY
+
+    @property
+    def link(self) -> dict[str, Any]:
+        """For a task's arguments, or a judgement's query."""
+        named = {"study": self.study, "patient": self.patient.patient_id and [*self.patient]}
+        return {name: value for name, value in named.items() if value}
+
+
+def source_of(archive: Archive, image: str | None) -> Source:
+    """An image that has been erased or has expired is refused, as nothing could find its traces."""
+    if image is None:
+        return Source()
+    path = image_path(archive, image)
+    if study := study_of(image):
+        return Source(study)
+    uid, patient = StoredImage.of(path).bearer
+    with archive.reading() as db:
+        return Source(db.scalar(select(studies.c.id).filter_by(study_uid=uid)), patient)
+
+
+def keep_upload(archive: Archive, file: Path) -> str:
     """The name is unguessable, which is what keeps the image to its uploader."""
     name = f"upload-{secrets.token_hex(16)}"
-    write_durably(uploads_folder(archive) / name, content)
+    write_durably(uploads_folder(archive) / name, StoredImage.of(file).pieces())
     return name
 
 
-def drop_uploads(archive: Archive, older_than_seconds: float = UPLOAD_SECONDS) -> None:
-    for file in uploads_folder(archive).glob("upload-*"):
-        if file.stat().st_mtime <= time.time() - older_than_seconds:
+def drop_uploads(archive: Archive) -> None:
+    for file in uploads_folder(archive).glob("*"):
+        if file.stat().st_mtime <= time.time() - UPLOAD_SECONDS:
             file.unlink(missing_ok=True)
 
 

@@ -1,201 +1,196 @@
-"""File the inbox's images under their studies."""
+"""File the inbox's images under their studies. No image can stop another from being filed."""
 
-import fcntl
-import hashlib
-import io
+import itertools
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-import pydicom
-from pydicom import Dataset
 from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy.exc import DataError
 
-from casekin.archive import inbox
-from casekin.archive.database import AnyRow, Archive, inserting
-from casekin.archive.fields import touch_records
+from casekin.archive import audit, inbox
+from casekin.archive.arrivals import Arrival, digest_of
+from casekin.archive.database import Archive, inserting
+from casekin.archive.identity import count_images, identify, note_identity
+from casekin.archive.inbox import Sending, StoredImage
 from casekin.archive.jobs import new_input
-from casekin.archive.tables import feeds, instances, patients, records, studies
-from casekin.durable import make_folder, sync_folder, write_durably
+from casekin.archive.locks import Lock, holding
+from casekin.archive.tables import feeds, instances, studies
+from casekin.archive.tombstones import Tombstones
+from casekin.durable import sync_folder, write_durably
 from casekin.errors import InputError
-from casekin.imaging.frames import MASK_CLASSES, MODALITY_OF_CLASS, is_corrected, sections
-from casekin.imaging.identity import Identity, checked_study_uid
-from casekin.imaging.tags import decoding, number, text
-from casekin.logs import trace
-from casekin.status import MANUFACTURER, Status
+from casekin.logs import log_failure, trace
+from casekin.patients import PatientKey
+from casekin.status import Status
+from casekin.wording import counted
 
 log = logging.getLogger(__name__)
 
 UNREADABLE = "unreadable"
-META_LENGTH = slice(140, 144)
-
-
-@dataclass(frozen=True)
-class Arrival:
-    identity: Identity
-    digest: str
-    instance: dict[str, Any]
-
-    @property
-    def uid(self) -> str:
-        return str(self.instance["instance_uid"])
-
-
-@contextmanager
-def filing_lock(archive: Archive) -> Iterator[None]:
-    """Held to add or delete originals, since versions of an image have to be filed in order."""
-    folder = inbox.inbox_of(archive.settings)
-    make_folder(folder)
-    with (folder / "lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+INTAKE = "(intake)"  # The actor of what intake tells the audit log.
 
 
 def file_all(archive: Archive) -> None:
     """File what waits now. If this is cut short, the next call repeats it."""
-    for spool in inbox.waiting(archive.settings):
-        with filing_lock(archive):
+    stuck, spools = inbox.stuck_folders(archive.settings), inbox.waiting(archive.settings)
+    if stuck or spools:
+        archive.check_storage()
+    for folder in stuck:
+        with holding(archive, Lock.FILING), suppress(OSError):  # Its fault is still there.
+            files = sorted(folder.glob("*.dcm"))
+            file_images(archive, map(StoredImage.of, files))
+            inbox.unstick(folder, files)
+    for spool in spools:
+        inbox.wait_for(spool)
+        with holding(archive, Lock.FILING):
             if spool.exists():
-                _file(archive, spool)
+                file_images(archive, inbox.images_in(spool), Sending.of(spool))
+                spool.unlink()
+
+
+def file_images(
+    archive: Archive, images: Iterable[StoredImage], sending: Sending | None = None
+) -> None:
+    """The caller holds the filing lock. Without a sending, a fault of the disk is raised."""
+    filing, has_ended = _Filing(archive, sending), False
+    trace.set(sending.association if sending else "")
+    for image in images:
+        if not (has_ended := not image.size):
+            filing.place(image)
+    filing.record()
+    if sending and has_ended:
+        with archive.writing() as db:
+            db.execute(delete(feeds).where(feeds.c.association == sending.association))
 
 
 def unreadable(archive: Archive) -> list[Path]:
-    """The images that were acknowledged, but then could not be filed."""
+    """The images that were acknowledged, but do not say which study they belong to."""
     return sorted((archive.settings.data_dir / UNREADABLE).glob("*.dcm"))
 
 
-def _file(archive: Archive, spool: Path) -> None:
-    association, has_ended = inbox.association_of(spool), False
-    by_study: dict[str, list[Arrival]] = defaultdict(list)
-    for content in inbox.records_of(spool):
-        has_ended = not content
-        if content and (arrival := _placed(archive, content)):
-            by_study[arrival.identity.study_uid].append(arrival)
-    for uid in by_study:
-        sync_folder(archive.folder(uid))
-    trace.set(association)
-    with archive.writing() as db:
-        for uid, arrivals in sorted(by_study.items()):
-            _record(db, _study(db, uid), arrivals, association)
-        if has_ended:
-            db.execute(delete(feeds).where(feeds.c.association == association))
-    spool.unlink()
+class _Filing:
+    """Files first, and then their rows."""
+
+    def __init__(self, archive: Archive, sending: Sending | None):
+        self._archive, self._sending, self._tombstones = archive, sending, Tombstones(archive)
+        self._placed: dict[str, list[Arrival]] = defaultdict(list)
+        self._discarded: Counter[str] = Counter()
+        self._is_discarded = cache(self._discards)
+
+    def place(self, image: StoredImage) -> None:
+        digest = digest_of(image)
+        try:
+            arrival = Arrival.of(image, digest)
+        except (InputError, MemoryError) as error:
+            if not self._is_discarded(*image.bearer):
+                log_failure(log, "An image is kept in the folder unreadable", error)
+                self._write(image, self._archive.settings.data_dir / UNREADABLE, digest)
+            return
+        uid = arrival.identity.study_uid
+        if self._is_discarded(uid, arrival.identity.patient):
+            self._discarded[uid] += 1
+        elif self._write(image, self._archive.folder(uid), digest):
+            self._placed[uid].append(arrival)
+
+    def record(self) -> None:
+        for uid, arrivals in self._placed.items():
+            sync_folder(self._archive.folder(uid))
+            try:
+                with self._archive.writing() as db:
+                    study = self._study(db, uid, arrivals[0].identity.patient)
+                    _record(db, study, arrivals, self._sending)
+            except (DataError, UnicodeError, OverflowError) as error:
+                log_failure(log, "The database refused a study's tags", error)
+                self._disown(uid, arrivals)
+        if count := self._discarded.total():
+            told = f"discarded {counted(count, 'image')} of a patient or study just erased"
+            log.warning("Intake %s.", told)
+            audit.record(self._archive, INTAKE, "erased", "late images", told)
+
+    def _discards(self, study_uid: str, patient: PatientKey) -> bool:
+        sending = self._sending
+        return sending is not None and self._tombstones.discards(
+            study_uid, patient, sending.began_at, sending.came_at
+        )
+
+    def _write(self, image: StoredImage, folder: Path, digest: str) -> bool:
+        """An image whose folder cannot be written waits, and so do the study's later ones."""
+        settings, cause = self._archive.settings, None
+        if not (self._sending and inbox.is_stuck(settings, folder.name)):
+            try:
+                write_durably(folder / f"{digest}.dcm", image.pieces(), with_folder=False)
+            except OSError as error:
+                if not self._sending:
+                    raise
+                log_failure(log, "An image could not be filed, and waits in the inbox", error)
+                cause = f"{error.strerror}: {folder}"
+            else:
+                if folder.name == UNREADABLE:
+                    sync_folder(folder)
+                return True
+        inbox.stick(settings, folder.name, image, cause)
+        return False
+
+    def _study(self, db: Connection, uid: str, patient: PatientKey) -> int:
+        if study := db.scalar(select(studies.c.id).filter_by(study_uid=uid).with_for_update()):
+            return int(study)
+        fresh = {"study_uid": uid, "status": Status.RECEIVING, "changed_at": time.time()}
+        study = db.scalars(insert(studies).returning(studies.c.id), fresh).one()
+        if self._tombstones.was_erased(uid, patient):
+            told = "it was sent after it, or its patient, had been erased"
+            audit.record_in(db, INTAKE, "changed", f"study {study}", told)
+        return int(study)
+
+    def _disown(self, uid: str, arrivals: Sequence[Arrival]) -> None:
+        known = select(instances.c.digest).join(studies).where(studies.c.study_uid == uid)
+        with self._archive.reading() as db:
+            digests = {arrival.digest for arrival in arrivals} - set(db.scalars(known))
+        for file in (self._archive.folder(uid) / f"{digest}.dcm" for digest in digests):
+            kept = self._archive.settings.data_dir / UNREADABLE / file.name
+            write_durably(kept, StoredImage.of(file).pieces())
+            file.unlink()
 
 
-def _placed(archive: Archive, content: bytes) -> Arrival | None:
-    # The file's preamble says who wrote it, which is no part of the image.
-    start = META_LENGTH.stop + int.from_bytes(content[META_LENGTH], "little")
-    digest = hashlib.sha256(memoryview(content)[start:]).hexdigest()[:32]
-    try:
-        with decoding("An image"):
-            image = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True)
-            checked_study_uid(image)
-            identity, instance = Identity.of(image), _describe(image)
-    except InputError as error:
-        log.warning("%s It is kept in the folder unreadable.", error)
-        write_durably(archive.settings.data_dir / UNREADABLE / f"{digest}.dcm", content)
-        return None
-    write_durably(archive.folder(identity.study_uid) / f"{digest}.dcm", content, with_folder=False)
-    return Arrival(identity, digest, instance)
-
-
-def _record(db: Connection, study: AnyRow, arrivals: Sequence[Arrival], association: str) -> None:
+def _record(
+    db: Connection, study: int, arrivals: Sequence[Arrival], sending: Sending | None
+) -> None:
     """An identical resend changes nothing. Other versions are all kept, and the last sent wins."""
-    own = instances.c.study_id == study.id
+    own = instances.c.study_id == study
     resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
     versions = select(*instances.c["digest", "instance_uid", "is_current"]).where(own, resent)
     earlier = db.execute(versions).all()
-    known, current = (
-        {row.digest for row in earlier},
-        {row.digest for row in earlier if row.is_current},
-    )
+    known, current = {row.digest for row in earlier}, {r.digest for r in earlier if r.is_current}
     fresh = list({a.digest: a for a in arrivals if a.digest not in known}.values())
     # Casekin's own exports come back from a PACS. They are kept, but are no new input.
     last = {arrival.uid: arrival for arrival in arrivals if arrival.instance["role"] != "export"}
     latest = {uid: arrival for uid, arrival in last.items() if arrival.digest not in current}
+    if not (fresh or latest):
+        return
     if replaced := latest.keys() & {row.instance_uid for row in earlier}:
         wins = instances.c.digest.in_({latest[uid].digest for uid in replaced})
         changed = update(instances).where(own, instances.c.instance_uid.in_(replaced))
         db.execute(changed.values(is_current=wins))
+    numbers = {}
+    for identity, _ in itertools.groupby(a.identity for a in (*fresh, *latest.values())):
+        numbers[identity.patient] = note_identity(db, study, identity.patient, vars(identity))
     rows = [
         a.instance
-        | {"study_id": study.id, "digest": a.digest, "is_current": latest.get(a.uid) is a}
+        | {"study_id": study, "identity": numbers[a.identity.patient]}
+        | {"is_current": latest.get(a.uid) is a}
         for a in fresh
     ]
     if rows:
         db.execute(insert(instances), rows)
-    telling = list(latest.values()) or (fresh if study.patient is None else [])
-    changes = _identified(db, study, [arrival.identity for arrival in telling])
     if latest:
-        feed = {"study_id": study.id, "association": association}
-        db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
-        counts = {"instances": study.instances + len(latest) - len(replaced), "has_originals": True}
-        changes |= new_input(Status.RECEIVING) | counts | {"trace": association}
-        log.info("Filed %d images under study %d.", len(latest), study.id)
-    if changes:
-        db.execute(update(studies).where(studies.c.id == study.id).values(changes))
-
-
-def _describe(image: Dataset) -> dict[str, Any]:
-    """What it takes to tell, without the files, whether a study is complete."""
-    slices, kind = sections(image), text(image, "SOPClassUID")
-    role = MODALITY_OF_CLASS[kind] if slices else "mask" if kind in MASK_CLASSES else None
-    if role == "PT" and not is_corrected(slices[0].tags):
-        role = None
-    elif not slices and text(image, "Manufacturer") == MANUFACTURER:
-        role = "export"
-    expected = len(slices) if len(slices) > 1 else number(image, "NumberOfSlices")
-    return {
-        "instance_uid": text(image, "SOPInstanceUID"),
-        "series_uid": text(image, "SeriesInstanceUID"),
-        "frame_of_reference": text(image, "FrameOfReferenceUID"),
-        "role": role,
-        "heights_mm": [float(piece.position_mm[2]) for piece in slices],
-        "expected_slices": int(min(expected, 2**16)) if expected and expected > 0 else None,
-    }
-
-
-def _study(db: Connection, uid: str) -> AnyRow:
-    it = select(studies).where(studies.c.study_uid == uid).with_for_update()
-    if study := db.execute(it).first():
-        return study
-    fresh = {"study_uid": uid, "status": Status.RECEIVING, "changed_at": time.time()}
-    return db.execute(insert(studies).returning(studies), fresh).one()
-
-
-def _identified(db: Connection, study: AnyRow, identities: list[Identity]) -> dict[str, Any]:
-    """The latest image's word holds, unless it is silent."""
-    fields = ("patient_name", "accession", "study_date", "sex", "age_years")
-    said = {
-        name: value
-        for one in identities
-        for name in fields
-        if (value := getattr(one, name)) not in (None, "")
-    }
-    named = [one for one in identities if one.patient_id]
-    if not named and (study.patient or not identities):
-        return said
-    patient_id = named[-1].patient_id if named else None
-    issuers = [
-        one.issuer for one in identities if one.issuer and one.patient_id in (patient_id, "")
-    ]
-    before = db.scalar(select(patients.c.patient_id).where(patients.c.id == study.patient))
-    if before and before == patient_id and not issuers:
-        return said
-    if before not in (None, patient_id):
-        _drop_records(db, study)
-    key = {"issuer": issuers[-1] if issuers else "", "patient_id": patient_id}
-    known = db.scalar(select(patients.c.id).filter_by(**key)) if named else None
-    return said | {"patient": known or db.scalar(insert(patients).returning(patients.c.id), key)}
-
-
-def _drop_records(db: Connection, study: AnyRow) -> None:
-    """A study that was filed under the wrong patient must not take their report along."""
-    log.warning("Study %d has another patient now. Import its records again.", study.id)
-    db.execute(delete(records).where(records.c.study_id == study.id))
-    touch_records(db)
+        if sending:
+            feed = {"study_id": study, "association": sending.association}
+            db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
+        changes = new_input(Status.RECEIVING) | {"has_originals": True, "trace": trace.get()}
+        db.execute(update(studies).where(studies.c.id == study).values(changes))
+        count_images(db, study)
+        log.info("Filed %d images under study %d.", len(latest), study)
+    identify(db, study)

@@ -31,6 +31,8 @@ class Job:
     label_map: Path | None
     legend: str
     trace: str
+    is_held: bool  # Until a reviewer says whose it is.
+    set_aside: list[str]  # Why each image that cannot be used is left out.
     kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
 
     @property
@@ -53,6 +55,7 @@ def new_input(status: Status) -> dict[str, Any]:
         "announced_at": 0,
         "lease": None,
         "attempts": 0,
+        "fault": None,
     }
 
 
@@ -62,7 +65,10 @@ def studies_to_announce(archive: Archive) -> list[int]:
     lapsed = (studies.c.status == Status.PROCESSING) & (studies.c.leased_until < now)
     waiting = (studies.c.status == Status.QUEUED) | lapsed
     columns = select(studies.c.id, studies.c.announced_at)
-    head = columns.where(studies.c.status == Status.QUEUED).order_by(
+    is_resting = studies.c.fault.is_not(None) & (
+        studies.c.announced_at > now - ANNOUNCE_AGAIN_SECONDS
+    )
+    head = columns.where(studies.c.status == Status.QUEUED, ~is_resting).order_by(
         studies.c.is_bulk, studies.c.changed_at
     )
     with archive.reading() as db:
@@ -112,7 +118,8 @@ def claim(archive: Archive, study_id: int) -> Job | None:
         if study is None:
             return None
         folder = archive.folder(study.study_uid)
-        digests = db.scalars(select(instances.c.digest).where(*current).order_by(instances.c.id))
+        in_order = select(*instances.c["digest", "problem"]).order_by(instances.c.id)
+        images = db.execute(in_order.where(*current)).all()
         return Job(
             study.id,
             study.study_uid,
@@ -120,12 +127,14 @@ def claim(archive: Archive, study_id: int) -> Job | None:
             study.lease,
             study.attempts,
             folder,
-            [folder / f"{digest}.dcm" for digest in digests],
+            [folder / f"{digest}.dcm" for digest, problem in images if not problem],
             study.entries,
             list(db.scalars(made.order_by(corrections.c.id))),
             study.label_map and folder / study.label_map,
             study.legend,
             study.trace,
+            study.images_disagree or study.lacks_issuer,
+            [problem for _, problem in images if problem],
             db.execute(last_volumes).first() if study.was_pruned else None,
         )
 
@@ -137,7 +146,16 @@ def extend_lease(archive: Archive, job: Job, seconds: float) -> None:
         )
 
 
-def forgive(archive: Archive, job: Job) -> None:
-    """Do not count this attempt against the study."""
+def postpone(archive: Archive, job: Job, fault: str) -> None:
+    """After a fault of the machine. The study goes to the back of the queue, and is not blamed."""
+    now = time.time()
+    later = new_input(Status.QUEUED) | {"fault": fault, "announced_at": now, "is_bulk": True}
     with archive.writing() as db:
-        db.execute(update(studies).where(job.still_holds).values(attempts=studies.c.attempts - 1))
+        db.execute(update(studies).where(job.still_holds).values(later))
+
+
+def give_up(archive: Archive, job: Job, fault: str | None = None) -> None:
+    """End without an analysis. The one that the study has stays in use."""
+    ended = {"status": Status.NEEDS_ATTENTION, "lease": None, "fault": fault}
+    with archive.writing() as db:
+        db.execute(update(studies).where(job.still_holds).values(ended))

@@ -1,6 +1,7 @@
 """Find the one study that a row of records describes."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from sqlalchemy import select
 
 from casekin.archive.database import Archive
 from casekin.archive.tables import patients, studies
+from casekin.patients import PatientKey
 from casekin.status import Status
 from casekin.tabular.records import Record
 
@@ -20,21 +22,31 @@ class Known(NamedTuple):
     study_date: date | None
     patient: int
     status: str
+    lacks_issuer: bool
+    patient_id: str | None
     issuer: str
-    patient_id: str
+
+    @property
+    def key(self) -> PatientKey:
+        return PatientKey.of(self.patient_id, self.issuer)
 
 
 class Matcher:
-    def __init__(self, archive: Archive, within_days: int):
+    """For some rows of a file."""
+
+    def __init__(self, archive: Archive, records: Sequence[Record], within_days: int):
         self._within_days = within_days
-        self._by_key: dict[tuple[str, str], list[Known]] = defaultdict(list)
-        own = studies.c["id", "accession", "study_date", "patient", "status"]
-        every = select(*own, *patients.c["issuer", "patient_id"]).join_from(studies, patients)
+        self._by_accession: dict[str, list[Known]] = defaultdict(list)
+        self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
+        own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
+        every = select(*own, *patients.c["patient_id", "issuer"]).join_from(studies, patients)
+        accessions = {record.accession for record in records} - {""}
+        ids = {record.patient.patient_id for record in records if not record.accession}
         with archive.reading() as db:
-            for study in map(Known._make, db.execute(every).all()):
-                self._by_key["accession", study.accession].append(study)
-                if study.status != Status.STORED:  # A patient's rows are about their PET.
-                    self._by_key["patient_id", study.patient_id].append(study)
+            for row in db.execute(every.where(studies.c.accession.in_(accessions))):
+                self._by_accession[row.accession].append(Known._make(row))
+            for row in db.execute(every.where(patients.c.patient_id.in_(ids))):
+                self._by_patient[row.patient_id].append(Known._make(row))
 
     def match(self, record: Record) -> tuple[Known, int]:
         """The study, and how many days lie between the two. LookupError says why there is none.
@@ -43,7 +55,7 @@ class Matcher:
         for a follow-up's.
         """
         found = self._named_by(record)
-        if "accession" in record.keys and len(found) == 1:
+        if record.accession and len(found) == 1:
             return found[0], 0
         if record.day is None:
             if len(found) > 1 and (field := record.other_date):
@@ -59,17 +71,29 @@ class Matcher:
         return study, days
 
     def _named_by(self, record: Record) -> list[Known]:
-        key = "accession" if "accession" in record.keys else "patient_id"
-        if key not in record.keys:
+        patient, key = record.patient, "accession" if record.accession else "patient_id"
+        if record.accession:
+            found = self._by_accession.get(record.accession, [])
+        elif patient.patient_id:
+            found = [s for s in self._by_patient.get(patient.patient_id, []) if not s.lacks_issuer]
+        else:
             raise LookupError("it has no patient id or accession.")
-        found = [
-            study
-            for study in self._by_key.get((key, record.keys[key]), [])
-            if all(getattr(study, name) == value for name, value in record.keys.items())
-        ]
-        if not found:
-            hint = " Were leading zeros lost?" if record.keys[key].isdecimal() else ""
-            raise LookupError(f"no PET study has its {' and '.join(record.keys)}.{hint}")
+        found = [s for s in found if s.key.may_be(_completed(patient, s)) or not any(patient)]
         if len({study.patient for study in found}) > 1:
             raise LookupError(f"several patients have its {key}. Add an issuer or patient_id.")
+        # A patient's rows are about their PET.
+        if not (found := [s for s in found if record.accession or s.status != Status.STORED]):
+            given = zip(
+                ("patient_id", "issuer", "accession"), (*patient, record.accession), strict=True
+            )
+            keys = " and ".join(name for name, value in given if value)
+            is_number = (record.accession or patient.patient_id).isdecimal()
+            raise LookupError(
+                f"no PET study has its {keys}." + " Were leading zeros lost?" * is_number
+            )
         return found
+
+
+def _completed(patient: PatientKey, study: Known) -> PatientKey:
+    """Beside an accession, a row may give an issuer alone."""
+    return PatientKey(patient.patient_id or study.patient_id or "", patient.issuer)

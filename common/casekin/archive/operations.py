@@ -5,21 +5,22 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from pydantic import BaseModel
-from sqlalchemy import func, select, update
+from sqlalchemy import exists, func, select, update
 
-from casekin.archive import inbox
-from casekin.archive.database import AnyRow, Archive
+from casekin.archive import inbox, intake
+from casekin.archive.database import Archive
 from casekin.archive.jobs import new_input
-from casekin.archive.tables import analyses, instances, studies
-from casekin.archive.uploads import uploading
+from casekin.archive.tables import analyses, audit, studies
+from casekin.errors import UnavailableError
 from casekin.settings import Settings
 from casekin.status import FINISHED, HEARTBEAT_SECONDS, PIPELINE_VERSION, Status
+from casekin.wording import counted
 
 TIMED_ANALYSES = 100
-STUDIES_AT_ONCE = 200
+LATE_SECONDS = 120
+NOTICE_SECONDS = 3600
 
 
 class Activity(BaseModel):
@@ -29,6 +30,8 @@ class Activity(BaseModel):
     workers: dict[str, int]  # Each one's processes.
     stage_seconds: dict[str, float]  # Means over the latest analyses.
     free_bytes: int
+    faults: list[str]  # Of the machine.
+    notices: list[str]
 
 
 def heartbeat(settings: Settings) -> None:
@@ -63,61 +66,54 @@ def activity(archive: Archive) -> Activity:
         workers=live_workers(archive.settings),
         stage_seconds={stage: sum(values) / len(values) for stage, values in stages.items()},
         free_bytes=shutil.disk_usage(archive.settings.data_dir).free,
+        faults=list(machine_faults(archive)),
+        notices=list(notices(archive)),
     )
+
+
+def machine_faults(archive: Archive) -> Iterator[str]:
+    """What keeps images from being filed, or studies from being analysed."""
+    try:
+        archive.check_storage()
+    except UnavailableError as error:
+        yield str(error)
+    for folder in inbox.stuck_folders(archive.settings):
+        with suppress(FileNotFoundError):  # They have just been filed.
+            waiting = counted(len(list(folder.glob("*.dcm"))), "image waits", "images wait")
+            yield f"{waiting} in the inbox. {(folder / inbox.CAUSE).read_text()}"
+    spools = inbox.waiting(archive.settings)
+    if spools and (age := time.time() - inbox.Sending.of(spools[0]).came_at) > LATE_SECONDS:
+        yield f"Images have waited {age / 60:.0f} minutes to be filed. The log says why."
+    unfinished = studies.c.status.in_([Status.QUEUED, Status.PROCESSING, Status.NEEDS_ATTENTION])
+    failed = select(studies.c.fault, func.count(), func.min(studies.c.id)).group_by(studies.c.fault)
+    with archive.reading() as db:
+        for fault, count, one in db.execute(failed.where(unfinished, studies.c.fault.is_not(None))):
+            yield f"{counted(count, 'study', 'studies')}, such as {one}: {fault}"
+
+
+def notices(archive: Archive) -> Iterator[str]:
+    """What intake has set aside, or has lately told the audit log."""
+    if count := len(intake.unreadable(archive)):
+        yield f"The folder unreadable holds {counted(count, 'image')} of no known study."
+    lately = audit.c.at > time.time() - NOTICE_SECONDS, audit.c.actor == intake.INTAKE
+    with archive.reading() as db:
+        for event in db.execute(select(audit).where(*lately).order_by(audit.c.at.desc()).limit(5)):
+            yield f"{event.subject.capitalize()}: {event.detail}."
 
 
 def queue_outdated(archive: Archive, *, everything: bool) -> int:
-    """Queue the studies of an older pipeline, behind all other work. They stay searchable."""
-    version = (
-        select(analyses.c.pipeline_version)
-        .where(analyses.c.id == studies.c.analysis)
-        .scalar_subquery()
+    """Queue the studies of an older pipeline or other settings, behind all other work.
+
+    They stay searchable.
+    """
+    is_current = exists().where(
+        analyses.c.id == func.coalesce(studies.c.refusal, studies.c.analysis),
+        analyses.c.pipeline_version >= PIPELINE_VERSION + everything,
+        analyses.c.lesion_fraction == archive.settings.lesion_fraction,
     )
+    is_held = studies.c.images_disagree | studies.c.lacks_issuer
     due = update(studies).where(
-        studies.c.status.in_(FINISHED), version < PIPELINE_VERSION + everything
+        studies.c.status.in_(FINISHED), ~is_held, ~is_current | studies.c.fault.is_not(None)
     )
     with archive.writing() as db:
         return db.execute(due.values(new_input(Status.QUEUED) | {"is_bulk": True})).rowcount
-
-
-def disagreements(archive: Archive) -> Iterator[tuple[str, Path]]:
-    """Yield each file that is "missing" although it has a row, and each "stray" image without."""
-    folders = set(archive.settings.data_dir.glob("studies/*/*"))
-    active = analyses.c.id == studies.c.analysis
-    columns = *studies.c["id", "study_uid", "label_map"], *analyses.c["preview", "volumes"]
-    every = select(*columns).outerjoin_from(studies, analyses, active).order_by(studies.c.id)
-    with archive.reading() as db:
-        for batch in db.execution_options(yield_per=STUDIES_AT_ONCE).execute(every).partitions():
-            images = defaultdict(set)
-            within = instances.c.study_id.between(batch[0].id, batch[-1].id)
-            for owner, digest in db.execute(
-                select(*instances.c["study_id", "digest"]).where(within)
-            ):
-                images[owner].add(f"{digest}.dcm")
-            for study in batch:
-                folder = archive.folder(study.study_uid)
-                present = {file.name for file in folder.glob("*")} if folder in folders else set()
-                missing = (images[study.id] | _derived_files(study)) - present
-                stray = {name for name in present if name.endswith(".dcm")} - images[study.id]
-                yield from (("missing", folder / name) for name in sorted(missing))
-                yield from (("stray", folder / name) for name in sorted(stray))
-                folders.discard(folder)
-    yield from (("stray", file) for folder in sorted(folders) for file in folder.glob("*.dcm"))
-
-
-def file_strays(archive: Archive) -> None:
-    """Give rows to the images that have none, or erasure could not find them."""
-    file_again(archive, [file for kind, file in disagreements(archive) if kind == "stray"])
-
-
-def file_again(archive: Archive, images: list[Path]) -> None:
-    """In the order in which they came, since the last version of an image wins."""
-    with uploading(archive) as upload:
-        upload.add_files(sorted(images, key=lambda file: file.stat().st_mtime))
-
-
-def _derived_files(study: AnyRow) -> set[str]:
-    names = {study.label_map, study.preview} - {None}
-    if stored := study.volumes:
-        names |= {one["file"] for one in (stored["ct"], stored["suv"], *stored["view"].values())}
-    return names

@@ -1,23 +1,23 @@
 """Labels, clinical fields and reports, each attached to the one study that it describes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select
-
-from casekin.archive.database import Archive, put
-from casekin.archive.fields import touch_records
+from casekin.archive.database import Archive
 from casekin.archive.matching import UNDATED, Known, Matcher
-from casekin.archive.tables import records, studies
+from casekin.archive.record_versions import CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder
-from casekin.tabular.records import Record, read_records
+from casekin.tabular.records import Record, RecordFile, read_records
 
 WITHIN_DAYS = 60
+ROWS_AT_ONCE = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unmatched:
     row: int
     reason: str
@@ -31,13 +31,13 @@ class Outcome:
     unmatched: list[Unmatched]
 
 
-class Claim(NamedTuple):
+class Attachment(NamedTuple):
     study: Known
     days_apart: int
     record: Record
 
 
-Claims = dict[tuple[int, str], Claim]  # By study and field.
+Offer = dict[str, tuple[str, Attachment]]  # For one study: by field, a value and its row.
 Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
 
 
@@ -48,75 +48,88 @@ def import_records(
     order: DateOrder | None = None,
     within_days: int = WITHIN_DAYS,
 ) -> Outcome:
-    """An empty cell changes nothing. Any fault in the file leaves the archive as it was."""
-    rows, reasons = read_records(path, date_column, order), Reasons()
-    claims = _nearest(_matched(rows, Matcher(archive, within_days), reasons), reasons)
-    with archive.writing() as db:
-        _yield_to_stored(db, claims, reasons)
+    """An empty cell changes nothing. Any fault leaves the archive as it was."""
+    reasons, fields, count = Reasons(), dict[str, None](), 0
+    with revising(archive) as revision, read_records(path, date_column, order) as file:
+        attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
+        for batch in _batches(_offers(file, attachments, reasons)):
+            for offer in _store(revision, batch, reasons):
+                fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
-        if not claims:
+        if not count:
             first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
             raise InputError(f"No row of {path.name} gives a value to a study.{first}")
-        _store(db, claims)
-    fields = list(dict.fromkeys(field for _, field in claims))
-    return Outcome(len(rows), len({study for study, _ in claims}), fields, unmatched)
+    return Outcome(len(file.records), count, list(fields), unmatched)
 
 
-def _matched(rows: list[Record], matcher: Matcher, reasons: Reasons) -> list[Claim]:
-    claims = []
-    for record in rows:
-        try:
-            claims.append(Claim(*matcher.match(record), record))
-        except LookupError as error:
-            reasons[record.row] = str(error)
-    return claims
+def _matched(
+    archive: Archive, records: list[Record], within_days: int, reasons: Reasons
+) -> Iterator[Attachment]:
+    for start in range(0, len(records), ROWS_AT_ONCE):
+        some = records[start : start + ROWS_AT_ONCE]
+        matcher = Matcher(archive, some, within_days)
+        for record in some:
+            try:
+                yield Attachment(*matcher.match(record), record)
+            except LookupError as error:
+                reasons[record.row] = str(error)
 
 
-def _nearest(claims: list[Claim], reasons: Reasons) -> Claims:
+def _nearness(attachment: Attachment) -> tuple[int, int]:
+    return attachment.study.id, attachment.days_apart
+
+
+def _offers(
+    file: RecordFile, attachments: list[Attachment], reasons: Reasons
+) -> Iterator[tuple[Known, Offer]]:
     """Each field of a study comes from the row that is nearest to its date."""
-    nearest: Claims = {}
-    for claim in sorted(claims, key=lambda one: one.days_apart):
-        for field, value in claim.record.fields.items():
-            first = nearest.setdefault((claim.study.id, field), claim)
-            if first.record.fields[field] == value:
+    for study, own in groupby(attachments, lambda one: one.study):
+        offer: Offer = {}
+        for one in own:
+            for field, value in file.fields_of(one.record).items():
+                taken, first = offer.setdefault(field, (value, one))
+                if taken == value:
+                    continue
+                if first.days_apart == one.days_apart:
+                    raise InputError(
+                        f"Rows {first.record.row} and {one.record.row} give one study different "
+                        f"values of {field}. Add a date or accession column, or remove one row."
+                    )
+                reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
+        yield study, offer
+
+
+def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offer]]:
+    batch, cells = dict[Known, Offer](), 0
+    for study, offer in offers:
+        batch[study], cells = offer, cells + len(offer) + 1
+        if cells >= CELLS_AT_ONCE:
+            yield batch
+            batch, cells = {}, 0
+    yield batch
+
+
+def _store(revision: Revision, batch: dict[Known, Offer], reasons: Reasons) -> list[Offer]:
+    """Returns what was not outranked by a value that an earlier import had from a nearer row."""
+    added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
+    stored = revision.stored({study.patient for study in batch})
+    for study, offer in batch.items():
+        for field, (value, one) in list(offer.items()):
+            earlier = stored.get((study.patient, field), {})
+            own = earlier.get(study.id)
+            if own and own.days_apart < one.days_apart:
+                reasons[one.record.row] = f"the stored {field} is nearer to the study's date."
+                del offer[field]
                 continue
-            if first.days_apart == claim.days_apart:
-                raise InputError(
-                    f"Rows {first.record.row} and {claim.record.row} give one study different "
-                    f"values of {field}. Add a date or accession column, or remove one row."
-                )
-            reasons[claim.record.row] = f"another row's {field} is nearer to the study's date."
-    return nearest
-
-
-def _yield_to_stored(db: Connection, claims: Claims, reasons: Reasons) -> None:
-    """Drop the claims on values that an earlier import had from a nearer row."""
-    if not claims:
-        return
-    farthest = max(claim.days_apart for claim in claims.values())
-    rivals = select(*records.c["study_id", "field", "days_apart"]).where(
-        records.c.field.in_({field for _, field in claims}), records.c.days_apart < farthest
-    )
-    for study, field, days_apart in db.execute(rivals):
-        if (claim := claims.get((study, field))) and days_apart < claim.days_apart:
-            reasons[claim.record.row] = f"the stored {field} is nearer to the study's date."
-            del claims[study, field]
-
-
-def _store(db: Connection, claims: Claims) -> None:
-    # An undated value leaves what was the patient's first study, if an earlier one has arrived.
-    moving = [
-        {"whose": claim.study.patient, "name": field}
-        for (_, field), claim in claims.items()
-        if claim.days_apart == UNDATED
-    ]
-    if moving:
-        theirs = select(studies.c.id).where(studies.c.patient == bindparam("whose"))
-        undated = records.c.field == bindparam("name"), records.c.days_apart == UNDATED
-        db.execute(delete(records).where(*undated, records.c.study_id.in_(theirs)), moving)
-    rows = [
-        {"study_id": study, "field": field, "value": record.fields[field], "days_apart": days}
-        for (study, field), (_, days, record) in claims.items()
-    ]
-    put(db, records, rows)
-    touch_records(db)
+            if own != (new := Value(value, one.days_apart)):
+                added[study.id, field] = new
+                dropped.update([(study.id, field)] if own else [])
+            # An undated value leaves what was the patient's first study, if an earlier one came.
+            for other, old in earlier.items():
+                if other != study.id and old.days_apart == one.days_apart == UNDATED:
+                    dropped.add((other, field))
+    moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
+    for study in (study for study in batch if study.id in moved):
+        for _, one in batch[study].values():
+            reasons[one.record.row] = "its study changed during the import. Import it again."
+    return [offer for study, offer in batch.items() if offer and study.id not in moved]

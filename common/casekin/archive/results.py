@@ -1,20 +1,20 @@
-"""Commit an analysis, and tell the index."""
+"""Commit an analysis, and tell the index. A refusal never replaces a good analysis."""
 
 import time
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from casekin.archive import tasks
-from casekin.archive.changes import SITE_BITS, record_change
+from casekin.archive.changes import publish
 from casekin.archive.database import AnyRow, Archive
 from casekin.archive.embeddings import PrototypeSet
 from casekin.archive.jobs import Job
+from casekin.archive.locks import Lock, holding
 from casekin.archive.tables import analyses, state, studies
 from casekin.archive.volumes import store_volumes
 from casekin.durable import write_durably
-from casekin.graphs.case import Case
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.graphs.summary import summarise
@@ -23,17 +23,47 @@ from casekin.status import PIPELINE_VERSION, Status
 
 
 def commit(archive: Archive, job: Job, analysis: Analysis, preview: bytes | None) -> bool:
-    """Make the analysis the study's active one, unless the lease or the input has changed."""
+    """Store the analysis, unless the lease or the input has changed."""
     case = analysis.case if analysis.status == Status.SEARCHABLE else None
-    graph = None if case is None else encode(case)
-    prototypes = PrototypeSet.active(archive)
-    vectors = None if graph is None or prototypes is None else prototypes.embed(Graphs.of([graph]))
+    prototypes = PrototypeSet.active(archive) if case else None
+    vectors = prototypes.embed(Graphs.of([encode(case)])) if case and prototypes else None
+    finish = update(studies).where(job.still_holds)
+    with holding(archive, Lock.RESULTS, shared=True):
+        with archive.reading() as db:
+            if not db.scalar(select(studies.c.id).where(job.still_holds)):  # Perhaps erased.
+                return False
+        archive.check_storage()
+        row = _stored(job, analysis, preview) | {
+            "lesion_fraction": archive.settings.lesion_fraction,
+            "summary": case and asdict(summarise(case)),
+            "findings": case and asdict(case),
+        }
+        with archive.writing() as db:
+            ended = finish.values(status=analysis.status, lease=None, fault=None).returning(studies)
+            if (study := db.execute(ended).first()) is None:
+                return False
+            number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
+            own = update(studies).where(studies.c.id == job.study)
+            if case is None and _has_good_analysis(db, study):
+                db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
+                return True
+            db.execute(own.values(analysis=number, refusal=None, is_reassigned=False))
+            publish(db, job.study)
+            if prototypes and vectors is not None:
+                prototypes.store(db, [number], vectors)
+            if case and db.scalar(select(state.c.change >= state.c.refit_at_change)):
+                tasks.request(db, tasks.Kind.REFIT_PROTOTYPES)
+    return True
+
+
+def _stored(job: Job, analysis: Analysis, preview: bytes | None) -> dict[str, Any]:
+    """Write the files, and return the row that names them."""
     picture = job.folder / f"preview-{job.lease}.png"
     with analysis.stage("store"):
         volumes = store_volumes(job.folder, analysis)
         if preview:
             write_durably(picture, preview)
-    row = {
+    return {
         "study_id": job.study,
         "revision": job.revision,
         "pipeline_version": PIPELINE_VERSION,
@@ -41,46 +71,14 @@ def commit(archive: Archive, job: Job, analysis: Analysis, preview: bytes | None
         "reason": analysis.reason,
         "tracer": analysis.tracer,
         "preview": picture.name if preview else None,
-        "summary": case and asdict(summarise(case)),
         "series": [asdict(choice) for choice in analysis.series],
         "notes": analysis.notes,
         "seconds": analysis.seconds,
         "volumes": volumes,
-        "findings": case and asdict(case),
     }
-    finish = update(studies).where(job.still_holds).values(status=analysis.status, lease=None)
-    with archive.writing() as db:
-        if (study := db.execute(finish.returning(studies)).first()) is None:
-            picture.unlink(missing_ok=True)
-            if not db.scalar(
-                select(studies.c.id).where(studies.c.study_uid == job.study_uid)
-            ):  # Erased.
-                for file in job.folder.glob("*.voxels.gz"):
-                    file.unlink()
-            return False
-        analysis_id = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
-        db.execute(update(studies).where(studies.c.id == job.study).values(analysis=analysis_id))
-        searchable = {}
-        if case and graph is not None:
-            searchable = _filtered_by(study, case) | {
-                "analysis": analysis_id,
-                "tracer": analysis.tracer,
-                "graph": graph.tobytes(),
-            }
-        record_change(db, job.study, searchable)
-        if prototypes and vectors is not None:
-            prototypes.store(db, [analysis_id], vectors)
-        if searchable and db.scalar(select(state.c.change >= state.c.refit_at_change)):
-            tasks.request(db, tasks.Kind.REFIT_PROTOTYPES)
-    return True
 
 
-def _filtered_by(study: AnyRow, case: Case) -> dict[str, Any]:
-    return {
-        "patient": study.patient,
-        "day": study.study_date and study.study_date.toordinal(),
-        "sex": study.sex.upper(),
-        "age_years": study.age_years,
-        "suv_max": summarise(case).suv_max,
-        "sites": sum({SITE_BITS[lesion.site] for lesion in case.lesions}),
-    }
+def _has_good_analysis(db: Connection, study: AnyRow) -> bool:
+    """One that was made while the study was another patient's does not count."""
+    is_good = select(analyses.c.summary.is_not(None)).where(analyses.c.id == study.analysis)
+    return not study.is_reassigned and bool(db.scalar(is_good))

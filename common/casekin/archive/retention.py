@@ -1,12 +1,13 @@
 """Drop the original images of finished studies, where a site has asked for that."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, and_, delete, func, select, update
 
 from casekin.archive.database import Archive
-from casekin.archive.intake import filing_lock
+from casekin.archive.locks import Lock, holding
 from casekin.archive.tables import instances, studies
 from casekin.status import Status
 
@@ -26,7 +27,8 @@ def drop_old_originals(archive: Archive) -> None:
     with archive.reading() as db:
         ids = db.scalars(select(studies.c.id).where(is_due).limit(STUDIES_AT_ONCE)).all()
     for study in ids:
-        with filing_lock(archive):
+        with suppress(BlockingIOError), holding(archive, Lock.BACKUP, Lock.FILING, wait=False):
+            archive.check_storage()
             for file in _forget_originals(archive, study, is_due):
                 file.unlink(missing_ok=True)
 

@@ -17,6 +17,8 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
+    select,
 )
 
 metadata = MetaData(
@@ -43,6 +45,10 @@ def _needed(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
 
+def _flag(name: str) -> Column[bool]:
+    return _needed(name, Boolean, server_default=false())
+
+
 def _of_study(**options: Any) -> Column[int]:
     return _needed("study_id", ForeignKey("studies.id", ondelete="CASCADE"), **options)
 
@@ -56,6 +62,7 @@ state = Table(
     Column("prototypes_version", Integer),
     _needed("refit_at_change", BigInteger),
     _needed("records_revision", Integer),
+    _needed("records_import", Integer, server_default="0"),  # The last that was completed.
 )
 
 patients = _numbered(
@@ -90,8 +97,30 @@ studies = _numbered(
     _needed("trace", Text, default=""),  # Ties a study's log lines together.
     _needed("has_originals", Boolean, default=True),
     _needed("was_pruned", Boolean, default=False),
-    Column("analysis", Integer),
+    Column("analysis", Integer),  # The one in use. A refusal never replaces a good one.
+    Column("refusal", Integer),  # A later analysis, which says why the newest input is unusable.
+    Column("fault", Text),  # Why the machine could not analyse it.
+    _needed("issuer", Text, server_default=""),  # As its own images, or a reviewer, named it.
+    _flag("images_disagree"),
+    _flag("lacks_issuer"),  # And several issuers use its patient id.
+    _flag("is_reassigned"),  # To another patient, since its analysis.
     Index(None, "status", "is_bulk", "changed_at"),
+)
+
+# Every id that a study has had, with what the images that bear it say.
+identities = _numbered(
+    "identities",
+    _of_study(),
+    _needed("patient_id", Text, index=True),
+    _needed("issuer", Text),
+    _needed("patient_name", Text, default=""),
+    _needed("accession", Text, default=""),
+    Column("study_date", Date),
+    _needed("sex", Text, default=""),
+    Column("age_years", Double),
+    _needed("said_at", Double, default=0),
+    _needed("records", JSON, default={}),  # Detached, while the study is another patient's.
+    UniqueConstraint("study_id", "patient_id", "issuer"),
 )
 
 instances = _numbered(
@@ -105,6 +134,8 @@ instances = _numbered(
     Column("role", Text),  # "PT" or "CT" if it could be analysed, "mask" or "export".
     _needed("heights_mm", JSON),
     Column("expected_slices", Integer),
+    Column("identity", Integer),
+    Column("problem", Text),  # Why it is set aside.
     UniqueConstraint("study_id", "instance_uid", "digest"),
     id_type=_WIDE,
 )
@@ -131,6 +162,7 @@ analyses = _numbered(
     _needed("notes", JSON),
     _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
+    Column("lesion_fraction", Double),  # The setting that it was made with, if that is known.
 )
 
 # What the index follows: each study's latest change. A row without a graph is a deletion.
@@ -161,14 +193,24 @@ embeddings = Table(
     Index(None, "analysis"),
 )
 
-records = Table(
-    "records",
+# An import writes in many short transactions. Its rows count once it is `state.records_import`.
+record_versions = Table(
+    "record_versions",
     metadata,
     _of_study(primary_key=True),
     _needed("field", Text, primary_key=True),
+    _needed("added_by", Integer, primary_key=True, default=0),
+    Column("replaced_by", Integer),
     _needed("value", Text),
     _needed("days_apart", Integer),  # From the study to the row that gave the value.
     Index(None, "field"),
+)
+_completed = select(state.c.records_import).scalar_subquery()
+records = (
+    select(*record_versions.c["study_id", "field", "value", "days_apart"])
+    .where(record_versions.c.added_by <= _completed)
+    .where(record_versions.c.replaced_by.is_(None) | (record_versions.c.replaced_by > _completed))
+    .subquery("records")
 )
 
 # The record fields that readers may see and filter by.
@@ -215,6 +257,8 @@ outline_batches = _numbered(
     _needed("points", LargeBinary),
     Column("drawn_lengths", JSON(none_as_null=True)),  # The points as drawn, if resampled.
     Column("drawn_points", LargeBinary),
+    Column("patient_id", Text),  # If it was fitted to an uploaded image that bears one.
+    Column("issuer", Text),
 )
 
 profiles = _numbered(
@@ -267,7 +311,11 @@ audit = _numbered(
 
 # Keyed hashes of erased studies and patients.
 erasures = Table(
-    "erasures", metadata, _needed("digest", Text, primary_key=True), _needed("erased_at", Double)
+    "erasures",
+    metadata,
+    _needed("digest", Text, primary_key=True),
+    _needed("erased_at", Double),
+    _needed("discards_until", Double, server_default="0"),  # The rest of a send that was cut.
 )
 
 users = _numbered(

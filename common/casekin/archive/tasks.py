@@ -30,6 +30,7 @@ class Kind(StrEnum):
     FETCH = "fetch"
     BACKFILL = "backfill"
     EXPORT = "export"
+    SCRUB = "scrub"
 
 
 class Task(BaseModel):

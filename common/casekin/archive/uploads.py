@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydicom import Dataset
-
 from casekin.archive import inbox, intake
 from casekin.archive.database import Archive
+from casekin.archive.tombstones import Tombstones
+from casekin.archive.views import list_studies
 from casekin.errors import InputError
 from casekin.imaging.identity import checked_study_uid, leading_tags
 from casekin.imaging.limits import MAX_FILE_BYTES
@@ -21,21 +21,20 @@ class Upload:
     study_uids: dict[str, None] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
 
-    def add(self, content: bytes, *, more_at_hand: bool = False) -> Dataset:
-        """Returns the image's first tags, once it is durable."""
-        tags = leading_tags(content)
-        uid = checked_study_uid(tags)
-        self.spool.append(content)
+    def add(self, file: Path, *, more_at_hand: bool = False) -> None:
+        """Returns once the image is durable."""
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"It is over the limit of {MAX_FILE_BYTES >> 30} GiB.")
+        image = inbox.StoredImage.of(file)
+        uid = checked_study_uid(leading_tags(image.head))
+        self.spool.append(image.pieces)
         self.spool.release(if_older_than=inbox.OPEN_SECONDS * more_at_hand)
         self.study_uids[uid] = None
-        return tags
 
     def add_files(self, files: Iterable[Path]) -> None:
         for file in files:
             try:
-                if file.stat().st_size > MAX_FILE_BYTES:
-                    raise InputError(f"It is over the limit of {MAX_FILE_BYTES >> 30} GiB.")
-                self.add(file.read_bytes(), more_at_hand=True)
+                self.add(file, more_at_hand=True)
             except InputError as error:
                 self.refused.append(f"{file.name}: {error}")
         self.spool.release()
@@ -51,3 +50,10 @@ def uploading(archive: Archive) -> Iterator[Upload]:
         if upload.study_uids:
             upload.spool.end()
     intake.file_all(archive)
+    tombstones = Tombstones(archive)
+    filed = {study.study_uid for study in list_studies(archive, study_uids=upload.study_uids)}
+    for uid in upload.study_uids.keys() - filed:
+        fate = (
+            "was erased while it was sent" if tombstones.was_erased(uid) else "could not be filed"
+        )
+        upload.refused.append(f"A study {fate}. The System page says more.")

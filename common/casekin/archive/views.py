@@ -7,10 +7,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, computed_field
-from sqlalchemy import ColumnElement, Connection, Result, and_, bindparam, func, select, true
+from sqlalchemy import ColumnElement, Connection, Result, and_, bindparam, case, func, select, true
 
 from casekin.archive.database import AnyRow, Archive
-from casekin.archive.tables import analyses, corrections, patients, records, state, studies
+from casekin.archive.tables import (
+    analyses,
+    corrections,
+    identities,
+    instances,
+    patients,
+    records,
+    state,
+    studies,
+)
 from casekin.errors import NotFoundError
 from casekin.graphs.case import Case
 from casekin.graphs.summary import Summary, place_of
@@ -20,10 +29,28 @@ from casekin.segmentation.corrections import Correction
 from casekin.status import FINISHED, PHANTOM_ISSUER, Status
 
 LARGEST_ID = 2**31 - 1
-IDENTIFYING = ("study_uid", "patient_id", "patient_name", "accession", "study_date")
+IDENTIFYING = ("study_uid", "patient_id", "issuer", "patient_name", "accession", "study_date")
 OLDEST_SHOWN = 90
 PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
 IDS_AT_ONCE = 5000
+IMAGES_DISAGREE = (
+    "Its images name two patients or more. Say whose it is, or correct them at their source and "
+    "send them again."
+)
+LACKS_ISSUER = (
+    "Its images name no issuer, and several issuers use its patient id. Say which is right. Until "
+    "then it is in no search."
+)
+
+
+class BorneId(BaseModel):
+    """An id that a study has had. `records` were imported for it, and wait for its return."""
+
+    patient_id: str
+    issuer: str
+    patient_name: str
+    images: int  # That are current.
+    records: list[str]
 
 
 class Study(BaseModel):
@@ -33,6 +60,7 @@ class Study(BaseModel):
     pseudonym: str
     study_uid: str | None
     patient_id: str | None
+    issuer: str | None
     patient_name: str | None
     accession: str | None
     study_year: int | None
@@ -42,6 +70,7 @@ class Study(BaseModel):
     status: Status
     reason: str | None
     searchable: bool
+    is_held: bool  # Until a reviewer says whose it is.
     instances: int
     tracer: str | None
     summary: Summary | None
@@ -60,7 +89,7 @@ class Study(BaseModel):
         hidden["age_years"] = self.age_years and min(int(self.age_years), OLDEST_SHOWN)
         hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
         if isinstance(self, StudyDetail):
-            hidden |= {"series": [], "notes": [], "entries": Entries()}
+            hidden |= {"series": [], "notes": [], "entries": Entries(), "ids": [], "issuers": []}
         return self.model_copy(update=hidden)
 
 
@@ -71,33 +100,45 @@ class StudyDetail(Study):
     entries: Entries
     corrections: dict[int, Correction]
     has_originals: bool
+    has_label_map: bool
+    ids: list[BorneId]
+    issuers: list[str]  # That use its patient id.
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def places(self) -> dict[str, list[str]]:
         """Where each of the `lesions` and `candidates` lies, in words."""
-        if (case := self.findings) is None:
+        if (found := self.findings) is None:
             return {}
         return {
-            "lesions": [place_of(case, lesion) for lesion in case.lesions],
-            "candidates": [place_of(case, focus) for focus in case.candidates],
+            "lesions": [place_of(found, lesion) for lesion in found.lesions],
+            "candidates": [place_of(found, focus) for focus in found.candidates],
         }
 
 
+_REFUSAL = analyses.alias("refusal")
+_REASON = case(
+    (studies.c.images_disagree, IMAGES_DISAGREE),
+    (studies.c.lacks_issuer, LACKS_ISSUER),
+    else_=func.coalesce(studies.c.fault, _REFUSAL.c.reason, analyses.c.reason),
+)
 _STUDIES = (
     select(
         *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
         *studies.c["sex", "age_years", "status", "instances"],
         patients.c.patient_id,
-        analyses.c.reason,
+        _REASON.label("reason"),
         analyses.c.tracer,
         analyses.c.summary,
-        analyses.c.summary.is_not(None).label("searchable"),
+        (analyses.c.summary.is_not(None) & ~studies.c.lacks_issuer).label("searchable"),
+        (studies.c.images_disagree | studies.c.lacks_issuer).label("is_held"),
+        func.nullif(patients.c.issuer, "").label("issuer"),
         analyses.c.preview.is_not(None).label("has_preview"),
         (patients.c.issuer == PHANTOM_ISSUER).label("synthetic"),
     )
     .join_from(studies, patients)
     .outerjoin(analyses, analyses.c.id == studies.c.analysis)
+    .outerjoin(_REFUSAL, _REFUSAL.c.id == studies.c.refusal)
 )
 
 
@@ -195,15 +236,32 @@ def study_id(archive: Archive, reference: str) -> int:
 
 def study_detail(archive: Archive, study: int) -> StudyDetail:
     whole = _STUDIES.add_columns(
-        *studies.c["entries", "has_originals"], *analyses.c["findings", "series", "notes"]
+        *studies.c["entries", "has_originals"],
+        studies.c.label_map.is_not(None).label("has_label_map"),
+        *analyses.c["findings", "series", "notes"],
+        _REFUSAL.c.series.label("refused_series"),
     )
     made = select(corrections.c.id, corrections.c.correction).where(corrections.c.study_id == study)
     with archive.reading() as db:
         if not (rows := _with_records(db, db.execute(whole.where(studies.c.id == study)))):
             raise no_study(study)
         applied = dict(db.execute(made.order_by(corrections.c.id)).all())
-    lists = {name: rows[0][name] or [] for name in ("series", "notes")}
-    return StudyDetail.of(rows[0], **lists, corrections=applied)
+        row = rows[0]
+        in_use = select(studies.c.issuer).join(patients).where(studies.c.issuer != "").distinct()
+        issuers = db.scalars(in_use.where(patients.c.patient_id == (row["patient_id"] or "")))
+        more = {"corrections": applied, "issuers": sorted(issuers), "ids": _borne_ids(db, study)}
+    series = row["refused_series"] or row["series"] or []  # Of the images that it has now.
+    return StudyDetail.of(row, series=series, notes=row["notes"] or [], **more)
+
+
+def _borne_ids(db: Connection, study: int) -> list[BorneId]:
+    current = select(instances.c.identity, func.count()).filter_by(study_id=study, is_current=True)
+    counts = dict(db.execute(current.group_by(instances.c.identity)).all())
+    borne = select(identities).filter_by(study_id=study).order_by(identities.c.id)
+    return [
+        BorneId(**{**row, "records": list(row["records"])}, images=counts.get(row["id"], 0))
+        for row in db.execute(borne.where(identities.c.patient_id != "")).mappings()
+    ]
 
 
 def stored_files(archive: Archive, study: int) -> tuple[Path, AnyRow]:

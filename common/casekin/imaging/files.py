@@ -1,6 +1,5 @@
 """Find the DICOM files in folders and zips."""
 
-import errno
 import shutil
 import tempfile
 import zipfile
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from pydicom.misc import is_dicom
 
-from casekin.errors import InputError
+from casekin.errors import InputError, is_machine_fault
 from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_DEPTH, MAX_ZIP_MEMBERS, MAX_ZIP_RATIO
 
 
@@ -59,7 +58,7 @@ def _unpack(path: Path, folder: Path) -> list[Path]:
     try:
         return list(_images_in(path, folder, room, path.name))
     except Exception as error:  # zipfile lets the errors of its parsers and codecs through.
-        if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
+        if isinstance(error, InputError) or is_machine_fault(error):
             raise
         raise InputError(f"{path.name} is damaged or encrypted, and cannot be unpacked.") from error
 

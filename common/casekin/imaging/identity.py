@@ -2,18 +2,23 @@
 
 import io
 import re
+import struct
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 
 from casekin.errors import InputError
+from casekin.imaging.limits import MAX_INFLATED_BYTES
 from casekin.imaging.tags import INJECTIONS, decoding, moment, named, read_header, text
+from casekin.patients import PatientKey, agreed
 
 STUDY_UID = 0x0020_000D
+META_START, META_LENGTH = b"DICM\2\0\0\0UL", slice(140, 144)
 LONGEST_UID = 128  # The standard says 64, which some anonymisers exceed.
 LONGEST_TEXT = 256
 DAYS_IN = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25}
@@ -24,8 +29,7 @@ TELLING_TAGS = ("PatientID", "PatientWeight", "ImagePositionPatient", "RescaleSl
 @dataclass(frozen=True)
 class Identity:
     study_uid: str
-    issuer: str
-    patient_id: str
+    patient: PatientKey
     patient_name: str
     accession: str
     study_date: date | None
@@ -39,12 +43,36 @@ class Identity:
             days: float | None = int(age[1]) * DAYS_IN[age[2]]
         else:
             days = (studied - born).days if studied and born else None
-        keywords = "StudyInstanceUID IssuerOfPatientID PatientID PatientName AccessionNumber"
-        uid, issuer, patient, name, accession = (
-            text(tags, word)[:LONGEST_TEXT] for word in keywords.split()
-        )
+        keywords = "StudyInstanceUID", "PatientName", "AccessionNumber", "PatientSex"
+        study, name, accession, sex = (text(tags, word)[:LONGEST_TEXT] for word in keywords)
         years = None if days is None else days / DAYS_IN["Y"]
-        return cls(uid, issuer, patient, name, accession, studied, text(tags, "PatientSex"), years)
+        return cls(study, patient_of(tags), name, accession, studied, sex, years)
+
+
+def patient_of(tags: Dataset) -> PatientKey:
+    return PatientKey.of(
+        *(text(tags, k)[:LONGEST_TEXT] for k in ("PatientID", "IssuerOfPatientID"))
+    )
+
+
+def bearer_of(content: bytes) -> tuple[str, PatientKey]:
+    """A file's study UID and patient. In a damaged one, their elements are looked for as bytes."""
+    try:
+        tags = leading_tags(content)
+        with decoding("The image"):
+            if study := text(tags, "StudyInstanceUID"):
+                return study, patient_of(tags)
+    except InputError:
+        pass
+    study, patient, issuer = (_raw_text(content, t) for t in (STUDY_UID, 0x0010_0020, 0x0010_0021))
+    return study, PatientKey.of(patient, issuer)
+
+
+def _raw_text(content: bytes, tag: int) -> str:
+    start = re.escape(struct.pack("<HH", tag >> 16, tag & 0xFFFF))
+    if not (found := re.search(start + rb"(?:(?:LO|UI)(.)\0|(.)\0{3})", content, re.DOTALL)):
+        return ""
+    return content[found.end() :][: ord(found[1] or found[2])].decode("latin-1").strip(" \0")
 
 
 def _day(tags: Dataset, keyword: str) -> date | None:
@@ -71,23 +99,37 @@ def read_images(paths: Iterable[Path]) -> list[Dataset]:
 def check_one_study(images: list[Dataset]) -> None:
     with decoding("An image's header"):
         studies = {text(image, "StudyInstanceUID") for image in images}
-        patients = {text(image, "PatientID") for image in images} - {""}
-        issuers = {text(image, "IssuerOfPatientID") for image in images} - {""}
+        patient = agreed(set(map(patient_of, images)))
     if len(studies) > 1:
         raise InputError(
             f"The files belong to {len(studies)} studies, by {named('StudyInstanceUID')}. "
             "Give one study at a time."
         )
-    if len(patients) > 1 or len(issuers) > 1:
+    if patient is None:
         raise InputError(
             f"The study holds two patients or more, by {named('PatientID')} and its issuer. "
             "Correct the images at their source, and send them again."
         )
 
 
+def meta_length(content: bytes) -> int:
+    """Of a file's preamble and meta information. Zero if it does not say."""
+    length = META_LENGTH.stop + int.from_bytes(content[META_LENGTH], "little")
+    return length if content[128:138] == META_START and length < len(content) else 0
+
+
 def leading_tags(content: bytes) -> Dataset:
     """Read a file no further than its study's UID."""
     with decoding("The image"):
+        start = meta_length(content)
+        if uid.DeflatedExplicitVRLittleEndian.encode() in content[:start]:  # pydicom inflates all.
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            inflater.decompress(memoryview(content)[start:], MAX_INFLATED_BYTES)
+            if not inflater.eof:
+                raise InputError(
+                    f"The deflated image is cut short, or is over the limit of "
+                    f"{MAX_INFLATED_BYTES >> 20} MiB. Send it in another transfer syntax."
+                )
         return read_partial(io.BytesIO(content), lambda tag, *_: tag.real > STUDY_UID)
 
 

@@ -1,8 +1,10 @@
 """Regions drawn by other tools: NIfTI label maps, whose numbers carry no names."""
 
 import numpy as np
+from scipy import ndimage
 
 from casekin.errors import InputError
+from casekin.imaging.limits import MAX_LABELLED_VOXELS
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.structures import ROLES, role_of
 from casekin.imaging.volume import Volume
@@ -10,6 +12,7 @@ from casekin.imaging.volume import Volume
 ORGAN_LABELS = {"right_lung": 1, "left_lung": 2, "mediastinum": 3, "brain": 4}
 FIRST_LESION_LABEL = 10
 MOST_LABELS = 1000
+SAMPLED_VOXELS = 2_000_000
 AERATED_HU = -400
 SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a breathing patient.
 HOW_TO_NAME = 'Say what its labels mean, such as "1=lung,2=tumour".'
@@ -28,11 +31,11 @@ def parse_legend(legend: str) -> dict[int, str]:
 
 def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMask]:
     """Name a map's regions by the legend or, without one, by a convention that the CT confirms."""
-    labels = labels.trimmed()
-    values = np.unique(labels.array[labels.array != 0])
-    if len(values) > MOST_LABELS or (values != np.rint(values)).any():
+    boxes = {} if 0 in labels.grid.shape else dict(enumerate(ndimage.find_objects(labels.array), 1))
+    boxed = {label: labels.cropped(box) for label, box in boxes.items() if box}
+    if len(boxed) > MOST_LABELS:
         raise InputError("The mask must hold whole-number labels, not an image or probabilities.")
-    regions = {int(v): labels.holding(labels.array == v).trimmed() for v in values}
+    regions = {label: _sample(around, label) for label, around in boxed.items()}
     if ct is not None and not all(
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
@@ -41,7 +44,21 @@ def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMas
     if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
         raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
     nothing = labels.cropped((slice(0),) * 3).holding(np.zeros((0, 0, 0), np.bool_))
-    return [NamedMask(role, regions.get(label, nothing)) for label, role in roles.items()]
+    if sum(boxed[label].array.size for label in roles.keys() & boxed.keys()) > MAX_LABELLED_VOXELS:
+        raise InputError(
+            f"The boxes around the mask's regions are over the limit of {MAX_LABELLED_VOXELS:,} "
+            "voxels together. Send it at a coarser resolution."
+        )
+    whole = {n: around.holding(around.array == n) for n, around in boxed.items() if n in roles}
+    return [NamedMask(role, whole.get(label, nothing)) for label, role in roles.items()]
+
+
+def _sample(around: Volume, label: int) -> Volume:
+    """A region on a coarser lattice, if it is large. That is enough to tell what it is."""
+    step = int(np.ceil(np.cbrt(around.array.size / SAMPLED_VOXELS)))
+    first = np.unravel_index((around.array[0] == label).argmax(), around.grid.shape)
+    coarse = around.cropped(tuple(slice(start % step, None, step) for start in first))
+    return coarse.holding(coarse.array == label)
 
 
 def legend_roles(legend: str) -> dict[int, str]:
@@ -54,7 +71,9 @@ def legend_roles(legend: str) -> dict[int, str]:
 
 
 def is_lung_like(region: Volume, ct: Volume, over_ml: float) -> bool:
-    return region.volume_ml > over_ml and bool(np.median(ct.at(region.points_mm())) < AERATED_HU)
+    if region.volume_ml <= over_ml:
+        return False
+    return bool(np.median(ct.at(_sample(region.trimmed(), True).points_mm())) < AERATED_HU)
 
 
 def _conventional_roles(regions: dict[int, Volume], ct: Volume | None) -> dict[int, str]:

@@ -12,7 +12,7 @@ from pydicom.pixels.utils import pixel_array
 
 from casekin.arrays import Array, Floats
 from casekin.imaging.frames import MODALITY_OF_CLASS, Slice
-from casekin.imaging.limits import MAX_EXTENT_MM, check_size
+from casekin.imaging.limits import MAX_EXTENT_MM, MAX_PET_VOXELS, MAX_VOXELS, check_size
 from casekin.imaging.tags import decoding, named, number, text, words
 from casekin.imaging.volume import Grid, Volume
 
@@ -132,7 +132,8 @@ class Series:
 
     def stack(self, convert: Callable[[int, Array], Array], dtype: DTypeLike) -> Volume:
         """Decode the pixels. `convert(i, stored)` gives the values of slice i."""
-        check_size(*self.grid.shape, what=self.name)
+        most = MAX_PET_VOXELS if self.modality == "PT" else MAX_VOXELS
+        check_size(*self.grid.shape, what=self.name, most=most)
         depths = np.linspace(self.depths_mm[0], self.depths_mm[-1], self.grid.shape[0])
         nearest = np.searchsorted((self.depths_mm[1:] + self.depths_mm[:-1]) / 2, depths)
         array = np.empty(self.grid.shape, dtype)

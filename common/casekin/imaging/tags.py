@@ -12,7 +12,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.valuerep import DT
 
-from casekin.errors import CasekinError, InputError
+from casekin.errors import CasekinError, InputError, is_machine_fault
 
 # Scanners bend the value rules, and pydicom's warnings about that would put patients in the log.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
@@ -25,9 +25,11 @@ def decoding(what: str) -> Iterator[None]:
     """Turn any failure to parse into a refusal. pydicom and its codecs raise many kinds."""
     try:
         yield
-    except (CasekinError, MemoryError):
+    except CasekinError:
         raise
     except Exception as error:
+        if is_machine_fault(error):
+            raise
         raise InputError(f"{what} is damaged and cannot be read. Send it again.") from error
 
 

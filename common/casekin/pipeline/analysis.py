@@ -17,7 +17,7 @@ from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
-from casekin.imaging.nifti import read_nifti
+from casekin.imaging.nifti import read_label_map
 from casekin.imaging.suv import suv_volume
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
@@ -146,7 +146,7 @@ def _given_masks(analysis: Analysis, images: list[Dataset], guidance: Guidance) 
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
     entered = []
     if guidance.label_map:
-        entered = label_masks(read_nifti(guidance.label_map), guidance.legend, analysis.ct)
+        entered = label_masks(read_label_map(guidance.label_map), guidance.legend, analysis.ct)
     for file in files:
         file.give_way(replaced_roles(entered))
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]

@@ -38,6 +38,7 @@ class Focus:
     voxels: Volume
     site: Site
     is_lesion: bool
+    is_chosen: bool = False  # By a reviewer.
 
 
 class Lesions:
@@ -77,7 +78,7 @@ class Lesions:
             self._foci.remove(focus)
             self._uptake.claim(focus.voxels, claimed=False)
         elif focus:
-            self._foci[self._foci.index(focus)] = replace(focus, is_lesion=True)
+            self._foci[self._foci.index(focus)] = replace(focus, is_lesion=True, is_chosen=True)
             return
         if correction.action == "remove":
             if not focus:
@@ -93,16 +94,21 @@ class Lesions:
         except InputError as error:
             self._note_futile(correction, str(error))
         else:
-            self._add(Focus(voxels, self._locate(voxels), is_lesion=True))
+            self._add(Focus(voxels, self._locate(voxels), is_lesion=True, is_chosen=True))
 
     def ranked(self) -> tuple[list[Focus], list[Focus]]:
         """Return the lesions and the candidates, each largest first."""
         foci = sorted(self._foci, key=lambda focus: -focus.voxels.volume_ml)
-        lesions = [focus for focus in foci if focus.is_lesion]
-        if len(lesions) > MAX_LESIONS:
-            self.notes.append(f"Lesions beyond the {MAX_LESIONS} largest are listed as candidates.")
+        lesions = sorted((f for f in foci if f.is_lesion), key=lambda focus: not focus.is_chosen)
+        if beyond := lesions[MAX_LESIONS:]:
+            self.notes.append(
+                f"A study has at most {MAX_LESIONS} lesions: those that a reviewer chose, and then "
+                "the largest. The rest are listed as candidates."
+                + " Confirming a smaller one has no effect."
+                * beyond[0].is_chosen
+            )
         kept = set(lesions[:MAX_LESIONS])
-        return lesions[:MAX_LESIONS], [focus for focus in foci if focus not in kept]
+        return [f for f in foci if f in kept], [f for f in foci if f not in kept]
 
     def _note_futile(self, correction: Correction, reason: str) -> None:
         place = ", ".join(f"{value:.0f}" for value in correction.point_mm)

@@ -8,7 +8,8 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.shapes.outlines import SUBJECT, Fields
+from casekin.patients import NOBODY, PatientKey
+from casekin.shapes.outlines import Fields, patients_in
 from casekin.tabular.conditions import Condition
 from casekin.tabular.texts import Texts
 
@@ -45,14 +46,41 @@ class Catalogue:
         values, codes = self.column(condition.field)
         return np.array([condition.holds(value) for value in values], np.bool_)[codes]
 
+    def of_patient(self, patient: PatientKey) -> Mask:
+        """The outlines that may be this patient's. Letter case counts for nothing here."""
+        own = np.zeros(len(self.names), np.bool_)
+        for key, rows in self._by_patient.get(patient.patient_id.casefold(), {}).items():
+            own[rows] |= key.may_be(PatientKey(key.patient_id, patient.issuer))
+        return own
+
+    def of_same_patient(self, row: int) -> Mask:
+        own: Mask = np.arange(len(self.names)) == row
+        for patients in self._patients:
+            own |= self.of_patient(patients.get(self.names[row], NOBODY))
+        return own
+
     @cached_property
     def subjects(self) -> Integers:
-        """An outline without a subject is its own."""
-        own = np.arange(len(self.names))
-        if SUBJECT not in self.fields:
-            return own
-        values, codes = self.column(SUBJECT)
-        return np.where(np.array(values)[codes] == "", len(values) + own, codes)
+        """Alike for outlines that may be one patient's. One without a subject is its own."""
+        subjects = np.arange(len(self.names))
+        for keys in self._by_patient.values():
+            has_blank = not all(key.issuer for key in keys)
+            for rows in [np.concatenate([*keys.values()])] if has_blank else keys.values():
+                subjects[rows] = subjects[rows].min()
+        return subjects
+
+    @cached_property
+    def _patients(self) -> list[dict[str, PatientKey]]:
+        return patients_in(self.fields)
+
+    @cached_property
+    def _by_patient(self) -> dict[str, dict[PatientKey, list[int]]]:
+        rows: dict[str, dict[PatientKey, list[int]]] = {}
+        for name, key in (pair for patients in self._patients for pair in patients.items()):
+            if key.patient_id and name in self._rows:
+                own = rows.setdefault(key.patient_id.casefold(), {})
+                own.setdefault(key, []).append(self._rows[name])
+        return rows
 
     @cached_property
     def _rows(self) -> dict[str, int]:

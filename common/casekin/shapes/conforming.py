@@ -14,7 +14,7 @@ from casekin.shapes.procrustes import as_vectors, preshapes
 
 RESAMPLED_POINTS = 100
 POINT_COUNTS = range(3, 2001)
-MOST_OUTLINES = 1_000_000
+MOST_OUTLINES, MOST_POINTS = 250_000, 10_000_000  # In one collection.
 USUAL_SHARE = 0.5  # If more than this share have one length, the others are faulty, not freehand.
 THINNEST = 1e-6
 LARGEST = 1e15
@@ -34,8 +34,8 @@ def conformed(
     resample: int | None = None,
 ) -> Conformed:
     """Fit outlines to a collection's form or, without one, find the form that they share."""
-    if not 0 < len(outlines.names) <= MOST_OUTLINES:
-        raise InputError(f"Give from 1 to {MOST_OUTLINES:,} outlines, with x and y columns.")
+    if not outlines.names:
+        raise InputError("Give one outline or more, with x and y columns.")
     lengths = np.array([len(points) for points in outlines.points])
     joined = _checked_points(outlines, lengths)
     if form:
@@ -44,6 +44,7 @@ def conformed(
         count, resampled = _correspondence(outlines, lengths, resample)
         closed = outlines.closed if closed is None else closed
         closed = _look_closed(outlines.points) if closed is None else closed
+    check_room(len(outlines.names), count)
     if resampled:
         points = np.array([resampled_evenly(outline, count, closed) for outline in outlines.points])
     else:
@@ -59,6 +60,14 @@ def conformed(
     points, mirrored = matched(points, shapes, form)
     catalogue = Catalogue(outlines.names, points, outlines.fields, closed, resampled)
     return Conformed(catalogue, form, int(mirrored.sum()))
+
+
+def check_room(outlines: int, points_each: int) -> None:
+    if outlines > MOST_OUTLINES or outlines * points_each > MOST_POINTS:
+        raise InputError(
+            f"{outlines:,} outlines of {points_each} points are over the limit for a collection: "
+            f"{MOST_OUTLINES:,} outlines, and {MOST_POINTS:,} points in all."
+        )
 
 
 def _checked_points(outlines: Outlines, lengths: Integers) -> Complex:

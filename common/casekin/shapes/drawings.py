@@ -11,10 +11,12 @@ import roifile
 from roifile import ROI_TYPE
 
 from casekin.arrays import Complex, Floats
-from casekin.errors import CasekinError, InputError
+from casekin.errors import CasekinError, InputError, is_machine_fault
+from casekin.imaging.identity import patient_of
 from casekin.imaging.tags import read_header, text
-from casekin.shapes.outlines import Outlines
+from casekin.shapes.outlines import SUBJECT, Outlines
 from casekin.tabular.files import MAX_BYTES, read_bytes
+from casekin.tabular.identifiers import ISSUER
 
 OPEN_ROIS = {ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.LINE, ROI_TYPE.ANGLE}
 FLATNESS = 0.02  # How thick, against its width, a drawing in space may be.
@@ -77,7 +79,8 @@ def read_rtstruct(path: Path) -> Outlines:
                         f"{text(image, 'SOPInstanceUID')[-8:]}-{roi.ReferencedROINumber}-{number}"
                     )
                     points = np.array(contour.ContourData, np.float64).reshape(-1, 3)
-                    fields = {"label": label, "subject_id": text(image, "PatientID")}
+                    patient = patient_of(image)
+                    fields = {"label": label, SUBJECT: patient.patient_id, ISSUER: patient.issuer}
                     outlines.add(name, _flattened(points, name), path.name, **fields)
     return outlines
 
@@ -108,4 +111,6 @@ def _parsing(path: Path, kind: str) -> Iterator[None]:
     except CasekinError:
         raise
     except Exception as error:  # Each parser has errors of its own.
+        if is_machine_fault(error):
+            raise
         raise InputError(f"{path.name} is damaged, or is not {kind}.") from error

@@ -1,15 +1,30 @@
 """Outlines as files hold them, before they are made to correspond."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from casekin.arrays import Complex
 from casekin.errors import InputError
+from casekin.patients import PatientKey
+from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, identifier_in
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
-LABEL, SUBJECT = "label", "subject_id"
+LABEL, SUBJECT = "label", SUBJECT_ID
+
+
+def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
+    """For each field that may hold a patient's id, whom each outline is of."""
+    kinds = {name: identifier_in(name) for name in fields}
+    issuers = {k: v for name in fields if kinds[name] == ISSUER for k, v in fields[name].items()}
+    key_of = cache(PatientKey.of)
+    return [
+        {outline: key_of(value, issuers.get(outline)) for outline, value in fields[name].items()}
+        for name in sorted(fields, key=lambda name: name != SUBJECT)
+        if kinds[name] in (PATIENT_ID, SUBJECT_ID)
+    ]
 
 
 @dataclass

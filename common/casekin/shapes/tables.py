@@ -13,11 +13,11 @@ from casekin.errors import InputError
 from casekin.shapes.outlines import SUBJECT, Outlines
 from casekin.tabular.cells import unguarded
 from casekin.tabular.columns import Table, read_columns
+from casekin.tabular.identifiers import PATIENT_ID, SUBJECT_ID, identifier_in
 from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
 POINT_COLUMNS = ("point", "point_id", "landmark", "index")
-ALIASES = {"subject": SUBJECT, "subjectid": SUBJECT, "patient_id": SUBJECT}
 AXIS = re.compile(r"([xy])_?(\d*)")
 
 
@@ -50,11 +50,11 @@ def read_table(path: Path) -> Outlines:
     depths = [texts.pop(name) for name in [*texts] if re.fullmatch(r"z_?\d*", name)]
     if len({value for cells in depths for value in cells.values} - {""}) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
-    if len(subjects := [name for name in texts if ALIASES.get(name, name) == SUBJECT]) > 1:
-        raise InputError(f"{path.name} has {' and '.join(subjects)}. Keep one as the subject.")
+    subjects = [name for name in texts if identifier_in(name) in (PATIENT_ID, SUBJECT_ID)]
+    renamed = {} if SUBJECT in subjects else dict.fromkeys(subjects[:1], SUBJECT)
     for name in () if is_long else sorted(numbers.keys() & POINT_COLUMNS):  # It is a field here.
         texts[name] = Texts.of(["" if np.isnan(n) else f"{n:.15g}" for n in numbers[name]])
-    fields = {ALIASES.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
+    fields = {renamed.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
     if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
         return Outlines(fields=fields)
     origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]

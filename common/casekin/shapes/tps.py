@@ -7,7 +7,7 @@ import numpy as np
 
 from casekin.errors import InputError
 from casekin.shapes.outlines import Outlines
-from casekin.tabular.files import read_bytes, read_text
+from casekin.tabular.files import lines_of
 
 KEY = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 
@@ -15,7 +15,7 @@ KEY = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 def read_tps(path: Path) -> Outlines:
     """An outline is a specimen's landmarks, followed by the points of its curves."""
     specimens: list[tuple[int, dict[str, str], list[complex], list[int]]] = []
-    for number, raw in enumerate(read_text(read_bytes(path), path.name).splitlines(), start=1):
+    for number, raw in enumerate(lines_of(path), start=1):
         if not (line := raw.strip()):
             continue
         match = KEY.fullmatch(line)

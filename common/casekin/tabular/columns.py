@@ -1,6 +1,8 @@
 """A large table by columns. Arrow reads a tidy file a piece at a time, ten times as fast."""
 
+import io
 import re
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -42,15 +44,21 @@ def read_columns(
 
 
 def plain_table(sheet: Sheet, is_numeric: Callable[[str], object], file: str) -> Table:
-    numbered = list(sheet.rows)
-    table = Table(np.array([number for number, _ in numbered], np.int64), {}, {})
-    for i, name in enumerate(sheet.columns):
-        if is_numeric(name):
-            values = [_number(cells[i], name, file, row) for row, cells in numbered]
-            table.numbers[name] = np.array(values, np.float64)
-        elif name:
-            table.texts[name] = Texts.of([cells[i] for _, cells in numbered])
-    return table
+    """Filled a row at a time, at eight bytes a cell."""
+    rows, named = array("q"), [(i, name) for i, name in enumerate(sheet.columns) if name]
+    numbers = [(i, name, array("d")) for i, name in named if is_numeric(name)]
+    texts = [(i, name, dict[str, int](), array("q")) for i, name in named if not is_numeric(name)]
+    for row, cells in sheet.rows:
+        rows.append(row)
+        for i, name, values in numbers:
+            values.append(_number(cells[i], name, file, row))
+        for i, _, places, codes in texts:
+            codes.append(places.setdefault(cells[i], len(places)))
+    return Table(
+        np.asarray(rows),
+        {name: Texts(list(places), np.asarray(codes)) for _, name, places, codes in texts},
+        {name: np.asarray(values) for _, name, values in numbers},
+    )
 
 
 def tidy_table(
@@ -58,7 +66,7 @@ def tidy_table(
 ) -> Table | None:
     """Only for UTF-8, and only if each row has a number. Otherwise None, or an Arrow error."""
     head = next(pieces, b"")
-    sheet = delimited_sheet(head.decode(), is_header)
+    sheet = delimited_sheet(lambda: io.StringIO(head.decode(), newline=""), is_header)
     if sheet is None or sheet.repeated_columns or not any(map(is_numeric, sheet.columns)):
         return None
     *_, body = re.split(rb"\r\n?|\n", head, maxsplit=sheet.header_row)

@@ -1,25 +1,33 @@
-"""Read a file that may be gzipped, within a limit."""
+"""Read a file that may be gzipped, a piece at a time and within a limit."""
 
+import codecs
+import io
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
 from isal import igzip
 
-from casekin.errors import InputError
+from casekin.errors import InputError, is_machine_fault
 
-MAX_BYTES = 512 * 2**20  # Once unpacked.
+MAX_BYTES = 256 * 2**20  # Once unpacked.
 PIECE_BYTES = 2**20
+LONGEST_LINE = 16 * 2**20
+ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # The first that fits holds. UTF-16 needs its mark.
 
 
 def pieces_of(path: Path) -> Iterator[bytes]:
-    """Each but the last ends with a line."""
+    """Each but the last ends with a line, unless that is very long."""
     with path.open("rb") as file:
         source = igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         left = MAX_BYTES
         while left >= 0:
             try:
-                piece = source.read(PIECE_BYTES) + source.readline(left)
+                piece = source.read(PIECE_BYTES) + source.readline(LONGEST_LINE)
+                piece += source.read(source.peek(1)[:1] == b"\0")  # UTF-16's line ends there.
             except Exception as error:  # gzip raises three unrelated kinds.
+                if is_machine_fault(error):
+                    raise
                 raise InputError(f"{path.name} is damaged, and cannot be unpacked.") from error
             if not piece:
                 return
@@ -36,12 +44,27 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(pieces_of(path))
 
 
-def read_text(content: bytes, name: str) -> str:
-    from bs4 import UnicodeDammit  # Slow to import.
+def encoding_of(path: Path) -> str:
+    """By the first piece that is not plain ASCII."""
+    if (sample := next((p for p in pieces_of(path) if not p.isascii()), None)) is None:
+        return "ascii"
+    from charset_normalizer import from_bytes  # Slow to import.
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX."
-        )
-    return text
+    matches = from_bytes(sample, threshold=math.inf, cp_isolation=ENCODINGS)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in ENCODINGS if name in fitting), "utf_8")
+
+
+def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """With their ends."""
+    encoding = encoding or encoding_of(path)
+    refusal = InputError(
+        f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX."
+    )
+    try:
+        for text in codecs.iterdecode(pieces_of(path), encoding.replace("utf_8", "utf_8_sig")):
+            if "\0" in text:
+                raise refusal
+            yield from io.StringIO(text, newline="")
+    except UnicodeDecodeError:
+        raise refusal from None

@@ -1,19 +1,23 @@
 """Read a file of clinical records: whom each row is about, when, and what it says."""
 
+import marshal
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import IO
 
 from casekin.errors import InputError
+from casekin.patients import PatientKey
 from casekin.tabular.dates import DateOrder, read_dates
+from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import column_name, read_sheet
 
-KEYS = {
-    "patient_id": "patient_id", "patientid": "patient_id", "mrn": "patient_id",
-    "accession": "accession", "accession_number": "accession", "accessionnumber": "accession",
-    "accession_no": "accession", "issuer": "issuer", "issuer_of_patient_id": "issuer",
-}  # fmt: skip
+MAX_ROWS = 500_000
+KEYS = (PATIENT_ID, ISSUER, ACCESSION)
 EVENTS = ("study", "scan", "exam", "examination", "imaging", "pet", "pet_ct")
 DATE_COLUMNS = (
     *(form.format(event) for event in EVENTS for form in ("{}_date", "{}date", "date_of_{}")),
@@ -23,46 +27,78 @@ OTHER_DATE = re.compile(r"(?!.*(birth|death))(.*_)?date(_.*)?")
 FORMULA_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Record:
     row: int
-    keys: dict[str, str]
-    day: date | None
-    fields: dict[str, str]
-
-    @property
-    def other_date(self) -> str | None:
-        """A field that may say when the row applies, although nobody has said so."""
-        return next(filter(OTHER_DATE.fullmatch, self.fields), None)
+    patient: PatientKey
+    accession: str
+    other_date: str | None  # A field that may say when the row applies, though nobody said so.
+    place: tuple[int, int]  # Of its fields, in the scratch file.
+    day: date | None = None
 
 
-def read_records(path: Path, date_column: str | None, order: DateOrder | None) -> list[Record]:
+@dataclass(frozen=True)
+class RecordFile:
+    """The fields wait in a nameless scratch file, so that a wide table needs no more memory."""
+
+    records: list[Record]
+    _scratch: IO[bytes]
+
+    def fields_of(self, record: Record) -> dict[str, str]:
+        self._scratch.seek(record.place[0])
+        fields: dict[str, str] = marshal.loads(self._scratch.read(record.place[1]))
+        return fields
+
+
+@contextmanager
+def read_records(
+    path: Path, date_column: str | None, order: DateOrder | None
+) -> Iterator[RecordFile]:
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field")
     keys = _key_columns(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
     dated = next((name for name in options if name in sheet.columns), "")
     if date_column and not dated:
         raise InputError(f'{path.name} has no column "{date_column}".')
-    rows = {number: _filled(sheet.columns, cells) for number, cells in sheet.rows}
-    days = read_dates({n: row.pop(dated) for n, row in rows.items() if dated in row}, order)
-    return [
-        Record(n, {key: row.pop(name) for key, name in keys if name in row}, days.get(n), row)
-        for n, row in rows.items()
-    ]
+    other_dates = list(filter(OTHER_DATE.fullmatch, sheet.columns))
+    records, dates = list[Record](), {}
+    with tempfile.TemporaryFile() as scratch:
+        for number, cells in sheet.rows:
+            if len(records) == MAX_ROWS:
+                raise InputError(f"{path.name} is over the limit of {MAX_ROWS:,} rows. Split it.")
+            fields = _filled(sheet.columns, cells)
+            if dated in fields:
+                dates[number] = fields.pop(dated)
+            patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
+            other = next(filter(fields.__contains__, other_dates), None)
+            place = scratch.tell(), scratch.write(marshal.dumps(fields))
+            records.append(Record(number, PatientKey(patient_id, issuer), accession, other, place))
+        days = read_dates(dates, order)
+        for record in records:
+            record.day = days.get(record.row)
+        del dates, days
+        yield RecordFile(records, scratch)
 
 
 def _is_header(names: list[str]) -> bool:
-    return sum(map(bool, names)) > 1 and any(KEYS.get(n, "issuer") != "issuer" for n in names)
+    kinds = set(map(identifier_in, names))
+    return sum(map(bool, names)) > 1 and bool(kinds & {PATIENT_ID, ACCESSION})
 
 
-def _key_columns(names: list[str], file: str) -> list[tuple[str, str]]:
+def _key_columns(names: list[str], file: str) -> dict[str, str]:
     columns: dict[str, str] = {}
-    for name in filter(KEYS.__contains__, names):
-        if (first := columns.setdefault(KEYS[name], name)) != name:
-            raise InputError(f"{file} has both {first} and {name}. Keep the one that DICOM has.")
-    return list(columns.items())
+    for name in names:
+        if (key := identifier_in(name)) in KEYS and columns.setdefault(key, name) != name:
+            raise InputError(
+                f"{file} has both {columns[key]} and {name}. Keep the one that DICOM has."
+            )
+    return columns
 
 
 def _filled(names: list[str], cells: list[str]) -> dict[str, str]:
     pairs = zip(names, cells, strict=True)
-    return {n: cell for n, cell in pairs if n and cell and not FORMULA_ERROR.fullmatch(cell)}
+    return {
+        name: cell
+        for name, cell in pairs
+        if name and cell and not (cell[0] == "#" and FORMULA_ERROR.fullmatch(cell))
+    }

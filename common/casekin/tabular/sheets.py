@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from casekin.errors import InputError
-from casekin.tabular.files import read_bytes, read_text
+from casekin.tabular.files import encoding_of, lines_of, pieces_of
 from casekin.tabular.workbooks import worksheets
 
 MAX_COLUMNS = 20_000
@@ -19,6 +19,10 @@ csv.field_size_limit(2**20)
 
 IsHeader = Callable[[list[str]], bool]
 Rows = Iterator[tuple[int, list[str]]]  # With the numbers that a spreadsheet shows.
+
+
+class _MisquotedError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,11 @@ def column_name(heading: str) -> str:
 
 def read_sheet(path: Path, is_header: IsHeader, wanted: str) -> Sheet:
     """Skip titles and blank rows. `wanted` describes the header, for when there is none."""
-    content = read_bytes(path)
-    if content.startswith(b"PK"):
-        tables = [
-            _below(enumerate(rows, start=1), is_header) for rows in worksheets(content, path.name)
-        ]
+    if next(pieces_of(path), b"").startswith(b"PK"):
+        tables = [_below(enumerate(rows, start=1), is_header) for rows in worksheets(path)]
     else:
-        tables = [delimited_sheet(read_text(content, path.name), is_header)]
+        encoding = encoding_of(path)
+        tables = [delimited_sheet(lambda: lines_of(path, encoding), is_header)]
     if not (found := [sheet for sheet in tables if sheet]):
         raise InputError(f"{path.name} has no header row with {wanted}.")
     if len(found) > 1:
@@ -61,12 +63,12 @@ def read_sheet(path: Path, is_header: IsHeader, wanted: str) -> Sheet:
     return found[0]
 
 
-def delimited_sheet(text: str, is_header: IsHeader) -> Sheet | None:
+def delimited_sheet(lines: Callable[[], Iterator[str]], is_header: IsHeader) -> Sheet | None:
     """By the separator that gives the widest header."""
     found = [
         replace(sheet, separator=separator)
         for separator in SEPARATORS
-        if (sheet := _below(_delimited(text, separator), is_header))
+        if (sheet := _below(_delimited(lines(), separator), is_header))
     ]
     return max(found, key=lambda sheet: len(sheet.columns), default=None)
 
@@ -74,10 +76,12 @@ def delimited_sheet(text: str, is_header: IsHeader) -> Sheet | None:
 def _below(rows: Rows, is_header: IsHeader) -> Sheet | None:
     try:
         for number, cells in itertools.islice(rows, HEADER_ROWS):
-            columns = [column_name(cell) for cell in cells[: MAX_COLUMNS + 1]]
+            columns = [column_name(cell) for cell in cells[:MAX_COLUMNS]]
             if is_header(columns):
+                if any(cells[MAX_COLUMNS:]):
+                    raise InputError(f"The table is over the limit of {MAX_COLUMNS:,} columns.")
                 return Sheet(columns, _body(rows, columns), header_row=number)
-    except InputError:  # Quotes that make no sense under this separator.
+    except _MisquotedError:  # Quotes that make no sense under this separator.
         pass
     return None
 
@@ -86,7 +90,7 @@ def _body(rows: Rows, columns: list[str]) -> Rows:
     width = len(columns)
     for number, cells in rows:
         cells = [cell.strip() for cell in cells]
-        if any(cells[width:]) or width > MAX_COLUMNS:
+        if any(cells[width:]):
             raise InputError(
                 f"Row {number} has more cells than the header. Is a separator unquoted?"
             )
@@ -96,12 +100,11 @@ def _body(rows: Rows, columns: list[str]) -> Rows:
             yield number, cells
 
 
-def _delimited(text: str, separator: str) -> Rows:
-    lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+def _delimited(lines: Iterator[str], separator: str) -> Rows:
     table, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
     try:
         for number, cells in enumerate(table, start=1):
             yield number, cells
     except csv.Error as error:
         problem = f"Row {number + 1} cannot be read: {error}. Is a quote unclosed?"
-        raise InputError(problem) from None
+        raise _MisquotedError(problem) from None

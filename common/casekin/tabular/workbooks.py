@@ -5,21 +5,23 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
+from pathlib import Path
 from typing import Any
 
 from casekin.errors import InputError
-from casekin.tabular.files import MAX_BYTES, too_large
+from casekin.tabular.files import MAX_BYTES, read_bytes, too_large
 
 
-def worksheets(content: bytes, name: str) -> list[Iterator[list[str]]]:
+def worksheets(path: Path) -> list[Iterator[list[str]]]:
     """The rows of each visible sheet."""
     import openpyxl  # Slow to import.
 
+    name, file = path.name, io.BytesIO(read_bytes(path))  # Packed, it is a tenth of its size.
     try:
-        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        members = zipfile.ZipFile(file).infolist()
         if sum(member.file_size for member in members) > MAX_BYTES:
             raise too_large(name)
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets its parsers' many errors through.

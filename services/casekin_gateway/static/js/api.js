@@ -70,3 +70,17 @@ export function viewerAddress(study) {
 }
 
 export const collectionPath = (name = known.name) => `/collections/${encodeURIComponent(name)}`;
+
+// Calls back when a study on the page is erased, or passes to another patient.
+export function watchIdentities(shownStudies, onChange) {
+  const label = ({ id, patient_id, patient_name }) =>
+    JSON.stringify([id, patient_id, patient_name]);
+  return watchStudies(async (isChange) => {
+    const shown = shownStudies();
+    if (!isChange || !shown.length) return;
+    const asked = { ids: shown.map(({ id }) => id), limit: 1000 };
+    const now = await call("POST", "/studies/lookup", asked, { polling: true }).catch(() => null);
+    const labels = new Set(now?.studies.map(label));
+    if (now && !shown.every((study) => labels.has(label(study)))) await onChange();
+  });
+}

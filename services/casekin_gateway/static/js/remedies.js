@@ -1,7 +1,7 @@
 // What a reviewer can do for a study that needs attention.
 
 import { call } from "./api.js";
-import { button, h, onSubmit, toast } from "./dom.js";
+import { button, h, onSubmit, table, toast } from "./dom.js";
 
 const ENTRIES = [
   ["weight_kg", "Weight, kg", "number"],
@@ -54,4 +54,37 @@ export function entriesForm(study) {
     toast("The study is being analysed again.");
   });
   return form;
+}
+
+export const maskRemoval = (study) =>
+  button("Remove the mask", () => call("DELETE", `/studies/${study.id}/masks`), "small");
+
+const written = ({ patient_id: id, issuer }) => (issuer ? `${id} (issuer ${issuer})` : id);
+
+// The ids that a study has had and, while it is held, the choice between them.
+export function patientIds(study) {
+  const choose = (patient) =>
+    button(
+      `It is ${written(patient)}`,
+      () => call("PUT", `/studies/${study.id}/patient`, patient),
+      "small",
+    );
+  const current = study.ids.filter((one) => one.images || one.patient_id === study.patient_id);
+  const options = current.flatMap(({ patient_id, issuer }) =>
+    issuer || patient_id !== study.patient_id || !study.issuers.length
+      ? [{ patient_id, issuer }]
+      : study.issuers.map((named) => ({ patient_id, issuer: named })),
+  );
+  const distinct = [...new Map(options.map((one) => [written(one), one])).values()];
+  const row = (one) => [
+    written(one),
+    one.patient_name.replaceAll("^", " "),
+    one.images,
+    one.records.join(", "),
+  ];
+  return [
+    study.ids.length > 1 &&
+      table(["Patient id", "Name", "Images in use", "Records set aside"], study.ids.map(row)),
+    study.is_held && h("div.row.heading", {}, distinct.map(choose)),
+  ];
 }

@@ -1,7 +1,7 @@
 // The cases like a study or a sketch.
 
 import { bind, conditions, state } from "./address.js";
-import { call, request } from "./api.js";
+import { call, request, watchIdentities } from "./api.js";
 import { $, empty, guarded, h, percent, show } from "./dom.js";
 import { labelShares, Marks, offerProfiles } from "./marks.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "./studies.js";
@@ -63,11 +63,13 @@ export async function showSimilar(query) {
     );
   }
 
+  let listed = [];
   async function draw() {
     await show($("#matches"), async () => {
       const body = asked();
       if (!query()) return empty("Place a lesion to see similar cases.");
       const { matches, labels, tracer, weights } = await call("POST", "/search", body);
+      listed = matches;
       if (!matches.length)
         return empty(`No other patient's study passes the filters with the tracer ${tracer}.`);
       const version = weights.version
@@ -82,6 +84,7 @@ export async function showSimilar(query) {
     const href = URL.createObjectURL(await (await request("POST", "/search.csv", asked())).blob());
     h("a", { href, download: "similar-cases.csv" }).click();
   });
+  watchIdentities(() => listed, draw);
   await offerProfiles();
   await bind($("#options"), draw);
   return draw;

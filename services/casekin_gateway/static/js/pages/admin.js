@@ -1,15 +1,17 @@
 import { bind, state } from "../address.js";
 import { call, upload } from "../api.js";
-import { $, button, empty, h, onSubmit, show, table, toast } from "../dom.js";
+import { $, button, empty, h, onSubmit, show, table } from "../dom.js";
 
 function drawPeople() {
   return show($("#people"), async () => {
-    const { users, tokens } = await call("GET", "/people");
-    const remove = (kind, name) =>
+    const { users, tokens, invitations } = await call("GET", "/people");
+    const reset = (name) =>
+      button("Reset password", () => grant("invitations", { name, reset: true }), "small");
+    const remove = (kind, name, verb = "Remove") =>
       button(
-        "Remove",
+        verb,
         async () => {
-          if (confirm(`Remove ${name}?`))
+          if (confirm(`${verb} ${name}?`))
             await call("DELETE", `/${kind}/${encodeURIComponent(name)}`).then(drawPeople);
         },
         "small",
@@ -29,7 +31,18 @@ function drawPeople() {
     return table(
       ["Name", "", "Role", ""],
       [
-        ...users.map((one) => [one.name, "person", chooser(one), remove("users", one.name)]),
+        ...users.map((one) => [
+          one.name,
+          "person",
+          chooser(one),
+          [reset(one.name), " ", remove("users", one.name)],
+        ]),
+        ...invitations.map((one) => [
+          one.name,
+          `${one.resets_password ? "reset" : "invited"}, until ${new Date(one.expires_at).toLocaleString()}`,
+          one.role,
+          remove("invitations", one.name, "Withdraw"),
+        ]),
         ...tokens.map((one) => [one.name, "token", one.role, remove("tokens", one.name)]),
       ],
     );
@@ -53,11 +66,12 @@ function drawEvents() {
   });
 }
 
-onSubmit($("#grant"), async (values, pressed) => {
-  $("#secret").value =
-    `Shown only once: ${(await call("POST", `/${pressed.value}`, values)).secret}`;
+async function grant(kind, values) {
+  $("#secret").value = `Shown only once: ${(await call("POST", `/${kind}`, values)).secret}`;
   await drawPeople();
-});
+}
+
+onSubmit($("#grant"), (values, pressed) => grant(pressed.value, values));
 onSubmit($("#records"), ({ files }) =>
   show($("#records-result"), async () => {
     const { studies, fields, unmatched } = await upload("/records", [files]);
@@ -71,9 +85,14 @@ onSubmit($("#backfill"), async (days) => {
   await call("POST", "/pacs/backfill", days);
   location.assign("/system");
 });
-onSubmit($("#erase"), async (patient) => {
-  if (confirm("Erase everything of this patient's, for good?"))
-    toast(`Erased ${(await call("POST", "/erasures", patient)).studies.length} studies.`);
-});
+onSubmit($("#erase"), ({ patient_id, issuer }) =>
+  show($("#erased"), async () => {
+    const patient = { patient_id, issuer: issuer.trim() || null };
+    const { text, studies } = await call("POST", "/erasures/preview", patient);
+    if (!confirm(`Erase for good? ${text}`)) return null;
+    const done = await call("POST", "/erasures", { ...patient, studies });
+    return h("p", {}, `Erased. ${done.text}`);
+  }),
+);
 drawPeople();
 bind($("#options"), drawEvents);

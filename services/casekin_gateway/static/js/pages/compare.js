@@ -1,5 +1,5 @@
 import { state } from "../address.js";
-import { call, known } from "../api.js";
+import { call, known, watchIdentities } from "../api.js";
 import { $, bar, h, rounded, show, svg, table } from "../dom.js";
 import { marked } from "../marks.js";
 import { ranking } from "../similar.js";
@@ -80,12 +80,14 @@ function side(role, study, lesions, colours) {
   );
 }
 
-show($("#comparison"), async () => {
+let compared = [];
+async function comparison() {
   const marks = marked();
   const [query, other, result] = await Promise.all([
     ...[known.study, known.match].map((id) => call("GET", `/studies/${id}`)),
     call("POST", "/search", { ...ranking(), ...marks, study: known.study, among: [known.match] }),
   ]);
+  compared = [query, other];
   const [match] = result.matches;
   if (!match)
     throw new Error("These two are not compared: one is filtered out, or they are of one patient.");
@@ -124,4 +126,8 @@ show($("#comparison"), async () => {
       side("Match", other, match.lesions, theirs),
     ),
   ];
-});
+}
+
+const draw = () => show($("#comparison"), () => comparison());
+draw();
+watchIdentities(() => compared, draw);

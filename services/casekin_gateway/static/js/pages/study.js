@@ -1,7 +1,7 @@
 import { call, isAdmin, isReviewer, known, resultOf, watchStudies } from "../api.js";
 import { $, button, guarded, h, show, table, toast } from "../dom.js";
 import { correct, findingsPanel } from "../findings.js";
-import { entriesForm, retry } from "../remedies.js";
+import { entriesForm, maskRemoval, patientIds, retry } from "../remedies.js";
 import { showSimilar } from "../similar.js";
 import {
   badgesOf,
@@ -20,8 +20,11 @@ const canExport = isReviewer && $("#about").dataset.canExport;
 let [viewer, redrawSimilar, shownStudy] = [null, null, null];
 
 function about(study) {
-  const erase = async () =>
-    confirm("Erase this study for good?") && (await call("DELETE", path), location.assign("/"));
+  const erase = async () => {
+    if (!confirm(`Erase for good? ${(await call("GET", `${path}/erasure`)).text}`)) return;
+    await call("DELETE", path);
+    location.assign("/");
+  };
   const send = async () => {
     await resultOf((await call("POST", `${path}/export`)).id);
     toast("The regions have been sent.");
@@ -34,7 +37,8 @@ function about(study) {
     one.reason,
   ]);
   const more = [
-    isReviewer && study.has_originals && entriesForm(study),
+    isReviewer && patientIds(study),
+    isReviewer && study.has_originals && !study.is_held && entriesForm(study),
     series.length > 0 && table(["Modality", "Series", "Images", "", "Reason"], series),
     study.notes.map((note) => h("p.quiet", {}, note)),
     Object.entries(study.records).map(([field, value]) =>
@@ -44,6 +48,7 @@ function about(study) {
       "div.row.heading",
       {},
       isReviewer && retry(study),
+      isReviewer && study.has_label_map && maskRemoval(study),
       isAdmin && button("Erase", erase, "small.danger"),
     ),
   ];
@@ -58,7 +63,8 @@ function about(study) {
       h("span.spacer", {}),
       canExport && study.searchable && button("Send regions to the PACS", send),
     ),
-    study.reason ? h("p.problem", {}, study.reason) : h("p", {}, findingsOf(study)),
+    study.reason && h("p.problem", {}, study.reason),
+    study.summary && h("p", {}, study.reason && "From its last good analysis: ", findingsOf(study)),
     h(
       "details",
       { open: Boolean(study.reason) },

@@ -65,7 +65,14 @@ function taskRow({ id, kind, owner, status, remark }) {
 function draw(polling) {
   return show($("#system"), async () => {
     const { activity, index, tasks } = await call("GET", "/system", undefined, { polling });
+    const { faults, notices } = activity;
     return [
+      faults.length + notices.length > 0 &&
+        panel(
+          "Needs an admin",
+          faults.map((fault) => h("p.problem", {}, fault)),
+          notices.map((notice) => h("p", {}, notice)),
+        ),
       panel(
         "Queue",
         stats(

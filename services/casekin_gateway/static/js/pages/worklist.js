@@ -24,14 +24,19 @@ function row(study) {
     ],
     h("span.unbroken", {}, detailsOf(study)),
     [
-      h("div", {}, findingsOf(study) ?? study.reason),
+      h("div", {}, study.reason),
+      h("div", {}, findingsOf(study)),
       badgesOf(study),
       needsHelp &&
         h(
           "div.row",
           {},
-          h("a.button.small", { href }, "Enter values or choose series"),
-          retry(study),
+          h(
+            "a.button.small",
+            { href },
+            study.is_held ? "Say whose it is" : "Enter values or choose series",
+          ),
+          !study.is_held && retry(study),
         ),
     ],
     statusOf(study),

@@ -1,0 +1,15 @@
+"""Numbers and lists in sentences."""
+
+from collections.abc import Sequence
+
+MOST_LISTED = 12
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def listed(items: Sequence[object]) -> str:
+    words = [*map(str, items[:MOST_LISTED])]
+    words += [f"{len(items) - MOST_LISTED:,} more"] * (len(items) > MOST_LISTED)
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,69 @@
+import pytest
+
+from casekin.archive import (
+    guidance,
+    retention,
+    storage,
+    views,
+)
+from casekin.errors import InputError
+from casekin.segmentation.corrections import Correction
+from tests.support import (
+    add_case,
+    edited,
+    encoded,
+    header,
+    push,
+    store,
+    work,
+)
+
+
+@pytest.mark.parametrize("options", [{"keep_originals_days": 0}])
+def test_without_its_originals_a_study_can_still_be_viewed_corrected_and_reprocessed(
+    site, phantoms
+):
+    push(site.archive, phantoms[1] + phantoms[0][:3])
+    work(site.archive)
+    study = next(study.id for study in views.list_studies(site.archive) if study.searchable)
+    before = views.study_detail(site.archive, study).findings
+    retention.drop_old_originals(site.archive)
+    assert list(site.archive.settings.data_dir.rglob("*.dcm")) == []
+    guidance.reprocess(site.archive, study)
+    work(site.archive)
+    assert views.study_detail(site.archive, study).findings == before
+    guidance.correct(site.archive, study, Correction("confirm", before.candidates[0].peak_mm))
+    work(site.archive)
+    assert views.study_detail(site.archive, study).summary.lesions == len(before.lesions) + 1
+    assert set(site.call("get", f"/studies/{study}/volumes")) == {"ct", "suv", "labels"}
+    with pytest.raises(InputError, match="Send it again"):
+        guidance.enter(site.archive, study, {"weight_kg": 70})
+    assert list(storage.disagreements(site.archive)) == []
+
+
+@pytest.mark.parametrize("options", [{"keep_originals_days": 0}])
+def test_retention_lets_no_correction_go_unheeded(archive, phantoms, tmp_path):
+    def status():
+        work(archive)
+        retention.drop_old_originals(archive)
+        return views.study_detail(archive, 1).status
+
+    push(archive, edited(phantoms[1], tmp_path / "in", lambda image: image.pop("PatientWeight")))
+    assert status() == "needs_attention"
+    guidance.enter(archive, 1, {"weight_kg": 70})
+    assert status() == "searchable"
+    study = views.study_detail(archive, 1)
+    store(archive, [encoded(header(study.study_uid, study.patient_id))])
+    with pytest.raises(InputError, match="Send it again"):
+        guidance.enter(archive, 1, {"weight_kg": 140})
+    push(archive, [file for file in phantoms[1] if file.parent.name == "pet"])
+    assert status() == "needs_attention"
+    assert "no CT series" in views.study_detail(archive, 1).reason
+
+
+def test_originals_are_kept_by_default_and_a_lost_one_is_noticed(archive):
+    add_case(archive, "RUL")
+    retention.drop_old_originals(archive)
+    (file,) = archive.settings.data_dir.rglob("*.dcm")
+    file.rename(file.with_name("other.dcm"))
+    assert [kind for kind, _ in storage.disagreements(archive)] == ["missing", "stray"]

@@ -1,0 +1,107 @@
+"""What release 0.1.0 stored opens whole. README.md beside this file describes the fixture."""
+
+import json
+import subprocess
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from casekin.archive import accounts, operations, restoration, storage
+from casekin.archive.database import Archive
+from casekin.errors import CasekinError
+from casekin.settings import Settings
+from tests.support import Site, holders_of, program, work
+
+STORED = (
+    "id", "study_uid", "accession", "study_date", "sex", "age_years", "instances", "tracer",
+    "records", "entries", "corrections", "series", "has_originals", "has_preview", "searchable",
+)  # fmt: skip
+HELD = 4  # That release gave it to a stray image's patient.
+WAYS = [(way, database) for way in ("migrate", "restore") for database in ("sqlite", "postgresql")]
+
+
+@pytest.fixture
+def released(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as packed:
+        packed.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def said(released):
+    return json.loads((released / "answers.json").read_text())
+
+
+@pytest.fixture
+def upgraded(released, way, database, request):
+    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
+    if way == "restore":
+        archive = Archive(Settings(data_dir=released / "new", database_url=url), create=True)
+        restoration.restore(archive, released / "backup", replace=False)
+    else:
+        if url:  # The SQLite file stays, as that release's move to PostgreSQL left it.
+            loading = [program("psql"), "-qv", "ON_ERROR_STOP=1", "-f", released / "postgresql.sql"]
+            subprocess.run([*loading, url], check=True, capture_output=True)
+        settings = Settings(data_dir=released / "archive", database_url=url)
+        with pytest.raises(CasekinError, match="casekin migrate"):
+            Archive(settings)
+        archive = Archive(settings, upgrade=True)
+    with closing(archive):
+        yield Site(archive)
+
+
+def holds(now, then):
+    """Whether everything that was said then is said now. More may be."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize(("way", "database"), WAYS)
+def test_everything_that_was_stored_is_there_and_works(upgraded, said):
+    site, archive = upgraded, upgraded.archive
+    for path in (path for path in said if path.startswith("/studies/")):
+        now, then = site.call("get", path), said[path]
+        whose = () if then["id"] == HELD else ("patient_id", "patient_name", "status")
+        assert holds(now, {name: then[name] for name in (*STORED, *whose, "findings")}), path
+    for path in ("/profiles", "/profiles?collection=spines", "/collections", "/people"):
+        assert holds(site.call("get", path), said[path]), path
+    events = site.call("get", f"/audit?before={said['/audit'][0]['id'] + 1}")
+    assert events == said["/audit"]
+    assert site.api.get("/api/v1/collections/spines/export").text == said["export"]
+    assert accounts.authenticate(archive, "one", said["password"])
+    assert accounts.token_actor(archive, said["token"])
+    assert list(storage.disagreements(archive)) == []
+
+    # Studies 5 and 6 were two patients, and each the other's best match.
+    distances = {str(match["id"]): match["distance"] for match in site.search(study=1, k=100)}
+    assert distances == pytest.approx({k: v for k, v in said["search"].items() if k != "6"})
+    assert 6 not in site.found(study=5, k=100)
+    ranked = site.call("post", "/search", json={"study": 10, "profile": "hot"})
+    assert ranked["weights"]["version"] == 1
+    assert site.call("post", "/collections/spines/search", json={"outline": "2-L1", "part": "wall"})
+
+    held = site.call("get", f"/studies/{HELD}")
+    assert (held["patient_id"], held["is_held"]) == ("OWNER-4", True)
+    for patient in ("FORMER-3", "STRAY-4", "MRN-1"):
+        assert site.call("post", "/erasures", json={"patient_id": patient})["studies"] == []
+        assert holders_of(archive, patient) == []
+    assert holders_of(archive, "Former^Name") == []
+
+
+@pytest.mark.parametrize(("way", "database"), WAYS[:1])
+def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, said):
+    assert operations.queue_outdated(upgraded.archive, everything=False) > 60
+    work(upgraded.archive)
+    for study in (1, 2):
+        now, then = upgraded.call("get", f"/studies/{study}"), said[f"/studies/{study}"]
+        assert (now["status"], now["summary"]) == ("searchable", pytest.approx(then["summary"]))
+    learning = upgraded.call(
+        "post", "/profiles/labels", json={"profile": "hot", "labels": ["uptake"]}
+    )
+    assert upgraded.finish(learning)["status"] == "done"
+    assert upgraded.call("get", "/profiles")[0]["judgements"] == {"(operator)": 4}
