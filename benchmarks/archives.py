@@ -18,8 +18,8 @@ from casekin.settings import Settings
 ROWS_AT_ONCE = 20_000
 CASE = sketch_case("30 ml SUV 12 RUL, one node")
 ANALYSIS = {
-    "revision": 1, "pipeline_version": 1, "lesion_fraction": 0.4, "created_at": 0, "tracer": "FDG", "series": [],
-    "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
+    "revision": 1, "pipeline_version": 1, "lesion_fraction": 0.4, "created_at": 0, "tracer": "FDG",
+    "series": [], "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
 }  # fmt: skip
 
 

@@ -21,9 +21,9 @@ def browser_page(system: System):
     link = system.json("users", "invite", "tester", "--role", "admin")["link"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_program("chromium"), args=QUIET)
-        page = browser.new_page(
+        page = browser.new_context(
             base_url=system.url, viewport={"width": 1280, "height": 800}, ignore_https_errors=True
-        )
+        ).new_page()
         page.goto(link)
         page.get_by_label("Password").fill(secrets.token_hex())
         page.get_by_text("Continue").click()

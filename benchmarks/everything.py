@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from benchmarks.archives import large_archive
+from benchmarks.archives import copy_of_large_archive
 from benchmarks.browsing import browser_page
 from benchmarks.data import CACHE, SHARED, real_study, unpacked
 from benchmarks.pages import seconds_until
@@ -33,7 +33,7 @@ Timings = Iterator[tuple[str, float]]
 
 def prepare(folder: Path, size: int) -> None:
     """The files that the tour names."""
-    shutil.copytree(large_archive(size) / "archive", folder / "archive")
+    copy_of_large_archive(size, folder)
     rows = (f"P{i},{i % 5},{'an effusion' if i % 9 == 0 else 'clear'} {i}" for i in range(1, size))
     (folder / "records.csv").write_text("\n".join(["patient_id,stage,report", *rows]))
     shutil.copy(SHARED / f"shapes/vertebrae/{SIZES[size]}.csv.gz", folder / "spines.csv.gz")

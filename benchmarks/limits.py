@@ -180,6 +180,7 @@ def watch(system: System, stop: threading.Event, worst: dict) -> None:
 
 
 def main(names: list[str]) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         copy_of_large_archive(STUDIES, Path(scratch))
         with System(Path(scratch), requests_per_minute=10**6) as system:
@@ -194,7 +195,8 @@ def main(names: list[str]) -> None:
                     stop.set(), watcher.join()
                 print(
                     f"{attempt.__name__} {str(sizes)[:40]}: {time.monotonic() - began:.0f} s, "
-                    f"{worst['GB']:.2f} GB, slowest search {worst['seconds']:.2f} s: {said.strip()}",
+                    f"{worst['GB']:.2f} GB, slowest search {worst['seconds']:.2f} s:",
+                    said.strip(),
                     flush=True,
                 )
 

@@ -23,6 +23,7 @@ show {{real}}
 search {{real}}
 search --sketch RUL
 enter {{real}} --weight-kg 70 --wait
+identify {{real}} --patient-id ACRIN-NSCLC-FDG-PET-042
 records import records.csv
 records share stage
 evaluate studies --label stage
@@ -50,6 +51,9 @@ pacs fetch --accession in-pacs
 pacs export {{real}}
 tasks list
 tasks cancel 1
+users invite one
+users invitations
+users withdraw one
 users invite one
 users role tester admin
 users list
@@ -150,6 +154,11 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("DELETE", "/tasks/1")
 
     yield from (send("POST", path, name="two") for path in ("/invitations", "/tokens"))
+    yield send("DELETE", "/invitations/two")
+    yield send("POST", "/invitations", name="two")
+    yield send("PUT", f"{study}/patient", patient_id="ACRIN-NSCLC-FDG-PET-042")
+    yield get(f"{study}/erasure")
+    yield send("POST", "/erasures/preview", patient_id="P12")
     yield send("PUT", "/users", name="tester", role="admin")
     yield from (send("DELETE", path) for path in ("/users/two", "/tokens/two", study))
     yield send("POST", "/erasures", patient_id="P12")

@@ -54,7 +54,7 @@ def guesses(client, count, name="one"):
 
 def signed_in(site, name="one", role=Role.REVIEWER, **options):
     client, link = site.client(), accounts.invite(site.archive, name, role, **options)
-    assert submit(client, link.address, password=PASSWORD).status_code == 302
+    assert submit(client, f"/welcome/{link.secret}", password=PASSWORD).status_code == 302
     return client
 
 
@@ -113,7 +113,10 @@ def test_a_reader_sees_pseudonyms_only_and_cannot_filter_by_the_rest(site, tmp_p
 
 
 def test_the_first_link_works_once_and_there_is_no_default_password(site):
-    client, link = site.client(), accounts.invite(site.archive, None, Role.ADMIN).address
+    client, link = (
+        site.client(),
+        f"/welcome/{accounts.invite(site.archive, None, Role.ADMIN).secret}",
+    )
     assert submit(client, "/sign-in", name="admin", password="admin").status_code == 401
     assert submit(client, link, name="first", password="short").status_code == 422
     assert client.get("/system").location == "/sign-in"

@@ -3,7 +3,6 @@ import threading
 import numpy as np
 import pytest
 
-from casekin.archive import guidance
 from casekin.archive.changes import all_cases
 from casekin.graphs.distance import EditDistance
 from casekin_index import live
@@ -95,8 +94,7 @@ def test_search_stays_exact_through_inserts_deletions_merges_and_adaptation(site
         for step in range(1, 4):
             ids += fill(site.archive, 40, step)
             gone = scanned(site.archive, ids[0])[0]
-            guidance.reprocess(site.archive, gone)
-            work(site.archive)  # It has no PET, so it leaves the index.
+            site.call("delete", f"/studies/{gone}")
             assert site.found(study=ids[0]) == scanned(site.archive, ids[0])
             site.index.maintain()
             assert site.found(study=ids[0]) == scanned(site.archive, ids[0])

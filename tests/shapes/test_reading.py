@@ -1,5 +1,6 @@
 import dataclasses
 import gzip
+import io
 import json
 import zipfile
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from casekin.errors import InputError
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.shapes.conforming import conformed
-from casekin.shapes.outlines import Outlines
+from casekin.shapes.outlines import Outlines, patients_in
 from casekin.shapes.procrustes import preshapes
 from casekin.shapes.reading import read_outlines
 from casekin.tabular.columns import plain_table, tidy_table
@@ -81,7 +82,6 @@ def test_a_workbook(read, tmp_path):
         (WIDE + "c,y,0,0,1,1,2,2,3,3\n", 'row 4: "c" is degenerate'),
         (WIDE + "b,y,0,0,1,0,1,1,0,1\n", 'row 4: "b" is there twice'),
         ("id,x1,y1,x2,y2\na,1,2,3,4\nb,1,1,2,2\nAll,2,3,5,6", 'row 4: "All" is the sum'),
-        ("id,patient_id,subject_id\na,1,2", "patient_id and subject_id"),
         (LONG.replace("b,y,2", "b,z,2"), 'row 8: "b" has a label that differs'),
     ],
 )
@@ -226,7 +226,11 @@ def test_arrow_reads_what_the_plain_parser_does_or_declines(rows, separator, end
     except pa.ArrowInvalid:
         return
     if fast:
-        plain = plain_table(delimited_sheet(text, is_header), ("x", "y").__contains__, "")
+        plain = plain_table(
+            delimited_sheet(lambda: io.StringIO(text, newline=""), is_header),
+            ("x", "y").__contains__,
+            "",
+        )
         np.testing.assert_equal(dataclasses.asdict(fast), dataclasses.asdict(plain))
 
 
@@ -237,3 +241,8 @@ def test_a_file_of_many_pieces_is_read_whole_by_arrow(read, monkeypatch):
     for text in (as_text(catalogue), as_text(catalogue).replace(",", ";").replace(".", ",") + "\n"):
         assert (read(text).names, read(text).fields) == (catalogue.names, catalogue.fields)
         np.testing.assert_array_equal(read(text).points, catalogue.points)
+
+
+def test_a_researchers_id_and_the_hospitals_both_name_the_patient(read):
+    found = read("id,mrn,subject_id,x1,y1,x2,y2,x3,y3\na,007,S1,0,0,1,0,0,1").fields
+    assert patients_in(found) == [{"a": ("S1", "")}, {"a": ("007", "")}]

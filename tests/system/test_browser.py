@@ -91,7 +91,7 @@ def drag(page, element, start, end):
 def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phantoms, tmp_path):
     def edit(image):
         image.PatientName, image.IssuerOfPatientID, image.PatientWeight = MARKUP, "", None
-        image.StudyInstanceUID = "1.2.3"
+        image.StudyInstanceUID, image.PatientID = "1.2.3", "UPLOADED"
 
     with zipfile.ZipFile(tmp_path / f"{MARKUP}.zip", "w") as archive:
         for file in edited(phantoms[0], tmp_path / "in", edit):
@@ -358,3 +358,39 @@ def test_profiles_system_and_admin(page):
     expect(page.locator("#secret")).to_contain_text("/welcome/")
     expect(page.locator("#events")).to_contain_text("viewed")
     shoot(page, "admin")
+
+
+def test_a_held_study_is_settled_and_its_erasure_reaches_open_tabs(page, demo, phantoms, tmp_path):
+    def name(image):
+        image.PatientName, image.PatientID, image.IssuerOfPatientID = "Doe^Erasable", "E-1", "HERE"
+        image.StudyInstanceUID = "1.2.4"
+
+    def mislabel(image):
+        image.PatientName, image.PatientID, image.SOPInstanceUID = "Roe^Stray", "E-2", "1.2.4.1"
+
+    files = edited(phantoms[2], tmp_path / "in", name)
+    (study,) = demo.json("add", tmp_path / "in", "--wait")
+    demo.json("add", *edited(files[:1], tmp_path / "stray", mislabel), "--wait")
+    page.goto(f"/studies/{study['id']}")
+    expect(page.locator("#about")).to_contain_text("From its last good analysis")
+    cards(page)
+    shoot(page, "held")
+    page.get_by_text("It is E-1 (issuer HERE)").click()
+    expect(page.locator("#about .badge.searchable")).to_be_visible()
+
+    tabs = [page.context.new_page() for _ in range(2)]
+    for tab, address in zip(
+        tabs, ("/studies/1#k=60", f"/studies/1/compare/{study['id']}"), strict=True
+    ):
+        tab.goto(address)
+        expect(tab.locator("main")).to_contain_text("Doe Erasable")
+    page.goto("/admin")
+    page.get_by_label("Patient id").fill("E-1 ")
+    with page.expect_event("dialog") as asked:
+        page.get_by_text("Erase…").click()
+    assert f"Doe Erasable, id E-1 (issuer HERE): 1 study ({study['id']})" in asked.value.message
+    expect(page.locator("#erased")).to_contain_text("Erased.")
+    shoot(page, "erased")
+    for tab in tabs:
+        expect(tab.locator("main")).not_to_contain_text("Doe Erasable")
+        tab.close()

@@ -1,5 +1,6 @@
 """Open an archive."""
 
+import fcntl
 import hashlib
 import sqlite3
 import time
@@ -36,6 +37,7 @@ AnyRow = Row[*tuple[Any, ...]]
 SCHEMA_REVISION = "0002"
 BUSY_SECONDS = 60
 SQLITE_FILE = "casekin.sqlite"
+WRITERS_QUEUE = f"{SQLITE_FILE}-writers"
 MOVED_FILE = "rows-are-in-postgresql"
 SCRUB_SECONDS = 3
 IDENTIFYING_TABLES = (
@@ -99,8 +101,11 @@ class Archive:
     def writing(self) -> Iterator[Connection]:
         with self._engine.begin() as db:
             if db.dialect.name == "sqlite":
-                # Taking the lock at once lets a writer wait. Upgrading a read would fail instead.
-                db.exec_driver_sql("BEGIN IMMEDIATE")
+                # SQLite's writers poll, so without a queue a busy one would starve the rest.
+                with (self.settings.data_dir / WRITERS_QUEUE).open("ab", buffering=0) as queue:
+                    fcntl.flock(queue, fcntl.LOCK_EX)
+                    # Taking the lock at once lets a writer wait. Upgrading a read would fail.
+                    db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 
     @contextmanager
@@ -128,10 +133,6 @@ class Archive:
                     return False
                 time.sleep(0.2)
         return True
-
-    def give_way(self) -> None:
-        """Between the transactions of a long job. SQLite's writers poll, and do not queue."""
-        time.sleep(0.02 * (self._engine.dialect.name == "sqlite"))
 
     def close(self) -> None:
         self._engine.dispose()

@@ -16,6 +16,7 @@ from casekin.archive.locks import Lock, holding
 from casekin.archive.tables import record_versions, records, state, studies
 
 CELLS_AT_ONCE = 4000
+CELL_LENGTH = 250  # A longer text counts as several cells.
 Cell = tuple[int, str]  # A study and a field.
 
 
@@ -83,7 +84,8 @@ def _tidy(archive: Archive) -> int:
     with archive.reading() as db:
         last: int = db.scalars(select(state.c.records_import)).one()
         untidy = (versions.added_by > last) | versions.replaced_by.is_not(None)
-        counts = select(versions.study_id, func.count()).where(untidy).group_by(versions.study_id)
+        size = func.count() + func.sum(func.length(versions.value)) // CELL_LENGTH
+        counts = select(versions.study_id, size).where(untidy).group_by(versions.study_id)
         batches, cells = defaultdict(list), 0
         for study, count in db.execute(counts):
             batches[(cells := cells + count) // CELLS_AT_ONCE].append(study)
@@ -93,5 +95,4 @@ def _tidy(archive: Archive) -> int:
             is_void = (versions.added_by > last) | (versions.replaced_by <= last)
             db.execute(delete(record_versions).where(own, is_void))
             db.execute(update(record_versions).where(own, untidy).values(replaced_by=None))
-        archive.give_way()
     return last

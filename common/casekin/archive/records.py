@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from casekin.archive.database import Archive
 from casekin.archive.matching import UNDATED, Known, Matcher
-from casekin.archive.record_versions import CELLS_AT_ONCE, Revision, Value, revising
+from casekin.archive.record_versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder
 from casekin.tabular.records import Record, RecordFile, read_records
@@ -102,7 +102,8 @@ def _offers(
 def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offer]]:
     batch, cells = dict[Known, Offer](), 0
     for study, offer in offers:
-        batch[study], cells = offer, cells + len(offer) + 1
+        batch[study] = offer
+        cells += 1 + len(offer) + sum(len(value) for value, _ in offer.values()) // CELL_LENGTH
         if cells >= CELLS_AT_ONCE:
             yield batch
             batch, cells = {}, 0

@@ -16,6 +16,7 @@ RESAMPLED_POINTS = 100
 POINT_COUNTS = range(3, 2001)
 MOST_OUTLINES, MOST_POINTS = 250_000, 10_000_000  # In one collection.
 USUAL_SHARE = 0.5  # If more than this share have one length, the others are faulty, not freehand.
+POINTS_AT_ONCE = 500_000  # Matching needs several times their memory.
 THINNEST = 1e-6
 LARGEST = 1e15
 
@@ -46,7 +47,8 @@ def conformed(
         closed = _look_closed(outlines.points) if closed is None else closed
     check_room(len(outlines.names), count)
     if resampled:
-        points = np.array([resampled_evenly(outline, count, closed) for outline in outlines.points])
+        even = (resampled_evenly(outline, count, closed) for outline in outlines.points)
+        points = np.fromiter(even, (np.complex128, count), len(lengths))
     else:
         advice = "" if form else " If the points do not correspond, use --resample."
         _refuse(outlines, lengths != count, f"does not have the others' {count} points", advice)
@@ -57,9 +59,13 @@ def conformed(
     is_point = (points == points[:, :1]).all(axis=1)
     _refuse(outlines, is_point | (is_flat & closed), "is degenerate: it encloses no area")
     form = form or first_form(shapes, closed, resampled)
-    points, mirrored = matched(points, shapes, form)
+    mirrored = 0
+    for first in range(0, len(points), step := POINTS_AT_ONCE // count):
+        some = slice(first, first + step)
+        points[some], is_mirrored = matched(points[some], shapes[some], form)
+        mirrored += int(is_mirrored.sum())
     catalogue = Catalogue(outlines.names, points, outlines.fields, closed, resampled)
-    return Conformed(catalogue, form, int(mirrored.sum()))
+    return Conformed(catalogue, form, mirrored)
 
 
 def check_room(outlines: int, points_each: int) -> None:

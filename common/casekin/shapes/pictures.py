@@ -14,7 +14,7 @@ from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.imaging.tags import decoding, item, number, numbers, read_header, text
 
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 36_000_000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
