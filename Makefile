@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell grep -rl casekin.compiled common --include='*.py') common/casekin/graphs/layout.py
-BENCHMARKS ?= graph_search point_search pipeline memory detection cohort adaptation shapes \
+BENCHMARKS ?= graph_search point_search pipeline corrections memory detection cohort adaptation shapes \
 	template feedback intake limits restart load pages everything
 
 .PHONY: demo test lint faults bench lock environment

@@ -9,8 +9,9 @@ from sqlalchemy import insert, update
 
 from benchmarks.data import CACHE
 from benchmarks.synthetic_graphs import synthetic_graphs
-from casekin.archive import embeddings, tables
-from casekin.archive.database import SCHEMA_REVISION, Archive
+from casekin.archive.db import tables
+from casekin.archive.db.database import SCHEMA_REVISION, Archive
+from casekin.archive.studies import embeddings
 from casekin.graphs.sketch import sketch_case
 from casekin.graphs.summary import summarise
 from casekin.settings import Settings

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.data import SHARED, unpacked
 from benchmarks.detection import HALVES, half_of
+from casekin.api.findings import Case
 from casekin.evaluation.retrieval import evaluate
 from casekin.evaluation.studies import study_methods
-from casekin.graphs.case import Case
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.phantoms.simulation import Recipe

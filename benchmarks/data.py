@@ -5,9 +5,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from casekin.shapes.catalogue import Catalogue
-from casekin.shapes.conforming import conformed
-from casekin.shapes.reading import read_outlines
+from casekin.outlines.catalogue import Catalogue
+from casekin.outlines.conforming import conformed
+from casekin.outlines.reading import read_outlines
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("CASEKIN_TEST_DATA", ROOT.parent / "shared" / "data"))

@@ -24,25 +24,26 @@ import httpx
 import psutil
 import pydicom
 import redis
-from sqlalchemy import func, select, update
+from sqlalchemy import func, select
 
 from benchmarks.fleet import Fleet
 from benchmarks.running import eventually, free_port, is_listening
 from benchmarks.servers import find_program
-from casekin.archive import inbox, tables
-from casekin.archive.changes import all_cases, archive_state
-from casekin.archive.database import Archive, study_path
-from casekin.archive.jobs import new_input
-from casekin.archive.locks import Lock, holding
-from casekin.archive.operations import machine_faults
-from casekin.contracts import Hits, Question, SearchRequest, Seen
+from casekin.api.search import SearchRequest
+from casekin.archive.db import tables
+from casekin.archive.db.database import Archive, study_path
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.intake import inbox
+from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.maintenance.health import machine_faults
+from casekin.archive.studies.changes import all_cases, archive_state
 from casekin.errors import UnavailableError
 from casekin.graphs.encoding import encode
-from casekin.network.sending import Client, Node
+from casekin.index_protocol import Hits, Question, Revisions
+from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
-from casekin.status import Status
 from casekin_gateway.index_client import IndexClient
 
 DISTINCT_PHANTOMS = 6  # The rest are copies under other UIDs and patients.
@@ -96,7 +97,7 @@ def unmount_studies(fleet: Fleet) -> None:
             folder.mkdir()
         with archive.writing() as db:
             first = tables.studies.c.id.in_(sorted(map(int, before))[:REPROCESSED])
-            db.execute(update(tables.studies).where(first).values(new_input(Status.QUEUED)))
+            queue_analysis(db, first)
         time.sleep(3)
         assert before <= set(all_cases(archive).columns["study_id"]), "A study left the search."
         assert next(machine_faults(archive)), "The outage does not show."
@@ -151,7 +152,7 @@ def inflict(fleet: Fleet, fault: str, is_mounted: bool) -> None:
 
 def push_all(fleet: Fleet, sources: list[list[Path]], count: int, acknowledged: dict) -> None:
     """As a scanner does: it sends again what has not been acknowledged."""
-    client = Client(Node("CASEKIN", "127.0.0.1", fleet.dicom_port), "FAULTS")
+    client = DicomClient(Node("CASEKIN", "127.0.0.1", fleet.dicom_port), "FAULTS")
     for number in range(count):
         with tempfile.TemporaryDirectory() as folder:
             pending = {}
@@ -225,8 +226,8 @@ def verify(
         IndexClient(settings.model_copy(update={"index_port": second_port})),
     ]
     for study in ids:
-        seen = Seen(epoch=state.epoch, change=state.change)
-        question = Question(seen=seen, asked=SearchRequest(study=study, k=count))
+        revisions = Revisions(epoch=state.epoch, change=state.change)
+        question = Question(revisions=revisions, asked=SearchRequest(study=study, k=count))
         one, other = (replica.ask("/search", question, Hits).hits for replica in replicas)
         assert [(hit.id, hit.distance) for hit in one] == [(hit.id, hit.distance) for hit in other]
         assert len(one) == count - 1

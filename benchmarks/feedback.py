@@ -10,21 +10,23 @@ from benchmarks.synthetic_graphs import synthetic_graphs
 from benchmarks.timing import timed, verdict
 from casekin.evaluation.plots import plot_learning_curves
 from casekin.evaluation.retrieval import evaluate
-from casekin.evaluation.reviewers import Reviewer, Shapes, Studies
-from casekin.evaluation.shapes import Labelling
+from casekin.evaluation.reviewers import Reviewer
+from casekin.feedback.domains import Labelling, OutlineDomain, StudyDomain
 from casekin.feedback.profiles import learn_profile
 from casekin.graphs import layout
 from casekin.graphs.distance import EditDistance
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.graphs.weights import DEFAULT_WEIGHTS, EQUAL_WEIGHTS, Weights
-from casekin.shapes.procrustes import preshapes, procrustes_mean
-from casekin.shapes.space import ShapeSpace
+from casekin.outlines.procrustes import preshapes, procrustes_mean
+from casekin.outlines.space import OutlineSpace
 
 
 def on_vertebrae() -> dict:
     catalogue, gains = vertebrae(), {}
-    domain = Shapes(ShapeSpace(catalogue.points, procrustes_mean(preshapes(catalogue.points))))
+    domain = OutlineDomain(
+        OutlineSpace(catalogue.points, procrustes_mean(preshapes(catalogue.points)))
+    )
 
     def reviewer(label: str, **options) -> Reviewer:
         labelling = Labelling.of(catalogue, [label])
@@ -51,7 +53,7 @@ def on_vertebrae() -> dict:
 def gap_closed(graphs: Graphs, labels: np.ndarray, seed: int) -> tuple[float, float, float]:
     """MAP of the unseen half of the patients: equal, learned and default weights."""
     taught, unseen = np.array_split(np.random.default_rng(seed).permutation(graphs.size), 2)
-    domain = Studies(Graphs.of([*map(graphs.graph, taught)]), EQUAL_WEIGHTS)
+    domain = StudyDomain(Graphs.of([*map(graphs.graph, taught)]), EQUAL_WEIGHTS)
     everyone = np.ones(len(taught), bool)
     reviewer, rank = (
         Reviewer(domain, labels[taught], taught, everyone),
@@ -82,7 +84,7 @@ def by_uptake(graphs: Graphs) -> Reviewer:
     labels = np.searchsorted(
         np.quantile(hottest[hottest > 0], [0, 0.2, 0.4, 0.6, 0.8]), hottest, side="right"
     )
-    return Reviewer(Studies(graphs), labels, np.arange(graphs.size), hottest > 0)
+    return Reviewer(StudyDomain(graphs), labels, np.arange(graphs.size), hottest > 0)
 
 
 def on_studies(rows: list, cases: list) -> None:

@@ -15,13 +15,17 @@ from benchmarks.servers import orthanc_server
 from benchmarks.timing import timed, verdict
 
 ROUNDS = 5
+QUEUES = {"CASEKIN_QUEUES": "pacs"}  # It files, and analyses nothing, as Orthanc does not either.
 
 
 @contextmanager
 def casekin(folder: Path, port: int):
     environment = System(folder, dicom_port=port).environment
-    with server([CASEKIN, "serve", "receiver"], port, env=environment):
+    worker = subprocess.Popen([CASEKIN, "serve", "worker"], env=environment | QUEUES, stdout=-1)
+    with worker, server([CASEKIN, "serve", "receiver"], port, env=environment):
+        worker.stdout.readline()
         yield lambda: not any((folder / "archive/inbox").glob("*.spool"))
+        worker.terminate()
 
 
 @contextmanager
@@ -61,7 +65,7 @@ def rates(receiver, associations: int, nodelay: bool) -> tuple[float, float]:
         eventually(is_filed)
         os.sync()
         acknowledged, _ = timed(lambda: send(files, port, associations, nodelay))
-        filed = acknowledged + timed(lambda: eventually(is_filed))[0]
+        filed = acknowledged + timed(lambda: eventually(is_filed, pause=0.005))[0]
     return len(files) / acknowledged, len(files) / filed
 
 
@@ -78,7 +82,8 @@ def main() -> None:
             f"Casekin {ours:.0f} ({filed:.0f} until filed), Orthanc {theirs:.0f}, storescp "
             f"{limit:.0f}"
         )
-        verdict("against Orthanc", ours / theirs, at_least=2)
+        verdict("acknowledged, against Orthanc", ours / theirs, at_least=2)
+        verdict("filed, against Orthanc", filed / theirs, at_least=1.5)
 
 
 if __name__ == "__main__":

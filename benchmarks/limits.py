@@ -30,11 +30,11 @@ from casekin.errors import UnavailableError
 from casekin.imaging import limits
 from casekin.imaging.ct import AIR_HU
 from casekin.imaging.volume import Grid
-from casekin.network.sending import Client, Node
+from casekin.outlines.conforming import MOST_OUTLINES, MOST_POINTS
+from casekin.outlines.pictures import MAX_PIXELS
+from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms.simulation import Recipe, recipes
 from casekin.phantoms.writer import Patient, write_study
-from casekin.shapes.conforming import MOST_OUTLINES, MOST_POINTS
-from casekin.shapes.pictures import MAX_PIXELS
 from casekin.tabular.files import MAX_BYTES
 from casekin.tabular.records import MAX_ROWS
 
@@ -79,7 +79,9 @@ def one_file(system: System, size: int) -> str:
     image.StudyInstanceUID, image.PixelData = f"1.3.{size}", bytes(size - 2**16)
     image.save_as(file := system.folder / "large.dcm")
     try:
-        ((_, problem),) = Client(Node("CASEKIN", "127.0.0.1", system.dicom_port), "A").send([file])
+        ((_, problem),) = DicomClient(Node("CASEKIN", "127.0.0.1", system.dicom_port), "A").send(
+            [file]
+        )
     except UnavailableError as error:
         problem = str(error)
     return f"{problem or 'stored'}; {post(system, '/uploads', file)}"

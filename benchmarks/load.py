@@ -18,7 +18,7 @@ from benchmarks.archives import large_archive
 from benchmarks.data import CACHE
 from benchmarks.running import System, eventually
 from benchmarks.timing import timed, verdict
-from casekin.network.sending import Client, Node
+from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms.simulation import Recipe
 
 CLIENTS = 32
@@ -83,7 +83,7 @@ def crowd(scratch: Path, seconds: float) -> None:
     with System(scratch / "crowd", **UNLIMITED) as system:
         system.settle()
         call, deadline, memory = Caller(system), time.monotonic() + seconds, []
-        scanner = Client(Node("CASEKIN", "127.0.0.1", system.dicom_port), "LOAD")
+        scanner = DicomClient(Node("CASEKIN", "127.0.0.1", system.dicom_port), "LOAD")
         servers = [system.service(name).children()[0] for name in ("gateway", "index")]
 
         def search(seed: int) -> int:

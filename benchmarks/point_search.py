@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from benchmarks.data import vertebrae
 from benchmarks.timing import timed, verdict
-from casekin.shapes.procrustes import align, preshapes, procrustes_mean
+from casekin.outlines.procrustes import align, preshapes, procrustes_mean
 from casekin.trees import KDTree
 
 K, QUERIES = 10, 1000

@@ -29,11 +29,11 @@ def free_port() -> int:
             return port
 
 
-def eventually(condition, seconds: float = 90):
+def eventually(condition, seconds: float = 90, pause: float = 0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "The condition did not come true in time."
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 

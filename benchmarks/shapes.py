@@ -11,13 +11,13 @@ from ktch.landmark import GeneralizedProcrustesAnalysis
 from benchmarks.data import CACHE, SHARED, vertebrae
 from benchmarks.running import System, eventually
 from benchmarks.timing import timed, verdict
-from casekin.shapes.catalogue import part_weights
-from casekin.shapes.conforming import conformed
-from casekin.shapes.distortion import measure_distortion
-from casekin.shapes.procrustes import as_vectors, preshapes, procrustes_mean
-from casekin.shapes.reading import read_outlines
-from casekin.shapes.scan import Procrustes
-from casekin.shapes.space import ShapeSpace
+from casekin.outlines.catalogue import part_weights
+from casekin.outlines.conforming import conformed
+from casekin.outlines.distortion import measure_distortion
+from casekin.outlines.procrustes import as_vectors, preshapes, procrustes_mean
+from casekin.outlines.reading import read_outlines
+from casekin.outlines.scan import Procrustes
+from casekin.outlines.space import OutlineSpace
 from casekin.trees import ClusterTree
 
 FILE = SHARED / "shapes/vertebrae/outline54.csv.gz"
@@ -29,7 +29,7 @@ ROUNDS = 5
 def by_library(system: System, name: str) -> None:
     fitted = conformed(read_outlines([FILE]))
     points = fitted.catalogue.points
-    space = ShapeSpace(points, procrustes_mean(preshapes(points)))
+    space = OutlineSpace(points, procrustes_mean(preshapes(points)))
     space.search(space.shapes[0])
 
 
@@ -74,7 +74,7 @@ def numpy_scan(shapes: np.ndarray, query: np.ndarray, weights: np.ndarray | None
     return nearest[np.argsort(-closeness[nearest])]
 
 
-def searching(space: ShapeSpace) -> None:
+def searching(space: OutlineSpace) -> None:
     queries = space.shapes[:: len(space.shapes) // QUERIES][:QUERIES]
 
     def each(search) -> tuple[float, list]:
@@ -108,7 +108,9 @@ def searching(space: ShapeSpace) -> None:
 def main() -> None:
     importing()
     points = vertebrae().points
-    ours_s, space = timed(lambda: ShapeSpace(points, procrustes_mean(preshapes(points))), repeats=3)
+    ours_s, space = timed(
+        lambda: OutlineSpace(points, procrustes_mean(preshapes(points))), repeats=3
+    )
     peer_s, aligned = timed(
         lambda: GeneralizedProcrustesAnalysis(n_dim=2).fit_transform(as_vectors(points))
     )

@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.data import unpacked
+from casekin.api.findings import ORGAN_PAIRS, ORGANS
 from casekin.graphs import layout
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.graphs.reference import REFERENCE_ADULT

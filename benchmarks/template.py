@@ -9,20 +9,20 @@ import shapely
 from benchmarks.data import unpacked, vertebrae
 from benchmarks.detection import HALVES
 from benchmarks.timing import verdict
+from casekin.outlines.conforming import conformed
+from casekin.outlines.outlines import Outlines
+from casekin.outlines.pictures import Picture, read_picture
+from casekin.outlines.procrustes import preshapes, procrustes_mean
+from casekin.outlines.reading import read_outlines
+from casekin.outlines.space import OutlineSpace
+from casekin.outlines.template import Template, fit_template
 from casekin.phantoms.spines import radiograph
-from casekin.shapes.conforming import conformed
-from casekin.shapes.outlines import Outlines
-from casekin.shapes.pictures import Picture, read_picture
-from casekin.shapes.procrustes import preshapes, procrustes_mean
-from casekin.shapes.reading import read_outlines
-from casekin.shapes.space import ShapeSpace
-from casekin.shapes.template import Template, fit_template
 
 BOXES_EACH = 3
 
 
 def template_of(points: np.ndarray) -> Template:
-    return Template.of(ShapeSpace(points, procrustes_mean(preshapes(points))), closed=True)
+    return Template.of(OutlineSpace(points, procrustes_mean(preshapes(points))), closed=True)
 
 
 def real_cases(folder_name: str, is_wanted, patient_of, image_of):

@@ -99,7 +99,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
 
     study, spines, api = f"/studies/{real}", "/collections/spines", system.api
     yield from map(get, ("/me", "/system", "/metrics", "/openapi.json", "/people", "/tasks/1"))
-    yield from map(get, ("/audit", "/audit.csv", "/studies?limit=25", "/studies/pulse"))
+    yield from map(get, ("/audit", "/audit.csv", "/audit.jsonl", "/studies?limit=25", "/studies/pulse"))
     yield send("POST", "/studies/lookup", words="P777", limit=25)
     yield from (get(study + part) for part in ("", "/preview.png", "/volumes", "/images"))
     yield get(f"{study}/volumes/{api.get(f'{study}/volumes').json()['ct']['file']}")
@@ -124,6 +124,8 @@ def routes(system: System, real: int) -> Iterator[Route]:
     for file, tail in ((first, ""), (second, f"/{pydicom.dcmread(second).StudyInstanceUID}")):
         body = b"--part\r\n\r\n" + file.read_bytes() + b"\r\n--part--"
         yield "POST", f"/dicomweb/studies{tail}", "", {"content": body, "headers": kind}
+    yield send("POST", "/studies/arrived", ids=[real])
+    yield send("POST", "/reprocessing", everything=False)
     yield send("POST", "/pacs/fetch", accession="in-pacs")
     yield send("POST", "/pacs/backfill", first="2020-01-01", last="2020-01-31")
     yield upload("/records", "records.csv")
@@ -140,6 +142,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     image = api.post("/images", **uploading[3]).json()["image"]
     yield get(f"/images/{image}")
     yield send("POST", f"{spines}/fit", image=image, box=[150, 100, 600, 450])
+    yield send("DELETE", f"/images/{image}")
     points = api.post(f"{spines}/browse", json={}).json()["outlines"][0]["points"]
     yield send("POST", f"{spines}/outlines", id="new", points=points)
     yield send("POST", f"{spines}/refit")

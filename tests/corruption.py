@@ -9,11 +9,11 @@ from pathlib import Path
 
 from casekin.errors import InputError
 from casekin.imaging.files import dicom_files
+from casekin.outlines.conforming import conformed
+from casekin.outlines.reading import read_outlines
+from casekin.outlines.writing import write_table, write_tps
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.pipeline.analysis import analyse
-from casekin.shapes.conforming import conformed
-from casekin.shapes.reading import read_outlines
-from casekin.shapes.writing import write_table, write_tps
 
 MEMORY_BYTES = 4 * 2**30
 ROUNDS = 150

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.servers import postgres_server
-from casekin.archive.database import Archive
+from casekin.archive.db.database import Archive
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings

@@ -8,23 +8,27 @@ from pathlib import Path
 
 import pydicom
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from benchmarks import data
 from benchmarks.servers import find_program
-from casekin.archive import accounts, completion, inbox, intake, jobs, results, tables, tasks, views
+from casekin.archive.access import accounts
+from casekin.archive.db import tables
+from casekin.archive.intake import completion, filing, inbox
+from casekin.archive.jobs import analysing, leasing
+from casekin.archive.studies import results, views
 from casekin.graphs import layout
 from casekin.graphs.sketch import sketch_case
 from casekin.keys import secret_for
+from casekin.outlines.writing import WRITERS
 from casekin.pipeline.analysis import Analysis
-from casekin.shapes.writing import WRITERS
+from casekin.status import Queue
 from casekin_gateway import service as gateway
 from casekin_gateway.index_client import IndexClient
 from casekin_index import service as index_service
-from casekin_index.live import LiveIndex
+from casekin_index.studies.live import LiveIndex
 from casekin_receiver.scp import Receiver
-from casekin_worker import studies as worker
-from casekin_worker.tasks import run_task
+from casekin_worker.running import run_job
 
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 
@@ -88,29 +92,36 @@ def store(archive, contents, association="test", *, end=True):
     for content in contents:
         spool.append(lambda content=content: [content])
     spool.end() if end else spool.release()
-    intake.file_all(archive)
+    filing.file_all(archive)
 
 
 def push(archive, files):
     store(archive, [file.read_bytes() for file in files])
 
 
+def due_jobs(archive):
+    return [job for queue in Queue for job in leasing.to_announce(archive, queue)]
+
+
 def work(archive):
-    """Do what the dispatcher and a worker would, until nothing is left."""
-    for study in views.list_studies(archive, status="receiving"):
-        completion.declare_arrived(archive, study.study_uid)
-    while due := jobs.studies_to_announce(archive):
-        for study in due:
-            worker.analyse_study(archive, study)
+    """Do what the scheduler and a worker would, until nothing is due."""
+    receiving = views.list_studies(archive, status="receiving")
+    completion.declare_arrived(archive, [study.id for study in receiving])
     for _ in range(200):
         with archive.writing() as db:
-            db.execute(
-                update(tables.tasks).where(tables.tasks.c.status == "waiting").values(due_at=0)
-            )
-        if not (due := tasks.tasks_to_announce(archive)):
+            waiting = update(tables.jobs).filter_by(status="waiting", study_id=None)
+            db.execute(waiting.values(due_at=0))
+        if not (due := due_jobs(archive)):
             break
-        for task in due:
-            run_task(archive, task)
+        for job in due:
+            run_job(archive, job)
+
+
+def begin_analysis(archive, study):
+    """Lease a study's job, as a worker would."""
+    with archive.reading() as db:
+        number = db.scalar(select(tables.jobs.c.id).filter_by(study_id=study))
+    return (job := leasing.claim(archive, number)) and analysing.begin(archive, job)
 
 
 def header(uid, patient="P1", **tags):
@@ -144,14 +155,18 @@ def holders_of(archive, text):
     return [name for name, content in contents.items() if text.lower().encode() in content.lower()]
 
 
+def number_of(archive, uid):
+    return views.list_studies(archive, study_uids=[uid])[0].id
+
+
 def add_case(archive, sketch, patient=None, uid=None, tracer="FDG", **tags):
     """Make a searchable study from a sketch, without images to analyse. Returns its id."""
     uid = uid or pydicom.uid.generate_uid()
     store(archive, [encoded(header(uid, uid if patient is None else patient, **tags))])
-    completion.declare_arrived(archive, uid)
-    study = views.study_id(archive, uid)
+    study = number_of(archive, uid)
+    completion.declare_arrived(archive, [study])
     analysis = Analysis(tracer=tracer, case=sketch_case(sketch))
-    assert results.commit(archive, jobs.claim(archive, study), analysis, None)
+    assert results.commit(archive, begin_analysis(archive, study), analysis, None)
     return study
 
 

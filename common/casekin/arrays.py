@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from casekin.api.findings import Point
+
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Complex = NDArray[np.complex128]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
-Point = tuple[float, float, float]
 
 
 def as_point(values: Array) -> Point:

@@ -10,11 +10,13 @@ from casekin.durable import write_durably
 from casekin.settings import Settings
 
 # A backup needs this key to recognise its erasures, but must not hold the one that signs people in.
-ERASURES_KEY = "erasures.key"
+ERASURES_KEY, SECRET_KEY = "erasures.key", "secret.key"
 
 
-def secret_for(settings: Settings, purpose: Literal["sessions", "index", "operator"]) -> str:
-    return hmac.new(_key(settings.data_dir / "secret.key"), purpose.encode(), "sha256").hexdigest()
+def secret_for(
+    settings: Settings, purpose: Literal["sessions", "index", "operator", "cache"]
+) -> str:
+    return hmac.new(_key(settings.data_dir / SECRET_KEY), purpose.encode(), "sha256").hexdigest()
 
 
 def erasures_key(settings: Settings) -> bytes:

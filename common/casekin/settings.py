@@ -18,6 +18,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from casekin.status import Queue
+
 AE_TITLE = r"[ -\[\]-~]{1,16}"
 URL_SCHEMES: dict[str | None, tuple[str, ...]] = {
     "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://"),
@@ -35,6 +37,9 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="CASEKIN_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
+
+    url: str | None = Field(None, pattern=r"^https?://[^/]")
+    token: SecretStr | None = None
 
     data_dir: Path = Path("~/.casekin")
     database_url: SecretStr | None = None
@@ -72,6 +77,7 @@ class Settings(BaseSettings):
     index_port: Port = 8401
 
     workers: int = Field(min(4, os.cpu_count() or 1), ge=1)
+    queues: Annotated[list[Queue], NoDecode, CommaSeparated, Field(min_length=1)] = list(Queue)
     quiet_seconds: float = Field(60, gt=0)
     lease_seconds: float = Field(20, ge=2)
     lesion_fraction: float = Field(0.4, ge=0.1, le=0.95)
@@ -87,7 +93,7 @@ class Settings(BaseSettings):
     def _known_scheme(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         schemes = URL_SCHEMES[info.field_name]
         if url and not url.get_secret_value().startswith(schemes):
-            raise ValueError(f"it must start with {schemes[0]}, or be left unset for SQLite")
+            raise ValueError(f"it must start with {schemes[0]}, or be left unset")
         return url
 
     @field_validator("allowed_senders")
@@ -101,7 +107,7 @@ class Settings(BaseSettings):
 
     @property
     def heartbeat_file(self) -> Path:
-        return self.data_dir / "workers" / platform.node()
+        return self.data_dir / "workers" / "+".join([platform.node(), *self.queues])
 
     @property
     def gateway_url(self) -> str:

@@ -18,3 +18,11 @@ class Status(StrEnum):
 
 
 FINISHED = (Status.SEARCHABLE, Status.NEEDS_ATTENTION, Status.STORED)
+
+
+class Queue(StrEnum):
+    INTERACTIVE = "interactive"  # Short work that a reviewer is waiting for.
+    ANALYSIS = "analysis"
+    SEGMENTATION = "segmentation"  # For segmenters that need machines of their own.
+    PACS = "pacs"
+    LEARNING = "learning"

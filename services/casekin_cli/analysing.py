@@ -10,8 +10,8 @@ from casekin.errors import CasekinError
 from casekin_cli.output import AsJson, group, print_json, print_table, printable, report, tracked
 
 if TYPE_CHECKING:
-    from casekin.graphs.case import Candidate, Case, Lesion
-    from casekin.imaging.verdicts import SeriesChoice
+    from casekin.api.findings import Candidate, Case, Lesion, Summary
+    from casekin.api.studies import SeriesChoice
 
 app = group()
 
@@ -33,25 +33,24 @@ def describe(
 ) -> None:
     """Analyse one study, with no service running."""
     from pydantic import TypeAdapter
-    from pydicom.misc import is_dicom
 
-    from casekin.graphs.summary import summarise
-    from casekin.imaging.entries import Entries
-    from casekin.imaging.files import dicom_files
-    from casekin.pipeline.analysis import Guidance, analyse
+    from casekin.api.studies import Entries
+    from casekin.graphs.summary import places_of, summarise
+    from casekin.imaging.files import dicom_files, is_dicom
+    from casekin.pipeline.analysis import Review, analyse
     from casekin.pipeline.outputs import write_outputs
     from casekin.settings import Settings
 
     given = {"weight_kg": weight_kg, "dose_mbq": dose_mbq, "injection_time": injection_time}
     drawn = [masks] if masks and is_dicom(masks) else []
-    guidance = Guidance(
+    review = Review(
         TypeAdapter(Entries).validate_python(given),
         label_map=None if drawn else masks,
         legend=legend,
         fraction=Settings().lesion_fraction,
     )
     with dicom_files([path, *drawn]) as files:
-        analysis = analyse(files, guidance)
+        analysis = analyse(files, review)
     if out:
         write_outputs(analysis, out)
     case = analysis.case
@@ -62,7 +61,13 @@ def describe(
         print_json({"status": analysis.status, "reason": analysis.reason} | parts | summary | about)
     else:
         print(f"Status: {analysis.status}")
-        print_findings(case, analysis.series, analysis.notes)
+        print_findings(
+            case,
+            summarise(case) if case else None,
+            places_of(case) if case else {},
+            analysis.series,
+            analysis.notes,
+        )
     if analysis.reason:
         raise CasekinError(printable(analysis.reason))
 
@@ -97,32 +102,35 @@ def simulate(
     report(as_json, labels, f"Wrote {len(labels)} studies and labels.csv to {out}.")
 
 
-def print_findings(case: "Case | None", series: list["SeriesChoice"], notes: list[str]) -> None:
-    from casekin.graphs.summary import place_of, summarise
-
+def print_findings(
+    case: "Case | None",
+    summary: "Summary | None",
+    places: dict[str, list[str]],
+    series: list["SeriesChoice"],
+    notes: list[str],
+) -> None:
     def section(title: str, rows: list[dict[str, object]]) -> None:
         print(f"\n{title}")
         print_table(rows)
 
-    def row(case: "Case", focus: "Lesion | Candidate") -> dict[str, object]:
+    def row(place: str, focus: "Lesion | Candidate") -> dict[str, object]:
         centre = ", ".join(f"{mm:.0f}" for mm in focus.centroid_mm)
         return {
-            "place": place_of(case, focus),
+            "place": place,
             "ml": focus.volume_ml,
             "SUV_max": focus.suv_max,
             "centre_mm": centre,
         }
 
-    if case:
-        summary = summarise(case)
+    if case and summary:
         partial = f" (partial: {summary.candidates} unreviewed candidates)" * summary.partial
         section(
             "Organs",
             [{"organ": o.name, "ml": o.volume_ml, "cut_off": o.cut_off} for o in case.organs],
         )
-        lesions = [row(case, lesion) for lesion in case.lesions]
+        lesions = [*map(row, places["lesions"], case.lesions)]
         section(f"Lesions: {summary.tumour_volume_ml:.1f} ml in all{partial}", lesions)
-        section("Candidates", [row(case, focus) for focus in case.candidates])
+        section("Candidates", [*map(row, places["candidates"], case.candidates)])
     section("Series", [{k: v for k, v in asdict(s).items() if k != "series_uid"} for s in series])
     for note in notes:
         print(printable(note))

@@ -8,19 +8,19 @@ from typing import Any
 from kombu.exceptions import OperationalError
 from pynetdicom.presentation import build_context
 
-from casekin.archive.database import Archive
-from casekin.archive.intake import unreadable
-from casekin.archive.locks import Lock, holding
-from casekin.archive.moving import left_behind, retire_sqlite
-from casekin.archive.operations import activity, live_workers, machine_faults
-from casekin.archive.storage import disagreements, file_strays
-from casekin.broker import celery_app
+from casekin.archive.db.database import Archive
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.intake.filing import unreadable
+from casekin.archive.maintenance.health import activity, live_workers, machine_faults
+from casekin.archive.maintenance.moving import left_behind, retire_sqlite
+from casekin.archive.maintenance.storage import disagreements, file_strays
 from casekin.errors import CasekinError
-from casekin.network.nodes import export_client, pacs_client
-from casekin.network.pacs import find
-from casekin.network.sending import Client
+from casekin.pacs.nodes import export_client, pacs_client
+from casekin.pacs.queries import find
+from casekin.pacs.sending import DicomClient
 from casekin.settings import Settings, reachable
-from casekin_cli.gateway import call_gateway
+from casekin_cli.connecting import local_client
+from casekin_worker.pools import celery_app
 
 VERIFICATION = "1.2.840.10008.1.1"
 NO_STUDY = "2.25.0"
@@ -99,8 +99,8 @@ def _workers(settings: Settings) -> str:
 
 
 def _index(settings: Settings) -> str:
-    index = _needed(call_gateway(settings, "GET", "/system")["index"], "The index is down.")
-    return f"{index['studies']} searchable"
+    index = _needed(local_client(settings).admin.system().index, "The index is down.")
+    return f"{index.studies} searchable"
 
 
 def _port(host: str, port: int) -> str:
@@ -108,13 +108,13 @@ def _port(host: str, port: int) -> str:
     return f"port {port}"
 
 
-def _query(pacs: Client) -> str:
+def _query(pacs: DicomClient) -> str:
     """A PACS answers C-ECHO from anybody, so only a query shows that it knows us."""
     find(pacs, StudyInstanceUID=NO_STUDY)
     return str(pacs.node)
 
 
-def _echo(client: Client) -> str:
+def _echo(client: DicomClient) -> str:
     with client.associated([build_context(VERIFICATION)]) as association:
         status = association.send_c_echo().get("Status")
     _needed(status == 0, f"{client.node} did not answer C-ECHO.")

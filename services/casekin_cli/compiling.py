@@ -13,12 +13,13 @@ from casekin.graphs.prototypes import Prototypes
 from casekin.graphs.sketch import sketch_case
 from casekin.graphs.spaces import EditSpace, EmbeddedSpace
 from casekin.graphs.weights import DEFAULT_WEIGHTS
+from casekin.outlines.conforming import conformed
+from casekin.outlines.curves import best_path
+from casekin.outlines.space import OutlineSpace
 from casekin.phantoms.simulation import Recipe
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.pipeline.analysis import analyse
-from casekin.shapes.conforming import conformed
-from casekin.shapes.curves import best_path
-from casekin.shapes.space import ShapeSpace
+from casekin.tabular.blocks import warm_up
 from casekin.trees.search import measure_rows
 
 
@@ -26,6 +27,7 @@ def compile_kernels() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Recipe("PHANTOM").write(Path(folder))
         analyse(sorted(Path(folder).rglob("*.dcm")))
+    warm_up()
 
     graphs = Graphs.of([encode(sketch_case(text)) for text in ("RUL", "LLL")])
     marks = Judged(graphs.graph(0), graphs, np.array([True, False]))
@@ -39,7 +41,7 @@ def compile_kernels() -> None:
         measure_rows(space.measure(query), np.arange(2))
 
     fitted = conformed(invented_vertebrae(1))
-    shapes = ShapeSpace(fitted.catalogue.points, fitted.form.mean)
+    shapes = OutlineSpace(fitted.catalogue.points, fitted.form.mean)
     shapes.search(shapes.shapes[0], distance="embedded")
     for weights in (None, np.ones(len(shapes.mean))):
         shapes.search(shapes.shapes[0], weights=weights)

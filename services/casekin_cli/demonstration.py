@@ -5,41 +5,34 @@ import os
 import shutil
 import signal
 import tempfile
+import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from casekin.archive import collections, intake
-from casekin.archive.database import Archive
-from casekin.archive.fields import share_fields
-from casekin.archive.records import import_records
-from casekin.archive.views import list_studies
+from casekin.archive.db.database import Archive
+from casekin.archive.studies.views import list_studies
+from casekin.client import Client
 from casekin.errors import CasekinError
-from casekin.network.sending import Client, Node
+from casekin.outlines.conforming import conformed
+from casekin.outlines.writing import write_table
+from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms import spines
 from casekin.phantoms.simulation import Recipe, recipes, write_labels
-from casekin.roles import OPERATOR
 from casekin.settings import Settings, reachable
 from casekin.status import FINISHED
-from casekin_cli.gateway import call_gateway
 from casekin_cli.local import DEMO_SENDER
 from casekin_cli.output import tracked
 from casekin_cli.studies import print_matches
-from casekin_cli.waiting import finished_studies
 
 SPINES = "synthetic vertebrae"
 
 
-def fill(settings: Settings, count: int) -> None:
-    archive = Archive(settings)
-    if not collections.list_collections(archive, OPERATOR):
-        outlines = spines.invented_vertebrae()
-        collections.import_outlines(archive, SPINES, outlines, OPERATOR, audience="everyone")
-        imported = collections.find_collection(archive, SPINES, OPERATOR)
-        collections.configure(archive, imported, parts=spines.PARTS)
-    done = {study.patient_id for study in list_studies(archive) if study.status in FINISHED}
+def send_studies(settings: Settings, count: int) -> list[dict[str, str]]:
+    """Those that are missing. Returns their labels. It needs only the receiver to be ready."""
+    with closing(Archive(settings)) as archive:
+        done = {study.patient_id for study in list_studies(archive) if study.status in FINISHED}
     missing = [recipe for recipe in recipes(count) if recipe.patient_id not in done]
-    if not missing:
-        return
     node = Node(settings.ae_title, reachable(settings.dicom_host), settings.dicom_port)
     spawning = multiprocessing.get_context("spawn")
     with (
@@ -49,27 +42,37 @@ def fill(settings: Settings, count: int) -> None:
         ) as pool,
     ):
         pushed = pool.imap(partial(_push, node=node, scratch=Path(scratch)), missing)
-        labels = list(tracked(pushed, "Sending synthetic studies over DICOM", len(missing)))
-        write_labels(labels, Path(scratch) / "labels.csv")
-        intake.file_all(archive)
-        share_fields(archive, import_records(archive, Path(scratch) / "labels.csv").fields)
-    uids = [study.study_uid or "" for study in list_studies(archive) if study.synthetic]
-    list(tracked(finished_studies(archive, uids), "Analysing", len(uids)))
-    archive.close()
+        return list(tracked(pushed, "Sending synthetic studies over DICOM", len(missing)))
 
 
-def show_first_search(settings: Settings) -> None:
-    archive = Archive(settings)
-    found = {study.id: study.summary.text for study in list_studies(archive) if study.summary}
-    archive.close()
+def add_labels_and_outlines(client: Client, labels: list[dict[str, str]]) -> None:
+    with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
+        table = Path(scratch, "table.csv")
+        if not client.outlines.collections():
+            table.write_bytes(
+                b"".join(write_table(conformed(spines.invented_vertebrae()).catalogue))
+            )
+            client.outlines.import_files(SPINES, [table], audience="everyone")
+            client.outlines.configure(SPINES, parts=spines.PARTS)
+        while client.admin.system().activity.inbox:
+            time.sleep(0.1)
+        if labels:
+            write_labels(labels, table)
+            client.admin.share_fields(client.admin.import_records(table).fields)
+
+
+def show_first_search(client: Client) -> None:
+    ids = [study.id for study in client.studies.all() if study.synthetic]
+    analysed = tracked(client.studies.finished(ids), "Analysing", len(ids))
+    found = {study.id: study.summary.text for study in analysed if study.summary}
     query = max(found, key=lambda study: ("node" in found[study], -len(found[study])))
     print(f"\n$ casekin search {query} -k 5\nStudy {query}: {found[query]}\n")
-    print_matches(call_gateway(settings, "POST", "/search", {"study": query, "k": 5})["matches"])
+    print_matches(client.search(query, k=5))
 
 
 def _push(recipe: Recipe, node: Node, scratch: Path) -> dict[str, str]:
     labels, folder = recipe.write(scratch), scratch / recipe.patient_id
-    for _, problem in Client(node, DEMO_SENDER).send(sorted(folder.rglob("*.dcm"))):
+    for _, problem in DicomClient(node, DEMO_SENDER).send(sorted(folder.rglob("*.dcm"))):
         if problem:
             raise CasekinError(f"A synthetic image was not stored. {problem}")
     shutil.rmtree(folder)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from casekin.roles import OPERATOR
-from casekin_cli.output import AsJson, group, print_json, print_table, remark, tracked
+from casekin_cli.output import AsJson, group, print_json, print_rows, print_table, remark, tracked
 
 if TYPE_CHECKING:
     from casekin.evaluation.retrieval import Scores
@@ -30,7 +30,7 @@ def studies(
     as_json: AsJson = False,
 ) -> None:
     """Score each method by leave-one-out, beside chance."""
-    from casekin.archive.cohorts import labelled_studies
+    from casekin.archive.profiles.cohorts import labelled_studies
     from casekin.evaluation import retrieval
     from casekin.evaluation.studies import study_methods
     from casekin_cli.local import open_archive
@@ -47,12 +47,16 @@ def shapes(
     collection: str, label: Labels = None, k: K = 10, plot: Plot = None, as_json: AsJson = False
 ) -> None:
     """Score a collection's search by leave-one-out, beside chance."""
-    from casekin.evaluation.shapes import evaluate_shapes
+    from casekin.archive.collections.collections import find_collection, load_collection
+    from casekin.evaluation.outlines import evaluate_outlines
     from casekin_cli.local import open_archive
-    from casekin_cli.shapes import load
 
-    loaded, labels = load(open_archive(), collection), label or ["label"]
-    scores = evaluate_shapes(loaded.catalogue, loaded.space, labels, k, _searching)
+    archive = open_archive()
+    loaded, labels = (
+        load_collection(archive, find_collection(archive, collection, OPERATOR).id),
+        label or ["label"],
+    )
+    scores = evaluate_outlines(loaded.catalogue, loaded.space, labels, k, _searching)
     _print_scores(scores, k, f"{collection} by {' and '.join(labels)}", plot, as_json)
     for grade, mean in ((not as_json and scores["procrustes"].neighbour_grades) or {}).items():
         print(f"The neighbours of grade {grade} have a mean grade of {mean:.2f}.")
@@ -67,15 +71,14 @@ def feedback(
     as_json: AsJson = False,
 ) -> None:
     """Measure what feedback gains, with simulated reviewers who judge by label."""
-    from casekin.archive.cohorts import labelled
-    from casekin.archive.collections import find_collection
-    from casekin.archive.profiles import STUDIES
+    from casekin.archive.collections.collections import find_collection
+    from casekin.archive.profiles.scopes import scope_of
     from casekin.evaluation.reviewers import Reviewer
     from casekin_cli.local import open_archive
 
     archive = open_archive()
-    scope = find_collection(archive, collection, OPERATOR).id if collection else STUDIES
-    judged = labelled(archive, scope, label or ["label"])
+    scope = scope_of(find_collection(archive, collection, OPERATOR).id if collection else None)
+    judged = scope.labelled(archive, label or ["label"])
     labelling = judged.labelling.without_the_norm()
     reviewer = Reviewer(judged.domain, labelling.labels, judged.subjects, labelling.asked, wrong)
     gains = reviewer.gains(lambda queries: tracked(queries, "Refining"))
@@ -86,7 +89,7 @@ def feedback(
     precisions = {f"in a search: {how}": value for how, value in gains.by_refinement.items()}
     precisions |= {f"profile from {n} searches": value for n, value in gains.by_searches.items()}
     rows = [{"feedback": name, "precision_at_10": value} for name, value in precisions.items()]
-    return print_json(gains) if as_json else print_table(rows)
+    print_rows(as_json, gains, rows)
 
 
 def _searching(queries: Iterable[int]) -> Iterator[int]:

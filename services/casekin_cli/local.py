@@ -7,19 +7,17 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from casekin.durable import make_folder
-from casekin.errors import CasekinError
-from casekin.roles import OPERATOR
+from casekin.errors import CasekinError, InputError
 from casekin.settings import Settings, reachable
 from casekin_cli.output import remark
 
 if TYPE_CHECKING:
-    from casekin.archive.audit import Action
-    from casekin.archive.database import Archive
+    from casekin.archive.db.database import Archive
 
 RUN_FILE = "running.json"
 ADDRESSES = {
     "http_host", "http_port", "dicom_host", "dicom_port", "pacs", "export_node", "public_url",
-    "tls_certificate", "allowed_senders", "lesion_fraction",
+    "tls_certificate", "allowed_senders",
 }  # fmt: skip
 # The demo has its own folder and database, and no part in the site's DICOM network.
 DEMO_LACKS = (
@@ -68,15 +66,11 @@ def running_settings() -> Settings | None:
 
 
 def open_archive(*, create: bool = False) -> "Archive":
-    from casekin.archive.database import Archive
+    from casekin.archive.db.database import Archive
 
+    if Settings().url:
+        raise InputError("This command runs beside the data. Run it there, without CASEKIN_URL.")
     return Archive(current_settings(), create=create)
-
-
-def audited(archive: "Archive", action: "Action", subject: str, detail: str = "") -> None:
-    from casekin.archive import audit
-
-    audit.record(archive, OPERATOR.name, action, subject, detail)
 
 
 def _running(settings: Settings) -> Settings | None:

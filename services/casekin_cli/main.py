@@ -10,12 +10,12 @@ from casekin_cli import (
     access,
     analysing,
     evaluating,
-    keeping,
+    maintenance,
+    outlines,
     pacs,
     profiles,
     records,
     running,
-    shapes,
     studies,
     tasks,
 )
@@ -26,7 +26,8 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_
 
 app = group("Find a hospital's similar past cases.")
 for commands in (
-    running, studies, analysing, shapes, records, evaluating, profiles, pacs, tasks, access, keeping
+    running, studies, analysing, outlines, records, evaluating, profiles, pacs, tasks, access,
+    maintenance,
 ):  # fmt: skip
     app.add_typer(commands.app)
 

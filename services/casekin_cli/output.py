@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+
+if TYPE_CHECKING:
+    from casekin.client import Client
 
 MOST_WRAPPED = 500  # Rich takes a millisecond a row.
 Item = TypeVar("Item")
@@ -19,6 +22,19 @@ def group(purpose: str | None = None) -> typer.Typer:
     return typer.Typer(
         help=purpose, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
+
+
+def connect(*, create: bool = False, needs_services: bool = False) -> "Client":
+    """`create` makes this machine's archive, if there is none."""
+    from casekin_cli.connecting import client_for  # So that --help loads no library.
+
+    return client_for(create=create, needs_services=needs_services)
+
+
+def print_rows(
+    as_json: bool, found: object, rows: Sequence[Mapping[str, Any]], empty: str = "None."
+) -> None:
+    return print_json(found) if as_json else print_table(rows, empty)
 
 
 def print_json(value: object) -> None:

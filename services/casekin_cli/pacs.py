@@ -1,12 +1,12 @@
 """Commands for the PACS."""
 
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from casekin.errors import CasekinError
-from casekin_cli.output import AsJson, StudyReference, group, remark, report
+from casekin_cli.output import AsJson, StudyReference, connect, group, remark, report
 
 app, pacs = group(), group("Fetch studies from the PACS, and send regions back.")
 app.add_typer(pacs, name="pacs")
@@ -19,12 +19,10 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Fetch past PET studies, newest first. It goes on in the workers if you stop watching."""
-    from casekin_cli.local import open_archive
-    from casekin_cli.waiting import follow
-
-    task = _submit("/pacs/backfill", {"first": first, "last": last or str(date.today())})
+    client = connect(needs_services=True)
+    task = client.admin.backfill(first, last or date.today()).id
     said: set[object] = set()
-    for state in follow(open_archive(), task):
+    for state in client.tasks.follow(task):
         if state.error:
             raise CasekinError(f"{state.error} Task {task} tries again each minute.")
         progress = state.result or {}
@@ -46,29 +44,14 @@ def fetch(
     accession: str | None = None, study_uid: str | None = None, as_json: AsJson = False
 ) -> None:
     """Fetch one study."""
-    result = _result(_submit("/pacs/fetch", {"accession": accession, "study_uid": study_uid}))
+    client = connect(needs_services=True)
+    result = client.tasks.result(client.studies.fetch(accession=accession, study_uid=study_uid).id)
     report(as_json, result, f"Fetched study {', '.join(map(str, result['studies']))}.")
 
 
 @pacs.command()
 def export(study: StudyReference, as_json: AsJson = False) -> None:
     """Send a study's regions, as DICOM SEG and a picture, to CASEKIN_EXPORT_NODE."""
-    from casekin.archive.views import study_id
-    from casekin_cli.local import open_archive
-
-    result = _result(_submit(f"/studies/{study_id(open_archive(), study)}/export", None))
+    client = connect(needs_services=True)
+    result = client.tasks.result(client.studies.export(study).id)
     report(as_json, result, f"Sent {result['sent']} objects.")
-
-
-def _submit(path: str, body: object) -> int:
-    from casekin_cli.gateway import call_gateway
-    from casekin_cli.local import current_settings
-
-    return int(call_gateway(current_settings(), "POST", path, body)["id"])
-
-
-def _result(task: int) -> dict[str, Any]:
-    from casekin_cli.local import open_archive
-    from casekin_cli.waiting import result_of
-
-    return result_of(open_archive(), task)

@@ -1,12 +1,11 @@
 """Commands for labels, clinical fields and reports."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from casekin_cli.output import AsJson, group, report
+from casekin_cli.output import AsJson, connect, group, report
 
 app, records = group(), group("Attach labels, clinical fields and reports to studies.")
 app.add_typer(records, name="records")
@@ -24,13 +23,9 @@ def import_records(
     as_json: AsJson = False,
 ) -> None:
     """Import a CSV or XLSX file with a patient_id or accession column, wholly or not at all."""
-    from casekin.archive import records as stored
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    gc.disable()  # Or a long table spends most of its time being inspected for cycles.
-    outcome = stored.import_records(archive, file, date_column, dates, within_days)
-    audited(archive, "changed", "records", f"{outcome.studies} studies")
+    outcome = connect().admin.import_records(
+        file, date_column=date_column, order=dates, within_days=within_days
+    )
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]
     lines += [
         f"Row {row.row} is unmatched: {row.reason}" for row in outcome.unmatched[:UNMATCHED_SHOWN]
@@ -43,9 +38,4 @@ def import_records(
 @records.command()
 def share(fields: Annotated[list[str] | None, Argument()] = None) -> None:
     """Say which fields readers may see and filter by. Give none to hide all."""
-    from casekin.archive.fields import share_fields
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    share_fields(archive, fields or [])
-    audited(archive, "changed", "records", f"share: {', '.join(fields or [])}")
+    connect().admin.share_fields(fields or [])

@@ -34,16 +34,19 @@ def demo(
 ) -> None:
     """Run all services on a separate archive of synthetic cases."""
     from casekin.settings import Settings
-    from casekin_cli.demonstration import fill, show_first_search
+    from casekin_cli import demonstration
+    from casekin_cli.connecting import local_client
     from casekin_cli.local import demo_settings
     from casekin_cli.supervisor import supervised
 
     settings = demo_settings(Settings())
     with supervised(settings) as services:
         services.wait_until_ready("receiver")
-        fill(settings, count)
+        labels = demonstration.send_studies(settings, count)
+        services.wait_until_ready("gateway", "worker")
+        demonstration.add_labels_and_outlines(client := local_client(settings), labels)
         services.wait_until_ready()
-        show_first_search(settings)
+        demonstration.show_first_search(client)
         _serve_on(settings)
 
 
@@ -103,8 +106,8 @@ def compile_ahead() -> None:
 
 
 def _serve_on(settings: "Settings") -> None:
-    from casekin.archive import accounts
-    from casekin.archive.database import Archive
+    from casekin.archive.access import accounts
+    from casekin.archive.db.database import Archive
 
     archive = Archive(settings)
     print(f"\nDICOM: {settings.ae_title} at {settings.dicom_host}, port {settings.dicom_port}")

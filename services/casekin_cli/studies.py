@@ -2,18 +2,21 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
+from casekin.api.sites import Site
 from casekin.errors import CasekinError, InputError
-from casekin.segmentation.sites import Site
+from casekin.imaging.files import dicom_files
 from casekin.status import Status
+from casekin_cli.analysing import print_findings
 from casekin_cli.output import (
     AsJson,
     StudyReference,
     Where,
+    connect,
     group,
     print_json,
     print_table,
@@ -22,8 +25,9 @@ from casekin_cli.output import (
 )
 
 if TYPE_CHECKING:
-    from casekin.archive.database import Archive
-    from casekin.archive.views import Study
+    from casekin.api.search import Match
+    from casekin.api.studies import Study
+    from casekin.client import Client
 
 app = group()
 Wait = Annotated[bool, Option("--wait", help="Return only when the analysis has ended.")]
@@ -32,24 +36,12 @@ Wait = Annotated[bool, Option("--wait", help="Return only when the analysis has 
 @app.command()
 def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
     """Send folders or zips of DICOM to the running system."""
-    from casekin.archive import completion
-    from casekin.archive.uploads import uploading
-    from casekin.imaging.files import dicom_files
-    from casekin_cli.gateway import call_gateway
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    if wait:
-        call_gateway(archive.settings, "GET", "/me")  # Or there would be nobody to wait for.
-    with dicom_files(paths) as files, uploading(archive) as upload:
-        upload.add_files(tracked(files, "Adding"))
-    for uid in upload.study_uids:
-        completion.declare_arrived(archive, uid)
-    audited(archive, "changed", "upload", f"{len(upload.study_uids)} studies")
-    _show(archive, list(upload.study_uids), wait, as_json)
-    failures = upload.refused
-    if failures:
-        raise CasekinError(f"{len(failures)} file(s) were not stored. The first is {failures[0]}")
+    client = connect(needs_services=wait)
+    with dicom_files(paths) as files:
+        added = client.studies.add(tracked(files, "Adding"))
+    _show(client, added.studies, wait, as_json)
+    if refused := added.refused:
+        raise CasekinError(f"{len(refused)} file(s) were not stored. The first is {refused[0]}")
 
 
 @app.command()
@@ -59,32 +51,23 @@ def studies(
     as_json: AsJson = False,
 ) -> None:
     """List the studies, the last to arrive first."""
-    from casekin.archive.views import list_studies
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    audited(archive, "viewed", "worklist")
     gc.disable()  # Or a long list spends most of its time being inspected for cycles.
-    _print_studies(list_studies(archive, status=status, limit=limit), as_json)
+    _print_studies(list(connect().studies.all(status, limit)), as_json)
 
 
 @app.command()
 def show(study: StudyReference, as_json: AsJson = False) -> None:
     """Show a study's organs, lesions, candidates and series."""
-    from casekin.archive.views import study_detail, study_id
-    from casekin_cli.analysing import print_findings
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    detail = study_detail(archive, study_id(archive, study))
-    audited(archive, "viewed", f"study {detail.id}")
+    detail = connect().studies.get(study)
     if as_json:
         return print_json(detail)
     _print_studies([detail], as_json)
     if len(detail.ids) > 1:
         print("\nPatient ids")
         print_table([dict(one) | {"records": ", ".join(one.records)} for one in detail.ids])
-    return print_findings(detail.findings, detail.series, detail.notes)
+    return print_findings(
+        detail.findings, detail.summary, detail.places, detail.series, detail.notes
+    )
 
 
 @app.command()
@@ -122,30 +105,19 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the most similar studies of other patients, nearest first."""
-    from casekin_cli.gateway import call_gateway
-    from casekin_cli.local import current_settings
-
-    settings = current_settings()
     filters = {
         "date_from": date_from, "date_to": date_to, "sex": sex, "age_min": age_min,
         "age_max": age_max, "lesions_min": lesions_min, "lesions_max": lesions_max,
         "suv_min": suv_min, "suv_max": suv_max, "site": site, "first_scan": first_scan,
         "tracer": tracer, "where": where or [],
     }  # fmt: skip
-    if study and not study.isdecimal():
-        from casekin.archive.database import Archive
-        from casekin.archive.views import study_id
-
-        study = str(study_id(Archive(settings), study))
-    request = {"study": study, "sketch": sketch, "k": k, "method": method, "radius": radius}
+    options = {"sketch": sketch, "k": k, "method": method, "radius": radius, "filters": filters}
     marks = {"relevant": relevant or [], "not_relevant": not_relevant or [], "profile": profile}
-    weights = {"weights": dict(pair.partition("=")[::2] for pair in weight or [])}
-    result = call_gateway(
-        settings, "POST", "/search", {**request, **marks, **weights, "filters": filters}
-    )
-    for lesion in result["query_lesions"] if sketch else ():
-        remark("Sketched: {site}, {volume_ml:.3g} ml, SUV {suv_max:.3g}".format(**lesion))
-    (print_json if as_json else print_matches)(result["matches"])
+    weights = dict(pair.partition("=")[::2] for pair in weight or [])
+    result = connect(needs_services=True).search_in_full(study, **options, **marks, weights=weights)
+    for one in result.query_lesions if sketch else ():
+        remark(f"Sketched: {one.site}, {one.volume_ml:.3g} ml, SUV {one.suv_max:.3g}")
+    (print_json if as_json else print_matches)(result.matches)
 
 
 @app.command()
@@ -163,9 +135,6 @@ def enter(
     as_json: AsJson = False,
 ) -> None:
     """Enter what a study's headers lack, and analyse it again."""
-    from casekin.archive import guidance, views
-    from casekin_cli.local import audited, open_archive
-
     given = {
         "weight_kg": weight_kg, "height_cm": height_cm, "dose_mbq": dose_mbq,
         "injection_time": injection_time, "tracer": tracer, "pet_series": pet_series,
@@ -174,11 +143,8 @@ def enter(
     entries = {name: value for name, value in given.items() if clear or value is not None}
     if not entries:
         raise InputError("Give a value to enter, such as --weight-kg 72.")
-    archive = open_archive()
-    number = views.study_id(archive, study)
-    guidance.enter(archive, number, entries)
-    audited(archive, "changed", f"study {number}", ", ".join(entries))
-    _show(archive, [views.study_detail(archive, number).study_uid or ""], wait, as_json)
+    client = connect(needs_services=wait)
+    _show(client, [client.studies.enter(study, **entries).id], wait, as_json)
 
 
 @app.command()
@@ -190,39 +156,27 @@ def identify(
     as_json: AsJson = False,
 ) -> None:
     """Say whose a held study is. Images that bear another id are set aside, and kept."""
-    from casekin.archive import identity, views
-    from casekin.patients import PatientKey
-    from casekin_cli.local import audited, open_archive
-
-    archive = open_archive()
-    number = views.study_id(archive, study)
-    identity.choose_patient(archive, number, PatientKey.of(patient_id, issuer))
-    audited(archive, "changed", f"study {number}", "choose_patient")
-    _show(archive, [views.study_detail(archive, number).study_uid or ""], wait, as_json)
+    client = connect(needs_services=wait)
+    _show(client, [client.studies.identify(study, patient_id, issuer).id], wait, as_json)
 
 
-def print_matches(matches: list[dict[str, Any]]) -> None:
+def print_matches(matches: list["Match"]) -> None:
     rows = [
         {
-            "id": match["id"],
-            "distance": match["distance"],
-            "patient": match["patient_id"],
-            "date": match["study_date"],
-            "findings": match["summary"] and match["summary"]["text"],
+            "id": one.id,
+            "distance": one.distance,
+            "patient": one.patient_id or one.pseudonym,
+            "date": one.study_date,
+            "findings": one.summary and one.summary.text,
         }
-        for match in matches
+        for one in matches
     ]
     print_table(rows, "No other patient's study passes the filters and has the same tracer.")
 
 
-def _show(archive: "Archive", study_uids: list[str], wait: bool, as_json: bool) -> None:
-    from casekin.archive.views import list_studies
-    from casekin_cli.waiting import finished_studies
-
-    if wait:
-        found = list(tracked(finished_studies(archive, study_uids), "Analysing", len(study_uids)))
-    else:
-        found = list_studies(archive, study_uids=study_uids)
+def _show(client: "Client", ids: list[int], wait: bool, as_json: bool) -> None:
+    studies = client.studies
+    found = tracked(studies.finished(ids), "Analysing", len(ids)) if wait else studies.some(ids)
     _print_studies(sorted(found, key=lambda study: study.id), as_json)
 
 
@@ -232,7 +186,7 @@ def _print_studies(found: list["Study"], as_json: bool) -> None:
     rows = [
         {
             "id": study.id,
-            "patient": study.patient_id,
+            "patient": study.patient_id or study.pseudonym,
             "date": study.study_date,
             "status": study.status,
             "images": study.instances,

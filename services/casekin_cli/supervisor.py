@@ -85,8 +85,7 @@ class Supervisor:
 @contextmanager
 def supervised(settings: Settings) -> Iterator[Supervisor]:
     """Start the services. They stop on Ctrl-C, on SIGTERM, or when the block ends."""
-    from casekin.archive.database import Archive
-    from casekin.broker import BROKER_FILE, create_queue
+    from casekin.archive.db.database import Archive
 
     with announced(settings):
         Archive(settings, create=True, upgrade=True).close()
@@ -94,9 +93,6 @@ def supervised(settings: Settings) -> Iterator[Supervisor]:
         _check_port(settings.dicom_host, settings.dicom_port, "CASEKIN_DICOM_PORT")
         wanted = settings.index_port if "index_port" in settings.model_fields_set else 0
         index_port = _check_port(settings.index_host, wanted, "CASEKIN_INDEX_PORT")
-        if not settings.broker_url:
-            (settings.data_dir / BROKER_FILE).unlink(missing_ok=True)  # It keeps spent messages.
-            create_queue(settings)
         environment = _environment(settings.model_copy(update={"index_port": index_port}))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup

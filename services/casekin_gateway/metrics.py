@@ -7,10 +7,10 @@ from prometheus_client import CollectorRegistry, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from casekin.archive.changes import archive_state
-from casekin.archive.database import Archive
-from casekin.archive.operations import activity
-from casekin.contracts import IndexStatus
+from casekin.api.system import IndexStatus
+from casekin.archive.db.database import Archive
+from casekin.archive.maintenance.health import activity
+from casekin.archive.studies.changes import archive_state
 from casekin.errors import UnavailableError
 from casekin_gateway.index_client import IndexClient
 

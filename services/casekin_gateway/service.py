@@ -1,48 +1,34 @@
 """Assemble and run the gateway."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
-from flask import Flask, Response, render_template, request
+from flask import Flask, Request, Response, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
-from casekin.archive.database import Archive
-from casekin.archive.views import LARGEST_ID
+from casekin.archive.db.database import Archive
+from casekin.archive.studies.views import LARGEST_ID
 from casekin.errors import InputError
 from casekin.keys import secret_for
 from casekin.roles import Role
 from casekin.serving import explained, json_error, serve_http
 from casekin.settings import Settings, is_loopback
-from casekin_gateway import (
-    access,
-    api_fitting,
-    api_intake,
-    api_oversight,
-    api_pacs,
-    api_people,
-    api_profiles,
-    api_records,
-    api_search,
-    api_shapes,
-    api_studies,
-    api_system,
-)
-from casekin_gateway.callers import logins
+from casekin.tabular.blocks import warm_up
+from casekin_gateway.api.routing import api
+from casekin_gateway.auth import access
+from casekin_gateway.auth.callers import logins
+from casekin_gateway.auth.limits import limit_rates
+from casekin_gateway.auth.sign_in import sign_in
+from casekin_gateway.auth.sso import register_provider, sso
 from casekin_gateway.context import Backends
+from casekin_gateway.health import health
 from casekin_gateway.index_client import IndexClient
-from casekin_gateway.limits import limit_rates
-from casekin_gateway.pages import pages
-from casekin_gateway.sign_in import sign_in
-from casekin_gateway.sso import register_provider, sso
+from casekin_gateway.web.pages import pages
 
-BLUEPRINTS = (
-    api_studies.api, api_search.api, api_intake.api, api_pacs.api, api_records.api, api_shapes.api,
-    api_fitting.api, api_profiles.api, api_people.api, api_oversight.api, api_system.api,
-    api_system.health, sign_in, sso, pages,
-)  # fmt: skip
 MAX_JSON_BYTES = 2 * 2**20  # Uploads have a limit of their own.
 HEADERS = {
     "Content-Security-Policy": (
@@ -60,8 +46,18 @@ class IdConverter(IntegerConverter):
         super().__init__(url_map, min=1, max=LARGEST_ID)
 
 
+class _Request(Request):
+    @property
+    def want_form_data_parsed(self) -> bool:
+        """The API reads its uploads as they come."""
+        return super().want_form_data_parsed and not self.path.startswith("/api/")
+
+
 def create_app(archive: Archive, index: IndexClient) -> Flask:
-    app, settings = Flask(__name__), archive.settings
+    app, settings = (
+        Flask(__name__, "/static", "web/static", template_folder="web/templates"),
+        archive.settings,
+    )
     is_secure = settings.browser_url.startswith("https:") or settings.behind_proxy
     app.config.update(
         SECRET_KEY=secret_for(settings, "sessions"),
@@ -72,10 +68,11 @@ def create_app(archive: Archive, index: IndexClient) -> Flask:
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,
     )
+    app.request_class = _Request
     app.extensions["casekin"] = Backends(archive, index)
     app.url_map.converters["int"] = IdConverter
     app.jinja_env.globals.update(settings=settings, Role=Role)
-    for blueprint in BLUEPRINTS:
+    for blueprint in (api, health, sign_in, sso, pages):
         app.register_blueprint(blueprint)
     logins.init_app(app)
     limit_rates(app, settings)
@@ -92,6 +89,7 @@ def create_app(archive: Archive, index: IndexClient) -> Flask:
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     def create() -> Flask:
+        threading.Thread(target=warm_up, daemon=True).start()
         return create_app(Archive(settings, create=True), IndexClient(settings))
 
     tls: dict[str, Any] = {}

@@ -6,22 +6,24 @@ from collections.abc import Callable
 from flask import Flask, Response, request
 from pydantic import BaseModel
 
-from casekin.archive.database import Archive
-from casekin.contracts import Browsing, OutlineSearchRequest, Question, SearchRequest
+from casekin.api.outlines import Browsing, OutlineSearchRequest
+from casekin.api.search import SearchRequest
+from casekin.archive.db.database import Archive
 from casekin.graphs.encoding import encode
 from casekin.graphs.reference import REFERENCE_ADULT
 from casekin.graphs.spaces import Query
+from casekin.index_protocol import Question
 from casekin.keys import secret_for
 from casekin.serving import explained, json_error, serve_http
 from casekin.settings import Settings
-from casekin_index.live import LiveIndex
-from casekin_index.shelves import Shelves
-from casekin_index.studies import StudySearch
+from casekin_index.outlines.cache import OutlineSearches
+from casekin_index.studies.live import LiveIndex
+from casekin_index.studies.search import StudySearch
 
 
 def create_app(archive: Archive, index: LiveIndex) -> Flask:
     app, secret = Flask(__name__, static_folder=None), secret_for(archive.settings, "index")
-    studies, shelves = StudySearch(archive, index), Shelves(archive)
+    studies, outlines = StudySearch(archive, index), OutlineSearches(archive)
 
     @app.before_request
     def admit_only_the_gateway() -> Response | None:
@@ -33,27 +35,29 @@ def create_app(archive: Archive, index: LiveIndex) -> Flask:
     @app.post("/search")
     def search() -> Response:
         question = Question[SearchRequest].model_validate_json(request.data)
-        return _json(studies.search(question.asked, question.seen))
+        return _json(studies.search(question.asked, question.revisions))
 
     @app.post("/outlines/search")
     def search_outlines() -> Response:
         question = Question[OutlineSearchRequest].model_validate_json(request.data)
-        return _json(shelves.at_least(question.seen).search(question.asked, question.seen))
+        return _json(
+            outlines.at_least(question.revisions).search(question.asked, question.revisions)
+        )
 
     @app.post("/outlines/browse")
     def browse() -> Response:
         question = Question[Browsing].model_validate_json(request.data)
-        return _json(shelves.at_least(question.seen).browse(question.asked))
+        return _json(outlines.at_least(question.revisions).browse(question.asked))
 
     @app.post("/outlines/map")
     def draw_map() -> Response:
-        seen = Question[None].model_validate_json(request.data).seen
-        return _json(shelves.at_least(seen).map())
+        revisions = Question[None].model_validate_json(request.data).revisions
+        return _json(outlines.at_least(revisions).map())
 
     @app.post("/outlines/heat")
     def heat() -> Response:
-        seen = Question[None].model_validate_json(request.data).seen
-        return _json(shelves.at_least(seen).heat(seen.weights))
+        revisions = Question[None].model_validate_json(request.data).revisions
+        return _json(outlines.at_least(revisions).heat(revisions.weights))
 
     @app.get("/health")
     def health() -> str:

@@ -1,1 +1,1 @@
-"""The DICOM receiver, and the dispatcher that wakes the workers."""
+"""The DICOM receiver."""

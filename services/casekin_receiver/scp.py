@@ -16,22 +16,22 @@ from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from casekin.archive import inbox
+from casekin.archive.intake import inbox
 from casekin.errors import InputError
 from casekin.imaging.identity import checked_study_uid, leading_tags
 from casekin.logs import log_failure, trace
-from casekin.network.sending import hurry
-from casekin.network.tls import dicom_tls
+from casekin.pacs.sending import hurry
+from casekin.pacs.tls import dicom_tls
 from casekin.settings import Settings, is_loopback
 from casekin_receiver.classes import STORAGE_CLASSES, TRANSFER_SYNTAXES, support_other_classes
 from casekin_receiver.file_meta import file_meta
-from casekin_receiver.promptness import PromptServer, SharedContexts, make_prompt
+from casekin_receiver.low_latency import PromptServer, SharedContexts, make_prompt
 
 log = logging.getLogger(__name__)
 
 MAX_ASSOCIATIONS = 128
 MAX_PDU_BYTES = 2**20
-HAND_OVER_SECONDS = 0.1
+HAND_OVER_SECONDS = 0.05
 HEADER_BYTES = 2**15
 UNKNOWN_CALLER = 1, 1, 3  # Permanent, by the service user: calling AE title not recognised.
 

@@ -1,1 +1,1 @@
-"""The Celery worker."""
+"""The scheduler, and a handler for each kind of job."""

@@ -4,13 +4,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from casekin.archive import images, views
-from casekin.archive.database import Archive
-from casekin.archive.tasks import Pause
-from casekin.archive.volumes import load_volume
+from casekin.archive.collections import pictures
+from casekin.archive.db.database import Archive
+from casekin.archive.jobs.leasing import Pause
+from casekin.archive.studies import views
+from casekin.archive.studies.volumes import load_volume
 from casekin.errors import InputError
 from casekin.imaging.identity import read_images
-from casekin.network.nodes import export_client
+from casekin.pacs.nodes import export_client
 from casekin.status import FINISHED, Status
 
 
@@ -21,7 +22,7 @@ def export(archive: Archive, study: int) -> dict[str, Any] | Pause:
     if detail.status not in FINISHED:  # The stored regions may be those before a correction.
         return Pause({}, seconds=1)
     pet = [choice.series_uid for choice in detail.series if choice.used and choice.modality == "PT"]
-    files = images.files_of_series(archive, study, pet)
+    files = pictures.files_of_series(archive, study, pet)
     if not (detail.status == Status.SEARCHABLE and detail.findings and files):
         raise InputError("Only a searchable study that still has its original PET can be exported.")
     folder, stored = views.stored_files(archive, study)

@@ -4,13 +4,17 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date, timedelta
 from typing import Any
 
-from casekin.archive import completion, erasure, intake, jobs, views
-from casekin.archive.database import Archive
-from casekin.archive.tasks import Pause
-from casekin.archive.tombstones import Tombstones
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import completion, filing
+from casekin.archive.jobs import analysing
+from casekin.archive.jobs.analysing import Urgency
+from casekin.archive.jobs.leasing import Pause
+from casekin.archive.maintenance import erasure
+from casekin.archive.maintenance.tombstones import Tombstones
+from casekin.archive.studies import views
 from casekin.errors import InputError, NotFoundError, UnavailableError
-from casekin.network import pacs
-from casekin.network.nodes import pacs_client
+from casekin.pacs import queries
+from casekin.pacs.nodes import pacs_client
 from casekin.patients import PatientKey
 
 DAY, WINDOW = timedelta(days=1), timedelta(days=7)
@@ -38,17 +42,17 @@ class Progress:
 
 
 def fetch(archive: Archive, keys: dict[str, str]) -> dict[str, Any]:
-    answer = pacs.find(pacs_client(archive.settings), **keys)
+    answer = queries.find(pacs_client(archive.settings), **keys)
     uids = [s.study_uid for s in answer.studies if s.has_pet and not _is_erased(archive, s)]
     if not uids:
         raise NotFoundError("The PACS has no such PET study, or it has been erased from Casekin.")
     if len(uids) > MOST_FETCHED:
         raise InputError(f"The PACS answered with {len(uids)} studies. Give the study's UID.")
-    return {"studies": [_bring(archive, uid, is_bulk=False) for uid in uids]}
+    return {"studies": [_bring(archive, uid, Urgency.AWAITED) for uid in uids]}
 
 
 def backfill(
-    archive: Archive, first: str, last: str, progress: dict[str, Any]
+    archive: Archive, progress: dict[str, Any], first: str, last: str
 ) -> dict[str, Any] | Pause:
     """Take one step, from the newest days towards the oldest."""
     beyond = str(date.fromisoformat(last) + DAY)
@@ -56,7 +60,7 @@ def backfill(
     try:
         if state.pending:
             seconds = archive.settings.backfill_pause_seconds
-            if jobs.queue_length(archive) <= MOST_QUEUED:
+            if analysing.queue_length(archive) <= MOST_QUEUED:
                 _fetch_next(archive, state)
         elif state.reached > first:
             _look_further(archive, state)
@@ -74,7 +78,7 @@ def _look_further(archive: Archive, state: Progress) -> None:
     for _ in range(WINDOWS_A_STEP):
         end = date.fromisoformat(state.reached) - DAY
         start = max(date.fromisoformat(state.first), end - WINDOW)
-        listing = pacs.find_between(pacs_client(archive.settings), start, end, state.cap)
+        listing = queries.find_between(pacs_client(archive.settings), start, end, state.cap)
         state.pending, state.reached = _wanted(archive, listing.studies), str(start)
         state.cap = listing.cap
         state.skipped += len(listing.studies) - len(state.pending)
@@ -87,7 +91,7 @@ def _look_further(archive: Archive, state: Progress) -> None:
             return
 
 
-def _wanted(archive: Archive, found: list[pacs.Found]) -> list[str]:
+def _wanted(archive: Archive, found: list[queries.Found]) -> list[str]:
     """Those that are absent, or came only in part."""
     present = views.list_studies(archive, study_uids=[study.study_uid for study in found])
     images = {s.study_uid: float("inf") if s.searchable else s.instances for s in present}
@@ -101,14 +105,14 @@ def _wanted(archive: Archive, found: list[pacs.Found]) -> list[str]:
 def _fetch_next(archive: Archive, state: Progress) -> None:
     uid = state.pending[0]
     # Only the PACS knows whose it is, and they may have been erased since it was listed.
-    found = pacs.find(pacs_client(archive.settings), StudyInstanceUID=uid).studies
+    found = queries.find(pacs_client(archive.settings), StudyInstanceUID=uid).studies
     try:
         if Tombstones(archive).was_erased(uid) or any(
             _is_erased(archive, study) for study in found
         ):
             state.skipped += 1
         else:
-            _bring(archive, uid, is_bulk=True)
+            _bring(archive, uid, Urgency.BULK)
             state.fetched += 1
     except InputError as error:
         state.failures.append(uid)
@@ -116,22 +120,22 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
     del state.pending[0]
 
 
-def _bring(archive: Archive, uid: str, *, is_bulk: bool) -> int:
+def _bring(archive: Archive, uid: str, urgency: Urgency) -> int:
     client = pacs_client(archive.settings)
-    pacs.move(client, uid)
-    intake.file_all(archive)
+    queries.move(client, uid)
+    filing.file_all(archive)
     if not (arrived := views.list_studies(archive, study_uids=[uid])):
         raise InputError(
-            f"{client.node} reports success, but nothing arrived. {pacs.advice(client)}"
+            f"{client.node} reports success, but nothing arrived. {queries.advice(client)}"
         )
     patient = PatientKey.of(arrived[0].patient_id, arrived[0].issuer)
     if Tombstones(archive).was_erased(uid, patient):
-        erasure.erase(archive, erasure.study(arrived[0].id), intake.INTAKE)
+        erasure.erase(archive, erasure.study(arrived[0].id), filing.INTAKE)
         raise InputError("The patient was erased while the study was fetched.")
-    completion.declare_arrived(archive, uid, is_bulk=is_bulk)
+    completion.declare_arrived(archive, [arrived[0].id], urgency)
     return arrived[0].id
 
 
-def _is_erased(archive: Archive, study: pacs.Found) -> bool:
+def _is_erased(archive: Archive, study: queries.Found) -> bool:
     patient = PatientKey.of(study.patient_id, study.issuer)
     return Tombstones(archive).was_erased(study.study_uid, patient)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from casekin.archive.collections import load_collection, store_fit
-from casekin.archive.database import Archive
-from casekin.archive.images import image_path
+from casekin.archive.collections.collections import load_collection, store_fit
+from casekin.archive.collections.pictures import image_path
+from casekin.archive.db.database import Archive
 from casekin.errors import InputError
-from casekin.shapes.distortion import measure_distortion
-from casekin.shapes.edges import Box, Inside
-from casekin.shapes.pictures import read_picture
-from casekin.shapes.procrustes import align, as_pairs, preshapes, procrustes_mean, stretched
-from casekin.shapes.template import Template, fit_template
+from casekin.outlines.distortion import measure_distortion
+from casekin.outlines.edges import Box, Inside
+from casekin.outlines.pictures import read_picture
+from casekin.outlines.procrustes import align, as_pairs, preshapes, procrustes_mean, stretched
+from casekin.outlines.template import Template, fit_template
 
 
 def fit_collection(archive: Archive, collection: int) -> None:

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from casekin.archive import judgements, profiles
-from casekin.archive.cohorts import labelled
-from casekin.archive.database import Archive
-from casekin.archive.profiles import STUDIES, Draft
+from casekin.archive.db.database import Archive
+from casekin.archive.profiles import judgements, profiles
+from casekin.archive.profiles.profiles import Draft
+from casekin.archive.profiles.scopes import scope_of
 from casekin.errors import InputError
-from casekin.evaluation.reviewers import JUDGED_EACH, SEARCHES
+from casekin.feedback.domains import JUDGED_EACH, SEARCHES
 from casekin.feedback.learning import Judged
 from casekin.feedback.profiles import FEWEST_SEARCHES, Learned, learn_profile
-from casekin_worker.lessons import outline_lessons, study_lessons
 
 LABELS_REVIEWER = "(labels)"
 TOO_FEW = f"Too few searches: it takes {FEWEST_SEARCHES} with marks of both kinds."
@@ -35,12 +34,9 @@ def learn(archive: Archive, profile: int) -> dict[str, Any]:
 def _improve(archive: Archive, draft: Draft) -> str:
     """Says what came of it, unless there was nothing to learn."""
     marks = judgements.of_profile(archive, draft.profile)
-    if draft.scope == STUDIES:
-        lessons = study_lessons(archive, draft.profile, marks)
-    else:
-        lessons = outline_lessons(archive, draft.scope, marks)
+    data = scope_of(draft.scope).training_data(archive, marks)
     outcome, better = "" if draft.follows else TOO_FEW, None
-    for kind, (learner, searches) in lessons.items():
+    for kind, (learner, searches) in data.items():
         live = np.array(draft.weights[kind]) if kind in draft.weights else None
         if _is_known(searches, draft.held_out.get(kind, {})):
             continue
@@ -52,7 +48,7 @@ def _improve(archive: Archive, draft: Draft) -> str:
         elif learned:
             rival = f"version {draft.follows}" if live is not None else "the default"
             outcome = f"The last attempt was not clearly better than {rival}: {_scores(learned)}."
-    count = sum(len(searches) for _, searches in lessons.values())
+    count = sum(len(searches) for _, searches in data.values())
     reviewers = {mark.reviewer for mark in marks}
     if better and (number := profiles.publish(archive, draft, count, reviewers)):
         return f"Version {number} went live: {_scores(better)} before."
@@ -61,7 +57,7 @@ def _improve(archive: Archive, draft: Draft) -> str:
 
 def teach_labels(archive: Archive, scope: int, name: str, labels: list[str]) -> dict[str, Any]:
     """Store the judgements of a reviewer who goes by the labels, and learn as from any other."""
-    taught = labelled(archive, scope, labels)
+    taught = (ranked := scope_of(scope)).labelled(archive, labels)
     ids, subjects, labelling = taught.ids, taught.subjects, taught.labelling.without_the_norm()
     if not labelling.asked.any():
         raise InputError("Nearly everything has the same label, so there is nothing to learn.")
@@ -73,9 +69,8 @@ def teach_labels(archive: Archive, scope: int, name: str, labels: list[str]) -> 
         marks[ids[query]] = {
             str(ids[row]): bool(mark) for row, mark in zip(rows, agree, strict=True)
         }
-    key = "study" if scope == STUDIES else "outline"
-    searches = [({key: query}, own) for query, own in marks.items()]
-    return learn(archive, judgements.judge(archive, scope, name, LABELS_REVIEWER, searches))
+    searches = [(ranked.query_for(query), own) for query, own in marks.items()]
+    return learn(archive, judgements.judge(archive, ranked, name, LABELS_REVIEWER, searches))
 
 
 def _is_known(searches: list[Judged], learned_from: dict[str, float]) -> bool:

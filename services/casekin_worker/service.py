@@ -1,61 +1,69 @@
-"""Run the worker."""
+"""Run a worker service: Celery pools, and the scheduler that feeds them.
 
-import gc
-import threading
-import time
+Every service schedules for its own queues, so the loss of one stops no other.
+"""
+
+import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import partial
 
-from celery import signals
-
-from casekin.archive.database import Archive
-from casekin.archive.operations import heartbeat
-from casekin.broker import ANALYSE, RUN_TASK, celery_app
+from casekin.archive.collections import pictures
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import completion, filing
+from casekin.archive.jobs import leasing
+from casekin.archive.maintenance import retention
+from casekin.archive.maintenance.health import heartbeat
+from casekin.processes import Chores, Lifetime, repeat
 from casekin.settings import Settings
-from casekin.status import HEARTBEAT_SECONDS
-from casekin_worker import studies, tasks
+from casekin.status import HEARTBEAT_SECONDS, Queue
+from casekin_worker.pools import BATCH_NICENESS, Pool
 
-TASK_SECONDS = 900  # A hung task would renew its lease for ever.
+TICK_SECONDS = 0.1
+QUICK_TICK_SECONDS = 0.03  # For the interactive queue, and for the inbox.
+TIDY_SECONDS = 30
 
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     Archive(settings, create=True).close()
-
-    @cache
-    def archive() -> Archive:
-        """Opened in each child process: connections do not survive a fork."""
-        return Archive(settings)
-
-    def analyse(study: int) -> None:
-        studies.analyse_study(archive(), study)
-
-    def run_task(task: int) -> None:
-        tasks.run_task(archive(), task)
-
-    app = celery_app(settings)
-    app.task(analyse, name=ANALYSE)
-    app.task(run_task, name=RUN_TASK)
-
-    def beat() -> None:
-        while True:
-            with suppress(OSError):
-                heartbeat(settings)
-            time.sleep(HEARTBEAT_SECONDS)
-
-    def started(**_: object) -> None:
-        threading.Thread(target=beat, daemon=True).start()
+    with Lifetime() as lifetime:
+        pools = [Pool(settings, *one, lifetime) for one in _pool_sizes(settings)]
+        lifetime.fork(lambda: repeat(_housekeeping(Archive(settings)), lifetime.goes_on))
+        while lifetime.goes_on() and not all(pool.is_ready.wait(0.1) for pool in pools):
+            pass
+        heartbeat(settings)
         ready()
+        archive = Archive(settings)
+        chores: Chores = {
+            partial(_announce, archive, pool, queue): (
+                QUICK_TICK_SECONDS if queue == Queue.INTERACTIVE else TICK_SECONDS
+            )
+            for pool in pools
+            for queue in pool.queues
+        }
+        repeat(chores | {lambda: heartbeat(settings): HEARTBEAT_SECONDS}, lifetime.goes_on)
+        settings.heartbeat_file.unlink(missing_ok=True)
 
-    signals.worker_ready.connect(started, weak=False)
-    gc.freeze()  # Or each collection walks every imported module, and copies it into each child.
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off our logging.
-    app.Worker(
-        concurrency=settings.workers,
-        time_limit=TASK_SECONDS,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    ).start()
-    settings.heartbeat_file.unlink(missing_ok=True)
+
+def _pool_sizes(settings: Settings) -> list[tuple[list[Queue], int]]:
+    """Interactive work has a process of its own, so that a reviewer never waits behind a batch."""
+    others: list[Queue] = [queue for queue in settings.queues if queue != Queue.INTERACTIVE]
+    reserved = [([Queue.INTERACTIVE], 1 if others else settings.workers)]
+    return reserved * (Queue.INTERACTIVE in settings.queues) + [(others, settings.workers)] * bool(
+        others
+    )
+
+
+def _announce(archive: Archive, pool: Pool, queue: Queue) -> None:
+    for job in leasing.to_announce(archive, queue):
+        pool.announce(queue, job)
+
+
+def _housekeeping(archive: Archive) -> Chores:
+    os.nice(BATCH_NICENESS)  # A sender is waiting for the receiver, and nobody for this.
+    return {
+        lambda: filing.file_all(archive): QUICK_TICK_SECONDS,
+        lambda: completion.queue_arrived(archive): TICK_SECONDS,
+        lambda: retention.drop_old_originals(archive): TIDY_SECONDS,
+        lambda: pictures.drop_uploads(archive): TIDY_SECONDS,
+        lambda: leasing.drop_old_tasks(archive): 100 * TIDY_SECONDS,
+    }

@@ -5,23 +5,15 @@ import pydicom
 import pytest
 from sqlalchemy import select
 
-from casekin.archive import (
-    backup,
-    collections,
-    embeddings,
-    erasure,
-    guidance,
-    inbox,
-    intake,
-    jobs,
-    results,
-    storage,
-    tables,
-    tasks,
-    views,
-)
-from casekin.archive.records import import_records
-from casekin.archive.tombstones import Tombstones
+from casekin.api.system import Kind
+from casekin.archive.collections import collections
+from casekin.archive.db import tables
+from casekin.archive.intake import filing, inbox
+from casekin.archive.jobs import queueing
+from casekin.archive.maintenance import backup, erasure, storage
+from casekin.archive.maintenance.tombstones import Tombstones
+from casekin.archive.records.importing import import_records
+from casekin.archive.studies import embeddings, results, review, views
 from casekin.errors import UnavailableError
 from casekin.patients import PatientKey
 from casekin.phantoms.spines import invented_vertebrae
@@ -29,6 +21,7 @@ from casekin.pipeline.analysis import analyse
 from casekin.roles import OPERATOR, Role
 from tests.support import (
     add_case,
+    begin_analysis,
     edited,
     encoded,
     header,
@@ -85,9 +78,9 @@ def test_erasure_reaches_the_images_that_could_not_be_filed(archive):
         image = header(uid, patient, SOPInstanceUID="")
         image.file_meta.MediaStorageSOPInstanceUID = "1.2"
         store(archive, [encoded(image)])
-    assert len(intake.unreadable(archive)) == 3
+    assert len(filing.unreadable(archive)) == 3
     erasure.erase(archive, erasure.patient("P1"))
-    assert [pydicom.dcmread(file).PatientID for file in intake.unreadable(archive)] == ["P11"]
+    assert [pydicom.dcmread(file).PatientID for file in filing.unreadable(archive)] == ["P11"]
 
 
 def test_an_erasure_is_audited_even_if_its_last_step_fails(site, monkeypatch):
@@ -277,8 +270,8 @@ def test_the_rest_of_a_send_is_discarded_and_the_admin_is_told(
 
 def test_an_analysis_that_ends_after_the_erasure_leaves_nothing(site, phantoms):
     push(site.archive, phantoms[1])
-    guidance.reprocess(site.archive, 1)
-    job = jobs.claim(site.archive, 1)
+    review.reprocess(site.archive, 1)
+    job = begin_analysis(site.archive, 1)
     analysis = analyse(job.files)
     site.call("delete", "/studies/1")
     assert not results.commit(site.archive, job, analysis, b"picture")
@@ -320,7 +313,7 @@ def test_a_long_read_holds_up_neither_an_erasure_nor_a_search(site):
 def test_an_erasure_leaves_other_patients_fetches(site):
     add_case(site.archive, "RUL", "P1", AccessionNumber="THEIRS")
     for accession in ("THEIRS", "OTHERS"):
-        last = tasks.submit(site.archive, tasks.Kind.FETCH, keys={"AccessionNumber": accession})
+        last = queueing.submit(site.archive, Kind.FETCH, keys={"AccessionNumber": accession})
     erase(site, "P1")
     assert site.call("get", f"/tasks/{last.id}")["status"] == "waiting"
     assert holders_of(site.archive, "THEIRS") == []
@@ -351,5 +344,5 @@ def test_a_damaged_file_is_erased_by_the_id_in_its_bytes(site):
     for patient in ("P1", "P11"):
         store(site.archive, [b"torn" + encoded(header("1.2", patient))[200:]])
     erase(site, "P1")
-    (left,) = intake.unreadable(site.archive)
+    (left,) = filing.unreadable(site.archive)
     assert b"P11" in left.read_bytes()

@@ -11,12 +11,14 @@ import numpy as np
 import pydicom
 import pytest
 
-from casekin.archive import guidance, inbox, intake, operations, storage, views
-from casekin.archive.database import Archive
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import filing, inbox
+from casekin.archive.maintenance import health, storage
+from casekin.archive.studies import review, views
 from casekin.errors import UnavailableError
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin_cli.checks import examine
-from casekin_worker import studies as worker
+from casekin_worker import analysing as worker
 from tests.support import (
     add_case,
     edited,
@@ -55,7 +57,7 @@ def test_a_storage_outage_is_waited_out_and_shown(
     (folder,) = site.archive.settings.data_dir.glob(missing)
     folder.rename(tmp_path / "away")
     folder.mkdir()
-    operations.queue_outdated(site.archive, everything=True)
+    health.queue_outdated(site.archive, everything=True)
     work(site.archive)
     assert is_as_good(site, analysed)
     assert site.call("get", "/studies/1")["status"] == "queued"
@@ -79,7 +81,7 @@ def test_nothing_is_filed_or_erased_beneath_an_unmounted_disk(site, tmp_path):
     with pytest.raises(UnavailableError, match="Mount its disk"):
         send(site.archive, "1.2", "P2")
     (tmp_path / "away").replace(folder)
-    intake.file_all(site.archive)
+    filing.file_all(site.archive)
     assert (len(views.list_studies(site.archive)), list(storage.disagreements(site.archive))) == (
         2,
         [],
@@ -91,14 +93,14 @@ def test_crashes_leave_the_good_analysis_in_the_search(site, analysed, monkeypat
     def exhaust(*_):
         raise MemoryError
 
-    monkeypatch.setattr(worker, "analyse", exhaust)
-    guidance.reprocess(site.archive, 1)
+    monkeypatch.setattr(worker, "segmented", exhaust)
+    review.reprocess(site.archive, 1)
     work(site.archive)
     assert is_as_good(site, analysed)
     assert site.call("get", "/studies/1")["status"] == "needs_attention"
     assert "lack of memory" in doctors_faults(site.archive)["detail"]
     monkeypatch.undo()
-    assert operations.queue_outdated(site.archive, everything=False) == 1
+    assert health.queue_outdated(site.archive, everything=False) == 1
     work(site.archive)
     assert site.call("get", "/studies/1") == analysed
 
@@ -158,7 +160,7 @@ def test_a_folder_that_cannot_be_written_holds_up_only_its_own_study(site):
     assert views.list_studies(site.archive)[0].patient_id == "OTHER"
     assert "2 images wait in the inbox" in doctors_faults(site.archive)["detail"]
     blocked.unlink()
-    intake.file_all(site.archive)
+    filing.file_all(site.archive)
     assert views.list_studies(site.archive)[0].patient_id == "LAST"
     assert list(inbox.inbox_of(site.archive.settings).iterdir()) == []
 
@@ -169,7 +171,7 @@ def test_a_huge_image_is_filed_without_being_in_memory(archive):
     spool.append(lambda: [start, pixels, *[bytes(2**20)] * 256])
     spool.end()
     tracemalloc.start()
-    intake.file_all(archive)
+    filing.file_all(archive)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     (file,) = archive.folder("1.2").iterdir()
@@ -204,10 +206,10 @@ def test_an_image_over_the_limit_shows_on_its_study(site, phantoms, tmp_path, is
 def test_a_changed_threshold_is_found_by_reprocess(site, analysed):
     settings = site.archive.settings.model_copy(update={"lesion_fraction": 0.6})
     with closing(Archive(settings)) as changed:
-        assert operations.queue_outdated(site.archive, everything=False) == 0
-        assert operations.queue_outdated(changed, everything=False) == 1
+        assert health.queue_outdated(site.archive, everything=False) == 0
+        assert health.queue_outdated(changed, everything=False) == 1
         work(changed)
-        assert operations.queue_outdated(changed, everything=False) == 0
+        assert health.queue_outdated(changed, everything=False) == 0
     volume_ml = site.call("get", "/studies/1")["summary"]["tumour_volume_ml"]
     assert volume_ml < analysed["summary"]["tumour_volume_ml"]
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from casekin.archive import collections, retention
+from casekin.archive.collections import collections
+from casekin.archive.maintenance import retention
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import OPERATOR, Role
 from tests.support import add_case, edited, on_both_databases, push, send, work

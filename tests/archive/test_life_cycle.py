@@ -7,25 +7,31 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
-from casekin.archive import (
-    completion,
-    guidance,
-    images,
-    inbox,
-    intake,
-    jobs,
-    operations,
-    results,
-    tables,
-    views,
-)
-from casekin.archive.changes import all_cases
-from casekin.archive.database import Archive
+from casekin.api.studies import Correction
+from casekin.archive.collections import pictures
+from casekin.archive.db import tables
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import completion, filing, inbox
+from casekin.archive.jobs import leasing
+from casekin.archive.maintenance import health
+from casekin.archive.studies import results, review, views
+from casekin.archive.studies.changes import all_cases
 from casekin.errors import CasekinError
 from casekin.pipeline.analysis import Analysis
-from casekin.segmentation.corrections import Correction
-from casekin_worker import studies as worker
-from tests.support import add_case, edited, encoded, header, on_both_databases, push, store, work
+from casekin.status import Queue
+from casekin_worker import analysing as worker
+from tests.support import (
+    add_case,
+    begin_analysis,
+    due_jobs,
+    edited,
+    encoded,
+    header,
+    on_both_databases,
+    push,
+    store,
+    work,
+)
 
 pytestmark = on_both_databases
 
@@ -132,7 +138,7 @@ def test_an_entered_weight_makes_a_study_searchable_and_leaves_its_files(
     originals = {file: file.read_bytes() for file in archive.folder(study.study_uid).glob("*.dcm")}
     assert (study.status, all_cases(archive).graphs.size) == ("needs_attention", 0)
     assert "PatientWeight (0010,1030)" in study.reason
-    guidance.enter(archive, 1, {"weight_kg": 70})
+    review.enter(archive, 1, {"weight_kg": 70})
     work(archive)
     assert views.study_detail(archive, 1).status == "searchable"
     assert all(file.read_bytes() == content for file, content in originals.items())
@@ -142,12 +148,12 @@ def test_a_correction_survives_reprocessing_and_can_be_undone(archive, phantoms)
     push(archive, phantoms[1])
     work(archive)
     lesions = views.study_detail(archive, 1).findings.lesions
-    made = guidance.correct(archive, 1, Correction("remove", lesions[0].peak_mm))
-    assert guidance.correct(archive, 1, Correction("remove", lesions[0].peak_mm)) == made
-    guidance.reprocess(archive, 1)
+    made = review.correct(archive, 1, Correction("remove", lesions[0].peak_mm))
+    assert review.correct(archive, 1, Correction("remove", lesions[0].peak_mm)) == made
+    review.reprocess(archive, 1)
     work(archive)
     assert views.study_detail(archive, 1).findings.lesions == lesions[1:]
-    guidance.undo_correction(archive, 1, made)
+    review.undo_correction(archive, 1, made)
     work(archive)
     assert views.study_detail(archive, 1).findings.lesions == lesions
 
@@ -161,20 +167,20 @@ def test_a_repeat_counts_once_unless_a_lesion_may_have_come_back(archive):
         ("add", there),
         ("remove", here),
     ]
-    assert [guidance.correct(archive, study, Correction(*one)) for one in clicks] == [1, 2, 1, 3, 4]
+    assert [review.correct(archive, study, Correction(*one)) for one in clicks] == [1, 2, 1, 3, 4]
 
 
 def test_only_the_current_lease_on_the_current_input_can_commit(archive, clock):
     study = add_case(archive, "RUL")
-    guidance.reprocess(archive, study)
-    overtaken = jobs.claim(archive, study)
-    assert jobs.claim(archive, study) is None
-    guidance.enter(archive, study, {"weight_kg": 70})
-    lapsed = jobs.claim(archive, study)
-    assert jobs.studies_to_announce(archive) == []
+    review.reprocess(archive, study)
+    overtaken = begin_analysis(archive, study)
+    assert begin_analysis(archive, study) is None
+    review.enter(archive, study, {"weight_kg": 70})
+    lapsed = begin_analysis(archive, study)
+    assert lapsed.job.id not in due_jobs(archive)
     clock(archive.settings.lease_seconds + 1)
-    assert jobs.studies_to_announce(archive) == [study]
-    current = jobs.claim(archive, study)
+    assert lapsed.job.id in due_jobs(archive)
+    current = begin_analysis(archive, study)
     assert [
         results.commit(archive, job, Analysis(), None)
         for job in (overtaken, lapsed, current, current)
@@ -183,10 +189,11 @@ def test_only_the_current_lease_on_the_current_input_can_commit(archive, clock):
 
 def test_a_lost_message_is_sent_again(archive, clock):
     study = add_case(archive, "RUL")
-    guidance.reprocess(archive, study)
-    assert [jobs.studies_to_announce(archive) for _ in range(2)] == [[study], []]
-    clock(jobs.ANNOUNCE_AGAIN_SECONDS + 1)
-    assert jobs.studies_to_announce(archive) == [study]
+    review.reprocess(archive, study)
+    first, again = (leasing.to_announce(archive, Queue.ANALYSIS) for _ in range(2))
+    assert (len(first), again) == (1, [])
+    clock(leasing.ANNOUNCE_AGAIN_SECONDS + 1)
+    assert leasing.to_announce(archive, Queue.ANALYSIS) == first
 
 
 def test_a_study_that_always_fails_is_set_aside_without_leaking(archive, monkeypatch, caplog):
@@ -196,7 +203,7 @@ def test_a_study_that_always_fails_is_set_aside_without_leaking(archive, monkeyp
         attempts.append(files)
         raise RuntimeError(pydicom.dcmread(files[0]).PatientID)
 
-    monkeypatch.setattr(worker, "analyse", fail)
+    monkeypatch.setattr(worker, "segmented", fail)
     store(archive, [encoded(header("1.2", "HOSPITAL-42"))])
     work(archive)
     assert (len(attempts), views.study_detail(archive, 1).status) == (3, "needs_attention")
@@ -226,16 +233,16 @@ def test_a_torn_spool_loses_nothing_that_was_acknowledged(archive):
     spool.release()
     (file,) = inbox.waiting(archive.settings)
     file.write_bytes(file.read_bytes()[:-9] + bytes(9))
-    intake.file_all(archive)
+    filing.file_all(archive)
     assert [study.study_uid for study in views.list_studies(archive)] == ["1.1"]
 
 
 def test_fresh_studies_go_ahead_of_a_reprocessing(archive):
     old = [add_case(archive, "RUL") for _ in range(3)]
-    assert operations.queue_outdated(archive, everything=False) == 0
-    assert operations.queue_outdated(archive, everything=True) == 3
-    guidance.reprocess(archive, old[2])
-    assert jobs.studies_to_announce(archive)[0] == jobs.most_urgent(archive, old[0]) == old[2]
+    assert health.queue_outdated(archive, everything=False) == 0
+    assert health.queue_outdated(archive, everything=True) == 3
+    review.reprocess(archive, old[2])
+    assert leasing.claim(archive, leasing.to_announce(archive, Queue.ANALYSIS)[0]).study == old[2]
     assert all_cases(archive).graphs.size == 3
 
 
@@ -252,7 +259,7 @@ def test_a_newer_database_is_refused(archive):
 
 
 def test_an_older_schema_is_upgraded_only_on_request(archive, monkeypatch):
-    monkeypatch.setattr("casekin.archive.database.SCHEMA_REVISION", "9999")
+    monkeypatch.setattr("casekin.archive.db.database.SCHEMA_REVISION", "9999")
     with pytest.raises(CasekinError, match="casekin migrate"):
         Archive(archive.settings, create=True)
     Archive(archive.settings, upgrade=True).close()
@@ -262,4 +269,4 @@ def test_images_can_be_numbered_beyond_32_bits(archive):
     study = add_case(archive, "RUL")
     with archive.writing() as db:
         db.execute(tables.instances.update().values(id=2**33))
-    assert images.image_path(archive, *images.images_of(archive, study)).exists()
+    assert pictures.image_path(archive, *pictures.images_of(archive, study)).exists()

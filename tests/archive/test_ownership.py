@@ -14,14 +14,15 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from casekin.archive import backup, erasure, guidance, identity, restoration, storage, views
-from casekin.archive.database import Archive
-from casekin.archive.records import import_records
+from casekin.api.studies import Correction
+from casekin.archive.db.database import Archive
+from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.records.importing import import_records
+from casekin.archive.studies import identity, review, views
 from casekin.errors import InputError, NotFoundError
 from casekin.patients import PatientKey
-from casekin.segmentation.corrections import Correction
 from casekin.settings import Settings
-from tests.support import encoded, header, holders_of, store
+from tests.support import encoded, header, holders_of, number_of, store
 
 UIDS, IDS = st.sampled_from(["1.1", "1.2", "1.3"]), st.sampled_from(["PAT-X", "PAT-Y"])
 KEYS = st.builds(PatientKey, IDS, st.sampled_from(["", "", "A", "B"]))
@@ -75,7 +76,7 @@ class Ownership(RuleBasedStateMachine):
         sent = (header(uid, key.patient_id, SOPInstanceUID=f"{uid}.{i}", **tags) for i in images)
         store(self.archive, map(encoded, sent))
         if uid not in self.studies:
-            self.studies[uid] = Study(views.study_id(self.archive, uid), key)
+            self.studies[uid] = Study(number_of(self.archive, uid), key)
         study = self.studies[uid]
         study.versions += [(i, key) for i in images if (i, key) not in study.versions]
         study.current |= dict.fromkeys(images, key)
@@ -85,7 +86,7 @@ class Ownership(RuleBasedStateMachine):
     @rule(data=st.data())
     def correct_and_attach_a_record(self, data):
         study = self.some(data)
-        guidance.correct(self.archive, study.number, Correction("add", (next(self.clicks), 0, 0)))
+        review.correct(self.archive, study.number, Correction("add", (next(self.clicks), 0, 0)))
         study.corrections += 1
         patient_id, issuer = study.owner
         table = f"patient_id,issuer,whose\n{patient_id},{issuer},{patient_id}"
@@ -127,7 +128,7 @@ class Ownership(RuleBasedStateMachine):
                 del self.studies[uid]
                 if not left:
                     continue
-                detail = views.study_detail(self.archive, views.study_id(self.archive, uid))
+                detail = views.study_detail(self.archive, number_of(self.archive, uid))
                 owner = PatientKey(detail.patient_id, min(left.items())[1].issuer)
                 study = self.studies[uid] = Study(detail.id, owner, [*left.items()], left)
             study.set_aside(lambda key: key.patient_id == patient_id)

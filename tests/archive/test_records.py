@@ -5,9 +5,9 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from casekin.archive import views
-from casekin.archive.record_versions import Revision
-from casekin.archive.records import import_records
+from casekin.archive.records.importing import import_records
+from casekin.archive.records.versions import Revision
+from casekin.archive.studies import views
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.files import lines_of
@@ -165,7 +165,7 @@ def in_small_steps(monkeypatch):
 
     def between(step):
         write = Revision.write
-        monkeypatch.setattr("casekin.archive.records.CELLS_AT_ONCE", 1)
+        monkeypatch.setattr("casekin.archive.records.importing.CELLS_AT_ONCE", 1)
         monkeypatch.setattr(Revision, "write", lambda *given: (write(*given), step())[0])
 
     return between
@@ -183,7 +183,7 @@ def test_a_search_goes_on_during_an_import_and_sees_none_of_it(stages, site, in_
 @on_both_databases
 def test_an_import_that_dies_halfway_is_never_seen(stages, in_small_steps, monkeypatch):
     def die():
-        monkeypatch.setattr("casekin.archive.record_versions._tidy", lambda _: 0)
+        monkeypatch.setattr("casekin.archive.records.versions._tidy", lambda _: 0)
         raise SystemExit
 
     stages(CLEAN)

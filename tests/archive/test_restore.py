@@ -5,27 +5,20 @@ from contextlib import closing
 import pydicom
 import pytest
 
-from casekin.archive import (
-    accounts,
-    backup,
-    collections,
-    erasure,
-    fields,
-    guidance,
-    inbox,
-    restoration,
-    retention,
-    storage,
-    tables,
-    views,
-)
-from casekin.archive.database import Archive
-from casekin.archive.records import import_records
-from casekin.archive.tombstones import Tombstones
+from casekin.api.studies import Correction
+from casekin.archive.access import accounts
+from casekin.archive.collections import collections
+from casekin.archive.db import tables
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import inbox
+from casekin.archive.maintenance import backup, erasure, restoration, retention, storage
+from casekin.archive.maintenance.tombstones import Tombstones
+from casekin.archive.records import fields
+from casekin.archive.records.importing import import_records
+from casekin.archive.studies import review, views
 from casekin.errors import CasekinError, InputError, UnavailableError
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import OPERATOR, Role
-from casekin.segmentation.corrections import Correction
 from casekin.settings import Settings
 from tests.support import (
     Site,
@@ -209,7 +202,7 @@ def test_a_restore_leaves_a_study_with_whom_it_was_last_sent_for(
 def test_a_later_study_survives_a_restore_without_its_originals(site, phantoms, tmp_path):
     backup.back_up(site.archive, tmp_path / "backup")
     push(site.archive, phantoms[1])
-    guidance.enter(site.archive, 1, {"weight_kg": 70})
+    review.enter(site.archive, 1, {"weight_kg": 70})
     work(site.archive)
     retention.drop_old_originals(site.archive)
     before = site.call("get", "/studies/1")
@@ -226,7 +219,7 @@ def test_later_studies_keep_their_numbers_pseudonyms_and_corrections(site, tmp_p
     backup.back_up(site.archive, tmp_path / "backup")
     later = [add_case(site.archive, "LUL", uid=uid) for uid in ("1.9", "1.5", "1.7")]
     site.call("delete", f"/studies/{later.pop(1)}")
-    guidance.correct(site.archive, later[0], Correction("remove", (0, 0, 0)))
+    review.correct(site.archive, later[0], Correction("remove", (0, 0, 0)))
     before = [site.call("get", f"/studies/{study}") for study in later]
     restore(site.archive, tmp_path)
     assert [site.call("get", f"/studies/{study}") for study in later] == before
@@ -239,7 +232,7 @@ def test_a_restore_says_what_it_cannot_keep_before_it_acts(site, tmp_path):
     add_case(site.archive, "LUL", "P3")
     (tmp_path / "records.csv").write_text("patient_id,stage\nP1,I\nP2,II\nP3,III")
     import_records(site.archive, tmp_path / "records.csv")
-    guidance.correct(site.archive, 1, Correction("remove", (0, 0, 0)))
+    review.correct(site.archive, 1, Correction("remove", (0, 0, 0)))
     site.call("post", "/judgements", json={"study": 1, "marks": {2: True}})
     said = (
         "It keeps 1 later study. It cannot keep 1 correction, 2 record values and 1 judgement that "

@@ -1,13 +1,9 @@
 import pytest
 
-from casekin.archive import (
-    guidance,
-    retention,
-    storage,
-    views,
-)
+from casekin.api.studies import Correction
+from casekin.archive.maintenance import retention, storage
+from casekin.archive.studies import review, views
 from casekin.errors import InputError
-from casekin.segmentation.corrections import Correction
 from tests.support import (
     add_case,
     edited,
@@ -29,15 +25,15 @@ def test_without_its_originals_a_study_can_still_be_viewed_corrected_and_reproce
     before = views.study_detail(site.archive, study).findings
     retention.drop_old_originals(site.archive)
     assert list(site.archive.settings.data_dir.rglob("*.dcm")) == []
-    guidance.reprocess(site.archive, study)
+    review.reprocess(site.archive, study)
     work(site.archive)
     assert views.study_detail(site.archive, study).findings == before
-    guidance.correct(site.archive, study, Correction("confirm", before.candidates[0].peak_mm))
+    review.correct(site.archive, study, Correction("confirm", before.candidates[0].peak_mm))
     work(site.archive)
     assert views.study_detail(site.archive, study).summary.lesions == len(before.lesions) + 1
     assert set(site.call("get", f"/studies/{study}/volumes")) == {"ct", "suv", "labels"}
     with pytest.raises(InputError, match="Send it again"):
-        guidance.enter(site.archive, study, {"weight_kg": 70})
+        review.enter(site.archive, study, {"weight_kg": 70})
     assert list(storage.disagreements(site.archive)) == []
 
 
@@ -50,12 +46,12 @@ def test_retention_lets_no_correction_go_unheeded(archive, phantoms, tmp_path):
 
     push(archive, edited(phantoms[1], tmp_path / "in", lambda image: image.pop("PatientWeight")))
     assert status() == "needs_attention"
-    guidance.enter(archive, 1, {"weight_kg": 70})
+    review.enter(archive, 1, {"weight_kg": 70})
     assert status() == "searchable"
     study = views.study_detail(archive, 1)
     store(archive, [encoded(header(study.study_uid, study.patient_id))])
     with pytest.raises(InputError, match="Send it again"):
-        guidance.enter(archive, 1, {"weight_kg": 140})
+        review.enter(archive, 1, {"weight_kg": 140})
     push(archive, [file for file in phantoms[1] if file.parent.name == "pet"])
     assert status() == "needs_attention"
     assert "no CT series" in views.study_detail(archive, 1).reason

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from benchmarks import data
-from casekin.evaluation.reviewers import Reviewer, Shapes
-from casekin.evaluation.shapes import Labelling
+from casekin.evaluation.reviewers import Reviewer
 from casekin.feedback import studies
+from casekin.feedback.domains import Labelling, OutlineDomain
 from casekin.feedback.learning import Judged
 from casekin.feedback.profiles import balanced
 from casekin.graphs.distance import EditDistance
 from casekin.graphs.weights import FEATURES, Weights
-from casekin.shapes.procrustes import preshapes, procrustes_mean
-from casekin.shapes.space import ShapeSpace
+from casekin.outlines.procrustes import preshapes, procrustes_mean
+from casekin.outlines.space import OutlineSpace
 from tests.support import random_graph, random_graphs, shared
 
 
@@ -20,7 +20,9 @@ from tests.support import random_graph, random_graphs, shared
 def reviewer():
     shared()
     catalogue = data.vertebrae()
-    domain = Shapes(ShapeSpace(catalogue.points, procrustes_mean(preshapes(catalogue.points))))
+    domain = OutlineDomain(
+        OutlineSpace(catalogue.points, procrustes_mean(preshapes(catalogue.points)))
+    )
     fractured = Labelling.of(catalogue, ["label>0"])
     return Reviewer(domain, fractured.labels, catalogue.subjects, fractured.asked)
 

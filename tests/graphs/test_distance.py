@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from numpy.linalg import norm
 from scipy.optimize import linear_sum_assignment
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS
 from casekin.errors import InputError
 from casekin.graphs import layout
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS
 from casekin.graphs.distance import EditDistance, edit_distance
 from casekin.graphs.explanation import explain
 from casekin.graphs.layout import Graphs

@@ -2,13 +2,13 @@ import csv
 
 import pytest
 
+from casekin.api.sites import Site
 from casekin.graphs.measuring import measure_case
 from casekin.graphs.shape import measure_shape
 from casekin.graphs.texture import measure_texture
 from casekin.imaging.nifti import read_nifti
 from casekin.segmentation.lesions import Focus
 from casekin.segmentation.regions import Regions
-from casekin.segmentation.sites import Site
 from tests.support import shared
 
 

@@ -1,7 +1,8 @@
 import pytest
 
+from casekin.api.sketches import SketchedLesion
 from casekin.errors import InputError
-from casekin.graphs.phrases import SketchedLesion, parse_sketch
+from casekin.graphs.phrases import parse_sketch
 from casekin.graphs.sketch import sketch_case
 from casekin.graphs.summary import summarise
 

@@ -6,10 +6,10 @@ import numpy as np
 import pydicom
 import pytest
 
+from casekin.api.studies import NO_ENTRIES, Entries
 from casekin.errors import InputError
 from casekin.imaging.agreement import check_agreement
 from casekin.imaging.choice import choose_series
-from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.identity import read_images
 from casekin.imaging.masks import dicom_masks
 from casekin.imaging.nifti import read_nifti

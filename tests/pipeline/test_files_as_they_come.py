@@ -11,13 +11,13 @@ import pytest
 from pydicom import uid
 from scipy import ndimage
 
+from casekin.api.studies import Entries
 from casekin.errors import InputError
 from casekin.graphs.distance import edit_distance
 from casekin.graphs.encoding import encode
-from casekin.imaging.entries import Entries
 from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import read_images
-from casekin.pipeline.analysis import Guidance, analyse
+from casekin.pipeline.analysis import Review, analyse
 from tests.support import edited, header, program, real_files
 
 
@@ -196,7 +196,7 @@ def test_extra_reconstructions_scouts_captures_and_duplicates(real, tmp_path):
     reasons = {choice.series_uid: choice.reason for choice in assert_same_graph(files, real).series}
     assert "sharper kernel" in reasons["1.2.3"]
     assert "is derived" in reasons["1.2.4"]
-    entered = analyse(files, Guidance(Entries(pet_series="1.2.4")))
+    entered = analyse(files, Review(Entries(pet_series="1.2.4")))
     assert [choice.reason for choice in entered.series if choice.series_uid == "1.2.4"] == [
         "Entered by a reviewer."
     ]
@@ -216,7 +216,7 @@ def test_a_reconstruction_with_a_mended_weight(phantoms, tmp_path):
     assert reasons["1.2"].endswith("gives no SUV.")
     in_pounds = mended + weighing(154, 3)
     assert "differs between the PET series" in analyse(in_pounds).reason
-    assert analyse(in_pounds, Guidance(Entries(pet_series="1.9"))).case == analyse(mended).case
+    assert analyse(in_pounds, Review(Entries(pet_series="1.9"))).case == analyse(mended).case
 
 
 def test_a_zip_with_a_dicomdir_stray_files_and_no_suffixes(real, tmp_path):

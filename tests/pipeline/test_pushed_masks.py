@@ -3,9 +3,9 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from casekin.archive.volumes import kept_scan, store_volumes
+from casekin.archive.studies.volumes import kept_scan, store_volumes
 from casekin.imaging.nifti import read_nifti, write_nifti
-from casekin.pipeline.analysis import Guidance, analyse
+from casekin.pipeline.analysis import Review, analyse
 from tests.imaging.test_masks import tags
 from tests.support import edited, header
 
@@ -92,11 +92,11 @@ def test_contours_on_the_ct_hold_once_the_originals_are_gone(phantoms, drawn, tm
     *scan, mask = edited([*phantoms[0], drawn(GTV=RIGHT_MM)], tmp_path / "lifted", lift)
     whole = analyse([*scan, mask])
     kept = kept_scan(tmp_path, store_volumes(tmp_path, whole), whole.tracer)
-    assert places(whole) == places(analyse([mask], Guidance(kept=kept))) == [RIGHT_MM]
+    assert places(whole) == places(analyse([mask], Review(kept=kept))) == [RIGHT_MM]
 
 
 def test_an_organ_that_is_only_in_the_legend_is_found_as_usual(phantoms, phantom_folder, tmp_path):
     truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
     write_nifti(truth.holding((truth.array >= 10) * np.uint8(2)), tmp_path / "tumour.nii")
-    guidance = Guidance(label_map=tmp_path / "tumour.nii", legend="1=lung,2=tumour")
-    assert {"right_lung", "left_lung"} <= analyse(phantoms[0], guidance).regions.organs.keys()
+    review = Review(label_map=tmp_path / "tumour.nii", legend="1=lung,2=tumour")
+    assert {"right_lung", "left_lung"} <= analyse(phantoms[0], review).regions.organs.keys()

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from casekin.api.studies import Correction
 from casekin.graphs.measuring import measure_case
 from casekin.graphs.summary import summarise
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti, write_nifti
-from casekin.pipeline.analysis import Guidance, analyse
+from casekin.pipeline.analysis import Review, analyse
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.corrections import Correction
 from casekin.segmentation.regions import segment
 from tests.support import real_files, unpacked
 
@@ -173,7 +173,7 @@ def test_corrections_remove_confirm_add_and_redraw(real):
 
 def test_masks_replace_the_regions_that_they_name(real, tmp_path):
     from_seg = analyse([*real_files(), mask_file(".dcm")])
-    from_nifti = analyse(real_files(), Guidance(label_map=mask_file(".nii.gz")))
+    from_nifti = analyse(real_files(), Review(label_map=mask_file(".nii.gz")))
     for analysis in (from_seg, from_nifti):
         assert summarise(analysis.case).tumour_volume_ml == pytest.approx(157.6, abs=0.1)
         assert sum(organ.volume_ml for organ in analysis.case.organs[:2]) == pytest.approx(
@@ -183,7 +183,7 @@ def test_masks_replace_the_regions_that_they_name(real, tmp_path):
     assert any(choice.used and choice.modality == "SEG" for choice in from_seg.series)
 
     write_nifti(real.regions.label_map(real.ct.grid), tmp_path / "own.nii.gz")
-    own = analyse(real_files(), Guidance(label_map=tmp_path / "own.nii.gz")).case
+    own = analyse(real_files(), Review(label_map=tmp_path / "own.nii.gz")).case
     assert [x.volume_ml for x in own.lesions] == pytest.approx(
         [x.volume_ml for x in real.case.lesions], rel=0.1
     )
@@ -201,13 +201,11 @@ def test_a_label_map_of_unknown_meaning_needs_a_legend(phantoms, phantom_folder,
         truth.holding((truth.array == 10) * np.uint8(7) + (truth.array == 11) * np.uint8(3)),
         tmp_path / "odd.nii",
     )
-    assert (
-        "1=lung,2=tumour" in analyse(phantoms[0], Guidance(label_map=tmp_path / "odd.nii")).reason
-    )
+    assert "1=lung,2=tumour" in analyse(phantoms[0], Review(label_map=tmp_path / "odd.nii")).reason
     assert (
         len(
             analyse(
-                phantoms[0], Guidance(label_map=tmp_path / "odd.nii", legend="7=GTV")
+                phantoms[0], Review(label_map=tmp_path / "odd.nii", legend="7=GTV")
             ).case.lesions
         )
         == 1

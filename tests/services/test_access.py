@@ -11,14 +11,16 @@ from sqlalchemy.exc import DBAPIError
 
 from benchmarks.running import free_port
 from benchmarks.servers import redis_server
-from casekin.archive import accounts, collections, tables
-from casekin.archive.database import Archive
-from casekin.archive.records import import_records
+from casekin.archive.access import accounts
+from casekin.archive.collections import collections
+from casekin.archive.db import tables
+from casekin.archive.db.database import Archive
+from casekin.archive.records.importing import import_records
 from casekin.errors import InputError
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import Actor, Role
 from casekin.settings import Settings
-from casekin_gateway import access
+from casekin_gateway.auth import access
 from casekin_gateway.service import serve
 from tests.identity_provider import identity_provider
 from tests.support import Site, add_case, on_both_databases, program

@@ -1,6 +1,8 @@
 import gzip
+import re
 
 import pytest
+import schemathesis
 
 from tests.support import add_case, push, work
 
@@ -84,9 +86,22 @@ def test_entries_corrections_and_masks_change_the_graph(site, phantoms, phantom_
 
 def test_the_openapi_document_covers_every_api_route(site):
     document = site.api.get("/api/v1/openapi.json").json
-    routes = [
-        r
-        for r in site.app.url_map.iter_rules()
-        if r.rule.startswith("/api/") and "openapi" not in r.rule
-    ]
+    routes = [r for r in site.app.url_map.iter_rules() if r.rule.startswith("/api/")]
     assert sum(map(len, document["paths"].values())) == len(routes)
+
+
+def test_the_openapi_document_has_readable_names_and_every_body(site):
+    document = site.api.get("/api/v1/openapi.json").json
+    schemathesis.openapi.from_dict(document).validate()
+    assert all(re.fullmatch(r"[A-Za-z]+", name) for name in document["components"]["schemas"])
+    sending = [
+        path.get(method)
+        for path in document["paths"].values()
+        for method in ("post", "put", "patch")
+    ]
+    assert {one["operationId"] for one in sending if one and "requestBody" not in one} == {
+        "reprocess",
+        "refit",
+        "refit_prototypes",
+        "export",
+    }

@@ -9,7 +9,7 @@ import pytest
 import schemathesis
 
 from benchmarks.data import ROOT
-from casekin.archive import collections
+from casekin.archive.collections import collections
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import OPERATOR
 from tests.support import add_case, work

@@ -3,9 +3,9 @@ import threading
 import numpy as np
 import pytest
 
-from casekin.archive.changes import all_cases
+from casekin.archive.studies.changes import all_cases
 from casekin.graphs.distance import EditDistance
-from casekin_index import live
+from casekin_index.studies import live
 from tests.support import add_case, on_both_databases, work
 
 pytestmark = on_both_databases
@@ -152,3 +152,12 @@ def test_a_sketch_finds_its_like(site):
 def test_the_index_answers_only_the_gateway(site):
     for headers in ({}, {"Authorization": site.api.environ_base["HTTP_AUTHORIZATION"]}):
         assert site.index_app.test_client().post("/status", headers=headers).status_code == 401
+
+
+def test_a_search_catches_up_without_waiting_for_the_index_to(site):
+    first = add_case(site.archive, "RUL")
+    site.index.follow()
+    gone, added = add_case(site.archive, "LUL"), add_case(site.archive, "LLL")
+    site.call("delete", f"/studies/{gone}")
+    with site.index._swapping:  # As while the trees take in a batch.
+        assert (site.found(study=first), site.found(study=added)) == ([added], [first])

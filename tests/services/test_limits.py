@@ -13,7 +13,7 @@ from flask import Flask, Response, request
 
 from benchmarks.running import eventually, free_port, is_listening
 from casekin import http_worker
-from casekin.archive import audit
+from casekin.archive.access import audit
 from casekin.serving import serve_http
 from tests.support import add_case, certificate
 

@@ -7,16 +7,18 @@ from pynetdicom import AE, evt
 
 from benchmarks.running import free_port
 from benchmarks.servers import orthanc_server
-from casekin.archive import erasure, intake, tasks, views
-from casekin.archive.database import Archive
+from casekin.archive.db.database import Archive
+from casekin.archive.intake import filing
+from casekin.archive.maintenance import erasure
+from casekin.archive.studies import views
 from casekin.errors import UnavailableError
 from casekin.imaging.masks import dicom_masks
-from casekin.network.pacs import FIND, MOVE, find_between, move
-from casekin.network.sending import Client, Node
+from casekin.pacs.queries import FIND, MOVE, find_between, move
+from casekin.pacs.sending import DicomClient, Node
 from casekin_cli.checks import examine
 from casekin_worker import fetching
-from casekin_worker.tasks import run_task
-from tests.support import add_case, edited, header, program, push, receiving, work
+from casekin_worker.running import run_job
+from tests.support import add_case, due_jobs, edited, header, program, push, receiving, work
 
 FULL = 0xA700, None
 
@@ -45,7 +47,7 @@ def pacs(archive, tmp_path):
         orthanc_server(tmp_path, port, DicomModalities=modalities, LimitFindResults=3),
         receiving(archive.settings),
     ):
-        yield Client(Node("ORTHANC", "127.0.0.1", port), "CASEKIN")
+        yield DicomClient(Node("ORTHANC", "127.0.0.1", port), "CASEKIN")
 
 
 def stock(pacs, folder, studies):
@@ -88,13 +90,13 @@ def test_a_backfill_gets_past_a_cap_and_skips_what_is_there_or_erased(site, pacs
 def test_a_backfill_waits_for_a_pacs_that_is_down(site):
     task = site.call("post", "/pacs/backfill", json={"first": "2023-03-01", "last": "2023-03-31"})
 
-    run_task(site.archive, task["id"])
+    run_job(site.archive, task["id"])
     task = site.call("get", f"/tasks/{task['id']}")
     assert task["status"] == "waiting"
     assert "is not answering" in task["error"]
     again = site.call("post", "/pacs/backfill", json={"first": "2023-03-01", "last": "2023-03-31"})
     assert (again["id"], again["error"]) == (task["id"], None)
-    assert tasks.tasks_to_announce(site.archive) == [task["id"]]
+    assert due_jobs(site.archive) == [task["id"]]
 
 
 def test_an_absent_study_is_offered_fetched_and_then_opened(site, pacs, tmp_path):
@@ -120,7 +122,7 @@ def test_an_export_holds_the_regions_and_causes_no_loop(site, pacs, phantoms):
     before = views.study_detail(site.archive, 1)
     assert site.finish(site.call("post", "/studies/1/export"))["result"] == {"sent": 2}
     move(pacs, before.study_uid)
-    intake.file_all(site.archive)
+    filing.file_all(site.archive)
     assert views.study_detail(site.archive, 1) == before
 
     returned = {
@@ -152,7 +154,7 @@ def test_an_export_waits_for_a_correction_and_bears_with_odd_headers(
         "post", "/studies/1/corrections", json={"action": "remove", "point_mm": lesion.peak_mm}
     )
     task = site.call("post", "/studies/1/export")
-    run_task(site.archive, task["id"])
+    run_job(site.archive, task["id"])
     assert site.call("get", f"/tasks/{task['id']}")["status"] == "waiting"
     assert site.finish(task)["result"] == {"sent": 2}
 
@@ -211,7 +213,7 @@ def odd_pacs(answer, port=None):
     handlers = [(evt.EVT_C_FIND, lambda e: answer(e.identifier)), (evt.EVT_C_MOVE, break_off)]
     server = entity.start_server(address, block=False, evt_handlers=handlers)
     try:
-        yield Client(Node("ANY", *address), "CASEKIN")
+        yield DicomClient(Node("ANY", *address), "CASEKIN")
     finally:
         server.shutdown()
 

@@ -11,9 +11,11 @@ from pynetdicom.dsutils import create_file_meta
 from pynetdicom.presentation import build_context
 
 from benchmarks.running import eventually, free_port
-from casekin.archive import intake, tables, views
+from casekin.archive.db import tables
+from casekin.archive.intake import filing
+from casekin.archive.studies import views
 from casekin.errors import InputError, UnavailableError
-from casekin.network.sending import Client, Node
+from casekin.pacs.sending import DicomClient, Node
 from casekin.settings import Settings
 from casekin_receiver.file_meta import file_meta
 from casekin_receiver.scp import Receiver
@@ -29,11 +31,11 @@ def listening(archive, **settings):
 @pytest.fixture
 def client(archive):
     with listening(archive, dicom_idle_seconds=2) as port:
-        yield Client(Node("CASEKIN", "127.0.0.1", port), "TEST")
+        yield DicomClient(Node("CASEKIN", "127.0.0.1", port), "TEST")
 
 
 def filed(archive):
-    intake.file_all(archive)
+    filing.file_all(archive)
     return sum(study.instances for study in views.list_studies(archive))
 
 
@@ -111,7 +113,7 @@ def test_an_aborted_transfer_and_a_stalled_peer_end_and_block_nobody(archive, cl
             pass
 
     def has_no_feeds():
-        intake.file_all(archive)
+        filing.file_all(archive)
         with archive.reading() as db:
             return not db.execute(tables.feeds.select()).all()
 

@@ -1,9 +1,9 @@
 import pytest
+from casekin.broker import celery_app
 from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
 from benchmarks.running import free_port, server
-from casekin.broker import celery_app
 from casekin.settings import Settings, is_loopback
 from tests.support import certificate, program
 

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 from benchmarks.browsing import browser_page
 from benchmarks.data import ROOT
 from benchmarks.running import System, eventually
+from casekin.outlines.conforming import conformed
 from casekin.phantoms.spines import invented_vertebrae, radiograph
-from casekin.shapes.conforming import conformed
 from tests.support import as_text, certificate, edited, program, real_files
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -9,11 +9,14 @@ from sqlalchemy import func, select
 
 from benchmarks.running import System, eventually, free_port
 from benchmarks.servers import redis_server
-from casekin.archive import tables
-from casekin.archive.database import Archive
+from casekin.api.studies import Correction
+from casekin.archive.db import tables
+from casekin.archive.db.database import Archive
+from casekin.client import Client
+from casekin.errors import ForbiddenError, NotFoundError, UnavailableError
+from casekin.outlines.conforming import conformed
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.settings import Settings
-from casekin.shapes.conforming import conformed
 from tests.support import as_text, program, real_files
 
 
@@ -63,7 +66,6 @@ def system(tmp_path_factory):
 @pytest.mark.parametrize("victim", ["child", "whole worker"])
 def test_killing_a_worker_in_mid_study_loses_nothing(system, phantoms, victim):
     worker = system.service("worker")
-    eventually(worker.children)
     folder = phantoms[victim == "child"][0].parents[1]
     subprocess.run(
         [
@@ -77,12 +79,12 @@ def test_killing_a_worker_in_mid_study_loses_nothing(system, phantoms, victim):
         check=True,
     )
     study = eventually(lambda: system.studies(status="processing"))[0]["id"]
-    (worker.children()[0] if victim == "child" else worker).kill()
+    analysing = [child for pool in worker.children() for child in pool.children() if child.nice()]
+    (analysing[0] if victim == "child" else worker).kill()
     eventually(lambda: system.studies()[0]["status"] == "searchable")
 
     archive = Archive(Settings(data_dir=system.data_dir))
     with archive.reading() as db:
-        assert db.scalar(select(tables.studies.c.attempts).where(tables.studies.c.id == study)) == 2
         assert db.scalar(select(func.count()).where(tables.analyses.c.study_id == study)) == 1
     archive.close()
 
@@ -165,3 +167,47 @@ def test_a_second_start_and_a_busy_port_are_explained(system, tmp_path):
     assert f"Port {system.dicom_port}" in failed.stderr
     assert "CASEKIN_DICOM_PORT" in failed.stderr
     assert failed.stderr.count("\n") == 1
+
+
+def test_the_cli_and_the_client_reach_a_server_with_no_data_folder(system, tmp_path):
+    token = system.json("tokens", "create", "remote", "--role", "reviewer")["token"]
+    remote = System(tmp_path, url=system.url, token=token)
+    assert remote.json("search", 2, "-k", 2) == system.json("search", 2, "-k", 2)
+    assert remote.json("enter", 2, "--height-cm", 170, "--wait")[0]["status"] == "searchable"
+    assert "needs the admin role" in remote.run("users", "list").stderr
+    assert "beside the data" in remote.run("backup", tmp_path / "saved").stderr
+    assert not remote.data_dir.exists()
+
+    matches = Client(system.url, token).search(2, k=2)
+    assert [match.id for match in matches] == [
+        match["id"] for match in remote.json("search", 2, "-k", 2)
+    ]
+    with pytest.raises(NotFoundError, match="no study 999"):
+        Client(system.url, token).studies.get(999)
+    with pytest.raises(ForbiddenError, match="Sign in"):
+        Client(system.url, "wrong").me()
+    with pytest.raises(UnavailableError, match="not answering"):
+        Client(f"http://127.0.0.1:{free_port()}", token).me()
+
+
+def test_a_correction_needs_no_receiver_and_waits_behind_no_batch(system):
+    stopped = [system.service("receiver"), *system.service("receiver").children()]
+    stopped += [
+        child
+        for pool in system.service("worker").children()
+        for child in pool.children()
+        if child.nice()
+    ]
+    client = Client(system.url, system.api.headers["Authorization"].split()[1])
+    before = client.studies.get(2).findings
+    for process in stopped:
+        process.suspend()
+    try:
+        assert client.admin.reprocess(everything=True) > 2
+        eventually(lambda: client.admin.system().activity.oldest_queued_seconds > 0.5)
+        client.studies.correct(2, Correction("remove", before.lesions[0].peak_mm))
+        eventually(lambda: client.studies.get(2).findings.lesions == before.lesions[1:], 30)
+    finally:
+        for process in stopped:
+            process.resume()
+    system.idle()

@@ -14,7 +14,7 @@ from benchmarks import faults
 from benchmarks.data import ROOT
 from benchmarks.fleet import Fleet
 from benchmarks.running import CASEKIN, eventually, free_port
-from casekin.network.sending import Client, Node
+from casekin.pacs.sending import DicomClient, Node
 from tests.support import program
 
 PASSWORD = "generated"
@@ -125,7 +125,7 @@ def test_the_named_commands_and_settings_carry_a_study_through(
         for half, port in enumerate(ports):
             assert not any(
                 problem
-                for _, problem in Client(Node("CASEKIN", "127.0.0.1", port), "PET1").send(
+                for _, problem in DicomClient(Node("CASEKIN", "127.0.0.1", port), "PET1").send(
                     phantoms[0][half::2]
                 )
             )

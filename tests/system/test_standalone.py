@@ -1,7 +1,10 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +12,7 @@ from benchmarks.data import ROOT
 from benchmarks.running import System
 from casekin.imaging.nifti import read_nifti
 from casekin.settings import Settings
-from tests.support import unpacked
+from tests.support import header, unpacked
 
 
 @pytest.fixture
@@ -103,3 +106,30 @@ print(service.__file__, *(client.get(p).status_code for p in ("/sign-in", "/stat
         "200",
         "200",
     ], done.stderr
+
+
+def test_the_client_imports_nothing_heavy():
+    code = "import sys, casekin.client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "sqlalchemy", "flask", "numba"} & set(loaded)
+
+
+def test_commands_go_through_the_api_while_no_service_runs(cli, tmp_path):
+    for number in range(1001):
+        (tmp_path / f"{number}.csv").write_text(f"x,y\n0,0\n9,0\n9,{5 + number / 999}\n0,5")
+    assert cli.json("shapes", "import", "boxes", *tmp_path.glob("*.csv"))["added"] == 1001
+    assert cli.json("shapes", "list")[0]["mean_version"] == 1
+    assert "casekin up" in cli.run("shapes", "search", "boxes", "7").stderr
+    header("1.2", "P1").save_as(tmp_path / "image", enforce_file_format=True)
+    assert cli.json("add", tmp_path / "image")[0]["status"] == "queued"
+    asked = cli.run("erase", "--patient-id", "P1")
+    assert (asked.returncode, "id P1: 1 study (1)" in asked.stderr) == (1, True)
+    assert cli.json("erase", "1.2", "--yes")["studies"] == [1]
+
+
+def test_no_two_classes_share_a_name():
+    sources = (file for part in ("common", "services") for file in (ROOT / part).rglob("*.py"))
+    names = Counter(
+        re.findall(r"^class ([A-Z]\w+)", "".join(map(Path.read_text, sources)), re.MULTILINE)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

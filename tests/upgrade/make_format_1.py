@@ -10,17 +10,17 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+from casekin.archive.database import Archive
+from casekin.shapes.conforming import conformed
 
 from benchmarks.servers import find_program, postgres_server
 from casekin.archive import accounts, backup, retention
-from casekin.archive.database import Archive
 from casekin.imaging.nifti import write_nifti
 from casekin.imaging.volume import Grid
 from casekin.phantoms.simulation import recipes
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.phantoms.writer import Patient, write_study
 from casekin.settings import Settings
-from casekin.shapes.conforming import conformed
 from tests.support import Site, add_case, as_text, encoded, header, push, store, work
 
 PASSWORD = "a long passphrase"

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from casekin.archive import accounts, operations, restoration, storage
-from casekin.archive.database import Archive
+from casekin.archive.access import accounts
+from casekin.archive.db.database import Archive
+from casekin.archive.maintenance import health, restoration, storage
 from casekin.errors import CasekinError
 from casekin.settings import Settings
 from tests.support import Site, holders_of, program, work
@@ -95,7 +96,7 @@ def test_everything_that_was_stored_is_there_and_works(upgraded, said):
 
 @pytest.mark.parametrize(("way", "database"), WAYS[:1])
 def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, said):
-    assert operations.queue_outdated(upgraded.archive, everything=False) > 60
+    assert health.queue_outdated(upgraded.archive, everything=False) > 60
     work(upgraded.archive)
     for study in (1, 2):
         now, then = upgraded.call("get", f"/studies/{study}"), said[f"/studies/{study}"]

@@ -2,24 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
-from casekin.feedback import studies
+from casekin.feedback.domains import JUDGED_EACH, SEARCHES, Domain, How, Ranker
 from casekin.feedback.learning import Judged
-from casekin.feedback.profiles import Learner, learn_profile
-from casekin.feedback.shapes import View, WholeLearner
-from casekin.graphs.layout import Graphs
-from casekin.graphs.spaces import EditSpace, Query
-from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
-from casekin.shapes.space import ShapeSpace
-from casekin.trees.search import Sieve
+from casekin.feedback.profiles import learn_profile
 
 PAGE, ROUNDS = 10, 2
-SEARCHES, JUDGED_EACH = 150, 20
 LESSONS = 5  # A profile is learned again after each fifth of the searches, as it is in use.
 TEST_QUERIES = 300
 REFINEMENTS = {
@@ -28,61 +21,6 @@ REFINEMENTS = {
     "rocchio": {"move": True, "reweigh": False},
     "both": {"move": True, "reweigh": True},
 }
-
-How = dict[str, bool]
-Ranker = Callable[[int, Judged | None, int, Mask, How], Integers]
-
-
-class Domain(Protocol):
-    @property
-    def learner(self) -> Learner: ...
-
-    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged: ...
-
-    def ranker(self, weights: Floats) -> Ranker: ...
-
-
-@dataclass(frozen=True)
-class Shapes:
-    space: ShapeSpace
-
-    @property
-    def learner(self) -> WholeLearner:
-        return WholeLearner(self.space)
-
-    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
-        return Judged(self.space.shapes[query], self.space.shapes[rows], relevant, key=str(query))
-
-    def ranker(self, weights: Floats) -> Ranker:
-        view, shapes = View(self.space, weights), self.space.shapes
-        return lambda query, marks, k, allowed, how: (
-            view.search(shapes[query], marks, k, np.inf, Sieve(allowed), **how).rows
-        )
-
-
-@dataclass(frozen=True)
-class Studies:
-    graphs: Graphs
-    start: Weights = DEFAULT_WEIGHTS
-
-    @property
-    def learner(self) -> studies.StudyLearner:
-        return studies.StudyLearner(self.start)
-
-    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
-        items = Graphs.of([*map(self.graphs.graph, rows)])
-        return Judged(self.graphs.graph(query), items, relevant, key=str(query))
-
-    def ranker(self, weights: Floats) -> Ranker:
-        space, chosen = EditSpace.build(self.graphs), Weights.of(weights)
-
-        def rank(row: int, marks: Judged | None, k: int, allowed: Mask, how: How) -> Integers:
-            graph = self.graphs.graph(row)
-            plain = Query([graph], chosen)
-            query = studies.refined(graph, marks, chosen, **how) if marks else plain
-            return space.search(query, k, sieve=Sieve(allowed)).rows
-
-        return rank
 
 
 @dataclass(frozen=True)

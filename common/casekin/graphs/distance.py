@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from casekin.api.sites import MAX_LESIONS
 from casekin.arrays import Floats, Integers
 from casekin.compiled import implements, inline, kernel
 from casekin.errors import InputError
@@ -26,7 +27,6 @@ from casekin.graphs.layout import (
     Graphs,
 )
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
-from casekin.segmentation.sites import MAX_LESIONS
 from casekin.trees import search as searching
 from casekin.trees.points import checked
 

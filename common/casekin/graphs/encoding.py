@@ -6,13 +6,13 @@ is its departure from no lesion at all.
 
 import numpy as np
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS, Case, Lesion, Organ, pair_name
+from casekin.api.sites import LUNGS
 from casekin.arrays import Floats
 from casekin.graphs import layout
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS, Case, Lesion, Organ, pair_name
 from casekin.graphs.layout import Graph
 from casekin.graphs.lobes import lobe_shares, place_in
 from casekin.graphs.reference import REFERENCE_ADULT
-from casekin.segmentation.sites import LUNGS
 
 ORGAN_DEVIATIONS = np.array([0.3, 0.22, 0.12, 0.8, 0.5, 0.1, 0.6, 0.08])
 PAIR_DEVIATIONS = np.array([15, 12, 12, 15, 0.3, 15])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS, pair_name
+from casekin.api.search import Explanation, LesionCost
 from casekin.arrays import Floats
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS, pair_name
-from casekin.graphs.costs import Explanation, LesionCost
 from casekin.graphs.edits import Edits, organs_and_edges
 from casekin.graphs.layout import HOST, LESION_EDGE_FEATURES, VERTEX_SIZE, Graph, Graphs
 from casekin.graphs.weights import Weights

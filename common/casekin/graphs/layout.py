@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS
+from casekin.api.sites import MAX_LESIONS
 from casekin.arrays import Floats, Integers
 from casekin.errors import InputError
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS
-from casekin.segmentation.sites import MAX_LESIONS
 
 ORGAN_FEATURES = (
     "volume", "surface", "length", "entropy", "contrast", "correlation", "energy", "homogeneity",

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from casekin.arrays import Floats, Point
-from casekin.graphs.case import Organ
+from casekin.api.findings import Organ, Point
+from casekin.arrays import Floats
 
 # In a lung's box, scaled to run from -1 to 1 towards the back and towards the apex.
 OBLIQUE_NORMAL, OBLIQUE_OFFSET = (0.72, -0.69), 0.18

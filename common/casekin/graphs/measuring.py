@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS, Candidate, Case, Lesion, Organ, pair_name
+from casekin.api.sites import LUNGS
 from casekin.arrays import Floats, as_point
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS, Candidate, Case, Lesion, Organ, pair_name
 from casekin.graphs.shape import measure_shape
 from casekin.graphs.texture import measure_texture
 from casekin.imaging.ct import SPACING_MM
@@ -15,7 +16,6 @@ from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import cut_ends, whole_extent
 from casekin.segmentation.lesions import Focus
 from casekin.segmentation.regions import Regions
-from casekin.segmentation.sites import LUNGS
 
 CT_BINS = {"low": -1000, "width": 25, "bins": 56}
 PET_BINS = 32  # Over each lesion's own range, so that texture does not repeat its SUV.

@@ -2,17 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Annotated, Literal
 
-from annotated_types import Interval
-
+from casekin.api.sites import MAX_LESIONS
+from casekin.api.sketches import Place, Side, SketchedLesion
 from casekin.errors import InputError
 from casekin.graphs.summary import NUMBERS
-from casekin.segmentation.sites import MAX_LESIONS
-
-Place = Literal["upper", "middle", "lower", "mediastinum", "chest_wall", "spine"]
-Side = Literal["right", "left", "central"]
 
 EXAMPLE = "30 ml at SUV 12 in the right upper lung, and one node"
 NUMBER = r"(\d*\.?\d+)"
@@ -44,14 +38,6 @@ PLACES: dict[str, Place] = {
 }
 OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
 Found = dict[str, re.Match[str]]
-
-
-@dataclass(frozen=True)
-class SketchedLesion:
-    place: Place
-    side: Side = "central"
-    volume_ml: Annotated[float, Interval(ge=0.01, le=5000)] | None = None
-    suv_max: Annotated[float, Interval(ge=0.1, le=500)] | None = None
 
 
 def parse_sketch(text: str) -> list[SketchedLesion]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from casekin.api.findings import ORGAN_PAIRS, ORGANS
 from casekin.arrays import Floats
 from casekin.graphs import layout
-from casekin.graphs.case import ORGAN_PAIRS, ORGANS
 from casekin.graphs.distance import EditDistance
 from casekin.graphs.layout import Graph, Graphs
 

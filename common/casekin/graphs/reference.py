@@ -1,6 +1,6 @@
 """The reference adult, from whom organs are measured. The midline is at x = 0."""
 
-from casekin.graphs.case import Case, Organ, Texture
+from casekin.api.findings import Case, Organ, Texture
 
 _LUNG_TEXTURE = Texture(entropy=6.6, contrast=11, correlation=0.77, energy=0.025, homogeneity=0.55)
 _CHEST_TEXTURE = Texture(entropy=5.1, contrast=3, correlation=0.75, energy=0.08, homogeneity=0.7)

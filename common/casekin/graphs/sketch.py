@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from casekin.arrays import Point
+from casekin.api.findings import Case, Lesion, Point
+from casekin.api.sketches import Place, SketchedLesion
 from casekin.errors import InputError
-from casekin.graphs.case import Case, Lesion
-from casekin.graphs.phrases import Place, SketchedLesion, parse_sketch
+from casekin.graphs.phrases import parse_sketch
 from casekin.graphs.reference import REFERENCE_ADULT
 
 # The middle of each place on the reference adult's left side.

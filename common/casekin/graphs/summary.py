@@ -1,11 +1,10 @@
 """Say in a line what a case shows."""
 
 from collections import Counter
-from dataclasses import dataclass
 
-from casekin.graphs.case import Candidate, Case, Lesion
+from casekin.api.findings import Candidate, Case, Lesion, Summary
+from casekin.api.sites import LUNGS
 from casekin.graphs.lobes import lobe_shares, place_in
-from casekin.segmentation.sites import LUNGS
 
 NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 HILUM_MM, HILUM_REACH = 55, 0.25  # All three lobes meet there.
@@ -20,19 +19,6 @@ OUTSIDE = {
 }
 
 
-@dataclass(frozen=True)
-class Summary:
-    """While `partial`, some disease may lie among the candidates, and be missing from the sums."""
-
-    text: str
-    lesions: int
-    candidates: int
-    tumour_volume_ml: float
-    glycolysis_g: float
-    suv_max: float | None
-    partial: bool
-
-
 def summarise(case: Case) -> Summary:
     return Summary(
         text=_in_words(case),
@@ -43,6 +29,13 @@ def summarise(case: Case) -> Summary:
         suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
         partial=bool(case.candidates),
     )
+
+
+def places_of(case: Case) -> dict[str, list[str]]:
+    return {
+        "lesions": [place_of(case, lesion) for lesion in case.lesions],
+        "candidates": [place_of(case, focus) for focus in case.candidates],
+    }
 
 
 def place_of(case: Case, lesion: Lesion | Candidate) -> str:

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
+from casekin.api.findings import Texture
 from casekin.arrays import Array, Floats, Integers, Mask
 from casekin.compiled import kernel
-from casekin.graphs.case import Texture
 
 DIRECTIONS = np.array(list(itertools.product((-1, 0, 1), repeat=3))[14:])
 UNIFORM = Texture(entropy=0, contrast=0, correlation=1, energy=1, homogeneity=1)

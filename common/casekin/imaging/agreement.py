@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydicom import Dataset
 
+from casekin.api.studies import Entries
 from casekin.errors import InputError
-from casekin.imaging.entries import Entries
 from casekin.imaging.suv import as_bq, as_kg
 from casekin.imaging.tags import INJECTIONS, item, named, number, text
 

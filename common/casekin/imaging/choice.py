@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 
+from casekin.api.studies import Entries, SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.agreement import check_agreement
-from casekin.imaging.entries import Entries
 from casekin.imaging.frames import is_corrected, sections
 from casekin.imaging.series import Series, group_series
 from casekin.imaging.suv import suv_factors
 from casekin.imaging.tags import named, number, text, words
-from casekin.imaging.verdicts import SeriesChoice
 
 AXIAL_COSINE = 0.8  # Gantries tilt by at most 30 degrees.
 NEARLY_AS_LONG = 0.9  # A series this long, against the longest, competes on its other merits.

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom.misc import is_dicom
-
 from casekin.errors import InputError, is_machine_fault
 from casekin.imaging.limits import MAX_ZIP_BYTES, MAX_ZIP_DEPTH, MAX_ZIP_MEMBERS, MAX_ZIP_RATIO
 
@@ -34,6 +32,11 @@ def dicom_files(paths: Iterable[Path], *, may_be_empty: bool = False) -> Iterato
                 raise InputError(f"{path} holds no DICOM files.")
             found += here
         yield found
+
+
+def is_dicom(file: Path) -> bool:
+    with file.open("rb") as content:
+        return content.read(132)[128:] == b"DICM"
 
 
 @dataclass

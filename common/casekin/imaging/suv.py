@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydicom import Dataset
 
+from casekin.api.studies import NO_ENTRIES, Entries
 from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.imaging.decay import decay_times_s, made_by
-from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.series import Series
 from casekin.imaging.tags import INJECTIONS, item, named, number, private_text, text, words
 from casekin.imaging.volume import Volume

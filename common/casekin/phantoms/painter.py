@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
+from casekin.api.sites import MAX_LESIONS
 from casekin.arrays import Floats, Mask
 from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.imaging.volume import Grid, Volume
@@ -13,7 +14,6 @@ from casekin.phantoms.anatomy import Anatomy
 from casekin.phantoms.body import Body, build_body
 from casekin.phantoms.tumours import invent_tumours, label_of
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.sites import MAX_LESIONS
 
 PET_SPACING_MM = (14 / 3, 14 / 3, 5.0)
 FWHM_PER_SIGMA = 2.355

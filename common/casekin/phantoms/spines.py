@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 
 from casekin.arrays import Complex, Floats
-from casekin.shapes.outlines import Outlines
+from casekin.outlines.outlines import Outlines
 
 SIDE_POINTS = 12
 HEIGHT_MM = 30

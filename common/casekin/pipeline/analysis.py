@@ -3,17 +3,18 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pydicom import Dataset
 
+from casekin.api.findings import Case
+from casekin.api.studies import NO_ENTRIES, Correction, Entries, SeriesChoice
 from casekin.errors import InputError
-from casekin.graphs.case import Case
 from casekin.graphs.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
 from casekin.imaging.ct import ct_volume
-from casekin.imaging.entries import NO_ENTRIES, Entries
 from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
@@ -21,12 +22,10 @@ from casekin.imaging.nifti import read_label_map
 from casekin.imaging.suv import suv_volume
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
-from casekin.imaging.verdicts import SeriesChoice
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.pushed_masks import read_mask_files, replaced_roles, with_verdict
-from casekin.segmentation.corrections import Correction
 from casekin.segmentation.foci import DEFAULT_FRACTION
-from casekin.segmentation.regions import Regions, segment
+from casekin.segmentation.regions import Regions, Segmentation, segment
 from casekin.status import Status
 
 
@@ -42,7 +41,7 @@ class KeptScan:
 
 
 @dataclass(frozen=True)
-class Guidance:
+class Review:
     """What people have added to the images."""
 
     entries: Entries = NO_ENTRIES
@@ -64,6 +63,9 @@ class Analysis:
     tracer: str | None = None
     suv: Volume | None = None
     ct: Volume | None = None
+    segmentation: Segmentation | None = None
+    stored: dict[str, Any] | None = None  # Where the archive keeps the CT and the PET.
+    basis: "Analysis | None" = None  # As it was before the corrections.
     regions: Regions | None = None
     case: Case | None = None
     frame_of_reference: str = ""
@@ -72,8 +74,12 @@ class Analysis:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Time a stage, and take what it refuses as the reason."""
         start = time.perf_counter()
-        yield
+        try:
+            yield
+        except InputError as error:
+            self.refuse(error)
         self.seconds[name] = time.perf_counter() - start
 
     def refuse(self, reason: object, status: Status = Status.NEEDS_ATTENTION) -> None:
@@ -81,44 +87,55 @@ class Analysis:
             self.status, self.reason = status, str(reason)
 
 
-def analyse(files: Sequence[Path], guidance: Guidance = Guidance()) -> Analysis:
+def analyse(files: Sequence[Path], review: Review = Review()) -> Analysis:
     """Turn a study's files into its case. A study that cannot be used gets a reason instead."""
+    return measured(segmented(files, review), review.corrections)
+
+
+def segmented(files: Sequence[Path], review: Review) -> Analysis:
+    """All that no correction can change."""
     analysis = Analysis()
-    try:
-        with analysis.stage("assemble"):
-            masks = _assemble(analysis, files, guidance)
-        if ct := analysis.ct:
-            with analysis.stage("segment"):
-                regions = segment(ct, analysis.suv, masks, guidance.corrections, guidance.fraction)
-            with analysis.stage("measure"):
-                analysis.regions, analysis.case = regions, measure_case(ct, analysis.suv, regions)
-            analysis.notes += regions.notes
-            if not regions.organs:
-                analysis.refuse(
-                    "The CT shows neither lungs nor brain, so there is nothing to compare by. "
-                    "If the lungs are in view, send a mask of them."
-                )
-    except InputError as error:
-        analysis.refuse(error)
+    masks = None
+    with analysis.stage("assemble"):
+        masks = _assemble(analysis, files, review)
+    if analysis.ct and masks is not None:
+        with analysis.stage("segment"):
+            analysis.segmentation = segment(analysis.ct, analysis.suv, masks, review.fraction)
     return analysis
 
 
-def _assemble(analysis: Analysis, files: Sequence[Path], guidance: Guidance) -> list[NamedMask]:
+def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
+    analysis = replace(basis, notes=[*basis.notes], basis=basis)
+    if not (basis.ct and basis.segmentation):
+        return analysis
+    with analysis.stage("measure"):
+        analysis.regions = regions = basis.segmentation.corrected(corrections)
+        analysis.case = measure_case(basis.ct, basis.suv, regions)
+        analysis.notes += regions.notes
+        if not regions.organs:
+            raise InputError(
+                "The CT shows neither lungs nor brain, so there is nothing to compare by. "
+                "If the lungs are in view, send a mask of them."
+            )
+    return analysis
+
+
+def _assemble(analysis: Analysis, files: Sequence[Path], review: Review) -> list[NamedMask]:
     images = read_images(files)
     check_one_study(images)
     with decoding("An image's header"):
-        chosen = choose_series(images, guidance.entries)
+        chosen = choose_series(images, review.entries)
         analysis.series = chosen.choices(images)
     # A PET that was sent again may be a correction, so the kept one must not stand in for it.
-    if chosen.problem and not chosen.pet and (kept := guidance.kept):
+    if chosen.problem and not chosen.pet and (kept := review.kept):
         analysis.ct, analysis.suv, analysis.tracer = kept.ct, kept.suv, kept.tracer
         analysis.frame_of_reference, analysis.grids = kept.frame_of_reference, kept.grids
         analysis.notes.append("The originals have been dropped, so the kept volumes are used.")
     else:
-        _read_volumes(analysis, chosen, guidance.entries)
+        _read_volumes(analysis, chosen, review.entries)
         analysis.grids = [series.grid for series in chosen.both]
-    analysis.tracer = tracer_name(guidance.entries.tracer or "") or analysis.tracer
-    return _given_masks(analysis, images, guidance)
+    analysis.tracer = tracer_name(review.entries.tracer or "") or analysis.tracer
+    return _given_masks(analysis, images, review)
 
 
 def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> None:
@@ -140,13 +157,13 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
             analysis.refuse(error)
 
 
-def _given_masks(analysis: Analysis, images: list[Dataset], guidance: Guidance) -> list[NamedMask]:
+def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> list[NamedMask]:
     """An entered label map wins over the masks that were pushed."""
     grids = analysis.grids
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
     entered = []
-    if guidance.label_map:
-        entered = label_masks(read_label_map(guidance.label_map), guidance.legend, analysis.ct)
+    if review.label_map:
+        entered = label_masks(read_label_map(review.label_map), review.legend, analysis.ct)
     for file in files:
         file.give_way(replaced_roles(entered))
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]

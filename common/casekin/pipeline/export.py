@@ -11,9 +11,9 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
+from casekin.api.findings import Case
 from casekin.arrays import Array
 from casekin.errors import InputError
-from casekin.graphs.case import Case
 from casekin.imaging.frames import sections
 from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.imaging.series import group_series

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from pydicom import Dataset
 
+from casekin.api.studies import SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.structures import role_of
 from casekin.imaging.tags import text
-from casekin.imaging.verdicts import SeriesChoice
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40

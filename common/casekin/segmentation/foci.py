@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -39,15 +41,25 @@ class Uptake:
     def __init__(self, suv: Volume, blood_pool: Volume | None):
         body = suv.array[::2, ::2, ::2] > FAINTEST_SUV / 4
         box = tuple(slice(2 * (s.start or 0), 2 * s.stop) for s in bounding_box(body, margin=6))
-        cropped = suv.cropped(box) if body.any() else suv
-        self.suv = cropped.holding(np.ascontiguousarray(cropped.array, np.float32))
-        self.grid = self.suv.grid
-        self.smooth = ndimage.gaussian_filter(
-            self.suv.array, SMOOTHING_MM / self.grid.spacing_mm, truncate=3
-        )
+        self._whole, self._box = suv, box if body.any() else (slice(None),) * 3
+        self.grid = suv.grid.cropped(self._box)
         self._owners = np.zeros(self.grid.shape, np.int8)
         self._most = int(LARGEST_FOCUS_ML / self.grid.voxel_ml)
         self.blood_suv, self.noise = self._blood_pool(blood_pool)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has claims of its own, and smooths the PET again only if it needs to."""
+        kept = {name: value for name, value in vars(self).items() if name not in ("suv", "smooth")}
+        return kept | {"_owners": self._owners.copy()}
+
+    @cached_property
+    def suv(self) -> Volume:
+        return Volume(np.ascontiguousarray(self._whole.array[self._box], np.float32), self.grid)
+
+    @cached_property
+    def smooth(self) -> Floats:
+        sigmas = SMOOTHING_MM / self.grid.spacing_mm
+        return np.asarray(ndimage.gaussian_filter(self.suv.array, sigmas, truncate=3))
 
     def peaks(self) -> Iterator[Peak]:
         """Yield those that stand out, hottest first, passing over what is claimed meanwhile."""

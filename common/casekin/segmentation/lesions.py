@@ -1,19 +1,21 @@
 """Sort a PET's foci into lesions and candidates, and apply a reviewer's corrections."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from casekin.api.sites import LUNGS, MAX_LESIONS, TRUSTED, Site
+from casekin.api.studies import Correction
 from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import Chest
-from casekin.segmentation.corrections import Correction
 from casekin.segmentation.foci import CLICK_REACH_MM, Peak, Uptake
 from casekin.segmentation.locating import BULKY_ML, locate
-from casekin.segmentation.sites import LUNGS, MAX_LESIONS, TRUSTED, Site
 
 
 class Bar(NamedTuple):
@@ -71,7 +73,15 @@ class Lesions:
         if halo:
             self._uptake.claim(halo, claimed=False)
 
-    def correct(self, correction: Correction) -> None:
+    def corrected(self, corrections: Sequence[Correction]) -> "Lesions":
+        """A copy, to which the corrections have been applied in order."""
+        other = copy(self)
+        other._foci, other._uptake, other.notes = [*self._foci], copy(self._uptake), [*self.notes]
+        for correction in corrections:
+            other._correct(correction)
+        return other
+
+    def _correct(self, correction: Correction) -> None:
         point = np.array(correction.point_mm)
         focus = self._focus_at(point, 0 if correction.action == "add" else CLICK_REACH_MM)
         if focus and correction.action in ("remove", "threshold"):
@@ -144,5 +154,9 @@ class Lesions:
                 return 0.0
             return float(np.linalg.norm(focus.voxels.points_mm() - point_mm, axis=1).min())
 
-        nearest = min(self._foci, key=gap_mm, default=None)
+        def is_near(focus: Focus) -> bool:
+            low, high = focus.voxels.grid.bounds_mm
+            return bool(((low - reach_mm <= point_mm) & (point_mm <= high + reach_mm)).all())
+
+        nearest = min(filter(is_near, self._foci), key=gap_mm, default=None)
         return nearest if nearest and gap_mm(nearest) <= reach_mm else None

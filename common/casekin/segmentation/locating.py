@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from casekin.api.sites import Site
 from casekin.arrays import Floats
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import Chest
 from casekin.segmentation.lungs import BONE_HU
-from casekin.segmentation.sites import Site
 
 # The heart as two boxes, from 0 to 1 across the lungs' (x, y, z). Its back lies lower and to the
 # left, which leaves the hila and the carina outside.

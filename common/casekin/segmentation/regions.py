@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from casekin.api.sites import LUNGS
+from casekin.api.studies import Correction
 from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS, is_lung_like
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.brain import find_brain
 from casekin.segmentation.chest import Chest
-from casekin.segmentation.corrections import Correction
 from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.lesions import Focus, Lesions
 from casekin.segmentation.lungs import find_lungs, find_midline, split_lungs
-from casekin.segmentation.sites import LUNGS
 
 LUNG_SIZED_ML = 500
 
@@ -39,14 +39,31 @@ class Regions:
         return Volume(labels, grid)
 
 
+@dataclass(frozen=True)
+class Segmentation:
+    """What was found, before any reviewer has seen it."""
+
+    grid: Grid
+    organs: dict[str, Volume]
+    midline_mm: float
+    found: Lesions | None
+
+    def corrected(self, corrections: Sequence[Correction]) -> Regions:
+        if self.found is None:
+            return Regions(self.organs, [], [], self.midline_mm, [])
+        found = self.found.corrected(corrections)
+        lesions, candidates = found.ranked()
+        organs = _with_their_tumours(self.organs, lesions, self.grid)
+        return Regions(organs, lesions, candidates, self.midline_mm, found.notes)
+
+
 def segment(
     ct: Volume,
     suv: Volume | None,
     masks: Sequence[NamedMask] = (),
-    corrections: Sequence[Correction] = (),
     fraction: float = DEFAULT_FRACTION,
-) -> Regions:
-    """Masks replace the built-in regions that they name. Corrections apply last, in order."""
+) -> Segmentation:
+    """Masks replace the built-in regions that they name."""
     given = _given_organs(masks, ct)
     lungs = {name: organ for name, organ in given.items() if name in LUNGS}
     has_both = any(mask.role == "lung" and mask.voxels.array.any() for mask in masks)
@@ -61,7 +78,7 @@ def segment(
         organs["brain"] = brain
     midline_mm = chest.midline_mm if chest else float(np.mean(ct.grid.bounds_mm, axis=0)[0])
     if suv is None:
-        return Regions(organs, [], [], midline_mm, [])
+        return Segmentation(ct.grid, organs, midline_mm, None)
 
     found = Lesions(ct, suv, chest, organs, fraction)
     drawn = [mask.voxels for mask in masks if mask.role == "lesion"]
@@ -72,11 +89,7 @@ def segment(
     if tumours:
         found.notes.append("A mask gives the lesions, so any other focus is only a candidate.")
     found.detect(tumours)
-    for correction in corrections:
-        found.correct(correction)
-    lesions, candidates = found.ranked()
-    organs = _with_their_tumours(organs, lesions, ct.grid)
-    return Regions(organs, lesions, candidates, midline_mm, found.notes)
+    return Segmentation(ct.grid, organs, midline_mm, found)
 
 
 def _given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:

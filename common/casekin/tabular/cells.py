@@ -1,4 +1,4 @@
-"""Write text that a spreadsheet will not run."""
+"""A heading's plain name, and text that a spreadsheet will not run."""
 
 import re
 
@@ -15,3 +15,9 @@ def inert(text: str) -> str:
 def unguarded(text: str) -> str:
     """Undo `inert`."""
     return text[1:] if text.startswith(_GUARDED) else text
+
+
+def column_name(heading: str) -> str:
+    """The headings "Patient ID", "patientID" and "patient-id" are all patient_id."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", heading)
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()

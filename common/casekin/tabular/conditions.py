@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from casekin.errors import InputError
-from casekin.tabular.sheets import column_name
+from casekin.tabular.cells import column_name
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NUMBER = re.compile(r"[-+]?(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)

@@ -55,9 +55,7 @@ def encoding_of(path: Path) -> str:
     return next((name for name in ENCODINGS if name in fitting), "utf_8")
 
 
-def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """With their ends."""
-    encoding = encoding or encoding_of(path)
+def utf8_pieces(path: Path, encoding: str) -> Iterator[bytes]:
     refusal = InputError(
         f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX."
     )
@@ -65,6 +63,12 @@ def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
         for text in codecs.iterdecode(pieces_of(path), encoding.replace("utf_8", "utf_8_sig")):
             if "\0" in text:
                 raise refusal
-            yield from io.StringIO(text, newline="")
+            yield text.encode()
     except UnicodeDecodeError:
         raise refusal from None
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    """With their ends."""
+    for piece in utf8_pieces(path, encoding_of(path)):
+        yield from io.StringIO(piece.decode(), newline="")

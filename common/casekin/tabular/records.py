@@ -12,9 +12,10 @@ from typing import IO
 
 from casekin.errors import InputError
 from casekin.patients import PatientKey
+from casekin.tabular.cells import column_name
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
-from casekin.tabular.sheets import column_name, read_sheet
+from casekin.tabular.sheets import read_sheet
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)

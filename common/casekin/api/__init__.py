@@ -1,0 +1,1 @@
+"""The models of the public API. They import nothing heavier than pydantic."""

@@ -1,0 +1,41 @@
+"""What the requests and answers have in common."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+RowId = Annotated[int, Field(ge=1, lt=2**31)]
+Text = Annotated[str, Field(pattern=r"^[^\x00]{1,500}$")]
+Conditions = Annotated[
+    tuple[Text, ...],
+    Field(max_length=20, description='On fields, such as "stage=III|IV" or "report~effusion".'),
+]
+Coordinate = Annotated[float, Field(ge=-1e12, le=1e12)]
+MAX_RESULTS = 1000
+MAX_MARKS = 200
+
+
+class Model(BaseModel):
+    """An answer. A client that is older than its server passes over what it does not know."""
+
+    model_config = ConfigDict(defer_build=True)  # A command uses few of them, and starts afresh.
+
+
+class Contract(Model):
+    """A request. What is not understood is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class Ranking(Contract):
+    k: int = Field(10, ge=1, le=MAX_RESULTS)
+    radius: float | None = Field(None, ge=0, description="Leave out results farther than this.")
+    profile: Text = "default"
+    profile_version: int | None = Field(None, ge=0, lt=2**31, description="If not the live one.")
+
+
+class LabelShare(Model):
+    field: str
+    value: str
+    among_results: float
+    base_rate: float

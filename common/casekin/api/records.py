@@ -1,0 +1,34 @@
+"""Imports of labels, clinical fields and reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from casekin.api.base import Contract, Text
+
+WITHIN_DAYS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Unmatched:
+    row: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class RecordsImported:
+    rows: int
+    studies: int
+    fields: list[str]
+    unmatched: list[Unmatched]
+
+
+class Dating(Contract):
+    date_column: Text | None = None
+    order: Literal["day-first", "month-first"] | None = None
+    within_days: int = Field(WITHIN_DAYS, ge=0, le=36_500)
+
+
+class SharedFields(Contract):
+    fields: list[Text] = Field(max_length=200)

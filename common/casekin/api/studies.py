@@ -1,0 +1,179 @@
+"""Studies, and what reviewers add to them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from typing import Annotated, Any, Literal, Self
+
+from annotated_types import Interval, Len
+from pydantic import Field
+
+from casekin.api.base import MAX_RESULTS, Contract, Model, RowId, Text
+from casekin.api.findings import Case, Summary
+from casekin.status import Status
+
+Millimetres = Annotated[float, Interval(ge=-1e5, le=1e5)]
+
+
+@dataclass(frozen=True)
+class SeriesChoice:
+    """What became of a series."""
+
+    series_uid: str
+    modality: str
+    description: str
+    images: int
+    used: bool
+    reason: str
+
+    def with_verdict(self, used: bool, reason: str) -> "SeriesChoice":
+        return replace(self, used=used, reason=reason)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """An entered value wins over the header's. The files are never changed."""
+
+    __pydantic_config__ = {"extra": "forbid"}
+
+    weight_kg: Annotated[float, Interval(ge=0.3, le=500)] | None = None
+    height_cm: Annotated[float, Interval(ge=20, le=280)] | None = None
+    dose_mbq: Annotated[float, Interval(ge=1, le=9999)] | None = None
+    injection_time: time | datetime | None = None
+    tracer: Annotated[str, Len(1, 64)] | None = None
+    pet_series: Annotated[str, Len(1, 64)] | None = None
+    ct_series: Annotated[str, Len(1, 64)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.injection_time and self.injection_time.tzinfo:
+            raise ValueError("give injection_time by the scanner's clock, without a UTC offset")
+
+
+NO_ENTRIES = Entries()
+
+
+@dataclass(frozen=True)
+class Correction:
+    """It names a place in the patient, not a lesion's number, so it survives reprocessing."""
+
+    action: Literal["remove", "confirm", "add", "threshold"]
+    point_mm: tuple[Millimetres, Millimetres, Millimetres]
+    fraction: Annotated[float, Interval(ge=0.1, le=0.95)] | None = None
+
+
+IDENTIFYING = ("study_uid", "patient_id", "issuer", "patient_name", "accession", "study_date")
+OLDEST_SHOWN = 90
+
+
+class BorneId(Model):
+    """An id that a study has had. `records` were imported for it, and wait for its return."""
+
+    patient_id: str
+    issuer: str
+    patient_name: str
+    images: int  # That are current.
+    records: list[str]
+
+
+class Study(Model):
+    """`searchable` stays true while a study is reprocessed, whatever its status."""
+
+    id: int
+    pseudonym: str
+    study_uid: str | None
+    patient_id: str | None
+    issuer: str | None
+    patient_name: str | None
+    accession: str | None
+    study_year: int | None
+    study_date: date | None
+    sex: str
+    age_years: float | None
+    status: Status
+    reason: str | None
+    searchable: bool
+    is_held: bool  # Until a reviewer says whose it is.
+    instances: int
+    tracer: str | None
+    summary: Summary | None
+    has_preview: bool
+    synthetic: bool
+    records: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any], **more: Any) -> Self:
+        year = row["study_date"] and row["study_date"].year
+        return cls(**{**row, **more}, pseudonym=f"CK-{row['patient']}", study_year=year)
+
+    def for_reader(self, shared_fields: Collection[str]) -> Self:
+        """Without names, hospital ids, UIDs, exact dates or free text."""
+        hidden: dict[str, Any] = dict.fromkeys(IDENTIFYING)
+        hidden["age_years"] = self.age_years and min(int(self.age_years), OLDEST_SHOWN)
+        hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
+        if isinstance(self, StudyDetail):
+            hidden |= {"series": [], "notes": [], "entries": Entries(), "ids": [], "issuers": []}
+        return self.model_copy(update=hidden)
+
+
+class StudyDetail(Study):
+    findings: Case | None
+    series: list[SeriesChoice]
+    notes: list[str]
+    entries: Entries
+    corrections: dict[int, Correction]
+    has_originals: bool
+    has_label_map: bool
+    ids: list[BorneId]
+    issuers: list[str]  # That use its patient id.
+    places: dict[str, list[str]]  # Where each of the `lesions` and `candidates` lies, in words.
+
+
+class StudyListing(Contract):
+    status: Status | None = None
+    before: RowId | None = Field(None, description="The last page's `next`.")
+    limit: int = Field(100, ge=1, le=10_000)
+
+
+class StudyLookup(StudyListing):
+    """Sent in a body, to keep it out of addresses and their logs."""
+
+    words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
+    study_uid: Text | None = None
+    ids: list[RowId] | None = Field(None, max_length=1000)
+
+
+class StudyPage(Model):
+    studies: list[Study]
+    next: int | None
+
+
+class ChosenPatient(Contract):
+    patient_id: Text
+    issuer: str = Field("", pattern=r"^[^\x00]{0,256}$")
+
+
+class Legend(Contract):
+    legend: str = Field("", max_length=2000, description='Such as "1=lung,2=tumour".')
+
+
+class Voxels(Model):
+    """An array indexed (z, y, x). Row i of `steps_mm` is the move along axis i, in LPS."""
+
+    file: str
+    dtype: str
+    shape: list[int]
+    origin_mm: list[float]
+    steps_mm: list[list[float]]
+
+
+class Arrived(Contract):
+    ids: list[RowId] = Field(max_length=MAX_RESULTS)
+
+
+class Reprocessing(Contract):
+    everything: bool = Field(False, description="Also the studies that are up to date.")
+
+
+class Uploaded(Model):
+    studies: list[int]
+    refused: list[str]

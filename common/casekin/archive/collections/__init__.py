@@ -1,0 +1,1 @@
+"""Collections of outlines, and the pictures that outlines are fitted to."""

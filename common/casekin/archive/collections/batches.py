@@ -1,0 +1,114 @@
+"""A collection's outlines, stored as one row for each import. Later rows override earlier."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, delete, insert, select, update
+
+from casekin.archive.collections.pictures import Source
+from casekin.archive.db.database import AnyRow
+from casekin.archive.db.tables import collections, outline_batches
+from casekin.arrays import Complex
+from casekin.outlines.catalogue import Catalogue
+from casekin.outlines.outlines import Fields
+from casekin.tabular.identifiers import identifier_in
+
+
+def stored_names(db: Connection, collection: int) -> set[str]:
+    names = select(outline_batches.c.names).where(outline_batches.c.collection == collection)
+    return set[str]().union(*db.scalars(names))
+
+
+def add_batch(
+    db: Connection,
+    collection: int,
+    source: Source,
+    names: list[str],
+    fields: Fields,
+    points: Complex | None,
+    drawn: list[Complex] | None,
+) -> None:
+    """`drawn` are the points as they were before resampling."""
+    row: dict[str, Any] = {
+        "collection": collection,
+        "study_id": source.study,
+        "patient_id": source.patient.patient_id or None,
+        "issuer": source.patient.issuer or None,
+        "names": names,
+        "fields": _columns(fields),
+        "points": b"" if points is None else np.ascontiguousarray(points).data.cast("B"),
+        "drawn_lengths": drawn and [len(outline) for outline in drawn],
+        "drawn_points": drawn and np.concatenate(drawn).tobytes(),
+    }
+    db.execute(insert(outline_batches), row)
+
+
+def read_batches(db: Connection, collection: AnyRow) -> Catalogue:
+    batches = db.execute(_batches_of(collection.id)).all()
+    fields = merged_fields(batches)
+    names = [name for batch in batches for name in batch.names]
+    latest = dict(zip(names, range(len(names)), strict=True))
+    joined = np.frombuffer(b"".join(batch.points for batch in batches), np.complex128)
+    points = joined.reshape(-1, len(np.frombuffer(collection.mean, np.complex128)))
+    points = points if len(latest) == len(points) else points[list(latest.values())]
+    return Catalogue(list(latest), points, fields, collection.closed, collection.resampled)
+
+
+def revise(db: Connection, collection: int, **values: Any) -> None:
+    """Change a collection, and so tell the index to load it again."""
+    revised = values | {"revision": collections.c.revision + 1}
+    db.execute(update(collections).where(collections.c.id == collection).values(revised))
+
+
+def without(fields: Fields, names: Collection[str]) -> Fields:
+    if not names:
+        return fields
+    return {
+        field: {name: value for name, value in values.items() if name not in names}
+        for field, values in fields.items()
+    }
+
+
+def thin(db: Connection, batch_id: int, gone: set[str], anonymous: set[str]) -> None:
+    """Remove some outlines from a batch, and the identifying fields of some others."""
+    batch = db.execute(select(outline_batches).filter_by(id=batch_id)).one()
+    kept = np.array([name not in gone for name in batch.names], np.bool_)
+    points = np.frombuffer(batch.points, np.complex128)
+    fields = without(fields_of(batch), gone)
+    fields |= without({name: own for name, own in fields.items() if identifier_in(name)}, anonymous)
+    values = {
+        "names": [name for name in batch.names if name not in gone],
+        "fields": _columns(fields),
+        "points": points[kept.repeat(len(points) // max(1, len(kept)))].tobytes(),
+    }
+    if batch.drawn_lengths:
+        drawn = np.frombuffer(batch.drawn_points, np.complex128)
+        values["drawn_lengths"] = np.array(batch.drawn_lengths)[kept].tolist()
+        values["drawn_points"] = drawn[kept.repeat(batch.drawn_lengths)].tobytes()
+    if values["names"] or values["fields"]:
+        db.execute(update(outline_batches).filter_by(id=batch_id).values(values))
+    else:
+        db.execute(delete(outline_batches).filter_by(id=batch_id))
+
+
+def merged_fields(batches: Iterable[AnyRow]) -> Fields:
+    fields: Fields = {}
+    for batch in batches:
+        for field, values in fields_of(batch).items():
+            fields.setdefault(field, {}).update(values)
+    return fields
+
+
+def _batches_of(collection: int) -> Any:
+    own = outline_batches.c.collection == collection
+    return select(outline_batches).where(own).order_by(outline_batches.c.id)
+
+
+def _columns(fields: Fields) -> dict[str, tuple[list[str], list[str]]]:
+    """As names and values side by side, which JSON reads faster than a mapping."""
+    return {field: (list(own), list(own.values())) for field, own in fields.items() if own}
+
+
+def fields_of(batch: AnyRow) -> Fields:
+    return {field: dict(zip(*pair, strict=True)) for field, pair in batch.fields.items()}

@@ -1,0 +1,189 @@
+"""Collections of outlines: who may see them, and how they grow."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from casekin.api.outlines import Audience, Collection, Distortion, Imported
+from casekin.api.system import Kind
+from casekin.archive.collections import batches
+from casekin.archive.collections.pictures import source_of
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.db.tables import collections, profiles
+from casekin.archive.jobs import queueing
+from casekin.arrays import Complex
+from casekin.errors import ForbiddenError, InputError, NotFoundError
+from casekin.outlines.catalogue import Catalogue, part_weights
+from casekin.outlines.conforming import check_room, conformed
+from casekin.outlines.correspondence import Form
+from casekin.outlines.outlines import Outlines
+from casekin.roles import Actor
+
+if TYPE_CHECKING:
+    from casekin.outlines.space import OutlineSpace
+
+NAME = r"\w[\w .-]{0,63}"
+MEASURED_FROM = 1000  # Below this, each import changes the mean enough to refit it.
+_NAMED = select(collections).where(collections.c.name == bindparam("name"))
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A collection with its outlines."""
+
+    collection: Collection
+    catalogue: Catalogue
+    mean: Complex
+
+    @cached_property
+    def space(self) -> "OutlineSpace":
+        from casekin.outlines.space import OutlineSpace  # Numba is slow to import.
+
+        return OutlineSpace(self.catalogue.points, self.mean)
+
+
+def list_collections(archive: Archive, actor: Actor) -> list[Collection]:
+    with archive.reading() as db:
+        found = map(Collection.of, db.execute(select(collections).order_by(collections.c.name)))
+        return [collection for collection in found if collection.is_visible_to(actor)]
+
+
+def find_collection(
+    archive: Archive, name: str, actor: Actor, *, to_change: bool = False
+) -> Collection:
+    with archive.reading() as db:
+        return _checked(_row(db, name), name, actor, to_change)
+
+
+def import_outlines(
+    archive: Archive,
+    name: str,
+    outlines: Outlines,
+    actor: Actor,
+    *,
+    audience: Audience = "owner",
+    closed: bool | None = None,
+    resample: int | None = None,
+    replace: bool = False,
+    image: str | None = None,
+) -> Imported:
+    """Add outlines, or fields for those that are there, wholly or not at all.
+
+    Outlines that were fitted to an `image` are erased with its patient.
+    """
+    if not re.fullmatch(NAME, name):
+        raise InputError(
+            "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
+        )
+    with archive.reading() as db:
+        if before := _row(db, name):
+            _checked(before, name, actor, to_change=True)
+    fitted = None
+    if outlines.names or not before:
+        fitted = conformed(outlines, _form(before) if before else None, closed, resample)
+    with holding(archive, Lock.RESULTS, shared=True), archive.writing() as db:
+        source = source_of(archive, image)
+        row = _row(db, name, lock=True)
+        if (row and row.id) != (before and before.id):
+            raise InputError(f'"{name}" was created or deleted meanwhile. Import again.')
+        if row is None:
+            assert fitted
+            row = _create(db, fitted.form, name=name, owner=actor.name, audience=audience)
+        known = batches.stored_names(db, row.id)
+        if (again := known.intersection(outlines.names)) and not replace:
+            raise InputError(
+                f'{len(again)} of these outlines are there already, such as "{min(again)}". '
+                "Add --replace to replace them."
+            )
+        known.update(outlines.names)
+        if len(again) < len(outlines.names):
+            check_room(len(known), len(_form(row).mean))
+        unmatched = set[str]().union(*outlines.fields.values()) - known
+        fields = batches.without(outlines.fields, unmatched)
+        points = fitted.catalogue.points if fitted else None
+        drawn = outlines.points if fitted and row.resampled else None
+        batches.add_batch(db, row.id, source, outlines.names, fields, points, drawn)
+        batches.revise(db, row.id, size=len(known))
+        task = None
+        if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):
+            task = queueing.request(db, Kind.FIT_COLLECTION, owner=actor.name, collection=row.id)
+    return Imported(
+        id=row.id,
+        collection=name,
+        size=len(known),
+        points=len(_form(row).mean),
+        added=len(outlines.names) - len(again),
+        replaced=len(again),
+        mirrored=fitted.mirrored if fitted else 0,
+        unmatched_fields=len(unmatched),
+        task=task,
+    )
+
+
+def load_collection(archive: Archive, collection: int) -> Loaded:
+    with archive.snapshot() as db:
+        row = db.execute(select(collections).where(collections.c.id == collection)).first()
+        if row is None:
+            raise NotFoundError("The collection has been deleted.")
+        return Loaded(Collection.of(row), batches.read_batches(db, row), _form(row).mean)
+
+
+def store_fit(
+    archive: Archive, collection: int, mean: Complex, distortion: Distortion, size: int
+) -> None:
+    fit = {"mean": mean.tobytes(), "distortion": asdict(distortion), "fitted_size": size}
+    with archive.writing() as db:
+        batches.revise(db, collection, **fit, mean_version=collections.c.mean_version + 1)
+
+
+def configure(
+    archive: Archive,
+    collection: Collection,
+    audience: Audience | None = None,
+    shared_with: Sequence[str] | None = None,
+    parts: dict[str, str] | None = None,
+) -> None:
+    """Parts are added to those there are. One without points is removed."""
+    named = {name: points for name, points in (collection.parts | (parts or {})).items() if points}
+    for points in named.values():
+        part_weights(points, {}, collection.points)
+    values: dict[str, object] = {"audience": audience or collection.audience, "parts": named}
+    if shared_with is not None:
+        values["shared_with"] = [name.strip().lower() for name in shared_with]
+    with archive.writing() as db:
+        db.execute(update(collections).where(collections.c.id == collection.id).values(values))
+
+
+def delete_collection(archive: Archive, collection: Collection) -> None:
+    with archive.writing() as db:
+        db.execute(delete(profiles).where(profiles.c.scope == collection.id))
+        db.execute(delete(collections).where(collections.c.id == collection.id))
+
+
+def _create(db: Connection, form: Form, **about: str) -> AnyRow:
+    shared = {"closed": form.closed, "resampled": form.resampled, "mean": form.mean.tobytes()}
+    return db.execute(insert(collections).returning(collections), about | shared).one()
+
+
+def _form(row: AnyRow) -> Form:
+    return Form(np.frombuffer(row.mean, np.complex128).copy(), row.closed, row.resampled)
+
+
+def _row(db: Connection, name: str, *, lock: bool = False) -> AnyRow | None:
+    if not re.fullmatch(NAME, name):
+        return None
+    return db.execute(_NAMED.with_for_update() if lock else _NAMED, {"name": name}).first()
+
+
+def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Collection:
+    if row is None or not (collection := Collection.of(row)).is_visible_to(actor):
+        raise NotFoundError(f'There is no collection "{name}" that you can see.')
+    if to_change and not collection.is_owned_by(actor):
+        raise ForbiddenError(f'Only its owner or an admin can change "{name}".')
+    return collection

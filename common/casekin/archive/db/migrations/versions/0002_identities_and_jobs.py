@@ -1,0 +1,189 @@
+"""Keep every id that a study has had, a refusal beside an analysis, and all work as jobs."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import context, op
+
+from casekin.errors import InputError, UnavailableError
+from casekin.imaging.identity import Identity, leading_tags
+
+revision = "0002"
+down_revision = "0001"
+
+DETAILS = "patient_name, accession, study_date, sex, age_years"
+HEAD_BYTES = 16 * 2**20
+
+
+def upgrade() -> None:
+    _add_columns()
+    _version_records()
+    _join_jobs()
+    _create_identities()
+    _read_other_identities(context.config.attributes["data_dir"])
+    op.execute(
+        "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
+    )
+
+
+def _add_columns() -> None:
+    columns: dict[str, list[sa.Column[Any]]] = {
+        "state": [sa.Column("records_import", sa.Integer(), nullable=False, server_default="0")],
+        "studies": [
+            sa.Column("refusal", sa.Integer()),
+            sa.Column("fault", sa.Text()),
+            sa.Column("issuer", sa.Text(), nullable=False, server_default=""),
+            *(
+                sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+                for name in ("images_disagree", "lacks_issuer", "is_reassigned")
+            ),
+        ],
+        "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
+        "analyses": [sa.Column("lesion_fraction", sa.Double())],
+        "outline_batches": [sa.Column("patient_id", sa.Text()), sa.Column("issuer", sa.Text())],
+        "erasures": [sa.Column("discards_until", sa.Double(), nullable=False, server_default="0")],
+    }
+    for table, own in columns.items():
+        for column in own:
+            op.add_column(table, column)
+
+
+def _of_study(table: str) -> sa.ForeignKeyConstraint:
+    name = op.f(f"fk_{table}_study_id")
+    return sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=name, ondelete="CASCADE")
+
+
+def _version_records() -> None:
+    op.create_table(
+        "record_versions",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("added_by", sa.Integer(), nullable=False),
+        sa.Column("replaced_by", sa.Integer()),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("days_apart", sa.Integer(), nullable=False),
+        _of_study("record_versions"),
+        sa.PrimaryKeyConstraint("study_id", "field", "added_by", name=op.f("pk_record_versions")),
+    )
+    op.execute(
+        "INSERT INTO record_versions (study_id, field, added_by, value, days_apart) "
+        "SELECT study_id, field, 0, value, days_apart FROM records"
+    )
+    op.create_index(op.f("ix_record_versions_field"), "record_versions", ["field"])
+    op.drop_table("records")
+
+
+def _join_jobs() -> None:
+    op.create_table(
+        "jobs",
+        *(sa.Column(n, sa.Integer(), nullable=False) for n in ("id", "urgency", "attempts")),
+        *(
+            sa.Column(n, sa.Text(), nullable=False)
+            for n in ("kind", "arguments", "owner", "status")
+        ),
+        *(sa.Column(n, sa.Double(), nullable=False) for n in ("due_at", "announced_at")),
+        *(sa.Column(n, sa.Text()) for n in ("queue", "lease", "error")),
+        sa.Column("study_id", sa.Integer()),
+        sa.Column("result", sa.JSON()),
+        _of_study("jobs"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+        sqlite_autoincrement=True,
+    )
+    for columns in (["study_id"], ["queue", "urgency", "due_at"]):
+        op.create_index(op.f(f"ix_jobs_{'_'.join(columns)}"), "jobs", columns)
+    into = (
+        "INSERT INTO jobs (urgency, attempts, announced_at, kind, arguments, owner, status, due_at"
+    )
+    op.execute(
+        f"{into}, id, result, error, queue) SELECT 0, 0, 0, kind, arguments, owner, status, "
+        "due_at, id, result, error, CASE WHEN status IN ('done', 'failed') THEN NULL "
+        "WHEN kind IN ('fetch', 'backfill', 'export') THEN 'pacs' "
+        "WHEN kind = 'fit_template' THEN 'interactive' ELSE 'learning' END FROM tasks"
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("SELECT setval(pg_get_serial_sequence('jobs', 'id'), max(id)) FROM jobs")
+    op.execute(
+        f"{into}, study_id, queue) SELECT CASE WHEN is_bulk THEN 2 ELSE 1 END, 0, 0, 'analyse', "
+        "'{}', '(operator)', 'waiting', changed_at, id, 'analysis' FROM studies "
+        "WHERE status IN ('queued', 'processing')"
+    )
+    op.drop_table("tasks")
+    op.drop_index("ix_studies_status_is_bulk_changed_at", "studies")
+    for column in ("announced_at", "lease", "leased_until", "attempts", "is_bulk"):
+        op.execute(f"ALTER TABLE studies DROP COLUMN {column}")
+    op.create_index(op.f("ix_studies_status_changed_at"), "studies", ["status", "changed_at"])
+
+
+def _create_identities() -> None:
+    op.create_table(
+        "identities",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        *(
+            sa.Column(name, sa.Text(), nullable=False)
+            for name in ("patient_id", "issuer", "patient_name", "accession")
+        ),
+        sa.Column("study_date", sa.Date()),
+        sa.Column("sex", sa.Text(), nullable=False),
+        sa.Column("age_years", sa.Double()),
+        sa.Column("said_at", sa.Double(), nullable=False),
+        sa.Column("records", sa.JSON(), nullable=False),
+        _of_study("identities"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_identities")),
+        sa.UniqueConstraint(
+            "study_id",
+            "patient_id",
+            "issuer",
+            name=op.f("uq_identities_study_id_patient_id_issuer"),
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_identities_patient_id"), "identities", ["patient_id"])
+    op.execute(
+        "UPDATE studies SET issuer = coalesce((SELECT issuer FROM patients "
+        "WHERE id = studies.patient AND patient_id IS NOT NULL), '')"
+    )
+    op.execute(
+        f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
+        f"SELECT s.id, coalesce(p.patient_id, ''), s.issuer, {DETAILS}, s.changed_at, '{{}}' "
+        "FROM studies s LEFT JOIN patients p ON p.id = s.patient"
+    )
+    op.execute(
+        "UPDATE instances SET identity = "
+        "(SELECT id FROM identities WHERE study_id = instances.study_id)"
+    )
+
+
+def _read_other_identities(data_dir: Path) -> None:
+    """An analysed study's current images agreed on its patient. Any other image must be read."""
+    db = op.get_bind()
+    doubtful = sa.text(
+        "SELECT i.id, i.study_id, i.digest, s.study_uid FROM instances i "
+        "JOIN studies s ON s.id = i.study_id "
+        "WHERE NOT i.is_current OR s.status NOT IN ('searchable', 'stored')"
+    )
+    remember = sa.text(
+        f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
+        "VALUES (:study, :patient_id, :issuer, :patient_name, :accession, :study_date, :sex, "
+        ":age_years, 0, '{}') ON CONFLICT DO NOTHING"
+    ).bindparams(sa.bindparam("study_date", type_=sa.Date()))
+    link = sa.text(
+        "UPDATE instances SET identity = (SELECT id FROM identities WHERE study_id = :study "
+        "AND patient_id = :patient_id AND issuer = :issuer) WHERE id = :instance"
+    )
+    for instance, study, digest, uid in db.execute(doubtful).all():
+        name = hashlib.sha256(uid.encode()).hexdigest()[:32]
+        try:
+            with (data_dir / "studies" / name[:2] / name / f"{digest}.dcm").open("rb") as file:
+                said = Identity.of(leading_tags(file.read(HEAD_BYTES)))
+        except (FileNotFoundError, InputError):
+            if not any(data_dir.glob("studies/*")):
+                raise UnavailableError(
+                    f"{data_dir / 'studies'} is empty, and the upgrade must read it. Mount it."
+                ) from None
+            continue
+        values = vars(said) | said.patient._asdict() | {"study": study, "instance": instance}
+        db.execute(remember, values)
+        db.execute(link, values)

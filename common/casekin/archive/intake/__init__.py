@@ -1,0 +1,1 @@
+"""From an acknowledged image to a study that is ready to be analysed."""

@@ -1,0 +1,195 @@
+"""File the inbox's images under their studies. No image can stop another from being filed."""
+
+import itertools
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy.exc import DataError
+
+from casekin.archive.access import audit
+from casekin.archive.db.database import Archive, inserting
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.db.tables import feeds, instances, studies
+from casekin.archive.intake import inbox
+from casekin.archive.intake.arrivals import Arrival, ArrivalReader, digest_of
+from casekin.archive.intake.inbox import Sending, StoredImage
+from casekin.archive.jobs.analysing import await_images
+from casekin.archive.maintenance.tombstones import Tombstones
+from casekin.archive.studies.identity import count_images, identify, note_identity
+from casekin.durable import NewFiles, write_durably
+from casekin.errors import InputError
+from casekin.logs import log_failure, trace
+from casekin.patients import PatientKey
+from casekin.status import Status
+from casekin.wording import counted
+
+log = logging.getLogger(__name__)
+
+UNREADABLE = "unreadable"
+INTAKE = "(intake)"  # The actor of what intake tells the audit log.
+
+
+def file_all(archive: Archive) -> None:
+    """File what waits now. If this is cut short, the next call repeats it."""
+    stuck, spools = inbox.stuck_folders(archive.settings), inbox.waiting(archive.settings)
+    if stuck or spools:
+        archive.check_storage()
+    for folder in stuck:
+        with holding(archive, Lock.FILING), suppress(OSError):  # Its fault is still there.
+            files = sorted(folder.glob("*.dcm"))
+            file_images(archive, map(StoredImage.of, files))
+            inbox.unstick(folder, files)
+    for spool in spools:
+        inbox.wait_for(spool)
+        with holding(archive, Lock.FILING):
+            if spool.exists():
+                file_images(archive, inbox.images_in(spool), Sending.of(spool))
+                spool.unlink()
+
+
+def file_images(
+    archive: Archive, images: Iterable[StoredImage], sending: Sending | None = None
+) -> None:
+    """The caller holds the filing lock. Without a sending, a fault of the disk is raised."""
+    filing, has_ended = _Filing(archive, sending), False
+    trace.set(sending.association if sending else "")
+    for image in images:
+        if not (has_ended := not image.size):
+            filing.place(image)
+    filing.record()
+    if sending and has_ended:
+        with archive.writing() as db:
+            db.execute(delete(feeds).where(feeds.c.association == sending.association))
+
+
+def unreadable(archive: Archive) -> list[Path]:
+    """The images that were acknowledged, but do not say which study they belong to."""
+    return sorted((archive.settings.data_dir / UNREADABLE).glob("*.dcm"))
+
+
+class _Filing:
+    """Files first, and then their rows."""
+
+    def __init__(self, archive: Archive, sending: Sending | None):
+        self._archive, self._sending, self._tombstones = archive, sending, Tombstones(archive)
+        self._placed: dict[str, list[Arrival]] = defaultdict(list)
+        self._discarded: Counter[str] = Counter()
+        self._reader, self._files = ArrivalReader(), NewFiles()
+        self._is_discarded = cache(self._discards)
+
+    def place(self, image: StoredImage) -> None:
+        digest = digest_of(image)
+        try:
+            arrival = self._reader.read(image, digest)
+        except (InputError, MemoryError) as error:
+            if not self._is_discarded(*image.bearer):
+                log_failure(log, "An image is kept in the folder unreadable", error)
+                self._write(image, self._archive.settings.data_dir / UNREADABLE, digest)
+            return
+        uid = arrival.identity.study_uid
+        if self._is_discarded(uid, arrival.identity.patient):
+            self._discarded[uid] += 1
+        elif self._write(image, self._archive.folder(uid), digest):
+            self._placed[uid].append(arrival)
+
+    def record(self) -> None:
+        self._files.sync()
+        for uid, arrivals in self._placed.items():
+            try:
+                with self._archive.writing() as db:
+                    study = self._study(db, uid, arrivals[0].identity.patient)
+                    _record(db, study, arrivals, self._sending)
+            except (DataError, UnicodeError, OverflowError) as error:
+                log_failure(log, "The database refused a study's tags", error)
+                self._disown(uid, arrivals)
+        if count := self._discarded.total():
+            told = f"discarded {counted(count, 'image')} of a patient or study just erased"
+            log.warning("Intake %s.", told)
+            audit.record(self._archive, INTAKE, "erased", "late images", told)
+
+    def _discards(self, study_uid: str, patient: PatientKey) -> bool:
+        sending = self._sending
+        return sending is not None and self._tombstones.discards(
+            study_uid, patient, sending.began_at, sending.came_at
+        )
+
+    def _write(self, image: StoredImage, folder: Path, digest: str) -> bool:
+        """An image whose folder cannot be written waits, and so do the study's later ones."""
+        settings, cause = self._archive.settings, None
+        if not (self._sending and inbox.is_stuck(settings, folder.name)):
+            try:
+                self._files.write(folder / f"{digest}.dcm", image.pieces())
+            except OSError as error:
+                if not self._sending:
+                    raise
+                log_failure(log, "An image could not be filed, and waits in the inbox", error)
+                cause = f"{error.strerror}: {folder}"
+            else:
+                return True
+        inbox.stick(settings, folder.name, image, cause)
+        return False
+
+    def _study(self, db: Connection, uid: str, patient: PatientKey) -> int:
+        if study := db.scalar(select(studies.c.id).filter_by(study_uid=uid).with_for_update()):
+            return int(study)
+        fresh = {"study_uid": uid, "status": Status.RECEIVING, "changed_at": time.time()}
+        study = db.scalars(insert(studies).returning(studies.c.id), fresh).one()
+        if self._tombstones.was_erased(uid, patient):
+            told = "it was sent after it, or its patient, had been erased"
+            audit.record_in(db, INTAKE, "changed", f"study {study}", told)
+        return int(study)
+
+    def _disown(self, uid: str, arrivals: Sequence[Arrival]) -> None:
+        known = select(instances.c.digest).join(studies).where(studies.c.study_uid == uid)
+        with self._archive.reading() as db:
+            digests = {arrival.digest for arrival in arrivals} - set(db.scalars(known))
+        for file in (self._archive.folder(uid) / f"{digest}.dcm" for digest in digests):
+            kept = self._archive.settings.data_dir / UNREADABLE / file.name
+            write_durably(kept, StoredImage.of(file).pieces())
+            file.unlink()
+
+
+def _record(
+    db: Connection, study: int, arrivals: Sequence[Arrival], sending: Sending | None
+) -> None:
+    """An identical resend changes nothing. Other versions are all kept, and the last sent wins."""
+    own = instances.c.study_id == study
+    resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
+    versions = select(*instances.c["digest", "instance_uid", "is_current"]).where(own, resent)
+    earlier = db.execute(versions).all()
+    known, current = {row.digest for row in earlier}, {r.digest for r in earlier if r.is_current}
+    fresh = list({a.digest: a for a in arrivals if a.digest not in known}.values())
+    # Casekin's own exports come back from a PACS. They are kept, but are no new input.
+    last = {arrival.uid: arrival for arrival in arrivals if arrival.instance["role"] != "export"}
+    latest = {uid: arrival for uid, arrival in last.items() if arrival.digest not in current}
+    if not (fresh or latest):
+        return
+    if replaced := latest.keys() & {row.instance_uid for row in earlier}:
+        wins = instances.c.digest.in_({latest[uid].digest for uid in replaced})
+        changed = update(instances).where(own, instances.c.instance_uid.in_(replaced))
+        db.execute(changed.values(is_current=wins))
+    numbers = {}
+    for identity, _ in itertools.groupby(a.identity for a in (*fresh, *latest.values())):
+        numbers[identity.patient] = note_identity(db, study, identity.patient, vars(identity))
+    rows = [
+        a.instance
+        | {"study_id": study, "identity": numbers[a.identity.patient]}
+        | {"is_current": latest.get(a.uid) is a}
+        for a in fresh
+    ]
+    if rows:
+        db.execute(insert(instances), rows)
+    if latest:
+        if sending:
+            feed = {"study_id": study, "association": sending.association}
+            db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
+        await_images(db, study, has_originals=True, trace=trace.get())
+        count_images(db, study)
+        log.info("Filed %d images under study %d.", len(latest), study)
+    identify(db, study)

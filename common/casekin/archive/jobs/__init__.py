@@ -1,0 +1,1 @@
+"""All work that waits for a worker."""

@@ -1,0 +1,110 @@
+"""A study's analysis as a job. A study has one at most, and it is for its newest input."""
+
+import time
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+
+from casekin.api.system import Kind
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
+from casekin.archive.jobs.leasing import Job
+from casekin.archive.jobs.queueing import QUEUE_OF_KIND
+from casekin.roles import OPERATOR
+from casekin.status import FINISHED, Status
+
+
+class Urgency(IntEnum):
+    AWAITED = 0  # By a reviewer.
+    FRESH = 1
+    BULK = 2  # A back-fill or a reprocessing.
+
+
+@dataclass(frozen=True)
+class StudyInput:
+    job: Job
+    study: AnyRow
+    folder: Path
+    files: list[Path]
+    set_aside: list[str]  # Why each image that cannot be used is left out.
+    corrections: list[dict[str, Any]]
+    kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
+
+
+def await_images(db: Connection, study: int, **values: Any) -> None:
+    """New images void any analysis under way. The next is queued once they have all arrived."""
+    _restart(db, studies.c.id == study, values | {"status": Status.RECEIVING})
+
+
+def queue_analysis(
+    db: Connection,
+    which: int | ColumnElement[bool],
+    urgency: Urgency = Urgency.FRESH,
+    kind: Kind = Kind.ANALYSE,
+) -> int:
+    """Of a study, or of all that meet a condition. Returns how many."""
+    ids = _restart(
+        db, studies.c.id == which if isinstance(which, int) else which, {"status": Status.QUEUED}
+    )
+    job = {"kind": kind, "queue": QUEUE_OF_KIND[kind], "urgency": urgency, "due_at": time.time()}
+    job |= {"arguments": "{}", "owner": OPERATOR.name, "status": "waiting"}
+    if ids:
+        db.execute(insert(jobs).values(job), [{"study_id": study} for study in ids])
+    return len(ids)
+
+
+def queue_length(archive: Archive) -> int:
+    with archive.reading() as db:
+        return db.scalars(select(func.count()).where(studies.c.status == Status.QUEUED)).one()
+
+
+def begin(archive: Archive, job: Job) -> StudyInput | None:
+    """None if newer input, or an erasure, has made the job void."""
+    images = select(*instances.c["digest", "problem"]).filter_by(
+        study_id=job.study, is_current=True
+    )
+    made = select(corrections.c.correction).filter_by(study_id=job.study).order_by(corrections.c.id)
+    scans = select(*analyses.c["volumes", "tracer"]).filter_by(study_id=job.study)
+    last_scan = scans.where(analyses.c.volumes.is_not(None)).order_by(analyses.c.id.desc())
+    with archive.writing() as db:
+        if (study := set_status(db, job, Status.PROCESSING)) is None:
+            return None
+        folder, rows = (
+            archive.folder(study.study_uid),
+            db.execute(images.order_by(instances.c.id)).all(),
+        )
+        return StudyInput(
+            job,
+            study,
+            folder,
+            [folder / f"{digest}.dcm" for digest, problem in rows if not problem],
+            [problem for _, problem in rows if problem],
+            list(db.scalars(made)),
+            db.execute(last_scan).first() if study.was_pruned else None,
+        )
+
+
+def set_status(db: Connection, job: Job, status: Status, **values: Any) -> AnyRow | None:
+    """While the job holds. A finished status ends it. Returns the study's row."""
+    db.execute(select(studies.c.id).filter_by(id=job.study).with_for_update())
+    if not db.scalar(select(jobs.c.id).where(job.still_holds).with_for_update()):
+        return None
+    if status in FINISHED:
+        db.execute(delete(jobs).where(job.still_holds))
+    changed = update(studies).filter_by(id=job.study).values(status=status, **values)
+    return db.execute(changed.returning(studies)).one()
+
+
+def _restart(db: Connection, which: ColumnElement[bool], values: dict[str, Any]) -> list[int]:
+    fresh: dict[str, Any] = {"revision": studies.c.revision + 1, "changed_at": time.time()}
+    fresh |= {"found_incomplete": False, "fault": None}
+    ids = list(
+        db.scalars(update(studies).where(which).values(fresh | values).returning(studies.c.id))
+    )
+    if ids:
+        void = delete(jobs).where(jobs.c.study_id == bindparam("study"))
+        db.execute(void, [{"study": study} for study in ids])
+    return ids

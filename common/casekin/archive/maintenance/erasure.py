@@ -1,0 +1,254 @@
+"""Erase studies and patients, leaving only a keyed hash."""
+
+import json
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
+
+from casekin.api.erasures import Erasure
+from casekin.api.system import Kind
+from casekin.archive.access import audit
+from casekin.archive.db import tables
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.db.tables import analyses, identities, instances, judgements, patients, studies
+from casekin.archive.intake import filing
+from casekin.archive.jobs import queueing
+from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.jobs.queueing import IS_TASK
+from casekin.archive.maintenance import moving, traces
+from casekin.archive.maintenance.outline_traces import erase_outlines
+from casekin.archive.maintenance.storage import RESTORING, derived_files
+from casekin.archive.maintenance.tombstones import ANY_ISSUER, Tombstones
+from casekin.archive.maintenance.traces import Traces
+from casekin.archive.records.fields import touch_records
+from casekin.archive.studies.changes import record_change
+from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
+from casekin.archive.studies.views import no_study
+from casekin.errors import InputError, NotFoundError
+from casekin.roles import OPERATOR
+from casekin.status import Status
+
+Finder = Callable[[Archive], Traces]
+REPEATED = "restore"  # The audit log's subject for an erasure that is made again.
+
+
+def study(number: int) -> Finder:
+    def find(archive: Archive) -> Traces:
+        if not (found := traces.of_studies(archive, [number])).studies:
+            raise no_study(number)
+        return found
+
+    return find
+
+
+def patient(patient_id: str, issuer: str | None = None) -> Finder:
+    def find(archive: Archive) -> Traces:
+        if not patient_id.strip() or not (found := traces.of_patient(archive, patient_id, issuer)):
+            raise NotFoundError("The archive holds nothing under that patient id.")
+        return found
+
+    return find
+
+
+def preview(archive: Archive, find: Finder) -> Erasure:
+    """Whom and what `erase` would erase now."""
+    filing.file_all(archive)
+    return _described(archive, find(archive))
+
+
+def erase(
+    archive: Archive,
+    find: Finder,
+    actor: str = OPERATOR.name,
+    expected: Collection[int] | None = None,
+) -> Erasure:
+    """`expected` are the studies of the preview that was agreed to."""
+    filing.file_all(archive)
+    with _alone(archive):
+        found = find(archive)
+        if expected is not None and set(expected) != set(found.study_ids):
+            raise InputError("This patient's studies have changed meanwhile. Nothing was erased.")
+        done = _described(archive, found)
+        _erase(archive, found, actor, "patient" if found.patient else "study")
+    filing.file_all(archive)  # This discards what a sender has added meanwhile.
+    moving.retire_sqlite(archive)
+    if not archive.scrub():
+        queueing.submit(archive, Kind.SCRUB)
+        done.remarks.append("The database's log is emptied once a long read has ended.")
+    return done
+
+
+def erase_again(copy: Archive, digests: Collection[str]) -> list[int]:
+    """Repeat erasures in a copy that was made before them. Returns the studies."""
+    if not digests:
+        return []
+    tombstones, erased = Tombstones(copy), []
+    known = traces.known_patients(copy)
+    with_issuer = {key.patient_id for key in known if key.issuer}
+    for key in sorted(known):
+        issuers = [key.issuer, ANY_ISSUER] if key.issuer else [""] * (key[0] not in with_issuer)
+        if key.patient_id and any(tombstones.of_patient(key[0], i) in digests for i in issuers):
+            erased += _erase(copy, traces.of_patient(copy, *key), OPERATOR.name, REPEATED)
+    with copy.reading() as db:
+        every = db.execute(select(studies.c.id, studies.c.study_uid))
+        ids = [number for number, uid in every if tombstones.of_study(uid) in digests]
+    return sorted(erased + _erase(copy, traces.of_studies(copy, ids), OPERATOR.name, REPEATED))
+
+
+@contextmanager
+def _alone(archive: Archive) -> Iterator[None]:
+    """Nobody adds a file meanwhile, and none is out of reach."""
+    with holding(archive, Lock.FILING, Lock.RESULTS):
+        archive.check_storage()
+        shutil.rmtree(archive.settings.data_dir / RESTORING, ignore_errors=True)
+        yield
+
+
+def _described(archive: Archive, found: Traces) -> Erasure:
+    with archive.reading() as db:
+        spared = _spared_images(db, found)
+        own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
+        count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
+    remarks = {
+        "It is still being sent. The rest will be discarded.": _is_being_sent(found),
+        f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
+        "What bears this id with no issuer may be another's, and is kept.": found.is_unclear,
+    }
+    owners = {key_of(row) for row in found.studies}
+    return Erasure(
+        patient=str(found.patient or ", ".join(map(str, owners))),
+        names=sorted({row.patient_name for row in found.studies} - {""}),
+        studies=found.study_ids,
+        former_studies=sorted({row.study_id for row in found.former}),
+        images=count,
+        outlines=found.outlines.count,
+        remarks=[remark for remark, applies in remarks.items() if applies],
+    )
+
+
+def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[int]:
+    """The files go first. If this is cut short, the rows still show what there is to erase."""
+    if not found:
+        return []
+    with archive.reading() as db:
+        spared = _spared_images(db, found)
+        files = list(_files(archive, db, found, spared))
+    for file in files:
+        file.unlink(missing_ok=True)
+    shared = {image.study_id for image in spared}
+    whole = [row.study_uid for row in found.studies if row.id not in shared]
+    for folder in filter(Path.exists, map(archive.folder, whole)):
+        shutil.rmtree(folder)
+    with archive.writing() as db:
+        if subject != REPEATED:
+            _leave_tombstones(Tombstones(archive), db, found, whole)
+        erase_outlines(db, found.outlines)
+        _forget_tasks(db, found)
+        _delete_studies(db, found, spared)
+        _strip_former_ids(db, found.former)
+        db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))
+        audit.record_in(db, actor, "erased", subject, audit.listed(found.study_ids))
+    return found.study_ids
+
+
+def _leave_tombstones(
+    tombstones: Tombstones, db: Connection, found: Traces, uids: list[str]
+) -> None:
+    digests = set(map(tombstones.of_study, uids))
+    if who := found.patient:
+        issuers = {who.issuer or ("" if found.has_namesakes else ANY_ISSUER), ""}
+        digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}
+    tombstones.leave(db, digests, is_being_sent=_is_being_sent(found))
+
+
+def _is_being_sent(found: Traces) -> bool:
+    return any(row.status == Status.RECEIVING for row in found.studies)
+
+
+def _with_identities(rows: list[AnyRow]) -> ColumnElement[bool]:
+    in_studies = instances.c.study_id.in_({row.study_id for row in rows})
+    return in_studies & instances.c.identity.in_([row.id for row in rows])
+
+
+def _spared_images(db: Connection, found: Traces) -> list[AnyRow]:
+    """Another patient's images that came under one of these studies' UIDs."""
+    theirs = select(instances).where(_with_identities(found.spared), instances.c.is_current)
+    return list(db.execute(theirs))
+
+
+def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]) -> Iterator[Path]:
+    yield from found.files
+    kept = {f"{image.digest}.dcm" for image in spared}
+    for row in found.studies:
+        yield from (f for f in archive.folder(row.study_uid).glob("*") if f.name not in kept)
+    for number in {row.study_id for row in found.former}:
+        folder = archive.folder(db.scalars(select(studies.c.study_uid).filter_by(id=number)).one())
+        theirs = select(instances.c.digest).where(_with_identities(found.former))
+        yield from (folder / f"{one}.dcm" for one in db.scalars(theirs.filter_by(study_id=number)))
+        # Earlier analyses were made under the erased id.
+        in_use = derived_files(db, [number])[number]
+        yield from (f for f in folder.glob("*") if f.suffix != ".dcm" and f.name not in in_use)
+
+
+def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:
+    ids = found.study_ids
+    judged = judgements.c.item_study.in_(ids) | judgements.c.query_study.in_(ids)
+    judged |= judgements.c.query.in_(found.fitted_queries)
+    for profile in set(
+        db.scalars(delete(judgements).where(judged).returning(judgements.c.profile))
+    ):
+        queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
+    db.execute(delete(studies).where(studies.c.id.in_(ids)))
+    for row in found.studies:
+        record_change(db, row.id, {})
+        if left := [image for image in spared if image.study_id == row.id]:
+            _file_anew(db, row.study_uid, left, found.spared)
+    for patient_id in {row.patient_id for row in found.studies} - {None}:
+        regroup(db, patient_id)
+    touch_records(db)
+    queueing.request(db, Kind.REFIT_PROTOTYPES)
+
+
+def _file_anew(db: Connection, uid: str, left: list[AnyRow], borne: list[AnyRow]) -> None:
+    """The other patient's images become a study of their own."""
+    fresh = {"study_uid": uid, "status": Status.QUEUED, "changed_at": 0}
+    number = db.scalars(insert(studies).values(fresh).returning(studies.c.id)).one()
+    kept = [row for row in borne if row.id in {image.identity for image in left}]
+    for table, rows in ((identities, kept), (instances, left)):
+        db.execute(insert(table), [row._asdict() | {"study_id": number} for row in rows])
+    count_images(db, number)
+    queue_analysis(db, number)
+    identify(db, number)
+
+
+def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
+    for number in {row.study_id for row in former}:
+        own = [row.id for row in former if row.study_id == number]
+        was_in_use = set_aside(db, number, own)
+        db.execute(delete(instances).where(_with_identities(former)).filter_by(study_id=number))
+        db.execute(delete(identities).where(identities.c.id.in_(own)))
+        identify(db, number)
+        if was_in_use:
+            queue_analysis(db, number)
+        last = select(func.max(analyses.c.id)).filter_by(study_id=number)
+        in_use = select(studies.c.analysis).filter_by(id=number).scalar_subquery()
+        with_volumes = last.where(analyses.c.volumes.is_not(None)).scalar_subquery()
+        earlier = analyses.c.id < in_use, analyses.c.id < with_volumes
+        db.execute(delete(analyses).filter_by(study_id=number).where(*earlier))
+
+
+def _forget_tasks(db: Connection, found: Traces) -> None:
+    """Those that name one of these studies or pictures. A back-fill forgets the UIDs alone."""
+    uids = {row.study_uid for row in found.studies}
+    names = (uids | {row.accession for row in found.studies}) - {""}
+    for task in db.execute(select(tables.jobs).where(IS_TASK)).all():
+        arguments, result = json.loads(task.arguments), task.result or {}
+        if task.id in found.fits or names.intersection(arguments.get("keys", {}).values()):
+            db.execute(delete(tables.jobs).filter_by(id=task.id))
+        elif uids & {*result.get("pending", ()), *result.get("failures", ())}:
+            left = {n: [u for u in result[n] if u not in uids] for n in ("pending", "failures")}
+            db.execute(update(tables.jobs).filter_by(id=task.id).values(result=result | left))

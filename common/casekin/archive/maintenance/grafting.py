@@ -1,0 +1,140 @@
+"""Carry what has arrived since a backup over to that backup's rows.
+
+Images, and whose they are, never go back in time: their senders were told that they are safe.
+"""
+
+from typing import Any
+
+from sqlalchemy import Connection, Table, delete, insert, select, update
+
+from casekin.archive.db.database import AnyRow, inserting
+from casekin.archive.db.tables import (
+    analyses,
+    corrections,
+    identities,
+    instances,
+    patients,
+    record_versions,
+    records,
+    studies,
+)
+from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.studies.changes import publish
+from casekin.archive.studies.identity import count_images, identify, key_of, regroup
+from casekin.status import Status
+
+_STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
+_IMAGES = select(*instances.c["digest", "is_current"])
+
+
+def update_images(now: Connection, then: Connection, present: int, saved: int) -> None:
+    """Bring a study that is in the backup up to date with its images and its patient."""
+    study, before = _study(now, present), _study(then, saved)
+    images = set(now.execute(_IMAGES.filter_by(study_id=present)))
+    saved_images = set(then.execute(_IMAGES.filter_by(study_id=saved)))
+    # Once retention has dropped the originals, only the volumes can show that they changed.
+    is_resent = study.was_pruned and _scan(now, present) not in (None, _scan(then, saved))
+    if images <= saved_images and key_of(study) == key_of(before) and not is_resent:
+        return
+    changes: dict[str, Any] = {"has_originals": before.has_originals or study.has_originals}
+    if study.was_pruned and (is_resent or key_of(study) != key_of(before)):
+        then.execute(delete(instances).filter_by(study_id=saved))
+        _copy(now, then, analyses, present, saved, keep_ids=False)
+        changes = {"was_pruned": True, "has_originals": study.has_originals}
+    _merge_images(now, then, present, saved)
+    current = {row for row in then.execute(_IMAGES.filter_by(study_id=saved)) if row.is_current}
+    has_moved = key_of(study) != key_of(before)
+    if is_resent or has_moved or current != {row for row in saved_images if row.is_current}:
+        queue_analysis(then, saved)
+    then.execute(update(studies).filter_by(id=saved).values(changes))
+    count_images(then, saved)
+    _keep_pseudonym(now, then, study)
+    identify(then, saved, key_of(study))
+
+
+def add_study(now: Connection, then: Connection, present: int, number: int) -> None:
+    """Copy a study that came after the backup, with all that people have added to it."""
+    study = _study(now, present)
+    row = {name: getattr(study, name) for name in studies.c.keys()}  # noqa: SIM118
+    then.execute(delete(studies).filter_by(study_uid=study.study_uid))
+    then.execute(
+        insert(studies), row | {"id": number, "patient": _keep_pseudonym(now, then, study)}
+    )
+    _merge_images(now, then, present, number)
+    _copy(now, then, corrections, present, number)
+    numbers = _copy(now, then, analyses, present, number)
+    values = now.execute(select(records).where(records.c.study_id == present)).mappings()
+    if rows := [{**value, "study_id": number} for value in values]:
+        then.execute(insert(record_versions), rows)
+    changes = {"analysis": numbers.get(study.analysis), "refusal": numbers.get(study.refusal)}
+    if study.status in (Status.QUEUED, Status.PROCESSING):
+        queue_analysis(then, number)
+    then.execute(update(studies).filter_by(id=number).values(changes))
+    publish(then, number)
+    if study.patient_id:
+        regroup(then, study.patient_id)
+
+
+def _study(db: Connection, number: int) -> AnyRow:
+    return db.execute(_STUDY.where(studies.c.id == number)).one()
+
+
+def _scan(db: Connection, study: int) -> tuple[str, str] | None:
+    made = select(analyses.c.volumes).filter_by(study_id=study).order_by(analyses.c.id.desc())
+    last = db.scalar(made.where(analyses.c.volumes.is_not(None)).limit(1))
+    return (last["ct"]["file"], last["suv"]["file"]) if last else None
+
+
+def _keep_pseudonym(now: Connection, then: Connection, study: AnyRow) -> int:
+    row = now.execute(select(patients).filter_by(id=study.patient)).one()
+    same = select(patients.c.id).filter_by(patient_id=row.patient_id, issuer=row.issuer)
+    return int((row.patient_id and then.scalar(same)) or _insert(then, patients, row._asdict()))
+
+
+def _merge_images(now: Connection, then: Connection, present: int, saved: int) -> None:
+    numbers = {}
+    is_later = not then.scalar(select(identities.c.id).filter_by(study_id=saved).limit(1))
+    for row in now.execute(select(identities).filter_by(study_id=present)).mappings():
+        said = {name: row[name] for name in row if name not in ("id", "study_id", "records")}
+        upsert = inserting(then, identities).on_conflict_do_update(
+            index_elements=["study_id", "patient_id", "issuer"], set_=said
+        )
+        own: dict[str, Any] = said | {
+            "study_id": saved,
+            "records": row["records"] if is_later else {},
+        }
+        numbers[row["id"]] = then.scalar(upsert.returning(identities.c.id), own)
+    theirs = select(instances).filter_by(study_id=present).order_by(instances.c.id)
+    rows = [
+        {name: row[name] for name in row if name != "id"}
+        | {"study_id": saved, "identity": numbers.get(row["identity"])}
+        for row in now.execute(theirs).mappings()
+    ]
+    if rows:
+        known = instances.c.instance_uid.in_({row["instance_uid"] for row in rows})
+        then.execute(
+            update(instances).filter_by(study_id=saved).where(known).values(is_current=False)
+        )
+        adding = inserting(then, instances)
+        adding = adding.on_conflict_do_update(
+            index_elements=["study_id", "instance_uid", "digest"],
+            set_={"is_current": adding.excluded.is_current},
+        )
+        then.execute(adding, rows)
+
+
+def _copy(
+    now: Connection, then: Connection, table: Table, present: int, saved: int, keep_ids: bool = True
+) -> dict[int, int]:
+    """Returns the rows' new ids. They keep their order."""
+    rows = now.execute(select(table).filter_by(study_id=present).order_by(table.c.id)).all()
+    taken = select(table.c.id).where(table.c.id.in_([row.id for row in rows]))
+    fresh = {} if keep_ids and not then.scalar(taken.limit(1)) else {"id": None}
+    return {r.id: _insert(then, table, r._asdict() | {"study_id": saved} | fresh) for r in rows}
+
+
+def _insert(db: Connection, table: Table, row: dict[str, Any]) -> int:
+    """Under its own id, if that is free."""
+    if row["id"] is None or db.scalar(select(table.c.id).filter_by(id=row["id"])):
+        del row["id"]
+    return int(db.scalars(insert(table).returning(table.c.id), row).one())

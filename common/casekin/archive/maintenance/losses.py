@@ -1,0 +1,54 @@
+"""Count the work that a restore would undo."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Select, Text, cast, select
+
+from casekin.archive.db import tables
+from casekin.archive.db.tables import collections, outline_batches, profiles, studies
+from casekin.wording import counted
+
+
+def _of_studies(table: Any, *columns: Any) -> Select[Any]:
+    return select(studies.c.study_uid, *columns).join_from(
+        studies, table, table.c.study_id == studies.c.id
+    )
+
+
+def _named(table: Any, *columns: Any) -> Select[Any]:
+    return select(profiles.c.name, *columns).join_from(profiles, table)
+
+
+_ENTERED = select(studies.c.study_uid, cast(studies.c.entries, Text), studies.c.label_map).where(
+    (cast(studies.c.entries, Text) != "{}") | studies.c.label_map.is_not(None)
+)
+_MARKS = tables.judgements.c["reviewer", "query_digest", "item", "is_relevant"]
+_WORK: dict[tuple[str, ...], Select[Any]] = {
+    ("correction",): _of_studies(tables.corrections, cast(tables.corrections.c.correction, Text)),
+    ("study's entries or mask", "studies' entries or masks"): _ENTERED,
+    ("record value",): _of_studies(tables.records, *tables.records.c["field", "value"]),
+    ("judgement",): _named(tables.judgements, *_MARKS),
+    ("version of a profile", "versions of profiles"): _named(
+        tables.profile_versions, tables.profile_versions.c.created_at
+    ),
+    ("collection",): select(collections.c.name),
+    ("import of outlines", "imports of outlines"): select(
+        collections.c.name, outline_batches.c.id
+    ).join_from(collections, outline_batches),
+    ("back-fill",): select(tables.jobs.c.arguments).where(
+        tables.jobs.c.kind == "backfill", tables.jobs.c.status.in_(["waiting", "running"])
+    ),
+}
+
+
+def lost_work(now: Connection, then: Connection, later_uids: Collection[str]) -> Iterator[str]:
+    """Later studies keep all that is theirs."""
+    for words, rows in _WORK.items():
+        present, saved = (
+            np.fromiter((hash(tuple(r)) for r in db.execute(rows) if r[0] not in later_uids), int)
+            for db in (now, then)
+        )
+        if count := int(np.isin(present, saved, invert=True).sum()):
+            yield counted(count, *words)

@@ -1,0 +1,107 @@
+"""Find and remove what collections of outlines hold of a patient."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, delete, select
+
+from casekin.api.system import Kind
+from casekin.archive.collections import batches
+from casekin.archive.db.tables import judgements, outline_batches, profiles
+from casekin.archive.jobs import queueing
+from casekin.outlines.outlines import patients_in
+from casekin.patients import PatientKey
+from casekin.tabular.identifiers import ACCESSION, identifier_in
+
+_BATCHES = select(
+    *outline_batches.c["id", "collection", "study_id", "names", "fields", "patient_id", "issuer"]
+).order_by(outline_batches.c.id)
+
+
+@dataclass
+class OutlineTraces:
+    """A later import may have made an outline another patient's. Only its past is erased then."""
+
+    theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
+    stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
+    stale_ids: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.theirs.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self.theirs or self.stale_points or self.stale_ids)
+
+
+def outline_patients(db: Connection) -> set[PatientKey]:
+    keys = set()
+    for batch in db.execute(_BATCHES):
+        keys.add(PatientKey.of(batch.patient_id, batch.issuer))
+        keys.update(key for own in patients_in(batches.fields_of(batch)) for key in own.values())
+    return keys
+
+
+def outline_traces(
+    db: Connection, keys: set[PatientKey], studies: set[int], accessions: set[str]
+) -> OutlineTraces:
+    found = OutlineTraces()
+    for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
+        own = db.execute(_BATCHES.filter_by(collection=collection)).all()
+        is_fitted = {
+            batch.id: batch.study_id in studies
+            or PatientKey.of(batch.patient_id, batch.issuer) in keys
+            for batch in own
+        }
+        theirs = set(_named(batches.merged_fields(own), keys, accessions))
+        if any(is_fitted.values()):
+            latest = {name: batch.id for batch in own for name in batch.names}
+            theirs |= {name for name, batch in latest.items() if is_fitted[batch]}
+        if theirs:
+            found.theirs[collection] = theirs
+        for batch in own:
+            if is_fitted[batch.id]:
+                found.stale_points[batch.id] = set(batch.names)
+            if stale := set(_named(batches.fields_of(batch), keys, accessions)) - theirs:
+                found.stale_ids[batch.id] = stale
+    return found
+
+
+def erase_outlines(db: Connection, found: OutlineTraces) -> None:
+    touched = outline_batches.c.id.in_(
+        {*found.stale_points, *found.stale_ids}
+    ) | outline_batches.c.collection.in_(found.theirs)
+    changed = set()
+    for number, collection in db.execute(
+        select(*outline_batches.c["id", "collection"]).where(touched)
+    ).all():
+        gone = found.theirs.get(collection, set()) | found.stale_points.get(number, set())
+        batches.thin(db, number, gone, found.stale_ids.get(number, set()))
+        changed.add(collection)
+    for collection in changed:
+        _erase_judgements(db, collection, found.theirs.get(collection, set()))
+        batches.revise(db, collection, size=len(batches.stored_names(db, collection)))
+        queueing.request(db, Kind.FIT_COLLECTION, collection=collection)
+
+
+def _named(
+    fields: dict[str, dict[str, str]], keys: set[PatientKey], accessions: set[str]
+) -> Iterator[str]:
+    for own in patients_in(fields):
+        yield from (name for name, key in own.items() if key in keys)
+    for heading, values in fields.items():
+        if identifier_in(heading) == ACCESSION:
+            yield from (name for name, value in values.items() if value in accessions)
+
+
+def _erase_judgements(db: Connection, collection: int, names: set[str]) -> None:
+    own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
+    queries = db.scalars(select(judgements.c.query).where(own).distinct())
+    asked = [query for query in queries if json.loads(query).get("outline") in names]
+    erased = delete(judgements).where(
+        own, judgements.c.item.in_(names) | judgements.c.query.in_(asked)
+    )
+    for profile in set(db.scalars(erased.returning(judgements.c.profile))):
+        queueing.request(db, Kind.LEARN_PROFILE, profile=profile)

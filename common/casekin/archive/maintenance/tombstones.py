@@ -1,0 +1,72 @@
+"""What is remembered of the erased: keyed hashes, which can only confirm a guess."""
+
+import hmac
+import json
+import time
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, select, update
+
+from casekin.archive.db.database import Archive, put
+from casekin.archive.db.tables import erasures
+from casekin.keys import erasures_key
+from casekin.patients import NOBODY, PatientKey
+
+ANY_ISSUER = "*"  # Stands for the issuer of a patient who was erased without one being known.
+
+
+class Tombstones:
+    def __init__(self, archive: Archive):
+        self._archive, self._key = archive, erasures_key(archive.settings)
+
+    def of_study(self, study_uid: str) -> str:
+        return self._hash("study", study_uid)
+
+    def of_patient(self, patient_id: str, issuer: str = "") -> str:
+        return self._hash("patient", issuer, patient_id)
+
+    def matching(self, study_uid: str, patient: PatientKey = NOBODY) -> set[str]:
+        """A scanner or a PACS may leave the issuer out, so a blank on either side matches any."""
+        issuers = (patient.issuer, ANY_ISSUER) if patient.patient_id else ()
+        return {
+            self.of_study(study_uid),
+            *(self.of_patient(patient.patient_id, i) for i in issuers),
+        }
+
+    def leave(self, db: Connection, digests: Iterable[str], *, is_being_sent: bool) -> None:
+        now = time.time()
+        until = now + self._archive.settings.quiet_seconds if is_being_sent else 0
+        rows = [{"digest": one, "erased_at": now, "discards_until": until} for one in digests]
+        put(db, erasures, rows)
+
+    def was_erased(self, study_uid: str, patient: PatientKey = NOBODY) -> bool:
+        found = select(erasures).where(erasures.c.digest.in_(self.matching(study_uid, patient)))
+        with self._archive.reading() as db:
+            return db.execute(found).first() is not None
+
+    def discards(
+        self, study_uid: str, patient: PatientKey, began_at: float, came_at: float
+    ) -> bool:
+        """Whether an image is the rest of a send that an erasure cut into.
+
+        Its association was open then, or the study was arriving and has not been quiet since.
+        """
+        is_cut = (erasures.c.erased_at > began_at) | (erasures.c.discards_until > came_at)
+        cut = erasures.c.digest.in_(self.matching(study_uid, patient)) & is_cut
+        with self._archive.reading() as db:
+            if db.execute(select(erasures).where(cut)).first() is None:
+                return False
+        until = came_at + self._archive.settings.quiet_seconds
+        going_on = update(erasures).where(cut, erasures.c.discards_until.between(came_at, until))
+        with self._archive.writing() as db:
+            db.execute(going_on.values(discards_until=until))
+        return True
+
+    def _hash(self, *parts: str) -> str:
+        return hmac.new(self._key, json.dumps(parts).encode(), "sha256").hexdigest()
+
+
+def erased_since(earlier: Connection, later: Connection) -> set[str]:
+    times = select(erasures.c.digest, erasures.c.erased_at)
+    then, now = (set(map(tuple, db.execute(times))) for db in (earlier, later))
+    return {digest for digest, _ in now - then}

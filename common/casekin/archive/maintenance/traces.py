@@ -1,0 +1,151 @@
+"""Find everything that the archive holds of a patient or a study."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from casekin.archive.collections import pictures
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.tables import identities, jobs, judgements, patients, studies
+from casekin.archive.intake import filing, inbox
+from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs.queueing import IS_TASK
+from casekin.archive.maintenance.outline_traces import (
+    OutlineTraces,
+    outline_patients,
+    outline_traces,
+)
+from casekin.archive.studies.identity import key_of
+from casekin.errors import InputError
+from casekin.patients import PatientKey
+
+_STUDIES = select(
+    *studies.c["id", "study_uid", "patient_name", "accession", "issuer", "lacks_issuer", "status"],
+    patients.c.patient_id,
+    patients.c.issuer.label("counted_issuer"),
+).join_from(studies, patients)
+
+
+@dataclass
+class Traces:
+    patient: PatientKey | None = None
+    keys: set[PatientKey] = field(default_factory=set)  # Every way in which their id is written.
+    studies: list[AnyRow] = field(default_factory=list)
+    spared: list[AnyRow] = field(default_factory=list)  # Others' identities in those studies.
+    former: list[AnyRow] = field(default_factory=list)  # Their identities in others' studies.
+    files: list[Path] = field(default_factory=list)  # That belong to no study yet.
+    outlines: OutlineTraces = field(default_factory=OutlineTraces)
+    fitted_queries: list[str] = field(default_factory=list)  # Judged, with points from an upload.
+    fits: list[int] = field(default_factory=list)  # Tasks, whose results hold points.
+    has_namesakes: bool = False  # Another issuer uses the id.
+    is_unclear: bool = False  # Something bears the id with no issuer, and may be another's.
+
+    @property
+    def study_ids(self) -> list[int]:
+        return [study.id for study in self.studies]
+
+    def __bool__(self) -> bool:
+        return any(
+            (self.studies, self.former, self.files, self.outlines, self.fitted_queries, self.fits)
+        )
+
+
+def of_studies(archive: Archive, ids: Collection[int]) -> Traces:
+    with archive.snapshot() as db:
+        found = Traces(studies=list(db.execute(_STUDIES.where(studies.c.id.in_(ids)))))
+        return _completed(db, found, dict(_loose_files(archive)))
+
+
+def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
+    """Without an issuer, the id must be one patient's. An empty one names those who lack it."""
+    asked, loose = PatientKey.of(patient_id, issuer), dict(_loose_files(archive))
+    with archive.snapshot() as db:
+        with_id = db.execute(_STUDIES.where(patients.c.patient_id == asked.patient_id)).all()
+        borne = db.execute(select(identities).filter_by(patient_id=asked.patient_id)).all()
+        written = {*map(key_of, (*with_id, *borne)), *_keys_elsewhere(db, loose.values())}
+        written = {key for key in written if key.patient_id == asked.patient_id}
+        issuers = {key.issuer for key in (*written, asked)} - {""}
+        if (person := asked.person(issuers)) is None and issuer is None:
+            named = ", ".join(map(repr, sorted(issuers)))
+            raise InputError(f"Several issuers use this id: {named}. Name one.")
+        blank = PatientKey(asked.patient_id)
+        found = Traces(person or blank, {person or blank}, has_namesakes=len(issuers) > 1)
+        found.keys |= {blank} if blank.person(issuers) == person else set()
+        found.studies = [
+            study
+            for study in with_id
+            if PatientKey(study.patient_id, study.counted_issuer) == found.patient
+            or (key_of(study) in found.keys and not study.lacks_issuer)
+        ]
+        others = {study.id: study for study in with_id if study not in found.studies}
+        found.former = [
+            row
+            for row in borne
+            if key_of(row) in found.keys
+            and row.study_id not in found.study_ids
+            and not (row.study_id in others and row.issuer in ("", others[row.study_id].issuer))
+        ]
+        found.is_unclear = any(study.lacks_issuer for study in others.values()) or (
+            blank not in found.keys and blank in _keys_elsewhere(db, loose.values())
+        )
+        return _completed(db, found, loose)
+
+
+def known_patients(archive: Archive) -> set[PatientKey]:
+    loose = dict(_loose_files(archive))
+    with archive.snapshot() as db:
+        written = select(identities.c.patient_id, identities.c.issuer).distinct()
+        return {*map(key_of, db.execute(written)), *_keys_elsewhere(db, loose.values())}
+
+
+def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, PatientKey]]) -> Traces:
+    uids = {study.study_uid: key_of(study) for study in found.studies}
+    for file, (uid, key) in loose.items():
+        is_in_study = uid in uids and (not key.patient_id or key.may_be(uids[uid]))
+        found.files += [file] * (is_in_study or key in found.keys)
+    theirs = db.execute(select(identities).where(identities.c.study_id.in_(found.study_ids))).all()
+    owners = {study.id: key_of(study) for study in found.studies}
+    if found.patient:
+        found.spared = [
+            row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
+        ]
+    accessions = {study.accession for study in found.studies} - {""}
+    found.outlines = outline_traces(db, found.keys, set(found.study_ids), accessions)
+    found.fitted_queries = [query for query, key in _fitted_queries(db) if key in found.keys]
+    found.fits = [task for task, study, key in _fits(db) if study in owners or key in found.keys]
+    return found
+
+
+def _keys_elsewhere(db: Connection, loose: Collection[tuple[str, PatientKey]]) -> set[PatientKey]:
+    """On outlines, in judgements, in tasks and in files."""
+    named = {key for _, key in (*loose, *_fitted_queries(db))} | {key for _, _, key in _fits(db)}
+    return outline_patients(db) | named
+
+
+def _fits(db: Connection) -> Iterator[tuple[int, int | None, PatientKey]]:
+    fits = select(jobs.c.id, jobs.c.arguments).where(IS_TASK, jobs.c.kind == "fit_template")
+    for task, text in db.execute(fits).all():
+        arguments = json.loads(text)
+        study = arguments.get("study") or pictures.study_of(arguments["image"])
+        yield task, study, PatientKey(*arguments.get("patient", [""]))
+
+
+def _fitted_queries(db: Connection) -> Iterator[tuple[str, PatientKey]]:
+    naming = select(judgements.c.query).where(judgements.c.query.contains('"patient":')).distinct()
+    for query in db.scalars(naming):
+        if patient := json.loads(query).get("patient"):
+            yield query, PatientKey(*patient)
+
+
+def _loose_files(archive: Archive) -> Iterator[tuple[Path, tuple[str, PatientKey]]]:
+    data_dir = archive.settings.data_dir
+    folders = [data_dir / filing.UNREADABLE, pictures.uploads_folder(archive)]
+    for folder in folders + inbox.stuck_folders(archive.settings):
+        for file in folder.glob("*"):
+            try:
+                yield file, StoredImage.of(file).bearer
+            except FileNotFoundError:  # It has just been filed, or has expired.
+                continue

@@ -1,0 +1,1 @@
+"""Judgements, and the weights that are learned from them."""

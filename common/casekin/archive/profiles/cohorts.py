@@ -1,0 +1,79 @@
+"""The labelled studies or outlines, for scoring and teaching the search."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import select
+
+from casekin.archive.collections.collections import load_collection
+from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import changes, records
+from casekin.archive.records.fields import check_known
+from casekin.arrays import Integers
+from casekin.errors import InputError
+from casekin.feedback.domains import Domain, Labelling, OutlineDomain, StudyDomain
+from casekin.graphs.layout import Graphs
+from casekin.imaging.tracer import tracer_name
+from casekin.tabular.cells import column_name
+
+
+@dataclass(frozen=True)
+class Cohort:
+    tracer: str
+    study_ids: list[int]
+    graphs: Graphs
+    labels: Integers
+    patients: Integers
+
+    @property
+    def labelled(self) -> "Labelled":
+        labelling = Labelling.complete(self.labels)
+        return Labelled(StudyDomain(self.graphs), self.study_ids, self.patients, labelling)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Studies or outlines, as a simulated reviewer needs them."""
+
+    domain: Domain
+    ids: Sequence[int | str]
+    subjects: Integers
+    labelling: Labelling
+
+
+def labelled_outlines(archive: Archive, collection: int, labels: Sequence[str]) -> Labelled:
+    loaded = load_collection(archive, collection)
+    catalogue, labelling = loaded.catalogue, Labelling.of(loaded.catalogue, labels)
+    return Labelled(OutlineDomain(loaded.space), catalogue.names, catalogue.subjects, labelling)
+
+
+def labelled_studies(archive: Archive, fields: Sequence[str], tracer: str | None = None) -> Cohort:
+    """The searchable studies of one tracer that have all of these fields. Case is ignored."""
+    names = list(dict.fromkeys(map(column_name, fields)))
+    found = select(*changes.c["study_id", "patient", "tracer", "graph"]).order_by(
+        changes.c.study_id
+    )
+    with archive.reading() as db:
+        for name in names:
+            check_known(db, name)
+            field = records.alias()
+            own = (field.c.study_id == changes.c.study_id) & (field.c.field == name)
+            found = found.join(field, own).add_columns(field.c.value)
+        rows = db.execute(found.where(changes.c.graph.is_not(None))).all()
+    tracers = Counter(row.tracer for row in rows)
+    chosen = tracer_name(tracer or "") or max(tracers, key=tracers.__getitem__, default="")
+    if not (rows := [row for row in rows if row.tracer == chosen]):
+        raise InputError(f"No searchable study has {' and '.join(names)}.")
+    ids, patients, _, graphs, *values = zip(*rows, strict=True)
+    labels = [
+        repr([value.casefold().split() for value in own]) for own in zip(*values, strict=True)
+    ]
+    return Cohort(
+        chosen,
+        list(ids),
+        Graphs.of([np.frombuffer(graph, np.float32) for graph in graphs]),
+        np.unique(labels, return_inverse=True)[1],
+        np.array(patients),
+    )

@@ -1,0 +1,1 @@
+"""Labels, clinical fields and reports."""

@@ -1,0 +1,121 @@
+"""Labels, clinical fields and reports, each attached to the one study that it describes."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
+from casekin.archive.db.database import Archive
+from casekin.archive.records.matching import UNDATED, Known, Matcher
+from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
+from casekin.errors import InputError
+from casekin.tabular.dates import DateOrder
+from casekin.tabular.records import Record, RecordFile, read_records
+
+ROWS_AT_ONCE = 2000
+
+
+class Attachment(NamedTuple):
+    study: Known
+    days_apart: int
+    record: Record
+
+
+Offer = dict[str, tuple[str, Attachment]]  # For one study: by field, a value and its row.
+Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
+
+
+def import_records(
+    archive: Archive,
+    path: Path,
+    date_column: str | None = None,
+    order: DateOrder | None = None,
+    within_days: int = WITHIN_DAYS,
+) -> RecordsImported:
+    """An empty cell changes nothing. Any fault leaves the archive as it was."""
+    reasons, fields, count = Reasons(), dict[str, None](), 0
+    with revising(archive) as revision, read_records(path, date_column, order) as file:
+        attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
+        for batch in _batches(_offers(file, attachments, reasons)):
+            for offer in _store(revision, batch, reasons):
+                fields, count = fields | dict.fromkeys(offer), count + 1
+        unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
+        if not count:
+            first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
+            raise InputError(f"No row of {path.name} gives a value to a study.{first}")
+    return RecordsImported(len(file.records), count, list(fields), unmatched)
+
+
+def _matched(
+    archive: Archive, records: list[Record], within_days: int, reasons: Reasons
+) -> Iterator[Attachment]:
+    for start in range(0, len(records), ROWS_AT_ONCE):
+        some = records[start : start + ROWS_AT_ONCE]
+        matcher = Matcher(archive, some, within_days)
+        for record in some:
+            try:
+                yield Attachment(*matcher.match(record), record)
+            except LookupError as error:
+                reasons[record.row] = str(error)
+
+
+def _nearness(attachment: Attachment) -> tuple[int, int]:
+    return attachment.study.id, attachment.days_apart
+
+
+def _offers(
+    file: RecordFile, attachments: list[Attachment], reasons: Reasons
+) -> Iterator[tuple[Known, Offer]]:
+    """Each field of a study comes from the row that is nearest to its date."""
+    for study, own in groupby(attachments, lambda one: one.study):
+        offer: Offer = {}
+        for one in own:
+            for field, value in file.fields_of(one.record).items():
+                taken, first = offer.setdefault(field, (value, one))
+                if taken == value:
+                    continue
+                if first.days_apart == one.days_apart:
+                    raise InputError(
+                        f"Rows {first.record.row} and {one.record.row} give one study different "
+                        f"values of {field}. Add a date or accession column, or remove one row."
+                    )
+                reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
+        yield study, offer
+
+
+def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offer]]:
+    batch, cells = dict[Known, Offer](), 0
+    for study, offer in offers:
+        batch[study] = offer
+        cells += 1 + len(offer) + sum(len(value) for value, _ in offer.values()) // CELL_LENGTH
+        if cells >= CELLS_AT_ONCE:
+            yield batch
+            batch, cells = {}, 0
+    yield batch
+
+
+def _store(revision: Revision, batch: dict[Known, Offer], reasons: Reasons) -> list[Offer]:
+    """Returns what was not outranked by a value that an earlier import had from a nearer row."""
+    added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
+    stored = revision.stored({study.patient for study in batch})
+    for study, offer in batch.items():
+        for field, (value, one) in list(offer.items()):
+            earlier = stored.get((study.patient, field), {})
+            own = earlier.get(study.id)
+            if own and own.days_apart < one.days_apart:
+                reasons[one.record.row] = f"the stored {field} is nearer to the study's date."
+                del offer[field]
+                continue
+            if own != (new := Value(value, one.days_apart)):
+                added[study.id, field] = new
+                dropped.update([(study.id, field)] if own else [])
+            # An undated value leaves what was the patient's first study, if an earlier one came.
+            for other, old in earlier.items():
+                if other != study.id and old.days_apart == one.days_apart == UNDATED:
+                    dropped.add((other, field))
+    moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
+    for study in (study for study in batch if study.id in moved):
+        for _, one in batch[study].values():
+            reasons[one.record.row] = "its study changed during the import. Import it again."
+    return [offer for study, offer in batch.items() if offer and study.id not in moved]

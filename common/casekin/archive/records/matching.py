@@ -1,0 +1,99 @@
+"""Find the one study that a row of records describes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import patients, studies
+from casekin.patients import PatientKey
+from casekin.status import Status
+from casekin.tabular.records import Record
+
+UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
+
+
+class Known(NamedTuple):
+    id: int
+    accession: str
+    study_date: date | None
+    patient: int
+    status: str
+    lacks_issuer: bool
+    patient_id: str | None
+    issuer: str
+
+    @property
+    def key(self) -> PatientKey:
+        return PatientKey.of(self.patient_id, self.issuer)
+
+
+class Matcher:
+    """For some rows of a file."""
+
+    def __init__(self, archive: Archive, records: Sequence[Record], within_days: int):
+        self._within_days = within_days
+        self._by_accession: dict[str, list[Known]] = defaultdict(list)
+        self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
+        own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
+        every = select(*own, *patients.c["patient_id", "issuer"]).join_from(studies, patients)
+        accessions = {record.accession for record in records} - {""}
+        ids = {record.patient.patient_id for record in records if not record.accession}
+        with archive.reading() as db:
+            for row in db.execute(every.where(studies.c.accession.in_(accessions))):
+                self._by_accession[row.accession].append(Known._make(row))
+            for row in db.execute(every.where(patients.c.patient_id.in_(ids))):
+                self._by_patient[row.patient_id].append(Known._make(row))
+
+    def match(self, record: Record) -> tuple[Known, int]:
+        """The study, and how many days lie between the two. LookupError says why there is none.
+
+        An undated row describes the patient's first study, so that a baseline stage is never taken
+        for a follow-up's.
+        """
+        found = self._named_by(record)
+        if record.accession and len(found) == 1:
+            return found[0], 0
+        if record.day is None:
+            if len(found) > 1 and (field := record.other_date):
+                raise LookupError(
+                    f"the patient has several studies. If {field} says which, add "
+                    f"--date-column {field}. If not, add a study_date column."
+                )
+            return min(found, key=lambda one: (one.study_date or date.max, one.id)), UNDATED
+        gaps = [(abs((one.study_date - record.day).days), one) for one in found if one.study_date]
+        if not gaps or min(gaps)[0] > self._within_days:
+            raise LookupError(f"the patient has no study within {self._within_days} days of it.")
+        days, study = min(gaps)
+        return study, days
+
+    def _named_by(self, record: Record) -> list[Known]:
+        patient, key = record.patient, "accession" if record.accession else "patient_id"
+        if record.accession:
+            found = self._by_accession.get(record.accession, [])
+        elif patient.patient_id:
+            found = [s for s in self._by_patient.get(patient.patient_id, []) if not s.lacks_issuer]
+        else:
+            raise LookupError("it has no patient id or accession.")
+        found = [s for s in found if s.key.may_be(_completed(patient, s)) or not any(patient)]
+        if len({study.patient for study in found}) > 1:
+            raise LookupError(f"several patients have its {key}. Add an issuer or patient_id.")
+        # A patient's rows are about their PET.
+        if not (found := [s for s in found if record.accession or s.status != Status.STORED]):
+            given = zip(
+                ("patient_id", "issuer", "accession"), (*patient, record.accession), strict=True
+            )
+            keys = " and ".join(name for name, value in given if value)
+            is_number = (record.accession or patient.patient_id).isdecimal()
+            raise LookupError(
+                f"no PET study has its {keys}." + " Were leading zeros lost?" * is_number
+            )
+        return found
+
+
+def _completed(patient: PatientKey, study: Known) -> PatientKey:
+    """Beside an accession, a row may give an issuer alone."""
+    return PatientKey(patient.patient_id or study.patient_id or "", patient.issuer)

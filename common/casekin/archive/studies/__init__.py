@@ -1,0 +1,1 @@
+"""Studies: whose they are, what reviewers add, and their analyses."""

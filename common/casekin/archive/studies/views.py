@@ -1,0 +1,192 @@
+"""Studies as people and programs see them."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Result, and_, bindparam, case, func, select, true
+
+from casekin.api.findings import case_of
+from casekin.api.studies import BorneId, Study, StudyDetail
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.tables import (
+    analyses,
+    corrections,
+    identities,
+    instances,
+    patients,
+    records,
+    state,
+    studies,
+)
+from casekin.errors import NotFoundError
+from casekin.graphs.summary import places_of
+from casekin.status import FINISHED, PHANTOM_ISSUER, Status
+
+LARGEST_ID = 2**31 - 1
+PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
+IDS_AT_ONCE = 5000
+IMAGES_DISAGREE = (
+    "Its images name two patients or more. Say whose it is, or correct them at their source and "
+    "send them again."
+)
+LACKS_ISSUER = (
+    "Its images name no issuer, and several issuers use its patient id. Say which is right. Until "
+    "then it is in no search."
+)
+
+
+_REFUSAL = analyses.alias("refusal")
+_REASON = case(
+    (studies.c.images_disagree, IMAGES_DISAGREE),
+    (studies.c.lacks_issuer, LACKS_ISSUER),
+    else_=func.coalesce(studies.c.fault, _REFUSAL.c.reason, analyses.c.reason),
+)
+_STUDIES = (
+    select(
+        *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
+        *studies.c["sex", "age_years", "status", "instances"],
+        patients.c.patient_id,
+        _REASON.label("reason"),
+        analyses.c.tracer,
+        analyses.c.summary,
+        (analyses.c.summary.is_not(None) & ~studies.c.lacks_issuer).label("searchable"),
+        (studies.c.images_disagree | studies.c.lacks_issuer).label("is_held"),
+        func.nullif(patients.c.issuer, "").label("issuer"),
+        analyses.c.preview.is_not(None).label("has_preview"),
+        (patients.c.issuer == PHANTOM_ISSUER).label("synthetic"),
+    )
+    .join_from(studies, patients)
+    .outerjoin(analyses, analyses.c.id == studies.c.analysis)
+    .outerjoin(_REFUSAL, _REFUSAL.c.id == studies.c.refusal)
+)
+
+
+_RECORDS = select(records.c.study_id, records.c.field, records.c.value).where(
+    records.c.study_id.in_(bindparam("ids", expanding=True))
+)
+_LESIONS = analyses.c.findings["lesions"].label("lesions")
+_MATCHES = _STUDIES.add_columns(studies.c.analysis, _LESIONS).where(
+    studies.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+def matched_studies(archive: Archive, wanted: dict[int, int]) -> dict[int, dict[str, Any]]:
+    """Take studies' ids with the analyses that the index compared, and return those lesions too."""
+    with archive.reading() as db:
+        rows = _with_records(db, db.execute(_MATCHES, {"ids": list(wanted)}))
+        for row in rows:
+            if row["analysis"] != wanted[row["id"]]:  # It has been analysed again since.
+                row["lesions"] = db.scalar(
+                    select(_LESIONS).where(analyses.c.id == wanted[row["id"]])
+                )
+    return {row["id"]: row for row in rows if row["lesions"] is not None}
+
+
+def list_studies(
+    archive: Archive,
+    *,
+    status: Status | None = None,
+    study_uids: Iterable[str] | None = None,
+    ids: Iterable[int] | None = None,
+    accession: str | None = None,
+    words: str | None = None,
+    before: int | None = None,
+    limit: int | None = None,
+) -> list[Study]:
+    """Newest first."""
+    conditions: list[ColumnElement[bool]] = []
+    if status:
+        conditions.append(studies.c.status == status)
+    if study_uids is not None:
+        conditions.append(studies.c.study_uid.in_(study_uids))
+    if ids is not None:
+        conditions.append(studies.c.id.in_(ids))
+    if accession is not None:
+        conditions.append(studies.c.accession == accession)
+    if words:
+        conditions.append(_is_called(words))
+    if before:
+        conditions.append(studies.c.id < before)
+    newest = _STUDIES.where(*conditions).order_by(studies.c.id.desc()).limit(limit)
+    with archive.reading() as db:
+        return [Study.of(row) for row in _with_records(db, db.execute(newest))]
+
+
+def _is_called(words: str) -> ColumnElement[bool]:
+    """By part of a name, id or accession, or by a whole pseudonym."""
+    if match := PSEUDONYM.fullmatch(words):
+        return studies.c.patient == int(match[1])
+    patient_id = func.coalesce(patients.c.patient_id, "")
+    label = studies.c.patient_name + " " + patient_id + " " + studies.c.accession
+    parts = words.replace(",", " ").split()
+    return and_(true(), *(label.icontains(part, autoescape=True) for part in parts))
+
+
+def _with_records(db: Connection, result: Result[Any]) -> list[dict[str, Any]]:
+    names = list(result.keys())
+    rows: dict[int, dict[str, Any]] = {
+        row[0]: dict(zip(names, row, strict=True), records={}) for row in result.all()
+    }
+    ids = list(rows)
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        for study, field, value in db.execute(_RECORDS, {"ids": ids[start : start + IDS_AT_ONCE]}):
+            rows[study]["records"][field] = value
+    return list(rows.values())
+
+
+def pulse(archive: Archive) -> str:
+    """A text that changes whenever a study does."""
+    busy = studies.c.status.in_([status for status in Status if status not in FINISHED])
+    moving = select(studies.c.status, func.count(), func.max(studies.c.changed_at)).where(busy)
+    with archive.reading() as db:
+        settled = db.execute(select(state.c.change, state.c.records_revision)).one()
+        return repr([settled, *db.execute(moving.group_by(studies.c.status))])
+
+
+def study_detail(archive: Archive, study: int) -> StudyDetail:
+    whole = _STUDIES.add_columns(
+        *studies.c["entries", "has_originals"],
+        studies.c.label_map.is_not(None).label("has_label_map"),
+        *analyses.c["findings", "series", "notes"],
+        _REFUSAL.c.series.label("refused_series"),
+    )
+    made = select(corrections.c.id, corrections.c.correction).where(corrections.c.study_id == study)
+    with archive.reading() as db:
+        if not (rows := _with_records(db, db.execute(whole.where(studies.c.id == study)))):
+            raise no_study(study)
+        applied = dict(db.execute(made.order_by(corrections.c.id)).all())
+        row = rows[0]
+        in_use = select(studies.c.issuer).join(patients).where(studies.c.issuer != "").distinct()
+        issuers = db.scalars(in_use.where(patients.c.patient_id == (row["patient_id"] or "")))
+        more = {"corrections": applied, "issuers": sorted(issuers), "ids": _borne_ids(db, study)}
+    found = row["findings"] and case_of(row["findings"])
+    places = {"places": places_of(found) if found else {}}
+    series = row["refused_series"] or row["series"] or []  # Of the images that it has now.
+    return StudyDetail.of(row, series=series, notes=row["notes"] or [], **more | places)
+
+
+def _borne_ids(db: Connection, study: int) -> list[BorneId]:
+    current = select(instances.c.identity, func.count()).filter_by(study_id=study, is_current=True)
+    counts = dict(db.execute(current.group_by(instances.c.identity)).all())
+    borne = select(identities).filter_by(study_id=study).order_by(identities.c.id)
+    return [
+        BorneId(**{**row, "records": list(row["records"])}, images=counts.get(row["id"], 0))
+        for row in db.execute(borne.where(identities.c.patient_id != "")).mappings()
+    ]
+
+
+def stored_files(archive: Archive, study: int) -> tuple[Path, AnyRow]:
+    """A study's folder, and the names of its `preview` and `volumes`."""
+    columns = select(studies.c.study_uid, analyses.c.preview, analyses.c.volumes)
+    active = columns.join_from(studies, analyses, analyses.c.id == studies.c.analysis)
+    with archive.reading() as db:
+        row = db.execute(active.where(studies.c.id == study)).first()
+    if row is None or row.preview is None:
+        raise NotFoundError(f"Study {study} has no pictures.")
+    return archive.folder(row.study_uid), row
+
+
+def no_study(study: int) -> NotFoundError:
+    return NotFoundError(f"There is no study {study}.")

@@ -1,0 +1,76 @@
+"""A study's volumes on disk: gzipped voxels, which a browser can take as they are."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import igzip
+
+from casekin.durable import write_durably
+from casekin.imaging.volume import Grid, Volume
+from casekin.pipeline.analysis import Analysis, KeptScan
+from casekin.segmentation import morphology as morph
+
+CANDIDATE_LABEL = 255
+MOST_VIEWED = {"ct": 32_000_000, "suv": 12_000_000}  # Voxels. A larger volume is shown coarser.
+COARSE_MM = 4
+
+
+def store_scan(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
+    """`ct` and `suv` are whole, for reprocessing. `view` has what the viewer loads."""
+    if not (analysis.ct and analysis.suv):
+        return None
+    volumes = {"ct": analysis.ct, "suv": analysis.suv}
+    whole = {name: _store(folder, volume) for name, volume in volumes.items()}
+    view = whole | {
+        name: _store(folder, volume.binned(COARSE_MM + 1))
+        for name, volume in volumes.items()
+        if volume.array.size > MOST_VIEWED[name]
+    }
+    grids = [*map(_place, analysis.grids)]
+    return whole | {"view": view, "frame_of_reference": analysis.frame_of_reference, "grids": grids}
+
+
+def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
+    """The stored scan, and in its `view` the regions as they have been corrected."""
+    scan = analysis.basis and analysis.basis.stored
+    if not (scan and analysis.ct and analysis.regions):
+        return None
+    labels = analysis.regions.label_map(analysis.ct.grid)
+    for focus in analysis.regions.candidates:
+        morph.paint(labels.array, labels.grid, focus.voxels, CANDIDATE_LABEL)
+    stored = _store(folder, labels.trimmed() if labels.array.any() else morph.halved(labels))
+    return scan | {"view": scan["view"] | {"labels": stored}}
+
+
+def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
+    voxels = bytearray(igzip.decompress((folder / stored["file"]).read_bytes()))
+    array = np.frombuffer(voxels, stored["dtype"]).reshape(stored["shape"])
+    return Volume(array, _grid(stored))
+
+
+def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
+    ct, suv = load_volume(folder, volumes["ct"]), load_volume(folder, volumes["suv"])
+    return KeptScan(ct, suv, tracer, volumes["frame_of_reference"], [*map(_grid, volumes["grids"])])
+
+
+def _store(folder: Path, volume: Volume) -> dict[str, Any]:
+    """Named by content, so that another analysis does not store the scan again."""
+    voxels = np.ascontiguousarray(volume.array).data
+    file = folder / f"{hashlib.sha256(voxels).hexdigest()[:32]}.voxels.gz"
+    if not file.exists():
+        write_durably(file, igzip.compress(voxels.cast("B"), 1))
+    return _place(volume.grid) | {"file": file.name, "dtype": volume.array.dtype.name}
+
+
+def _place(grid: Grid) -> dict[str, Any]:
+    return {
+        "shape": grid.shape,
+        "origin_mm": grid.origin_mm.tolist(),
+        "steps_mm": grid.steps_mm.tolist(),
+    }
+
+
+def _grid(place: dict[str, Any]) -> Grid:
+    return Grid(tuple(place["shape"]), np.array(place["origin_mm"]), np.array(place["steps_mm"]))

@@ -1,0 +1,119 @@
+"""Add, read and review studies."""
+
+import itertools
+import math
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from casekin.api.base import MAX_RESULTS
+from casekin.api.studies import Correction, Study, StudyDetail, StudyPage, Uploaded
+from casekin.api.system import Task
+from casekin.client.connection import ApiConnection
+from casekin.errors import NotFoundError
+from casekin.status import FINISHED, Status
+
+POLL_SECONDS = 0.1
+PAGE_SIZE = 5000
+FILES_AT_ONCE, BYTES_AT_ONCE = 1000, 256 * 2**20
+Reference = int | str  # A study's id, or its StudyInstanceUID.
+
+
+@dataclass(frozen=True)
+class StudiesClient:
+    _api: ApiConnection
+
+    def id_of(self, study: Reference) -> int:
+        if str(study).isdecimal() and len(str(study)) < 10:
+            return int(study)
+        if found := self._page(study_uid=study).studies:
+            return found[0].id
+        raise NotFoundError(
+            'No study has that id or StudyInstanceUID. "casekin studies" lists them.'
+        )
+
+    def all(self, status: Status | None = None, limit: int | None = None) -> Iterator[Study]:
+        """The last to arrive first."""
+        before, left = None, limit or math.inf
+        while left > 0:
+            page = self._page(status=status, before=before, limit=min(left, PAGE_SIZE))
+            yield from page.studies
+            before, left = page.next, left - len(page.studies) if page.next else 0
+
+    def some(self, ids: Collection[int]) -> list[Study]:
+        pages = (self._page(ids=batch, limit=MAX_RESULTS) for batch in _batched(ids))
+        return sorted((one for page in pages for one in page.studies), key=lambda one: one.id)
+
+    def get(self, study: Reference) -> StudyDetail:
+        return self._about("GET", study, "")
+
+    def add(self, files: Iterable[Path]) -> Uploaded:
+        """Send DICOM files or zips, and have their studies analysed."""
+        ids, refused, batch, size = dict[int, None](), [], list[Path](), 0
+        for file in itertools.chain(files, [None]):
+            size += file.stat().st_size if file else 0
+            if batch and (not file or size > BYTES_AT_ONCE or len(batch) == FILES_AT_ONCE):
+                taken = self._api.call(Uploaded, "POST /uploads", files=batch)
+                ids, batch, size = ids | dict.fromkeys(taken.studies), [], 0
+                refused += taken.refused
+            batch += [file] if file else []
+        for some in _batched(ids):
+            self._api.tell("POST /studies/arrived", json={"ids": some})
+        return Uploaded(studies=list(ids), refused=refused)
+
+    def finished(self, ids: Collection[int]) -> Iterator[Study]:
+        """Yield each study once its analysis has ended."""
+        waiting, seen = set(ids), None
+        while waiting:
+            if (pulse := self._api.call(str, "GET /studies/pulse")) == seen:
+                time.sleep(POLL_SECONDS)
+                continue
+            seen, found = pulse, self.some(waiting)
+            waiting = {study.id for study in found if study.status not in FINISHED}
+            yield from (study for study in found if study.id not in waiting)
+
+    def enter(self, study: Reference, **entries: Any) -> StudyDetail:
+        """Give the fields of `Entries` that the headers lack. None clears one."""
+        return self._about("PATCH", study, "/entries", json=entries)
+
+    def identify(self, study: Reference, patient_id: str, issuer: str = "") -> StudyDetail:
+        """Say whose a held study is."""
+        return self._about(
+            "PUT", study, "/patient", json={"patient_id": patient_id, "issuer": issuer}
+        )
+
+    def correct(self, study: Reference, correction: Correction) -> StudyDetail:
+        return self._about("POST", study, "/corrections", json=correction)
+
+    def undo_correction(self, study: Reference, correction: int) -> StudyDetail:
+        return self._about("DELETE", study, f"/corrections/{correction:d}")
+
+    def attach_mask(self, study: Reference, nifti: Path, legend: str = "") -> StudyDetail:
+        return self._about("PUT", study, "/masks", content=nifti, query={"legend": legend})
+
+    def reprocess(self, study: Reference) -> StudyDetail:
+        return self._about("POST", study, "/reprocess")
+
+    def fetch(self, *, accession: str | None = None, study_uid: str | None = None) -> Task:
+        """From the PACS."""
+        wanted = {"accession": accession, "study_uid": study_uid}
+        return self._api.call(Task, "POST /pacs/fetch", json=wanted)
+
+    def export(self, study: Reference) -> Task:
+        """Send its regions to the export node."""
+        return self._api.call(Task, f"POST /studies/{self.id_of(study)}/export")
+
+    def _page(self, **lookup: Any) -> StudyPage:
+        return self._api.call(StudyPage, "POST /studies/lookup", json=lookup)
+
+    def _about(self, method: str, study: Reference, path: str, **request: Any) -> StudyDetail:
+        return self._api.call(
+            StudyDetail, f"{method} /studies/{self.id_of(study)}{path}", **request
+        )
+
+
+def _batched(ids: Collection[int]) -> Iterator[list[int]]:
+    ordered = sorted(ids)
+    return (ordered[start : start + MAX_RESULTS] for start in range(0, len(ids), MAX_RESULTS))

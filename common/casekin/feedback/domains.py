@@ -1,0 +1,109 @@
+"""Studies and outlines alike, as things that are ranked and judged by their labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from casekin.arrays import Floats, Integers, Mask
+from casekin.feedback import studies
+from casekin.feedback.learning import Judged
+from casekin.feedback.outlines import View, WholeLearner
+from casekin.feedback.profiles import Learner
+from casekin.graphs.layout import Graphs
+from casekin.graphs.spaces import EditSpace, Query
+from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.outlines.catalogue import Catalogue
+from casekin.outlines.space import OutlineSpace
+from casekin.tabular.cells import column_name
+from casekin.tabular.conditions import FORM, Condition
+from casekin.trees.search import Sieve
+
+SEARCHES, JUDGED_EACH = 150, 20
+How = dict[str, bool]
+Ranker = Callable[[int, Judged | None, int, Mask, How], Integers]
+
+
+class Domain(Protocol):
+    @property
+    def learner(self) -> Learner: ...
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged: ...
+
+    def ranker(self, weights: Floats) -> Ranker: ...
+
+
+@dataclass(frozen=True)
+class OutlineDomain:
+    space: OutlineSpace
+
+    @property
+    def learner(self) -> WholeLearner:
+        return WholeLearner(self.space)
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
+        return Judged(self.space.shapes[query], self.space.shapes[rows], relevant, key=str(query))
+
+    def ranker(self, weights: Floats) -> Ranker:
+        view, shapes = View(self.space, weights), self.space.shapes
+        return lambda query, marks, k, allowed, how: (
+            view.search(shapes[query], marks, k, np.inf, Sieve(allowed), **how).rows
+        )
+
+
+@dataclass(frozen=True)
+class StudyDomain:
+    graphs: Graphs
+    start: Weights = DEFAULT_WEIGHTS
+
+    @property
+    def learner(self) -> studies.StudyLearner:
+        return studies.StudyLearner(self.start)
+
+    def judged(self, query: int, rows: Integers, relevant: Mask) -> Judged:
+        items = Graphs.of([*map(self.graphs.graph, rows)])
+        return Judged(self.graphs.graph(query), items, relevant, key=str(query))
+
+    def ranker(self, weights: Floats) -> Ranker:
+        space, chosen = EditSpace.build(self.graphs), Weights.of(weights)
+
+        def rank(row: int, marks: Judged | None, k: int, allowed: Mask, how: How) -> Integers:
+            graph = self.graphs.graph(row)
+            plain = Query([graph], chosen)
+            query = studies.refined(graph, marks, chosen, **how) if marks else plain
+            return space.search(query, k, sieve=Sieve(allowed)).rows
+
+        return rank
+
+
+@dataclass(frozen=True)
+class Labelling:
+    labels: Integers
+    known: Mask
+    asked: Mask  # Those that serve as queries.
+
+    @classmethod
+    def complete(cls, labels: Integers) -> "Labelling":
+        return cls(labels, np.ones(len(labels), np.bool_), np.ones(len(labels), np.bool_))
+
+    @classmethod
+    def of(cls, catalogue: Catalogue, specifications: Sequence[str]) -> "Labelling":
+        """Each is a field, whose values must agree, or a condition that both outlines must meet."""
+        columns, (known, asked) = [], np.ones((2, len(catalogue.names)), np.bool_)
+        for specification in specifications:
+            if FORM.fullmatch(specification):
+                columns.append(catalogue.passing(Condition.parse(specification)).astype(np.int64))
+                asked &= columns[-1] == 1
+            else:
+                values, codes = catalogue.column(column_name(specification))
+                folded = np.unique([value.casefold() for value in values], return_inverse=True)[1]
+                columns.append(folded[codes])
+                known &= np.array(values)[codes] != ""
+        labels = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+        return cls(labels, known, known & asked)
+
+    def without_the_norm(self) -> "Labelling":
+        """A label that nearly all have leaves feedback nothing to gain, so it is not asked."""
+        is_norm = (np.bincount(self.labels) > 2 / 3 * len(self.labels))[self.labels]
+        return Labelling(self.labels, self.known, self.asked & ~is_norm)

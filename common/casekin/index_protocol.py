@@ -1,0 +1,40 @@
+"""What the gateway asks the index, and its answers. It is private to the two."""
+
+from typing import Generic, TypeVar
+
+from casekin.api.base import Contract
+from casekin.api.search import Explanation
+
+Asked = TypeVar("Asked")
+
+
+class Revisions(Contract):
+    """What the gateway has seen committed, so that every replica of the index answers alike."""
+
+    epoch: str
+    weights: int = 0  # A profile version's id. Zero is the default.
+    change: int = 0
+    records: int = 0
+    collection: int = 0
+    revision: int = 0
+    parts: dict[str, str] = {}
+
+
+class Question(Contract, Generic[Asked]):
+    revisions: Revisions
+    asked: Asked
+
+
+class Hit(Contract):
+    id: int
+    analysis: int
+    distance: float
+    closer_than: float
+    explanation: Explanation
+
+
+class Hits(Contract):
+    query_analysis: int | None
+    tracer: str
+    prototypes_version: int | None
+    hits: list[Hit]

@@ -1,0 +1,105 @@
+"""Corresponding outlines, with their names and fields."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from casekin.arrays import Complex, Floats, Integers, Mask
+from casekin.errors import InputError, NotFoundError
+from casekin.outlines.outlines import Fields, patients_in
+from casekin.patients import NOBODY, PatientKey
+from casekin.tabular.conditions import Condition
+from casekin.tabular.texts import Texts
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    names: list[str]
+    points: Complex  # A row an outline.
+    fields: Fields
+    closed: bool
+    resampled: bool
+
+    def row_of(self, name: str) -> int:
+        if name not in self._rows:
+            raise NotFoundError(f'The collection has no outline "{name}".')
+        return self._rows[name]
+
+    def fields_of(self, row: int) -> dict[str, str]:
+        name = self.names[row]
+        return {key: values[name] for key, values in self.fields.items() if name in values}
+
+    def column(self, field: str) -> tuple[list[str], Integers]:
+        """A field's distinct values, and each outline's place among them. A blank is a value."""
+        if field not in self.fields:
+            known = ", ".join(self.fields) or "none"
+            raise InputError(f'The collection has no field "{field}". Its fields are: {known}.')
+        if field not in self._columns:
+            values = self.fields[field]
+            texts = Texts.of([values.get(name, "") for name in self.names])
+            self._columns[field] = texts.values, texts.codes
+        return self._columns[field]
+
+    def passing(self, condition: Condition) -> Mask:
+        values, codes = self.column(condition.field)
+        return np.array([condition.holds(value) for value in values], np.bool_)[codes]
+
+    def of_patient(self, patient: PatientKey) -> Mask:
+        """The outlines that may be this patient's. Letter case counts for nothing here."""
+        own = np.zeros(len(self.names), np.bool_)
+        for key, rows in self._by_patient.get(patient.patient_id.casefold(), {}).items():
+            own[rows] |= key.may_be(PatientKey(key.patient_id, patient.issuer))
+        return own
+
+    def of_same_patient(self, row: int) -> Mask:
+        own: Mask = np.arange(len(self.names)) == row
+        for patients in self._patients:
+            own |= self.of_patient(patients.get(self.names[row], NOBODY))
+        return own
+
+    @cached_property
+    def subjects(self) -> Integers:
+        """Alike for outlines that may be one patient's. One without a subject is its own."""
+        subjects = np.arange(len(self.names))
+        for keys in self._by_patient.values():
+            has_blank = not all(key.issuer for key in keys)
+            for rows in [np.concatenate([*keys.values()])] if has_blank else keys.values():
+                subjects[rows] = subjects[rows].min()
+        return subjects
+
+    @cached_property
+    def _patients(self) -> list[dict[str, PatientKey]]:
+        return patients_in(self.fields)
+
+    @cached_property
+    def _by_patient(self) -> dict[str, dict[PatientKey, list[int]]]:
+        rows: dict[str, dict[PatientKey, list[int]]] = {}
+        for name, key in (pair for patients in self._patients for pair in patients.items()):
+            if key.patient_id and name in self._rows:
+                own = rows.setdefault(key.patient_id.casefold(), {})
+                own.setdefault(key, []).append(self._rows[name])
+        return rows
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+    @cached_property
+    def _columns(self) -> dict[str, tuple[list[str], Integers]]:
+        return {}
+
+
+def part_weights(part: str, named: dict[str, str], count: int) -> Floats:
+    """Read a part's name, or its points, counted from 0: "17-27" or "50-3,9"."""
+    weights = np.zeros(count)
+    for span in {k.casefold(): v for k, v in named.items()}.get(part.casefold(), part).split(","):
+        match = re.fullmatch(r"\s*(\d{1,6})\s*(?:-\s*(\d{1,6})\s*)?", span)
+        if not match or max(first := int(match[1]), last := int(match[2] or first)) >= count:
+            names = f", or one of: {', '.join(named)}" if named else ""
+            raise InputError(
+                f'"{part}" is not a part. Give points from 0 to {count - 1}, such as 2-9{names}.'
+            )
+        weights[np.arange(first, last + 1 + count * (last < first)) % count] = 1
+    return weights

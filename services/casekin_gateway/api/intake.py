@@ -1,0 +1,94 @@
+"""The API for sending studies in: uploads and STOW-RS."""
+
+import tempfile
+from pathlib import Path
+
+from flask import Response, request
+from pydicom import Dataset
+from werkzeug.exceptions import UnsupportedMediaType
+
+from casekin.api.studies import Arrived, Uploaded
+from casekin.archive.intake import completion
+from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.intake.uploads import Upload, uploading
+from casekin.archive.studies import views
+from casekin.errors import UnavailableError
+from casekin.imaging.files import dicom_files
+from casekin.imaging.identity import leading_tags
+from casekin.imaging.tags import text
+from casekin.roles import Role
+from casekin_gateway.api.multipart import FORM, RELATED, parts, uploaded_files
+from casekin_gateway.api.routing import route
+from casekin_gateway.auth.access import audited
+from casekin_gateway.context import backends
+
+CANNOT_UNDERSTAND, PROCESSING_FAILURE = 0xC000, 0x0110
+
+
+@route("POST /uploads", Role.REVIEWER, "changed", upload=FORM)
+def upload() -> Uploaded:
+    """Add the DICOM files and zips in a form's `files`. Other files are passed over."""
+    with (
+        uploaded_files() as paths,
+        uploading(backends.archive) as taken,
+        dicom_files(paths, may_be_empty=True) as files,
+    ):
+        taken.add_files(files)
+    return Uploaded(studies=_arrived(taken), refused=taken.refused)
+
+
+@route("POST /studies/arrived", Role.REVIEWER)
+def declare_arrived(json: Arrived) -> None:
+    """Say that all of these studies' images have been sent, so that none waits for more."""
+    completion.declare_arrived(backends.archive, json.ids)
+
+
+@route("POST /dicomweb/studies", Role.REVIEWER, "changed", upload=RELATED)
+def store() -> Response:
+    """STOW-RS (DICOM PS3.18, section 10.5), for application/dicom parts."""
+    return store_in_study("")
+
+
+@route("POST /dicomweb/studies/<study_uid>", Role.REVIEWER, "changed", upload=RELATED)
+def store_in_study(study_uid: str) -> Response:
+    """The same, for the images of one study alone."""
+    if request.mimetype != RELATED or not request.mimetype_params.get("boundary"):
+        raise UnsupportedMediaType('STOW-RS takes multipart/related; type="application/dicom".')
+    with (
+        tempfile.TemporaryDirectory(prefix="casekin-") as scratch,
+        uploading(backends.archive) as taken,
+    ):
+        items = [_store_part(taken, part, study_uid) for part in parts(Path(scratch))]
+    _arrived(taken)
+    if taken.refused:
+        raise UnavailableError(taken.refused[0])
+    answer = Dataset()
+    answer.RetrieveURL = None  # Required, and empty where nothing can be retrieved.
+    if stored := [item for item in items if "FailureReason" not in item]:
+        answer.ReferencedSOPSequence = stored
+    if failed := [item for item in items if "FailureReason" in item]:
+        answer.FailedSOPSequence = failed
+    status = 409 if not stored else 202 if failed else 200
+    return Response(answer.to_json(), status, mimetype="application/dicom+json")
+
+
+def _store_part(taken: Upload, part: Path, study_uid: str) -> Dataset:
+    item = Dataset()
+    try:
+        tags = leading_tags(StoredImage.of(part).head)
+        item.ReferencedSOPClassUID = text(tags, "SOPClassUID")
+        item.ReferencedSOPInstanceUID = text(tags, "SOPInstanceUID")
+        if study_uid and text(tags, "StudyInstanceUID") != study_uid:
+            item.FailureReason = PROCESSING_FAILURE
+        else:
+            taken.add(part)
+            item.RetrieveURL = None
+    except ValueError:
+        item.FailureReason = CANNOT_UNDERSTAND
+    return item
+
+
+def _arrived(taken: Upload) -> list[int]:
+    ids = [study.id for study in views.list_studies(backends.archive, study_uids=taken.study_uids)]
+    audited("upload", ids)
+    return ids

@@ -1,0 +1,107 @@
+"""The API for judgements and profiles. Those without a collection are of studies."""
+
+from casekin.api.outlines import OutlineJudgements
+from casekin.api.profiles import (
+    AtVersion,
+    FeatureWeight,
+    Heat,
+    Labels,
+    NamedProfile,
+    Profile,
+    ProfileScope,
+    ProfileWeights,
+    Withdrawal,
+)
+from casekin.api.search import StudyJudgements
+from casekin.api.system import Kind, Task
+from casekin.archive.collections.pictures import source_of
+from casekin.archive.profiles import judgements, profiles
+from casekin.archive.profiles.scopes import CollectionScope, Scope, StudyScope
+from casekin.graphs.sketch import sketch_case
+from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS
+from casekin.roles import Role
+from casekin_gateway.api.collection_access import ask_about, opened
+from casekin_gateway.api.routing import route
+from casekin_gateway.auth.access import actor, audited, require, submit
+from casekin_gateway.context import backends
+
+
+@route("POST /judgements", Role.REVIEWER, "changed")
+def judge_studies(json: StudyJudgements) -> None:
+    """Store your marks on a search's results. A repeat replaces the earlier mark."""
+    if json.sketch is not None:
+        sketch_case(json.sketch)
+    audited(f"study {json.study}" if json.study else "sketch", json.marks)
+    _judge(StudyScope(), json)
+
+
+@route("POST /collections/<name>/judgements", Role.REVIEWER, "changed")
+def judge_outlines(name: str, json: OutlineJudgements) -> None:
+    """The same, for outlines."""
+    _judge(CollectionScope(opened(name).id), json, json.image)
+
+
+@route("GET /profiles", Role.READER)
+def list_profiles(query: ProfileScope) -> list[Profile]:
+    """The profiles, with their versions."""
+    return profiles.list_profiles(backends.archive, _scope(query))
+
+
+@route("POST /profiles", Role.REVIEWER, "changed")
+def create_profile(json: NamedProfile) -> None:
+    """Start a profile. It ranks as the default does until it has learned to do better."""
+    profiles.create_profile(backends.archive, _scope(json), json.profile)
+
+
+@route("GET /profiles/weights", Role.READER)
+def get_weights(query: AtVersion) -> ProfileWeights:
+    """What a version has learned."""
+    version = profiles.resolve(backends.archive, _scope(query), query.profile, query.version)
+    if query.collection:
+        heat = ask_about(opened(query.collection), "heat", None, Heat, version.id)
+        return ProfileWeights(weights=version, heat=heat)
+    values = defaults = DEFAULT_WEIGHTS.by_feature().tolist()
+    if version.id:
+        values = profiles.learned_weights(backends.archive, version.id)["whole"]
+    groups = {name: group for group, names in GROUPS.items() for name in names}
+    features = [
+        FeatureWeight(feature=name, group=groups.get(name, "count"), weight=value, default=default)
+        for name, value, default in zip(FEATURES, values, defaults, strict=True)
+    ]
+    return ProfileWeights(weights=version, features=features)
+
+
+@route("PUT /profiles/live", Role.REVIEWER, "changed")
+def roll_back(json: AtVersion) -> None:
+    """Make a kept version the live one."""
+    profiles.go_back(backends.archive, _scope(json), json.profile, json.version or 0)
+    audited(detail=f"{json.profile} to version {json.version or 0}")
+
+
+@route("POST /profiles/withdrawals", Role.REVIEWER, "erased")
+def withdraw(json: Withdrawal) -> None:
+    """Withdraw a reviewer's judgements, and the versions that learned from them."""
+    if json.reviewer != actor().name:
+        require(Role.ADMIN, "Withdrawing another reviewer's judgements")
+    profile = profiles.profile_id(backends.archive, _scope(json), json.profile)
+    judgements.withdraw(backends.archive, profile, json.reviewer)
+    audited(detail=f"{json.reviewer} from {json.profile}")
+
+
+@route("POST /profiles/labels", Role.REVIEWER, "changed", status=202)
+def teach_labels(json: Labels) -> Task:
+    """Teach a profile from imported labels."""
+    return submit(Kind.TEACH_LABELS, scope=_scope(json), name=json.profile, labels=json.labels)
+
+
+def _judge(
+    scope: Scope, asked: StudyJudgements | OutlineJudgements, image: str | None = None
+) -> None:
+    query = asked.model_dump(mode="json", exclude={"profile", "marks", "image"}, exclude_none=True)
+    query |= source_of(backends.archive, image).link
+    marks = {str(item): mark for item, mark in asked.marks.items()}
+    judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
+
+
+def _scope(asked: ProfileScope) -> int:
+    return opened(asked.collection).id if asked.collection else StudyScope.id

@@ -1,0 +1,128 @@
+import { bind, go, state } from "../address.js";
+import { call, isReviewer, upload, watchStudies } from "../api.js";
+import { $, button, empty, guarded, h, show, table, toast } from "../dom.js";
+import { retry } from "../remedies.js";
+import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, statusOf } from "../studies.js";
+
+const PAGE_SIZE = 25;
+const FILES_AT_ONCE = 100;
+
+function row(study) {
+  const href = `/studies/${study.id}`;
+  const needsHelp = study.status === "needs_attention" && isReviewer;
+  return [
+    h(
+      "a",
+      { href, tabindex: "-1", "aria-hidden": "true" },
+      study.has_preview
+        ? h("img.thumb", { src: pictureOf(study), alt: "", loading: "lazy" })
+        : h("span.thumb", {}),
+    ),
+    [
+      h("a", { href }, nameOf(study)),
+      h("div.quiet", {}, nameOf(study) === study.patient_id ? null : study.patient_id),
+    ],
+    h("span.unbroken", {}, detailsOf(study)),
+    [
+      h("div", {}, study.reason),
+      h("div", {}, findingsOf(study)),
+      badgesOf(study),
+      needsHelp &&
+        h(
+          "div.row",
+          {},
+          h(
+            "a.button.small",
+            { href },
+            study.is_held ? "Say whose it is" : "Enter values or choose series",
+          ),
+          !study.is_held && retry(study),
+        ),
+    ],
+    statusOf(study),
+  ];
+}
+
+function draw(polling = false) {
+  // The words can be a patient's name, so they stay out of the address.
+  const asked = {
+    words: $("#words").value.trim() || null,
+    status: state().get("status"),
+    before: state().get("before"),
+  };
+  return show($("#studies"), async () => {
+    const page = await call("POST", "/studies/lookup", { ...asked, limit: PAGE_SIZE }, { polling });
+    if (!page.studies.length)
+      return Object.values(asked).some(Boolean)
+        ? empty("No study matches.")
+        : $("#first-study").content.cloneNode(true);
+    const paging = h(
+      "div.row.heading",
+      {},
+      asked.before && button("Newest", () => go({ before: null })),
+      page.next && button("Older", () => go({ before: page.next })),
+    );
+    return [table(["", "Patient", "Scan", "Findings", "Status"], page.studies.map(row)), paging];
+  });
+}
+
+async function filesUnder(entry) {
+  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
+  const [reader, files] = [entry.createReader(), []];
+  for (;;) {
+    const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!entries.length) return files;
+    for (const child of entries) files.push(...(await filesUnder(child)));
+  }
+}
+
+async function send(files) {
+  const [progress, ids, refused] = [$("#progress"), new Set(), []];
+  Object.assign(progress, { hidden: false, max: files.length, value: 0 });
+  try {
+    for (let start = 0; start < files.length; start += FILES_AT_ONCE) {
+      const batch = files.slice(start, start + FILES_AT_ONCE);
+      const result = await upload(
+        "/uploads",
+        batch,
+        (share) => (progress.value = start + share * batch.length),
+      );
+      for (const id of result.studies) ids.add(id);
+      refused.push(...result.refused);
+    }
+    // All has been sent, so no study need wait for more.
+    await call("POST", "/studies/arrived", { ids: [...ids] });
+  } finally {
+    progress.hidden = true;
+  }
+  toast(
+    refused.length
+      ? `${refused.length} files were refused. ${refused[0]}`
+      : ids.size
+        ? "Uploaded."
+        : "None of those files is DICOM.",
+  );
+}
+
+if (isReviewer) {
+  for (const input of [$("#files"), $("#folder")])
+    input.onchange = guarded(() => send([...input.files]));
+  addEventListener("dragover", (event) => event.preventDefault());
+  addEventListener(
+    "drop",
+    guarded(async (event) => {
+      event.preventDefault();
+      const entries = [...event.dataTransfer.items]
+        .map((item) => item.webkitGetAsEntry())
+        .filter(Boolean);
+      await send((await Promise.all(entries.map(filesUnder))).flat());
+    }),
+  );
+}
+let typing;
+$("#words").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(() => (state().has("before") ? go({ before: null }) : draw()), 250);
+};
+bind($("#options"), draw, () => ({ before: null }));
+watchStudies((isChange) => isChange && draw(true));

@@ -1,0 +1,91 @@
+"""A Celery worker for some queues. Messages only wake it: the database holds the work."""
+
+import logging
+import os
+import signal
+import ssl
+import threading
+from functools import cache
+
+from celery import Celery, signals
+
+from casekin.archive.db.database import Archive
+from casekin.logs import log_failure
+from casekin.processes import FORKING, Lifetime
+from casekin.settings import Settings
+from casekin.status import Queue
+from casekin_worker.running import run_job
+
+log = logging.getLogger(__name__)
+
+RUN_JOB = "casekin.run_job"
+JOB_SECONDS = 900  # A hung job would renew its lease for ever.
+BATCH_NICENESS = 10
+REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True}
+# Without this, kombu trusts any certificate.
+VERIFIED_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+
+
+class Pool:
+    """It forks as it runs, so it never opens the database. The scheduler reaches it by a pipe."""
+
+    def __init__(self, settings: Settings, queues: list[Queue], size: int, lifetime: Lifetime):
+        self._settings, self.queues, self._size, self._lifetime = settings, queues, size, lifetime
+        self.is_ready = FORKING.Event()
+        self._heard, self._told = FORKING.Pipe(duplex=False)
+        lifetime.fork(self._run)
+
+    def announce(self, queue: Queue, job: int) -> None:
+        self._told.send((queue.value, job))
+
+    def _run(self) -> None:
+        os.nice(BATCH_NICENESS * (Queue.INTERACTIVE not in self.queues))
+        app = celery_app(self._settings)
+        archive = cache(lambda: Archive(self._settings))  # Opened in each child.
+        app.task(name=RUN_JOB)(lambda job: run_job(archive(), job))
+
+        def started(**_: object) -> None:
+            threading.Thread(target=self._publish, args=(app,), daemon=True).start()
+            self.is_ready.set()
+
+        signals.worker_ready.connect(started, weak=False)
+        signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off our logging.
+        quiet = dict.fromkeys(
+            ("quiet", "without_gossip", "without_mingle", "without_heartbeat"), True
+        )
+        queues = [queue.value for queue in self.queues]
+        app.Worker(queues=queues, concurrency=self._size, time_limit=JOB_SECONDS, **quiet).start()
+
+    def _publish(self, app: Celery) -> None:
+        while self._lifetime.goes_on():
+            if self._heard.poll(1):
+                queue, job = self._heard.recv()
+                try:
+                    app.send_task(RUN_JOB, [job], queue=queue, ignore_result=True)
+                except Exception as error:  # The job will be announced again.
+                    log_failure(log, "The broker took no message", error)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def celery_app(settings: Settings) -> Celery:
+    """Without Redis the messages stay in this process's memory."""
+    url = settings.broker_url.get_secret_value() if settings.broker_url else ""
+    app = Celery("casekin", set_as_current=False)
+    app.conf.update(
+        broker_url=url or "memory://",
+        broker_transport_options=REDIS_OPTIONS if url else {"polling_interval": 0.02},
+        broker_use_ssl=VERIFIED_TLS if url.startswith("rediss:") else False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        # Leases recover from a lost worker, sooner than late acknowledgement would.
+        task_acks_late=False,
+        # A polling worker stalls for seconds at its limit, and has no other worker to starve.
+        worker_prefetch_multiplier=1 if url else 0,
+        worker_disable_prefetch=bool(url),
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+    )
+    return app

@@ -1,0 +1,78 @@
+import itertools
+
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+from scipy import ndimage
+
+from benchmarks import template as trials
+from casekin.outlines.conforming import conformed
+from casekin.outlines.curves import best_path, orthogonal_curves
+from casekin.outlines.pictures import read_picture
+from casekin.outlines.template import fit_template
+from casekin.phantoms.spines import invented_vertebrae, radiograph
+from tests.support import header, shared
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_dynamic_programming_finds_the_global_optimum(closed):
+    random = np.random.default_rng(0)
+    gains, stiffness = random.random((5, 4)), random.random(5) / 3
+
+    def worth(path):
+        jumps = stiffness * (np.array(path) - np.roll(path, 1)) ** 2
+        return gains[range(5), path].sum() - jumps[0 if closed else 1 :].sum()
+
+    assert tuple(best_path(gains, stiffness, closed)) == max(
+        itertools.product(range(4), repeat=5), key=worth
+    )
+
+
+def test_orthogonal_curves_never_cross():
+    outline = invented_vertebrae(1).points[0] / 35
+    lines = [
+        shapely.LineString(np.column_stack([c.real, c.imag]))
+        for c in orthogonal_curves(outline, 0.2, True)
+    ]
+    assert not any(a.crosses(b) for a, b in itertools.combinations(lines, 2))
+
+
+@pytest.mark.parametrize(
+    ("load", "inside", "least"), [(trials.sunnybrook, None, 0.88), (trials.hc18, None, 0.96)]
+)
+def test_real_images_of_unseen_patients(load, inside, least):
+    shared()
+    template, cases = load()
+    dice, error, _, unfitted_error = trials.score(template, cases["held out"], inside, 1)
+    assert dice >= least
+    assert error < 0.72 * unfitted_error
+
+
+def test_a_transparent_background_is_white(tmp_path):
+    drawing = Image.new("RGBA", (16, 16))
+    drawing.paste("black", (4, 4, 12, 12))
+    drawing.save(tmp_path / "drawing.png")
+    assert read_picture(tmp_path / "drawing.png").values.diagonal()[[0, 8]].tolist() == [255, 0]
+
+
+def test_pixel_aspect_and_inverted_grey_scales_are_honoured(tmp_path):
+    catalogue = conformed(invented_vertebrae(20)).catalogue
+    template, truth = (
+        trials.template_of(catalogue.points),
+        2 * (catalogue.points[3] - catalogue.points[3].mean()) + 96 + 96j,
+    )
+    values = (
+        (40 * radiograph([truth], 192, np.random.default_rng(0)) + 90).clip(0, 255).astype(np.uint8)
+    )
+    Image.fromarray(values).save(tmp_path / "plain.png")
+    squashed = header("1.2", PixelSpacing=[2, 1])
+    squashed.set_pixel_data(
+        255 - ndimage.zoom(values, (0.5, 1), grid_mode=True, mode="nearest"), "MONOCHROME1", 8
+    )
+    squashed.save_as(tmp_path / "squashed", enforce_file_format=True)
+    for name, aspect in (("plain.png", 1), ("squashed", 2)):
+        picture = read_picture(tmp_path / name)
+        points = fit_template(template, picture, (54, 62 / aspect, 146, 134 / aspect))
+        assert picture.aspect == aspect
+        assert trials.agreement(points.real + 1j * aspect * points.imag, truth)[0] > 0.94
