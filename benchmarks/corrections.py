@@ -37,14 +37,23 @@ def add_phantoms(client: Client, folder: Path) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(dir=CACHE) as scratch, System(Path(scratch), requests_per_minute=10**6) as system:
+    with (
+        tempfile.TemporaryDirectory(dir=CACHE) as scratch,
+        System(Path(scratch), requests_per_minute=10**6) as system,
+    ):
         client = Client(system.url, system.api.headers["Authorization"].split()[1])
         paint_total_body(Path(scratch, "TOTAL"), 1000, 645)
-        sources = {"The real study": real_study(), "A total-body phantom": Path(scratch, "TOTAL").rglob("*.dcm")}
+        sources = {
+            "The real study": real_study(),
+            "A total-body phantom": Path(scratch, "TOTAL").rglob("*.dcm"),
+        }
         ids = {name: client.studies.add(files).studies[0] for name, files in sources.items()}
         system.idle()
         full = {
-            study: min(seconds_until_shown(client, study, lambda s=study: client.studies.reprocess(s)) for _ in range(2))
+            study: min(
+                seconds_until_shown(client, study, lambda s=study: client.studies.reprocess(s))
+                for _ in range(2)
+            )
             for study in ids.values()
         }
         add_phantoms(client, Path(scratch))
@@ -61,11 +70,16 @@ def main() -> None:
                 Correction("add", lesion),
             ]
             times = [
-                seconds_until_shown(client, study, lambda s=study, one=one: client.studies.correct(s, one))
+                seconds_until_shown(
+                    client, study, lambda s=study, one=one: client.studies.correct(s, one)
+                )
                 for one in corrections
             ]
             queued = client.admin.system().activity.studies["queued"]
-            print(f"{name}: in full {full[study]:.2f} s; with {queued} queued,", *(f"{t:.2f}" for t in times))
+            print(
+                f"{name}: in full {full[study]:.2f} s; with {queued} queued,",
+                *(f"{t:.2f}" for t in times),
+            )
             verdict("the median's share", statistics.median(times) / full[study], at_most=0.2)
             verdict("the slowest one's", max(times) / full[study], at_most=0.2)
 

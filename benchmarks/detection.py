@@ -42,7 +42,7 @@ def cohort(half: str, count: int = PER_SOURCE_AND_HALF) -> list[Recipe]:
 def segmented(phantom):
     grid = Grid.spanning(*phantom.ct.grid.bounds_mm, SPACING_MM)
     ct = phantom.ct.resampled(grid, fill=AIR_HU)
-    return ct, segment(ct, phantom.suv)
+    return ct, segment(ct, phantom.suv).corrected([])
 
 
 def score(recipe: Recipe) -> dict[str, float]:

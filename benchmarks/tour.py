@@ -99,7 +99,9 @@ def routes(system: System, real: int) -> Iterator[Route]:
 
     study, spines, api = f"/studies/{real}", "/collections/spines", system.api
     yield from map(get, ("/me", "/system", "/metrics", "/openapi.json", "/people", "/tasks/1"))
-    yield from map(get, ("/audit", "/audit.csv", "/audit.jsonl", "/studies?limit=25", "/studies/pulse"))
+    yield from map(
+        get, ("/audit", "/audit.csv", "/audit.jsonl", "/studies?limit=25", "/studies/pulse")
+    )
     yield send("POST", "/studies/lookup", words="P777", limit=25)
     yield from (get(study + part) for part in ("", "/preview.png", "/volumes", "/images"))
     yield get(f"{study}/volumes/{api.get(f'{study}/volumes').json()['ct']['file']}")

@@ -9,6 +9,7 @@ from casekin.archive.records.importing import import_records
 from casekin.archive.records.versions import Revision
 from casekin.archive.studies import views
 from casekin.errors import InputError
+from casekin.tabular import blocks
 from casekin.tabular.conditions import Condition
 from casekin.tabular.files import lines_of
 from tests.support import add_case, encoded, header, on_both_databases, store, work
@@ -210,6 +211,7 @@ def test_a_wide_table_is_never_in_memory_whole(archive, tmp_path):
     with (tmp_path / "file").open("w") as file:
         file.write("patient_id,report\n")
         file.writelines(f"{row},{'word ' * 4000}\n" for row in range(2000))
+    blocks.warm_up()  # Loading the kernels is not the table's cost.
     tracemalloc.start()
     import_records(archive, tmp_path / "file")
     _, peak = tracemalloc.get_traced_memory()

@@ -80,7 +80,9 @@ def healthy():
 def test_a_healthy_body_has_a_brain_and_no_lesions_wherever_its_ct_ends(healthy, ct_ends_mm):
     ct, _ = detection.segmented(healthy)
     slices = int((ct.grid.coordinates_mm()[2] < ct_ends_mm).sum())
-    regions = segment(ct.cropped((slice(slices), slice(None), slice(None))), healthy.suv)
+    regions = segment(ct.cropped((slice(slices), slice(None), slice(None))), healthy.suv).corrected(
+        []
+    )
     brain = healthy.truth.holding(healthy.truth.array == 4)
     assert regions.organs["brain"].volume_ml == pytest.approx(brain.volume_ml, rel=0.2)
     assert regions.lesions == []

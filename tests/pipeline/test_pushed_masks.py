@@ -3,7 +3,7 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from casekin.archive.studies.volumes import kept_scan, store_volumes
+from casekin.archive.studies.volumes import kept_scan, store_scan
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
 from tests.imaging.test_masks import tags
@@ -91,7 +91,7 @@ def test_contours_on_the_ct_hold_once_the_originals_are_gone(phantoms, drawn, tm
 
     *scan, mask = edited([*phantoms[0], drawn(GTV=RIGHT_MM)], tmp_path / "lifted", lift)
     whole = analyse([*scan, mask])
-    kept = kept_scan(tmp_path, store_volumes(tmp_path, whole), whole.tracer)
+    kept = kept_scan(tmp_path, store_scan(tmp_path, whole), whole.tracer)
     assert places(whole) == places(analyse([mask], Review(kept=kept))) == [RIGHT_MM]
 
 

@@ -27,7 +27,7 @@ def near(foci, point_mm, reach_mm=12):
 
 def resegmented(real, ct=None, suv=None, corrections=()):
     ct, suv = ct or real.ct, suv or real.suv
-    return measure_case(ct, suv, segment(ct, suv, corrections=corrections))
+    return measure_case(ct, suv, segment(ct, suv).corrected(corrections))
 
 
 def with_focus(suv, centre_mm, height=12):
@@ -85,7 +85,7 @@ def test_a_hot_bone_is_a_lesion_outside_the_lungs(real, site, near_mm):
 @pytest.mark.parametrize("kept", [slice(110, None), slice(0, 140), slice(100, 150)])
 def test_lungs_cut_by_the_scans_edge_keep_their_sides(real, kept):
     ct = real.ct.cropped((kept, slice(None), slice(None)))
-    regions = segment(ct, real.suv)
+    regions = segment(ct, real.suv).corrected([])
     case = measure_case(ct, real.suv, regions)
     for name in ("right_lung", "left_lung"):
         whole = morph.union([real.regions.organs[name]], ct.grid)
@@ -190,7 +190,9 @@ def test_masks_replace_the_regions_that_they_name(real, tmp_path):
 
 
 def test_a_lung_that_is_named_as_a_tumour_is_not_taken_for_one(real):
-    regions = segment(real.ct, real.suv, [NamedMask("lesion", real.regions.organs["left_lung"])])
+    regions = segment(
+        real.ct, real.suv, [NamedMask("lesion", real.regions.organs["left_lung"])]
+    ).corrected([])
     assert len(regions.lesions) == len(real.regions.lesions)
     assert any("mostly lung" in note for note in regions.notes)
 

@@ -42,6 +42,7 @@ def test_schemathesis_finds_no_server_error(site):
     work(site.archive)
     site.index.maintain()
     schema = schemathesis.openapi.from_dict(site.call("get", "/openapi.json"))
+    schemathesis.serializer.alias("multipart/related", "multipart/form-data")
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) > 50
     for operation in sorted(operations, key=lambda operation: operation.method.lower() == "delete"):

@@ -96,6 +96,7 @@ def test_search_stays_exact_through_inserts_deletions_merges_and_adaptation(site
             gone = scanned(site.archive, ids[0])[0]
             site.call("delete", f"/studies/{gone}")
             assert site.found(study=ids[0]) == scanned(site.archive, ids[0])
+            site.index.follow()
             site.index.maintain()
             assert site.found(study=ids[0]) == scanned(site.archive, ids[0])
     finally:

@@ -180,22 +180,22 @@ def test_a_backfill_says_why_studies_do_not_arrive_and_tries_them_again(
 ):
     stock(pacs, tmp_path, [("20230301", "0900", "PT")])
     with monkeypatch.context() as patch:
-        patch.setattr(fetching.pacs, "move", lambda *_: None)  # It is sent somewhere else.
+        patch.setattr(fetching.queries, "move", lambda *_: None)  # It is sent somewhere else.
         task = backfill(site)
     assert (task["result"]["fetched"], task["result"]["failed"]) == (0, 1)
     assert "nothing arrived" in task["remark"]
     moves = iter([lambda *_: None, move])
-    monkeypatch.setattr(fetching.pacs, "move", lambda *what: next(moves)(*what))
+    monkeypatch.setattr(fetching.queries, "move", lambda *what: next(moves)(*what))
     assert backfill(site)["remark"] == "Back to 2023-03-01 of 2023-03-01: 1 fetched, 0 failed."
 
 
 def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs, tmp_path):
     stock(pacs, tmp_path, [("20230330", "0900", "PT")])
     add_case(site.archive, "RUL", "P0")
-    listed = fetching.backfill(site.archive, "2023-03-30", "2023-03-31", {}).progress
+    listed = fetching.backfill(site.archive, {}, "2023-03-30", "2023-03-31").progress
     assert listed["pending"] == ["1.2.0"]
     erasure.erase(site.archive, erasure.patient("P0"))
-    assert fetching.backfill(site.archive, "2023-03-30", "2023-03-31", listed).progress["skipped"]
+    assert fetching.backfill(site.archive, listed, "2023-03-30", "2023-03-31").progress["skipped"]
     assert views.list_studies(site.archive) == []
 
 
@@ -271,7 +271,7 @@ def test_a_day_that_is_refused_and_has_no_times_is_named():
 
 def test_a_backfill_says_that_a_day_was_cut(site):
     with odd_pacs(timeless(3), int(site.archive.settings.pacs.rpartition(":")[2])):
-        step = fetching.backfill(site.archive, "2023-03-01", "2023-03-02", {})
+        step = fetching.backfill(site.archive, {}, "2023-03-01", "2023-03-02")
     assert "cut short its list for 2023-03-02" in step.progress["outcome"]
 
 

@@ -1,10 +1,10 @@
 import pytest
-from casekin.broker import celery_app
 from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
 from benchmarks.running import free_port, server
 from casekin.settings import Settings, is_loopback
+from casekin_worker.pools import celery_app
 from tests.support import certificate, program
 
 

@@ -97,7 +97,7 @@ def _split(text: Integers, separator: int) -> tuple[Integers, Integers, Integers
                 i += text[i] == CR and i + 1 < size and text[i + 1] == LF
                 widths[rows], rows, used, whole = cells - whole, rows + 1, i + 1, cells
             i += 1
-    return out[: starts[whole]], starts[: whole + 1], widths[:rows], used, is_sound
+    return out[: starts[whole]], starts[: whole + 1].copy(), widths[:rows].copy(), used, is_sound
 
 
 @kernel
