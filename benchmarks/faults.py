@@ -2,6 +2,7 @@
 
     python -m benchmarks.faults [STUDIES] [SEED]
 
+It runs twice: on PostgreSQL and Redis, as a fleet does, and on SQLite, as one machine does.
 The disk is really filled where a small file system can be mounted, which needs root. Elsewhere a
 limit on file size makes the receiver's and workers' writes fail in its place.
 """
@@ -48,7 +49,8 @@ from casekin_gateway.index_client import IndexClient
 
 DISTINCT_PHANTOMS = 6  # The rest are copies under other UIDs and patients.
 SERVICES = ("receiver", "worker", "second worker", "index", "second index", "gateway")
-FAULTS = (*SERVICES, "redis", "flush redis", "postgres", "disk", "storage", "poison")
+FAULTS = (*SERVICES, "disk", "storage", "poison")
+SERVER_FAULTS = ("redis", "flush redis", "postgres")
 BLOCKED_UID, REPROCESSED = "1.3", 5
 PAUSE_SECONDS = (2, 5)
 
@@ -234,7 +236,7 @@ def verify(
     archive.close()
 
 
-def run(folder: Path, count: int, seed: int) -> str:
+def run(folder: Path, count: int, seed: int, has_servers: bool) -> str:
     wanted = recipes(min(count, DISTINCT_PHANTOMS))
     for recipe in wanted:
         recipe.write(folder / "sources")
@@ -249,20 +251,12 @@ def run(folder: Path, count: int, seed: int) -> str:
     )
     with (
         small_disk(folder / "archive", 0.5 + 0.03 * count) as is_mounted,
-        Fleet(folder, lease_seconds=4, quiet_seconds=10) as fleet,
+        Fleet(folder, has_servers, lease_seconds=4, quiet_seconds=10) as fleet,
     ):
-        fleet.start(
-            "redis",
-            [
-                find_program("redis-server"),
-                "--bind",
-                "127.0.0.1",
-                "--port",
-                fleet.redis_port,
-                "--save",
-                "",
-            ],
-        )
+        faults = FAULTS + SERVER_FAULTS * has_servers
+        if has_servers:
+            options = ["--bind", "127.0.0.1", "--port", fleet.redis_port, "--save", ""]
+            fleet.start("redis", [find_program("redis-server"), *options])
         for name in SERVICES:
             fleet.serve(
                 name,
@@ -278,7 +272,7 @@ def run(folder: Path, count: int, seed: int) -> str:
         pusher.start()
         reader.start()
         while pusher.is_alive():
-            for fault in chance.sample(FAULTS, len(FAULTS)):
+            for fault in chance.sample(faults, len(faults)):
                 time.sleep(chance.uniform(*PAUSE_SECONDS) if count > 20 else 0.7)
                 inflict(fleet, fault, is_mounted)
                 inflicted.append(fault)
@@ -308,5 +302,7 @@ def run(folder: Path, count: int, seed: int) -> str:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(run(Path(scratch), *[*map(int, sys.argv[1:]), *(200, 0)[len(sys.argv) - 1 :]]))
+    count, seed = [*map(int, sys.argv[1:]), *(200, 0)[len(sys.argv) - 1 :]]
+    for name, has_servers in {"A fleet": True, "One machine": False}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"{name}: {run(Path(scratch), count, seed, has_servers)}", flush=True)

@@ -1,4 +1,4 @@
-"""The fleet as local processes, on real Redis and PostgreSQL."""
+"""The services as local processes, on real Redis and PostgreSQL or on SQLite alone."""
 
 import os
 import signal
@@ -13,13 +13,13 @@ from benchmarks.servers import postgres_server
 class Fleet(System):
     """Restarts nothing by itself: `revive` stands in for a container engine."""
 
-    def __init__(self, folder: Path, **settings):
+    def __init__(self, folder: Path, has_servers: bool = True, **settings):
         self._stack, self.redis_port = ExitStack(), free_port()
-        self.postgres = self._stack.enter_context(postgres_server())
-        urls = {
-            "database_url": self.postgres.new_database(),
-            "broker_url": f"redis://127.0.0.1:{self.redis_port}",
-        }
+        urls = {}
+        if has_servers:
+            self.postgres = self._stack.enter_context(postgres_server())
+            urls["database_url"] = self.postgres.new_database()
+            urls["broker_url"] = f"redis://127.0.0.1:{self.redis_port}"
         super().__init__(
             folder, index_port=free_port(), workers=1, log_format="json", **urls | settings
         )

@@ -42,12 +42,15 @@ class Pool:
         os.nice(BATCH_NICENESS * (Queue.INTERACTIVE not in self.queues))
         app = celery_app(self._settings)
         archive = cache(lambda: Archive(self._settings))  # Opened in each child.
-        app.task(name=RUN_JOB)(lambda job: run_job(archive(), job))
+
+        def run(job: int) -> None:
+            run_job(archive(), job)
 
         def started(**_: object) -> None:
             threading.Thread(target=self._publish, args=(app,), daemon=True).start()
             self.is_ready.set()
 
+        app.task(name=RUN_JOB)(run)
         signals.worker_ready.connect(started, weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off our logging.
         quiet = dict.fromkeys(

@@ -28,8 +28,9 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
     with Lifetime() as lifetime:
         pools = [Pool(settings, *one, lifetime) for one in _pool_sizes(settings)]
         lifetime.fork(lambda: repeat(_housekeeping(Archive(settings)), lifetime.goes_on))
-        while lifetime.goes_on() and not all(pool.is_ready.wait(0.1) for pool in pools):
-            pass
+        while not all(pool.is_ready.wait(0.1) for pool in pools):
+            if not lifetime.goes_on():
+                return
         heartbeat(settings)
         ready()
         archive = Archive(settings)

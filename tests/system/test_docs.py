@@ -81,7 +81,10 @@ def test_the_walk_through_runs_on_the_demo(tmp_path):
             ["sh", "-c", request.replace("8400", str(demo.http_port))],
             env={"TOKEN": token, "PATH": os.environ["PATH"]},
         )
+        example = (ROOT / "docs/client.md").read_text().split("```")[1].removeprefix("python")
+        exec(example.replace("https://casekin.example.org", demo.url), names := {"token": token})
     assert len(json.loads(answer)["matches"]) == 5
+    assert names["match"].records["stage"] == "III"
 
 
 def test_a_pacs_is_connected_and_the_archive_kept(tmp_path):

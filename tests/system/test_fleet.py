@@ -151,4 +151,4 @@ def test_the_named_commands_and_settings_carry_a_study_through(
 
 def test_the_short_fault_run_loses_nothing(tmp_path):
     program("pg_ctl"), program("redis-server")
-    assert "survived" in faults.run(tmp_path, count=4, seed=0)
+    assert "survived" in faults.run(tmp_path, count=4, seed=0, has_servers=True)

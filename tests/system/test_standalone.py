@@ -91,7 +91,7 @@ def test_the_wheel_holds_all_that_runs_outside_the_checkout(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site"], check=True)
     code = """
-from casekin.archive.database import Archive
+from casekin.archive.db.database import Archive
 from casekin.settings import Settings
 from casekin_gateway import service
 client = service.create_app(Archive(Settings(data_dir="data"), create=True), None).test_client()

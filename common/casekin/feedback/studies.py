@@ -1,5 +1,6 @@
 """Feedback on studies: diagonal weights on the graph's features, and more examples."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS, Weights
 
 PROFILE_PULL = 0.15
 SEARCH_PULL = 0.25
+MOST_SEARCHES = 1000  # More do not change so few weights, and take ever longer.
 QUERY_SHARE = 1.5  # Against 1 for each relevant result.
 MOST_EXAMPLES = 4  # Each costs a search's time, so the nearest relevant results stand for all.
 # A weight may move by itself, or with its whole group.
@@ -34,6 +36,7 @@ class StudyLearner:
 
     def fit(self, searches: Sequence[Judged], pull: float | None = None, rounds: int = 2) -> Floats:
         """The pairing of lesions depends on the weights, so the two are found in turn."""
+        searches = searches[:: math.ceil(len(searches) / MOST_SEARCHES)]
         weights, pairs = self.default, Pairs.of(searches)
         for _ in range(rounds):
             terms = _terms(searches, Weights.of(weights))

@@ -42,13 +42,13 @@ class Procrustes(NamedTuple):
         return cls(shapes, points, weights[points] ** 2, part, is_local)
 
 
-class Columns(NamedTuple):
+class ShapeTiles(NamedTuple):
     """Every outline in float32 tiles, under a tree of one leaf: a scan, for the common search."""
 
     tiles: Floats
 
     @classmethod
-    def of(cls, shapes: Complex) -> tuple["Columns", Tree]:
+    def of(cls, shapes: Complex) -> tuple["ShapeTiles", Tree]:
         rows = np.arange(len(shapes), dtype=np.int32)
         zero, size = np.array([[0], [len(shapes)]], np.int32)
         _, tiles = tiled(as_vectors(shapes).astype(np.float32), rows, zero, size)
@@ -84,14 +84,14 @@ def _square(z: complex) -> float:
     return z.real * z.real + z.imag * z.imag
 
 
-@implements(searching.open_node, Columns)
-def _open_node(columns: Columns, probe: None, measure: Any, search: Search, node: int) -> None:
+@implements(searching.open_node, ShapeTiles)
+def _open_node(columns: ShapeTiles, probe: None, measure: Any, search: Search, node: int) -> None:
     pass
 
 
-@implements(searching.open_leaf, Columns)
+@implements(searching.open_leaf, ShapeTiles)
 def _open_leaf(
-    columns: Columns, probe: None, measure: Procrustes, search: Search, node: int
+    columns: ShapeTiles, probe: None, measure: Procrustes, search: Search, node: int
 ) -> None:
     tiles, points, masses, query = columns.tiles, measure.points, measure.masses, measure.query
     mass = query_size = 0.0

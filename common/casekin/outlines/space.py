@@ -8,7 +8,7 @@ from casekin.api.outlines import Distance
 from casekin.arrays import Complex, Floats
 from casekin.errors import InputError
 from casekin.outlines.procrustes import as_vectors, preshapes, turns_onto
-from casekin.outlines.scan import Columns, Procrustes
+from casekin.outlines.scan import Procrustes, ShapeTiles
 from casekin.trees import search as searching
 from casekin.trees.frames import Frame
 from casekin.trees.points import KDTree
@@ -40,8 +40,8 @@ class OutlineSpace:
         return Frame.principal(self.vectors)
 
     @cached_property
-    def _columns(self) -> tuple[Columns, Tree]:
-        return Columns.of(self.shapes)
+    def _columns(self) -> tuple[ShapeTiles, Tree]:
+        return ShapeTiles.of(self.shapes)
 
     def search(
         self,

@@ -11,7 +11,7 @@ from isal import igzip
 from casekin.errors import InputError, is_machine_fault
 
 MAX_BYTES = 256 * 2**20  # Once unpacked.
-PIECE_BYTES = 2**20
+PIECE_BYTES = 2**18
 LONGEST_LINE = 16 * 2**20
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # The first that fits holds. UTF-16 needs its mark.
 
