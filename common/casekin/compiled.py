@@ -1,6 +1,9 @@
 """How Casekin compiles its kernels: cached on disk, and free of the GIL."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,6 +19,7 @@ _INLINE = {**_ARITHMETIC, "_nrt": False, "forceinline": True, "no_cfunc_wrapper"
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
+    function.__qualname__ += f"_{_shared_code()}"  # Which names its cache.
     return cast(Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
 
 
@@ -35,3 +39,11 @@ def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], 
         return function
 
     return register
+
+
+@cache
+def _shared_code() -> str:
+    """Numba watches a kernel's own file, but not the steps and types that it takes from others."""
+    sources = map(Path.read_bytes, sorted(Path(__file__).parent.glob("*/*.py")))
+    shared = b"".join(text for text in sources if b"\n@inline" in text or b"(NamedTuple)" in text)
+    return f"{zlib.crc32(shared):08x}"
