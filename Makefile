@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(shell grep -rl casekin.compiled common --include='*.py') common/casekin/graphs/layout.py
 BENCHMARKS ?= graph_search point_search pipeline corrections memory detection cohort adaptation shapes \
 	template feedback intake limits restart load pages everything
 
@@ -34,7 +33,7 @@ lock: environment
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements.lock
 
-environment: .venv/installed .venv/kernels
+environment: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Casekin needs Python 3.11 or later.")'
@@ -52,11 +51,6 @@ node_modules/installed: package-lock.json
 .env:
 	@umask 077; $(PYTHON) -c 'from secrets import token_hex as t; print(f"POSTGRES_PASSWORD={t()}\nREDIS_PASSWORD={t()}")' > $@
 	@printf 'SITE_NAME=localhost\nLISTEN_ON=127.0.0.1\nALLOWED_SENDERS=\n' >> $@
-
-# Numba notices a change to a kernel's own file, but not to the kernels that it calls.
-.venv/kernels: $(KERNELS) | .venv/installed
-	@find common -name '*.nb[ic]' -delete
-	@touch $@
 
 # A peer in the benchmarks. It needs an older NumPy, and so an environment of its own.
 .venv-radiomics/installed:

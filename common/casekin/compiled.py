@@ -1,5 +1,6 @@
 """How Casekin compiles its kernels: cached on disk, and free of the GIL."""
 
+import re
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +12,7 @@ from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+SHARED = re.compile(rb"\n@inline|\nfrom numba|\(NamedTuple\)")  # Marks the files that others use.
 # Sums may be reordered, but infinity keeps its meaning: every search starts at that radius.
 _ARITHMETIC = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 # Counting references to a dozen arrays on each call would cost more than the call's work.
@@ -45,5 +47,5 @@ def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], 
 def _shared_code() -> str:
     """Numba watches a kernel's own file, but not the steps and types that it takes from others."""
     sources = map(Path.read_bytes, sorted(Path(__file__).parent.glob("*/*.py")))
-    shared = b"".join(text for text in sources if b"\n@inline" in text or b"(NamedTuple)" in text)
+    shared = b"".join(text for text in sources if SHARED.search(text))
     return f"{zlib.crc32(shared):08x}"

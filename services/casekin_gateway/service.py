@@ -6,6 +6,7 @@ from typing import Any
 
 from flask import Flask, Request, Response, render_template, request
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import ImmutableMultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
@@ -48,9 +49,9 @@ class IdConverter(IntegerConverter):
 
 class _Request(Request):
     @property
-    def want_form_data_parsed(self) -> bool:
-        """The API reads its uploads as they come."""
-        return super().want_form_data_parsed and not self.path.startswith("/api/")
+    def form(self) -> Any:  # type: ignore[override]
+        """The API reads its uploads as they come, so the CSRF check must not look in them."""
+        return ImmutableMultiDict() if self.path.startswith("/api/") else super().form
 
 
 def create_app(archive: Archive, index: IndexClient) -> Flask:
