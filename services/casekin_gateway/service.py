@@ -49,7 +49,7 @@ class IdConverter(IntegerConverter):
 
 class _Request(Request):
     @property
-    def form(self) -> Any:  # type: ignore[override]
+    def form(self) -> Any:
         """The API reads its uploads as they come, so the CSRF check must not look in them."""
         return ImmutableMultiDict() if self.path.startswith("/api/") else super().form
 
