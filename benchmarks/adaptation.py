@@ -27,11 +27,11 @@ def build(kind: str, points: np.ndarray):
 
 
 def queries(kind: str, points: np.ndarray) -> list:
-    ones, stops = np.ones(points.shape[1]), np.array([points.shape[1]])
+    ones = np.ones(points.shape[1])
     places = points[random.integers(len(points), size=QUERIES)]
     return [
         (
-            Probe.of(p[None], np.ones(1), ones, stops) if kind == "kd" else None,
+            Probe.of(p, ones) if kind == "kd" else None,
             Euclidean(points, p, ones),
         )
         for p in places

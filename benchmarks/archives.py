@@ -12,14 +12,16 @@ from benchmarks.synthetic_graphs import synthetic_graphs
 from casekin.archive.db import tables
 from casekin.archive.db.database import SCHEMA_REVISION, Archive
 from casekin.archive.studies import embeddings
+from casekin.findings.summary import summarise
 from casekin.graphs.sketch import sketch_case
-from casekin.graphs.summary import summarise
 from casekin.settings import Settings
+from casekin.status import PIPELINE_VERSION
 
 ROWS_AT_ONCE = 20_000
 CASE = sketch_case("30 ml SUV 12 RUL, one node")
 ANALYSIS = {
-    "revision": 1, "pipeline_version": 1, "lesion_fraction": 0.4, "created_at": 0, "tracer": "FDG",
+    "revision": 1, "pipeline_version": PIPELINE_VERSION, "lesion_fraction": 0.4, "created_at": 0,
+    "tracer": "FDG",
     "series": [], "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
 }  # fmt: skip
 
@@ -27,7 +29,7 @@ ANALYSIS = {
 def rows_of(i: int, graph: np.ndarray) -> dict:
     study = {"study_uid": f"1.2.{i}", "status": "searchable", "changed_at": 0}
     person = {"day": 735_000 + i % 4000, "sex": "FM"[i % 2], "age_years": 40 + i % 45}
-    searchable = {"tracer": "FDG", "suv_max": 12, "sites": 1, "graph": graph.tobytes(), **person}
+    searchable = {"tracer": "FDG", "suv_max": 12, "graph": graph.tobytes(), **person}
     return {
         tables.patients: {"id": i, "issuer": "", "patient_id": f"P{i}"},
         tables.studies: {"id": i, "patient": i, "analysis": i, **study},
@@ -39,7 +41,7 @@ def rows_of(i: int, graph: np.ndarray) -> dict:
 
 def large_archive(size: int) -> Path:
     """Made once, as the parent of a data folder."""
-    folder = CACHE / f"archive-{size}-{SCHEMA_REVISION}"
+    folder = CACHE / f"archive-{size}-{SCHEMA_REVISION}-{PIPELINE_VERSION}"
     if (folder / "done").exists():
         return folder
     shutil.rmtree(folder, ignore_errors=True)

@@ -10,8 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from benchmarks.data import ORGAN_LEGEND, unpacked
+from casekin.anatomy.organs import FIRST_LESION_LABEL
 from casekin.imaging.ct import AIR_HU, SPACING_MM
-from casekin.imaging.label_maps import FIRST_LESION_LABEL
 from casekin.imaging.volume import Grid
 from casekin.phantoms.simulation import Recipe, recipes
 from casekin.segmentation import morphology as morph

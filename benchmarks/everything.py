@@ -22,7 +22,7 @@ from benchmarks.pages import seconds_until
 from benchmarks.running import System, free_port
 from benchmarks.servers import find_program, orthanc_server
 from benchmarks.timing import timed
-from benchmarks.tour import COMMANDS, PAGES, UNTIMED, routes
+from benchmarks.tour import COMMANDS, PAGES, UNTIMED, last_task, routes
 from casekin.phantoms.simulation import Recipe
 from casekin.trees import KDTree
 from casekin_cli.main import app
@@ -38,6 +38,10 @@ def prepare(folder: Path, size: int) -> None:
     (folder / "records.csv").write_text("\n".join(["patient_id,stage,report", *rows]))
     shutil.copy(SHARED / f"shapes/vertebrae/{SIZES[size]}.csv.gz", folder / "spines.csv.gz")
     shutil.copy(next(unpacked("shapes/images_hc18").glob("*.png")), folder / "image.png")
+    (folder / "tables").mkdir()
+    studies, lesions = (folder / f"tables/{name}.csv" for name in ("studies", "lesions"))
+    studies.write_text("accession,patient_id,tracer\nA,A,FDG")
+    lesions.write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\nA,0,0,0,5,8")
     (folder / "real").mkdir()
     for number, file in enumerate(real_study()):
         shutil.copy(file, folder / f"real/{number}.dcm")
@@ -47,13 +51,13 @@ def prepare(folder: Path, size: int) -> None:
 
 def time_commands(system: System, size: int) -> Timings:
     for command in COMMANDS:
-        words = shlex.split(command.format(real=size + 1))
+        words = shlex.split(command.format(real=size + 1, task=last_task(system)))
         target = System(system.folder / "other") if words[0] == "restore" else system
         seconds, done = timed(
             lambda target=target, words=words: target.run(*words, cwd=system.folder)
         )
         assert done.returncode == 0, (command, done.stderr)
-        yield f"casekin {command.format(real='REAL')}", seconds
+        yield f"casekin {command.format(real='REAL', task='TASK')}", seconds
         system.idle()
 
 

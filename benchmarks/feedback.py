@@ -14,12 +14,15 @@ from casekin.evaluation.reviewers import Reviewer
 from casekin.feedback.domains import Labelling, OutlineDomain, StudyDomain
 from casekin.feedback.profiles import learn_profile
 from casekin.graphs import layout
-from casekin.graphs.distance import EditDistance
+from casekin.graphs.distance import pattern_distance
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
-from casekin.graphs.weights import DEFAULT_WEIGHTS, EQUAL_WEIGHTS, Weights
+from casekin.graphs.weights import DEFAULT_WEIGHTS
 from casekin.outlines.procrustes import preshapes, procrustes_mean
 from casekin.outlines.space import OutlineSpace
+from casekin.trees.search import measure_rows
+
+EQUAL_WEIGHTS = np.ones_like(DEFAULT_WEIGHTS)
 
 
 def on_vertebrae() -> dict:
@@ -65,11 +68,13 @@ def gap_closed(graphs: Graphs, labels: np.ndarray, seed: int) -> tuple[float, fl
     tested = Graphs.of([*map(graphs.graph, unseen)])
     options = (
         EQUAL_WEIGHTS,
-        Weights.of(learned.weights) if learned.is_better else EQUAL_WEIGHTS,
+        learned.weights if learned.is_better else EQUAL_WEIGHTS,
         DEFAULT_WEIGHTS,
     )
     methods = {
-        str(i): lambda row, w=w: EditDistance.of(tested, [tested.graph(row)], w).to_all()
+        str(i): lambda row, w=w: measure_rows(
+            pattern_distance(tested, tested.graph(row), w), np.arange(tested.size)
+        )
         for i, w in enumerate(options)
     }
     return tuple(score.map for score in evaluate(methods, labels[unseen], unseen).values())[:3]
@@ -77,9 +82,8 @@ def gap_closed(graphs: Graphs, labels: np.ndarray, seed: int) -> tuple[float, fl
 
 def by_uptake(graphs: Graphs) -> Reviewer:
     """Relevant means in the same fifth of the hottest lesion's SUV."""
-    column = layout.LESION_FEATURES.index("suv_max")
-    hottest = np.array(
-        [layout.records_of(graphs.graph(i))[:, column].max(initial=0) for i in range(graphs.size)]
+    hottest = (
+        np.exp(graphs.patterns[:, layout.AXES.index("disease.suv_max")]) * graphs.patterns[:, 0]
     )
     labels = np.searchsorted(
         np.quantile(hottest[hottest > 0], [0, 0.2, 0.4, 0.6, 0.8]), hottest, side="right"
@@ -109,13 +113,13 @@ def learning_time() -> None:
     rank, everyone = reviewer.domain.ranker(reviewer.domain.learner.default), np.ones(20_000, bool)
     searches = [
         reviewer.search(rank, query, 20, everyone)
-        for query in np.flatnonzero(reviewer.asked)[:5000]
+        for query in np.flatnonzero(reviewer.asked)[:3000]
     ]
     small, large = (
         timed(lambda n=n: learn_profile(reviewer.domain.learner, searches[:n]))[0]
-        for n in (500, 5000)
+        for n in (300, 3000)
     )
-    print(f"learning from 10,000 judgements {small:.1f} s, from 100,000 {large:.1f} s")
+    print(f"learning from 300 searches {small:.1f} s, from 3,000 {large:.1f} s")
     verdict("ratio", large / small, at_most=12)
 
 

@@ -1,49 +1,70 @@
-"""The exact top 10 by edit distance: the tree against the compiled scan, on one thread."""
+"""The exact top 10 of a million studies: the tree against the best flat scans, on one thread.
 
+The flat scan is the tree's own leaf test, with its tiles and its early stop, over one leaf that
+holds every study. faiss gets the same vectors with the weights multiplied in.
+"""
+
+import faiss
 import numpy as np
 
 from benchmarks.synthetic_graphs import synthetic_graphs
 from benchmarks.timing import timed, verdict
-from casekin.graphs.distance import EditDistance
-from casekin.graphs.layout import Graphs
-from casekin.graphs.spaces import EditSpace, Query
+from casekin.graphs.spaces import PatternSpace, Query
+from casekin.graphs.weights import DEFAULT_WEIGHTS, OF_AXES
+from casekin.trees.boxes import BoxTree
 
-K = 10
-TARGETS = {100_000: 5, 1_000_000: 20}
-
-
-def scan(graphs: Graphs, query) -> np.ndarray:
-    distances = EditDistance.of(graphs, [query]).to_all()
-    nearest = np.flatnonzero(distances <= np.partition(distances, K)[K])
-    return nearest[np.argsort(distances[nearest], kind="stable")[:K]]
+K, SIZE = 10, 1_000_000
+SCALES = DEFAULT_WEIGHTS[OF_AXES].astype(np.float32)
 
 
-def race(space: EditSpace, queries: Graphs) -> np.ndarray:
-    """For each query, the seconds that the scan and the tree take. Their answers must agree."""
-    seconds = []
-    for query in map(queries.graph, range(queries.size)):
-        scan_s, expected = timed(lambda query=query: scan(space.graphs, query))
-        tree_s, found = timed(lambda query=query: space.search(Query([query]), K))
-        np.testing.assert_array_equal(found.rows, expected)
-        seconds.append((scan_s, tree_s))
-    return np.array(seconds)
+def each(graphs) -> list[Query]:
+    return [Query(graphs.graph(row)) for row in range(graphs.size)]
+
+
+def race(searches: dict, queries: list[Query]) -> dict[str, float]:
+    """Mean milliseconds. All but faiss, which rounds, must give the very same answers."""
+    times = {name: [] for name in searches}
+    for query in queries[:1] + queries:
+        answers = {}
+        for name, search in searches.items():
+            seconds, answers[name] = timed(lambda search=search, query=query: search(query))
+            times[name].append(seconds)
+        np.testing.assert_array_equal(answers["tree"], answers["flat"])
+        assert len({*answers.get("faiss", answers["flat"])} & {*answers["tree"]}) >= K - 1
+    return {name: 1e3 * np.mean(own[1:]) for name, own in times.items()}
 
 
 def main() -> None:
-    queries = synthetic_graphs(200, unseen=True)
-    for size, target in TARGETS.items():
-        graphs = synthetic_graphs(size)
-        space, _ = EditSpace.build(graphs).adapted([Query([graphs.graph(i)]) for i in range(200)])
-        scan(graphs, graphs.graph(0))
-        scan_s, tree_s = race(space, queries).mean(axis=0)
-        print(
-            f"{size:,} graphs: scan {scan_s * 1e3:.1f} ms ({scan_s / size * 1e6:.2f} µs a pair), "
-            f"tree {tree_s * 1e3:.2f} ms"
-        )
-        verdict("speed-up", scan_s / tree_s, at_least=target)
-    crowded = race(space, synthetic_graphs(10, unseen=True, lesions=30))
-    print("30 lesions: scan {:.0f} ms, tree {:.0f} ms".format(*crowded.mean(axis=0) * 1e3))
-    verdict("least speed-up", min(crowded[:, 0] / crowded[:, 1]), at_least=1)
+    faiss.omp_set_num_threads(1)
+    graphs = synthetic_graphs(SIZE)
+    tree = PatternSpace.build(graphs)
+    leaf = BoxTree.build(graphs.patterns, SCALES, leaf_size=SIZE)
+    flat, peer = PatternSpace(leaf, leaf, graphs), faiss.IndexFlatL2(len(SCALES))
+    peer.add(graphs.patterns * SCALES)
+    kinds = {
+        "typical": each(synthetic_graphs(100, unseen=True)),
+        "30 lesions": each(synthetic_graphs(30, unseen=True, lesions=30)),
+    }
+    for method, spaces in {
+        "pattern": (tree, flat),
+        "edit": (tree.by_edits(), flat.by_edits()),
+    }.items():
+        adapted, _ = spaces[0].adapted(each(synthetic_graphs(200)))
+        searches = {
+            name: lambda query, space=space: space.search(query, K).rows
+            for name, space in (("tree", adapted), ("flat", spaces[1]))
+        }
+        if method == "pattern":
+            searches["faiss"] = lambda q: peer.search(q.graph[None, : len(SCALES)] * SCALES, K)[1][
+                0
+            ]
+        for kind, queries in kinds.items():
+            times = race(searches, queries)
+            print(
+                f"{method}, {kind}:", ", ".join(f"{name} {ms:.1f} ms" for name, ms in times.items())
+            )
+            if method == "pattern":
+                verdict("speed-up", min(times["flat"], times["faiss"]) / times["tree"], at_least=3)
 
 
 if __name__ == "__main__":

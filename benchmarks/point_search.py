@@ -17,25 +17,27 @@ def compare(name: str, vectors: np.ndarray) -> None:
     random = np.random.default_rng(0)
     queries, points = np.split(random.permutation(vectors), [QUERIES])
     single, asked = points.astype(np.float32), queries.astype(np.float32)
+    # The peers' trees get the rotation onto principal axes that ours gives itself.
+    axes = np.linalg.svd(np.cov(points.T))[0]
     ours, scipy, pykd, flat = (
         KDTree(points),
-        cKDTree(points),
-        pykdtree.kdtree.KDTree(single),
+        cKDTree(points @ axes),
+        pykdtree.kdtree.KDTree((points @ axes).astype(np.float32)),
         faiss.IndexFlatL2(points.shape[1]),
     )
     flat.add(single)
     weights = random.uniform(0, 2, queries.shape)
     runs = {
         "casekin": lambda: ours.nearest(queries, K, workers=1)[0],
-        "SciPy": lambda: scipy.query(queries, K)[0],
-        "pykdtree": lambda: pykd.query(asked, K)[0],
+        "SciPy": lambda: scipy.query(queries @ axes, K)[0],
+        "pykdtree": lambda: pykd.query((queries @ axes).astype(np.float32), K)[0],
         "faiss": lambda: np.sqrt(flat.search(asked, K)[0]),
         "casekin, new weights each query": lambda: ours.nearest(queries, K, weights, workers=1)[0],
         "casekin, all cores": lambda: ours.nearest(queries, K)[0],
     }
     seconds, answers = {}, {}
     for run, work in runs.items():
-        seconds[run], answers[run] = timed(work, repeats=1 if run in ("SciPy", "pykdtree") else 3)
+        seconds[run], answers[run] = timed(work, repeats=3)
     for run in ("casekin", "pykdtree", "faiss"):
         np.testing.assert_allclose(answers[run], answers["SciPy"], rtol=1e-3)
     for i in range(10):

@@ -124,7 +124,7 @@ class System:
 
     def settle(self) -> None:
         """Wait until the index has adapted its trees."""
-        eventually(lambda: len(self.api.get("/system").json()["index"]["trees"]) == 3, 300)
+        eventually(lambda: len(self.api.get("/system").json()["index"]["trees"]) == 4, 300)
 
     def idle(self) -> None:
         """Wait until the workers have nothing left to do."""

@@ -1,99 +1,79 @@
-"""Case graphs distributed like the 736 studies of aimi-lung-masks.
+"""Case graphs made by mixing and moving the real cohort's lesions.
 
-Each copies one real study's lesions, moved by 8 mm and resized by 25%, with random uptake,
-shape and organs. Queries copy patients that the archive does not.
+Each takes 70% of one patient's lesions and 30% of another's with the same diagnosis. Every lesion
+is moved by about 17 mm, and gets another size and uptake. Queries come from other patients.
 """
 
-import csv
-import zlib
-from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from benchmarks.data import unpacked
-from casekin.api.findings import ORGAN_PAIRS, ORGANS
-from casekin.graphs import layout
-from casekin.graphs.encoding import encode
+from benchmarks.real_cohort import real_cohort
+from casekin.api.findings import MAX_LESIONS
+from casekin.graphs.encoding import LesionTable, build_of, encode_many
 from casekin.graphs.layout import Graphs
-from casekin.graphs.reference import REFERENCE_ADULT
-from casekin.graphs.sketch import typical_lesion
 
-ENCODED = 30_000  # Encoding is slow, so a larger archive reuses these with fresh noise.
-NOISE = 0.08
-LUNG_BOX = np.array([[-130, -92, 0], [130, 92, 235]])
+MOVES, MOVE_MM = 24, 10
+KEPT = (0.7, 0.3)
+AT_ONCE = 5000
 
 
-def real_studies(unseen: bool) -> list[list[list[float]]]:
-    folder, lesions = unpacked("petct/aimi-lung-masks"), defaultdict(list)
-    columns = "volume_ml", "u_right_to_left", "v_ant_to_post", "w_inf_to_sup"
-    with (folder / "lesions.csv").open() as file:
-        for row in csv.DictReader(file):
-            lesions[row["study"]].append([float(row[column]) for column in columns])
-    with (folder / "studies.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    return [
-        lesions[r["study"]] for r in rows if (zlib.crc32(r["patient"].encode()) % 4 == 0) == unseen
-    ]
-
-
-def lesion_records(study: list[list[float]], random: np.random.Generator) -> np.ndarray:
-    lesions, primary_suv = [], random.lognormal(np.log(10), 0.5)
-    for volume_ml, *place in study:
-        centre = LUNG_BOX[0] + place * np.ptp(LUNG_BOX, axis=0) + random.normal(0, 8, 3)
-        site = "right_lung" if centre[0] < 0 else "left_lung"
-        site = "mediastinum" if abs(centre[0]) < 30 and volume_ml < 60 else site
-        site = "chest_wall" if max(abs(np.array(place) - 0.5)) > 0.5 else site
-        size, suv, rough, long, even, varied = random.lognormal(
-            0, [0.25, 0.3, 0.1, 0.15, 0.15, 0.15]
-        )
-        typical = typical_lesion(site, tuple(centre), volume_ml * size, primary_suv * suv)
-        lesions.append(
-            replace(
-                typical,
-                surface_mm2=typical.surface_mm2 * rough,
-                sphericity=typical.sphericity / rough,
-                length_mm=typical.length_mm * long,
-                homogeneity=typical.homogeneity * even,
-                suv_variation=typical.suv_variation * varied,
-            )
-        )
-    return layout.records_of(encode(replace(REFERENCE_ADULT, lesions=lesions)))
-
-
-def anatomies(count: int, random: np.random.Generator) -> np.ndarray:
-    """Unit deviations that share a factor for build and one for texture. Most brains are unseen."""
-    values = 0.6 * random.standard_normal((count, layout.ANATOMY_SIZE), np.float32)
-    organs = values[:, : layout.PAIRS_START].reshape(count, len(ORGANS), -1)
-    pairs = values[:, layout.PAIRS_START :].reshape(count, len(ORGAN_PAIRS), -1)
-    build, texture = 0.8 * random.standard_normal((2, count, 1, 1), np.float32)
-    organs[..., :3] += build
-    organs[..., 3:] += texture
-    pairs /= 0.6
-    is_cut, no_brain = random.random(count) < 0.05, random.random(count) < 0.75
-    unseen = dict(zip(ORGANS, (is_cut, is_cut, is_cut, no_brain), strict=True))
-    blocks = [(organs[:, i], unseen[name]) for i, name in enumerate(ORGANS)]
-    blocks += [(pairs[:, i], unseen[a] | unseen[b]) for i, (a, b) in enumerate(ORGAN_PAIRS)]
-    for block, hidden in blocks:
-        block[hidden] = 0
-        block[:, -1] = hidden * np.sqrt(block.shape[1] - 1)
-    return values
+@cache
+def moved_lesions() -> tuple[LesionTable, np.ndarray]:
+    """Each real lesion in several places, and where each study's lesions start."""
+    random, tables, cases = np.random.default_rng(0), [], real_cohort("FDG").cases
+    for case in cases:
+        moved = [
+            replace(lesion, centroid_mm=tuple(place))
+            for lesion in case.lesions[:MAX_LESIONS]
+            for place in lesion.centroid_mm + random.normal(0, MOVE_MM, (MOVES, 3))
+        ]
+        tables.append(LesionTable.of(replace(case, lesions=moved)))
+    counts = [len(table.ml) // MOVES for table in tables]
+    return LesionTable(*map(np.concatenate, zip(*tables, strict=True))), np.cumsum([0, *counts])
 
 
 def synthetic_graphs(count: int, *, unseen: bool = False, lesions: int | None = None) -> Graphs:
     random = np.random.default_rng([count, unseen])
-    studies = real_studies(unseen)
-    if lesions:
-        pooled = [lesion for study in studies for lesion in study]
-        studies = [random.choice(pooled, lesions).tolist() for _ in range(count)]
-    picks = random.integers(len(studies), size=min(count, ENCODED))
-    encoded = [lesion_records(studies[i], random) for i in picks]
-    chosen = [encoded[i % len(encoded)] for i in range(count)]
-    records = np.concatenate(chosen)
-    outside = layout.VERTEX_SIZE + layout.LESION_EDGE_FEATURES.index("outside")
-    noise = 1 + NOISE * random.standard_normal(records.shape, np.float32)
-    noise[:, [0, outside, layout.HOST]] = 1
-    noisy = np.split(records * noise, np.cumsum([len(part) for part in chosen[:-1]]))
-    return Graphs.of(
-        [layout.graph_of(*parts) for parts in zip(anatomies(count, random), noisy, strict=True)]
+    parts = (
+        mixed(min(AT_ONCE, count - done), unseen, lesions, random)
+        for done in range(0, count, AT_ONCE)
     )
+    return Graphs.read(part.graph(row).tobytes() for part in parts for row in range(part.size))
+
+
+def mixed(count: int, unseen: bool, lesions: int | None, random: np.random.Generator) -> Graphs:
+    cohort, (table, starts) = real_cohort("FDG"), moved_lesions()
+    usable = ((cohort.patients % 4 == 0) == unseen) & (np.diff(starts) >= (lesions or 1))
+    firsts = random.choice(np.flatnonzero(usable), count)
+    alike = {
+        one: np.flatnonzero(usable & (cohort.diagnoses == one)) for one in set(cohort.diagnoses)
+    }
+    chosen = []
+    for first, luck in zip(firsts, random.random(count), strict=True):
+        second = (others := alike[cohort.diagnoses[first]])[int(luck * len(others))]
+        own, more = (np.arange(starts[one], starts[one + 1]) for one in (first, second))
+        if lesions:
+            chosen.append(random.choice(np.append(own, more), lesions, replace=False))
+        else:
+            kept = (
+                some[random.random(len(some)) < share]
+                for some, share in zip((own, more), KEPT, strict=True)
+            )
+            chosen.append(rows if len(rows := np.concatenate([*kept])[:MAX_LESIONS]) else own[:1])
+    rows = np.concatenate(chosen) * MOVES
+    drawn = LesionTable(
+        *(
+            column[rows + moves]
+            for moves in [random.integers(MOVES, size=len(rows))]
+            for column in table
+        )
+    )
+    drawn = drawn._replace(
+        points=drawn.points + random.normal(0, 2, drawn.points.shape),
+        ml=drawn.ml * random.lognormal(0, 0.4, len(rows)),
+        suv=drawn.suv * random.lognormal(0, 0.25, len(rows)),
+    )
+    builds = np.array([*map(build_of, cohort.cases)])[firsts] + random.normal(0, 0.05, (count, 4))
+    return encode_many(drawn, np.array([*map(len, chosen)]), builds)

@@ -24,6 +24,7 @@ search {{real}}
 search --sketch RUL
 enter {{real}} --weight-kg 70 --wait
 identify {{real}} --patient-id ACRIN-NSCLC-FDG-PET-042
+import tables/studies.csv --lesions tables/lesions.csv
 records import records.csv
 records share stage
 evaluate studies --label stage
@@ -50,7 +51,7 @@ pacs backfill --from 2020-01-01 --to 2024-12-31
 pacs fetch --accession in-pacs
 pacs export {{real}}
 tasks list
-tasks cancel 1
+tasks cancel {{task}}
 users invite one
 users invitations
 users withdraw one
@@ -98,7 +99,8 @@ def routes(system: System, real: int) -> Iterator[Route]:
         return "POST", path, "", {"files": [("files", (f.name, f.read_bytes())) for f in files]}
 
     study, spines, api = f"/studies/{real}", "/collections/spines", system.api
-    yield from map(get, ("/me", "/system", "/metrics", "/openapi.json", "/people", "/tasks/1"))
+    task = f"/tasks/{last_task(system)}"
+    yield from map(get, ("/me", "/system", "/metrics", "/openapi.json", "/people", task))
     yield from map(
         get, ("/audit", "/audit.csv", "/audit.jsonl", "/studies?limit=25", "/studies/pulse")
     )
@@ -130,6 +132,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("POST", "/reprocessing", everything=False)
     yield send("POST", "/pacs/fetch", accession="in-pacs")
     yield send("POST", "/pacs/backfill", first="2020-01-01", last="2020-01-31")
+    yield upload("/imports", "tables/*.csv")
     yield upload("/records", "records.csv")
     yield send("PUT", "/records/shared", fields=["stage"])
 
@@ -156,7 +159,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("PUT", "/profiles/live", profile="new", version=0)
     yield send("POST", "/profiles/withdrawals", profile="new", reviewer="(labels)")
     yield send("POST", "/prototypes")
-    yield send("DELETE", "/tasks/1")
+    yield send("DELETE", task)
 
     yield from (send("POST", path, name="two") for path in ("/invitations", "/tokens"))
     yield send("DELETE", "/invitations/two")
@@ -167,3 +170,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("PUT", "/users", name="tester", role="admin")
     yield from (send("DELETE", path) for path in ("/users/two", "/tokens/two", study))
     yield send("POST", "/erasures", patient_id="P12")
+
+
+def last_task(system) -> int:
+    return max((task["id"] for task in system.api.get("/system").json()["tasks"]), default=0)

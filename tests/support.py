@@ -77,8 +77,9 @@ def as_text(catalogue, form="csv"):
 
 def random_graph(random, lesions):
     records = random.normal(size=(lesions, layout.RECORD_SIZE))
-    records[:, layout.HOST] = random.integers(3, size=lesions)
-    return layout.graph_of(0.1 * random.normal(size=layout.ANATOMY_SIZE), records)
+    records[:, layout.SHARE] = random.random(lesions)
+    records[:, layout.SITE] = random.integers(20, size=lesions)
+    return layout.graph_of(0.1 * random.normal(size=layout.PATTERN_SIZE), records)
 
 
 def random_graphs(random, count, most_lesions=4):

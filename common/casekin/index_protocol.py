@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from casekin.api.base import Contract
-from casekin.api.search import Explanation
+from casekin.api.search import Explanation, Likeness
 
 Asked = TypeVar("Asked")
 
@@ -29,6 +29,8 @@ class Hit(Contract):
     id: int
     analysis: int
     distance: float
+    likeness: Likeness
+    overlap: float
     closer_than: float
     explanation: Explanation
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-PIPELINE_VERSION = 1  # Raise it when the same files would give another graph.
+PIPELINE_VERSION = 2  # Raise it when the same files would give another graph.
 HEARTBEAT_SECONDS = 5  # How often a worker shows that it is alive.
 MANUFACTURER = "Casekin"
 PHANTOM_ISSUER = "CASEKIN-SYNTHETIC"  # IssuerOfPatientID of every synthetic study.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 MOST_LISTED = 12
+NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 def counted(count: int, one: str, several: str = "") -> str:

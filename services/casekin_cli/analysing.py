@@ -35,7 +35,7 @@ def describe(
     from pydantic import TypeAdapter
 
     from casekin.api.studies import Entries
-    from casekin.graphs.summary import places_of, summarise
+    from casekin.findings.summary import places_of, summarise
     from casekin.imaging.files import dicom_files, is_dicom
     from casekin.pipeline.analysis import Review, analyse
     from casekin.pipeline.outputs import write_outputs

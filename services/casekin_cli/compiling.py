@@ -8,10 +8,11 @@ import numpy as np
 from casekin.feedback.learning import Judged
 from casekin.feedback.studies import refined
 from casekin.graphs.encoding import encode
+from casekin.graphs.explanation import explain
 from casekin.graphs.layout import Graphs
 from casekin.graphs.prototypes import Prototypes
 from casekin.graphs.sketch import sketch_case
-from casekin.graphs.spaces import EditSpace, EmbeddedSpace
+from casekin.graphs.spaces import EmbeddedSpace, PatternSpace
 from casekin.graphs.weights import DEFAULT_WEIGHTS
 from casekin.outlines.conforming import conformed
 from casekin.outlines.curves import best_path
@@ -33,10 +34,9 @@ def compile_kernels() -> None:
     marks = Judged(graphs.graph(0), graphs, np.array([True, False]))
     query = refined(marks.query, marks, DEFAULT_WEIGHTS)
     prototypes = Prototypes.fit(graphs, "prototypes")
-    for space in (
-        EditSpace.build(graphs),
-        EmbeddedSpace.build(prototypes, prototypes.embed(graphs)),
-    ):
+    explain(query, graphs, np.ones(2), by_edits=True)
+    patterns, vectors = PatternSpace.build(graphs), prototypes.embed(graphs)
+    for space in (patterns, patterns.by_edits(), EmbeddedSpace.build(prototypes, vectors)):
         space.search(query)
         measure_rows(space.measure(query), np.arange(2))
 

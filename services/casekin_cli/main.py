@@ -10,6 +10,7 @@ from casekin_cli import (
     access,
     analysing,
     evaluating,
+    importing,
     maintenance,
     outlines,
     pacs,
@@ -26,8 +27,8 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_
 
 app = group("Find a hospital's similar past cases.")
 for commands in (
-    running, studies, analysing, outlines, records, evaluating, profiles, pacs, tasks, access,
-    maintenance,
+    running, studies, importing, analysing, outlines, records, evaluating, profiles, pacs, tasks,
+    access,    maintenance,
 ):  # fmt: skip
     app.add_typer(commands.app)
 

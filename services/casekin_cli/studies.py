@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Option
 
-from casekin.api.sites import Site
 from casekin.errors import CasekinError, InputError
 from casekin.imaging.files import dicom_files
 from casekin.status import Status
@@ -39,7 +38,7 @@ def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
     client = connect(needs_services=wait)
     with dicom_files(paths) as files:
         added = client.studies.add(tracked(files, "Adding"))
-    _show(client, added.studies, wait, as_json)
+    show_studies(client, added.studies, wait, as_json)
     if refused := added.refused:
         raise CasekinError(f"{len(refused)} file(s) were not stored. The first is {refused[0]}")
 
@@ -80,7 +79,7 @@ def search(
         ),
     ] = None,
     k: Annotated[int, Option("-k", help="How many results.")] = 10,
-    method: Literal["edit", "prototypes", "fragments"] = "edit",
+    method: Literal["pattern", "edit", "prototypes", "fragments"] = "pattern",
     radius: Annotated[float | None, Option(help="The greatest distance.")] = None,
     date_from: Annotated[str | None, Option(metavar="YYYY-MM-DD")] = None,
     date_to: Annotated[str | None, Option(metavar="YYYY-MM-DD")] = None,
@@ -91,7 +90,9 @@ def search(
     lesions_max: int | None = None,
     suv_min: float | None = None,
     suv_max: float | None = None,
-    site: Annotated[Site | None, Option(help="Has a lesion there.")] = None,
+    site: Annotated[
+        str | None, Option(help="Has a lesion there, such as liver or right_lung.")
+    ] = None,
     first_scan: Annotated[bool, Option("--first-scan", help="Is the patient's first.")] = False,
     tracer: Annotated[str | None, Option(help="Or 'any'. By default, the query's.")] = None,
     where: Where = None,
@@ -118,6 +119,8 @@ def search(
     for one in result.query_lesions if sketch else ():
         remark(f"Sketched: {one.site}, {one.volume_ml:.3g} ml, SUV {one.suv_max:.3g}")
     (print_json if as_json else print_matches)(result.matches)
+    if result.matches and not result.has_close_match:
+        remark("None of these is a close match.")
 
 
 @app.command()
@@ -144,7 +147,7 @@ def enter(
     if not entries:
         raise InputError("Give a value to enter, such as --weight-kg 72.")
     client = connect(needs_services=wait)
-    _show(client, [client.studies.enter(study, **entries).id], wait, as_json)
+    show_studies(client, [client.studies.enter(study, **entries).id], wait, as_json)
 
 
 @app.command()
@@ -157,7 +160,7 @@ def identify(
 ) -> None:
     """Say whose a held study is. Images that bear another id are set aside, and kept."""
     client = connect(needs_services=wait)
-    _show(client, [client.studies.identify(study, patient_id, issuer).id], wait, as_json)
+    show_studies(client, [client.studies.identify(study, patient_id, issuer).id], wait, as_json)
 
 
 def print_matches(matches: list["Match"]) -> None:
@@ -165,6 +168,7 @@ def print_matches(matches: list["Match"]) -> None:
         {
             "id": one.id,
             "distance": one.distance,
+            "match": one.likeness,
             "patient": one.patient_id or one.pseudonym,
             "date": one.study_date,
             "findings": one.summary and one.summary.text,
@@ -174,7 +178,7 @@ def print_matches(matches: list["Match"]) -> None:
     print_table(rows, "No other patient's study passes the filters and has the same tracer.")
 
 
-def _show(client: "Client", ids: list[int], wait: bool, as_json: bool) -> None:
+def show_studies(client: "Client", ids: list[int], wait: bool, as_json: bool) -> None:
     studies = client.studies
     found = tracked(studies.finished(ids), "Analysing", len(ids)) if wait else studies.some(ids)
     _print_studies(sorted(found, key=lambda study: study.id), as_json)

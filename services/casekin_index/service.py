@@ -10,7 +10,7 @@ from casekin.api.outlines import Browsing, OutlineSearchRequest
 from casekin.api.search import SearchRequest
 from casekin.archive.db.database import Archive
 from casekin.graphs.encoding import encode
-from casekin.graphs.reference import REFERENCE_ADULT
+from casekin.graphs.sketch import sketch_case
 from casekin.graphs.spaces import Query
 from casekin.index_protocol import Question
 from casekin.keys import secret_for
@@ -77,7 +77,8 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
         archive = Archive(settings, create=True)
         index = LiveIndex(archive)
         # Compile now, so that the first search does not wait for it.
-        index.snapshot.main.spaces["edit"].search(Query([encode(REFERENCE_ADULT)]))
+        for space in index.snapshot.main.spaces.values():
+            space.search(Query(encode(sketch_case([]))))
         index.start()
         return create_app(archive, index)
 

@@ -17,6 +17,7 @@ from casekin.archive.studies.volumes import kept_scan
 from casekin.errors import UnavailableError
 from casekin.logs import log_failure, trace
 from casekin.pipeline.analysis import Analysis, Review, measured, segmented
+from casekin.pipeline.imported import Source, analyse_import
 from casekin.pipeline.preview import preview_png
 from casekin.status import Status
 from casekin.wording import counted
@@ -51,11 +52,17 @@ def _analyse(archive: Archive, given: StudyInput) -> None:
         return
     archive.check_storage()
     kept = kept_segmentation(archive, given) if given.job.kind == Kind.CORRECT else None
-    basis = kept or segmented(given.files, _review(archive, given))
+    basis = kept or _segmented(given, _review(archive, given))
     analysis = measured(basis, _CORRECTIONS.validate_python(given.corrections))
     _account_for(given.set_aside, analysis)
     if results.commit(archive, given, analysis, preview_png(analysis)):
         log.info("Study %d is %s.", given.study.id, analysis.status)
+
+
+def _segmented(given: StudyInput, review: Review) -> Analysis:
+    if source := given.study.imported:
+        return analyse_import(given.folder, Source(**source), review)
+    return segmented(given.files, review)
 
 
 def _account_for(problems: list[str], analysis: Analysis) -> None:

@@ -34,15 +34,18 @@ def learn(archive: Archive, profile: int) -> dict[str, Any]:
 def _improve(archive: Archive, draft: Draft) -> str:
     """Says what came of it, unless there was nothing to learn."""
     marks = judgements.of_profile(archive, draft.profile)
-    data = scope_of(draft.scope).training_data(archive, marks)
+    data = (scope := scope_of(draft.scope)).training_data(archive, marks)
     outcome, better = "" if draft.follows else TOO_FEW, None
     for kind, (learner, searches) in data.items():
-        live = np.array(draft.weights[kind]) if kind in draft.weights else None
+        live = scope.loaded(draft.weights[kind]) if kind in draft.weights else None
         if _is_known(searches, draft.held_out.get(kind, {})):
             continue
         learned = learn_profile(learner, searches, live, draft.held_out.get(kind))
         if learned and learned.is_better:
-            draft.weights[kind], draft.held_out[kind] = learned.weights.tolist(), learned.held_out
+            draft.weights[kind], draft.held_out[kind] = (
+                scope.stored(learned.weights),
+                learned.held_out,
+            )
             draft.scores |= {kind: learned.score, f"{kind}_default": learned.default_score}
             better = learned
         elif learned:

@@ -9,10 +9,11 @@ from casekin.feedback import studies
 from casekin.feedback.domains import Labelling, OutlineDomain
 from casekin.feedback.learning import Judged
 from casekin.feedback.profiles import balanced
-from casekin.graphs.distance import EditDistance
-from casekin.graphs.weights import FEATURES, Weights
+from casekin.graphs.distance import pattern_distance
+from casekin.graphs.weights import FEATURES
 from casekin.outlines.procrustes import preshapes, procrustes_mean
 from casekin.outlines.space import OutlineSpace
+from casekin.trees.search import measure_rows
 from tests.support import random_graph, random_graphs, shared
 
 
@@ -27,21 +28,16 @@ def reviewer():
     return Reviewer(domain, fractured.labels, catalogue.subjects, fractured.asked)
 
 
-@pytest.mark.parametrize("searches", [1, 3])
-def test_the_learners_terms_add_up_to_the_edit_distance(searches):
+def test_the_learner_measures_as_the_search_does():
     random = np.random.default_rng(0)
-    weights = Weights.of(random.random(len(FEATURES)))
-    judged = [
-        Judged(random_graph(random, n), random_graphs(random, 20), np.ones(20, bool))
-        for n in (2, 0, 5)[:searches]
-    ]
-    terms = studies._terms(judged, weights)
-    expected = np.concatenate(
-        [EditDistance.of(j.items, [j.query], weights).to_all() for j in judged]
+    weights, query, items = (
+        random.random(len(FEATURES)),
+        random_graph(random, 2),
+        random_graphs(random, 20),
     )
     np.testing.assert_allclose(
-        np.bincount(terms.items, np.sqrt(terms.squares @ weights.by_feature() ** 2)),
-        expected,
+        studies.StudyLearner().distances(weights, Judged(query, items, np.ones(20, bool))),
+        measure_rows(pattern_distance(items, query, weights), np.arange(20)),
         rtol=1e-5,
     )
 

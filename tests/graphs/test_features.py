@@ -2,13 +2,13 @@ import csv
 
 import pytest
 
-from casekin.api.sites import Site
-from casekin.graphs.measuring import measure_case
-from casekin.graphs.shape import measure_shape
-from casekin.graphs.texture import measure_texture
+from casekin.findings.measuring import measure_case
+from casekin.findings.shape import measure_shape
+from casekin.findings.texture import measure_texture
 from casekin.imaging.nifti import read_nifti
 from casekin.segmentation.lesions import Focus
 from casekin.segmentation.regions import Regions
+from casekin.segmentation.zones import Zone
 from tests.support import shared
 
 
@@ -20,7 +20,7 @@ def test_the_features_meet_ibsis_digital_phantom():
     )
     mask = mask.holding(mask.array > 0)
     shape, texture = measure_shape(mask), measure_texture(image.array, mask.array, 1, 1, 6)
-    regions = Regions({"right_lung": mask}, [Focus(mask, Site.RIGHT_LUNG, True)], [], 0, [])
+    regions = Regions({"right_lung": mask}, [Focus(mask, Zone.RIGHT_LUNG, True)], [], 0, [])
     lesion = measure_case(image, image, regions).lesions[0]
     ours = {
         "morph_volume": shape.mesh_volume_mm3,

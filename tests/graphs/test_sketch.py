@@ -2,9 +2,9 @@ import pytest
 
 from casekin.api.sketches import SketchedLesion
 from casekin.errors import InputError
+from casekin.findings.summary import summarise
 from casekin.graphs.phrases import parse_sketch
 from casekin.graphs.sketch import sketch_case
-from casekin.graphs.summary import summarise
 
 
 def test_a_sketch_is_read_as_a_reader_would_say_it():
@@ -41,9 +41,39 @@ def test_a_size_after_a_comma_goes_with_its_lesion(text):
 
 
 @pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        ("30 ml in the liver", "liver 30 ml, SUV 10"),
+        (
+            "head and neck mass, two left cervical nodes",
+            "head and neck 20 ml, SUV 10; two lesions in the left neck",
+        ),
+        (
+            "prostate, 3 right iliac lymph nodes",
+            "prostate 20 ml, SUV 10; three lesions in the right pelvic nodes",
+        ),
+        (
+            "left breast cancer with axillary nodes",
+            "left breast 20 ml, SUV 10; one lesion in the axilla",
+        ),
+        (
+            "9 ml para-aortic node and lumbar spine",
+            "abdominal nodes 9.0 ml, SUV 7.0; one lesion in the spine",
+        ),
+        (
+            "RUL, right hilar node, 2 ml bone mets",
+            "right upper lung 20 ml, SUV 10; one lesion in the right hilum; one lesion in bone",
+        ),
+    ],
+)
+def test_a_sketch_reaches_the_whole_body(text, summary):
+    assert summarise(sketch_case(text)).text == summary
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("30 ml in the liver", "liver"),
+        ("30 ml in the pancreas", "pancreas"),
         ("30 ml", "where"),
         ("30 ml RUL node", "several"),
         ("right rib spine", "several"),

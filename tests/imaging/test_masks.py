@@ -2,6 +2,7 @@ import numpy as np
 import pydicom
 import pytest
 
+from casekin.imaging.label_maps import known_roles
 from casekin.imaging.masks import dicom_masks
 from casekin.imaging.structures import role_of
 from tests.support import header
@@ -14,9 +15,11 @@ NAMES = {
     "left_lung": "Lung_L lung_left",
     "mediastinum": "Mediastinum",
     "brain": "Brain WholeBrain",
+    "liver": "Liver",
+    "bladder": "Bladder urinary_bladder",
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
-    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Liver Tissue "
-    "LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets",
+    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Kidney_L "
+    "Tissue LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets",
 }
 
 
@@ -48,3 +51,9 @@ def test_one_short_gap_between_frames_adds_no_empty_slices(empty):
     seg.PerFrameFunctionalGroupsSequence = [tags(PlanePositionSequence=[at]) for at in places]
     (mask,) = dicom_masks(seg, "1.3", [])
     assert np.flatnonzero(~mask.voxels.array.any(axis=(1, 2))).tolist() == empty
+
+
+def test_totalsegmentators_lobes_make_a_lung_only_when_all_are_there():
+    lobes = ["upper_lobe_left", "lower_lobe_left", "upper_lobe_right", "lower_lobe_right"]
+    names = dict(enumerate([*(f"lung_{lobe}" for lobe in lobes), "spleen", "colon"], 10))
+    assert known_roles(names) == {10: "left_lung", 11: "left_lung", 14: "spleen"}

@@ -13,8 +13,9 @@ from scipy import ndimage
 
 from casekin.api.studies import Entries
 from casekin.errors import InputError
-from casekin.graphs.distance import edit_distance
+from casekin.graphs.distance import EditDistance
 from casekin.graphs.encoding import encode
+from casekin.graphs.layout import Graphs
 from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import read_images
 from casekin.pipeline.analysis import Review, analyse
@@ -32,7 +33,7 @@ def pet_and_ct():
 def assert_same_graph(files, real):
     analysis = analyse(files)
     assert analysis.reason is None
-    assert edit_distance(encode(analysis.case), encode(real.case)) < 2e-3
+    assert EditDistance.of(Graphs.of([encode(analysis.case)]), encode(real.case)).to_all() < 2e-3
     assert [x.suv_max for x in analysis.case.lesions] == pytest.approx(
         [x.suv_max for x in real.case.lesions]
     )

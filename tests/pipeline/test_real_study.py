@@ -1,9 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 
 from casekin.api.studies import Correction
-from casekin.graphs.measuring import measure_case
-from casekin.graphs.summary import summarise
+from casekin.findings.measuring import measure_case
+from casekin.findings.summary import summarise
+from casekin.graphs.distance import EditDistance
+from casekin.graphs.encoding import encode
+from casekin.graphs.layout import Graphs
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
@@ -79,7 +84,19 @@ def test_a_hot_bone_is_a_lesion_outside_the_lungs(real, site, near_mm):
     case = resegmented(real, suv=with_focus(real.suv, centre))
     lesion = near(case.lesions, centre)
     assert (lesion.site, lesion.outside) == (site, True)
-    assert f"one lesion in the {site.replace('_', ' ')}" in summarise(case).text
+    assert re.search(f"one lesion in the [a-z ]*{site.replace('_', ' ')}", summarise(case).text)
+
+
+def test_a_vertebral_focus_costs_less_to_move_than_to_remove(real):
+    bone = real.ct.holding(real.ct.array > 200).points_mm()
+    centre = bone[np.linalg.norm(bone - (4, 30, -170), axis=1).argmin()]
+    here, there = (
+        resegmented(real, suv=with_focus(real.suv, np.add(centre, (x, 0, 0)))) for x in (-2, 2)
+    )
+    moved, removed = EditDistance.of(
+        Graphs.of([encode(there), encode(real.case)]), encode(here)
+    ).to_all()
+    assert moved < 0.25 * removed
 
 
 @pytest.mark.parametrize("kept", [slice(110, None), slice(0, 140), slice(100, 150)])

@@ -38,7 +38,7 @@ def test_studies_come_in_pages(site):
         ("post", "/search", {}, 422, "either a study or a sketch"),
         ("post", "/search", {"study": 1, "k": 0}, 422, "k: "),
         ("post", "/search", {"study": 1, "filters": {"colour": 1}}, 422, "filters.colour"),
-        ("post", "/search", {"sketch": "a liver"}, 422, "liver"),
+        ("post", "/search", {"sketch": "a kidney"}, 422, "kidney"),
         ("patch", "/studies/1/entries", {"weight_kg": -1}, 422, "weight_kg"),
         ("patch", "/studies/1/entries", {"weight": 70}, 422, "weight"),
         (

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from casekin.archive.studies.changes import all_cases
-from casekin.graphs.distance import EditDistance
+from casekin.graphs.distance import pattern_distance
+from casekin.trees.search import measure_rows
 from casekin_index.studies import live
 from tests.support import add_case, on_both_databases, work
 
@@ -24,7 +25,8 @@ def scanned(archive, study, k=10):
     cases = all_cases(archive)
     ids = cases.columns["study_id"]
     query = cases.graphs.graph(ids.tolist().index(study))
-    order = ids[np.argsort(EditDistance.of(cases.graphs, [query]).to_all(), kind="stable")]
+    distances = measure_rows(pattern_distance(cases.graphs, query), np.arange(len(ids)))
+    order = ids[np.argsort(distances, kind="stable")]
     return order[order != study][:k].tolist()
 
 
@@ -104,19 +106,19 @@ def test_search_stays_exact_through_inserts_deletions_merges_and_adaptation(site
         searcher.join()
     status = site.call("get", "/system")["index"]
     assert (failures, status["studies"], site.index.snapshot.recent_rows) == ([], 147, {})
-    assert status["trees"]["edit"]["tests_before"] > 1
-    assert status["trees"]["edit"]["intrinsic_dimension"] > 0
+    assert status["trees"]["pattern"]["tests_before"] > 1
+    assert status["trees"]["pattern"]["intrinsic_dimension"] > 0
 
 
 def test_recent_queries_retrain_the_trees(site, monkeypatch):
     fill(site.archive, 5)
     site.index._reload()
     site.index.maintain()
-    assert site.index.status().trees["edit"].trained_on == "data"
+    assert site.index.status().trees["pattern"].trained_on == "data"
     for _ in range(live.TRAINING_QUERIES):
         site.found(study=1, k=1)
     site.index.maintain()
-    assert site.index.status().trees["edit"].trained_on == "queries"
+    assert site.index.status().trees["pattern"].trained_on == "queries"
 
 
 @pytest.mark.parametrize("method", ["prototypes", "fragments"])
@@ -162,3 +164,26 @@ def test_a_search_catches_up_without_waiting_for_the_index_to(site):
     site.call("delete", f"/studies/{gone}")
     with site.index._swapping:  # As while the trees take in a batch.
         assert (site.found(study=first), site.found(study=added)) == ([added], [first])
+
+
+@pytest.mark.parametrize("method", ["pattern", "edit", "prototypes", "fragments"])
+@pytest.mark.parametrize("marks", [{}, {"relevant": [2], "not_relevant": [3]}])
+def test_an_explanation_sums_to_the_distance_that_is_shown(site, method, marks):
+    fill(site.archive, 8)
+    work(site.archive)
+    site.index.maintain()
+    for match in site.search(study=1, method=method, **marks):
+        why = match["explanation"]
+        costs = sum(pair["cost"] for pair in why["lesions"]) + sum(why["anatomy"].values())
+        assert [costs, sum(why["parts"].values())] == pytest.approx([match["distance"]] * 2)
+
+
+def test_the_nearest_of_a_poor_archive_is_called_poor(site):
+    for sketch in ("pharynx, left neck", "RUL", "LLL, one node", "liver"):
+        add_case(site.archive, sketch)
+    found = site.call("post", "/search", json={"study": 1})
+    assert not found["has_close_match"]
+    assert {match["likeness"] for match in found["matches"]} == {"poor"}
+    assert site.call("post", "/search", json={"sketch": "25 ml liver"})["has_close_match"]
+    for name, expected in {"chest": {2, 3}, "abdomen": {4}, "left_lower_lung": {3}}.items():
+        assert set(site.found(study=1, filters={"site": name})) == expected

@@ -11,9 +11,11 @@ from playwright.sync_api import expect
 
 from benchmarks.browsing import browser_page
 from benchmarks.data import ROOT
+from benchmarks.real_cohort import LEGEND
 from benchmarks.running import System, eventually
 from casekin.outlines.conforming import conformed
 from casekin.phantoms.spines import invented_vertebrae, radiograph
+from tests.archive.test_imports import some_of_the_cohort
 from tests.support import as_text, certificate, edited, program, real_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -247,11 +249,31 @@ def test_compare_and_browse_onward(page):
     match = cards(page)[0]
     page.locator(".card img").first.click()
     expect(page.locator("svg.anatomy")).to_have_count(2)
-    costs = [float(text) for text in page.locator("table.bars td:nth-child(3)").all_inner_texts()]
-    assert sum(costs) == pytest.approx(float(page.locator("h1").inner_text().split()[-1]), abs=0.04)
+    for table in page.locator("table.bars").all():
+        costs = map(float, table.locator("td:nth-last-child(2)").all_inner_texts())
+        total = float(page.locator("h1").inner_text().split()[-1])
+        assert sum(costs) == pytest.approx(total, abs=0.04)
     shoot(page, "compare")
     page.get_by_text("Search from this match").click()
     expect(page).to_have_url(re.compile(f"/studies/{match}$"))
+
+
+def test_tables_are_imported_and_drawn(page, demo, tmp_path):
+    page.goto("/")
+    page.get_by_text("Import tables or NIfTI").click()
+    page.get_by_label("Tables and volumes").set_input_files(some_of_the_cohort(tmp_path, 14))
+    page.get_by_label("Organ legend").fill(LEGEND)
+    page.get_by_role("button", name="Import").click()
+    expect(page.locator("#toast")).to_have_text("Imported 14 studies.")
+    demo.idle()
+    page.get_by_role("link", name="fdg_01682f60c3").click()
+    cards(page)
+    expect(page.locator("#preview")).to_be_visible()
+    expect(page.locator("#findings").get_by_text("Remove")).to_have_count(0)
+    shoot(page, "imported")
+    page.locator(".card img").first.click()
+    expect(page.locator("table.bars")).to_have_count(2)
+    shoot(page, "imported-compare")
 
 
 def test_a_sketch(page):
@@ -259,7 +281,7 @@ def test_a_sketch(page):
     expect(page.get_by_text("Place a lesion")).to_be_visible()
     page.get_by_label("Add a lesion: left upper lung").press("Enter")
     expect(page.locator(".card").first).to_contain_text("left upper lung")
-    page.get_by_label("Add a lesion: left mediastinum").click()
+    page.get_by_label("Add a lesion: mediastinum").click()
     expect(page.locator("#lesions tbody tr")).to_have_count(2)
     page.get_by_label("Volume of lesion 1").fill("55")
     page.keyboard.press("Tab")

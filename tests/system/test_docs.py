@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import zipfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from casekin.phantoms.simulation import Recipe, recipes
 from casekin.phantoms.spines import radiograph
 from casekin.settings import Settings
 from casekin_cli.main import app
+from tests.archive.test_imports import some_of_the_cohort
 from tests.support import program, shared
 
 ROOT = Path(__file__).parents[2]
@@ -55,7 +57,9 @@ def test_the_settings_page_lists_every_setting():
 
 def test_every_section_with_commands_is_run():
     sections = {title for title, text in SECTIONS.items() if commands(text)}
-    assert sections - {*ON_THE_DEMO, *WITH_A_PACS, "Outlines"} == {"One machine"}  # A site's names.
+    assert sections - {*ON_THE_DEMO, *WITH_A_PACS, "Outlines", "Import"} == {
+        "One machine"
+    }  # A site's names.
 
 
 def run_sections(system, *titles, **instead):
@@ -112,6 +116,17 @@ def test_a_profile_is_taught_to_find_real_fractures(tmp_path):
         run_sections(system, "Outlines")
         found = system.json("shapes", "search", "spines", "74385_T6", "--profile", "fractures")
     assert sum(match["fields"]["label"] != "0" for match in found) >= 8
+
+
+def test_real_lesions_are_imported_and_found_by_a_sketch(tmp_path):
+    with zipfile.ZipFile(some_of_the_cohort(tmp_path, 30)) as packed:
+        packed.extractall(tmp_path)
+    with System(tmp_path) as system:
+        run_sections(
+            system, "Import", **{"studies.csv": "cohort/a.csv", "lesions.csv": "cohort/b.csv"}
+        )
+        found = system.json("search", "--sketch", "RUL, one node", "-k", 3)
+    assert [match["records"]["diagnosis"] for match in found].count("lung_cancer") >= 2
 
 
 def test_the_python_example_runs():

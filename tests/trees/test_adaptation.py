@@ -11,10 +11,8 @@ from casekin.trees.points import Euclidean
 
 
 def queries_at(points, places):
-    ones, stops = np.ones(points.shape[1]), np.array([points.shape[1]])
-    return [
-        (Probe.of(p[None], np.ones(1), ones, stops), Euclidean(points, p, ones)) for p in places
-    ]
+    ones = np.ones(points.shape[1])
+    return [(Probe.of(p, ones), Euclidean(points, p, ones)) for p in places]
 
 
 def binary_tree(points):

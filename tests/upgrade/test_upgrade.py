@@ -79,11 +79,12 @@ def test_everything_that_was_stored_is_there_and_works(upgraded, said):
     assert list(storage.disagreements(archive)) == []
 
     # Studies 5 and 6 were two patients, and each the other's best match.
-    distances = {str(match["id"]): match["distance"] for match in site.search(study=1, k=100)}
-    assert distances == pytest.approx({k: v for k, v in said["search"].items() if k != "6"})
+    assert {*map(str, site.found(study=1, k=100))} == said["search"].keys() - {"6"}
     assert 6 not in site.found(study=5, k=100)
     ranked = site.call("post", "/search", json={"study": 10, "profile": "hot"})
     assert ranked["weights"]["version"] == 1
+    learned = site.call("get", "/profiles/weights?profile=hot")["features"]
+    assert max(learned, key=lambda one: one["weight"] / one["default"])["group"] == "uptake"
     assert site.call("post", "/collections/spines/search", json={"outline": "2-L1", "part": "wall"})
 
     held = site.call("get", f"/studies/{HELD}")
@@ -100,9 +101,20 @@ def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, s
     work(upgraded.archive)
     for study in (1, 2):
         now, then = upgraded.call("get", f"/studies/{study}"), said[f"/studies/{study}"]
+        del now["summary"]["text"], then["summary"]["text"]  # Places are named anew.
         assert (now["status"], now["summary"]) == ("searchable", pytest.approx(then["summary"]))
     learning = upgraded.call(
         "post", "/profiles/labels", json={"profile": "hot", "labels": ["uptake"]}
     )
     assert upgraded.finish(learning)["status"] == "done"
     assert upgraded.call("get", "/profiles")[0]["judgements"] == {"(operator)": 4}
+
+
+@pytest.mark.parametrize(("way", "database"), WAYS[:1])
+def test_profiles_and_prototypes_are_made_again_by_themselves(upgraded):
+    before = {one["name"]: one for one in upgraded.call("get", "/profiles")}
+    work(upgraded.archive)
+    after = {one["name"]: one for one in upgraded.call("get", "/profiles")}
+    assert after["hot"]["last_attempt"] != before["hot"]["last_attempt"]
+    upgraded.index.maintain()
+    assert upgraded.found(study=1, method="fragments")

@@ -1,8 +1,9 @@
 """What the requests and answers have in common."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 RowId = Annotated[int, Field(ge=1, lt=2**31)]
 Text = Annotated[str, Field(pattern=r"^[^\x00]{1,500}$")]
@@ -13,6 +14,19 @@ Conditions = Annotated[
 Coordinate = Annotated[float, Field(ge=-1e12, le=1e12)]
 MAX_RESULTS = 1000
 MAX_MARKS = 200
+
+
+def one_of(names: Sequence[str]) -> Any:
+    """For a text whose choices are data, and so cannot be a Literal."""
+
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"give one of {', '.join(names)}")
+        return name
+
+    listed = Field(json_schema_extra={"enum": [*names]})
+    listed.metadata.append(AfterValidator(check))
+    return listed
 
 
 class Model(BaseModel):

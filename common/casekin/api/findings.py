@@ -1,14 +1,16 @@
-"""What is measured of a study, in physical units. Positions are LPS millimetres."""
+"""What is measured of a study, in physical units. Positions are LPS millimetres.
 
-import itertools
+What could not be measured, as of a lesion that came without images, is null.
+"""
+
 from dataclasses import dataclass
 from functools import cache
 
 from pydantic import TypeAdapter
 
 Point = tuple[float, float, float]
-ORGANS = ("right_lung", "left_lung", "mediastinum", "brain")
-ORGAN_PAIRS = tuple(itertools.combinations(ORGANS, 2))
+MAX_LESIONS = 200  # That a scan is searched for.
+MAX_LISTED_LESIONS = 1000  # That a table may give for one study.
 
 
 @dataclass(frozen=True)
@@ -26,31 +28,33 @@ class Texture:
 class Organ:
     name: str
     volume_ml: float
-    surface_mm2: float
-    length_mm: float
-    texture: Texture
+    surface_mm2: float | None
+    length_mm: float | None
+    texture: Texture | None
     centroid_mm: Point
     low_mm: Point  # Its box. A lung that is cut off gets a typical height.
     high_mm: Point
     cut_off: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lesion:
-    organ: str  # The nearest.
-    outside: bool  # Of that organ, as in a rib.
+    organ: str | None = None  # The nearest.
+    outside: bool = False  # Of that organ, as in a rib.
     site: str
     volume_ml: float
-    surface_mm2: float
-    length_mm: float
-    sphericity: float
-    homogeneity: float
+    surface_mm2: float | None = None
+    length_mm: float | None = None
+    sphericity: float | None = None
+    homogeneity: float | None = None
     suv_max: float
-    suv_mean: float
-    suv_variation: float
+    suv_mean: float | None = None
+    suv_peak: float | None = None
+    suv_variation: float | None = None
     centroid_mm: Point
     peak_mm: Point  # The hottest voxel. Unlike the centroid, it always lies in the lesion.
-    gap_mm: float  # To the organ.
+    gap_mm: float | None = None  # To the organ.
+    within: dict[str, float] | None = None  # Its share in each site that masks or the CT show.
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,19 @@ class Candidate:
     suv_max: float
     centroid_mm: Point
     peak_mm: Point
+    within: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
 class Case:
     organs: list[Organ]
-    organ_gaps_mm: dict[str, float]  # By `pair_name`.
+    organ_gaps_mm: dict[str, float]  # Such as "right_lung-brain".
     lesions: list[Lesion]  # Largest first.
     candidates: list[Candidate]
     midline_mm: float
 
     def organ(self, name: str) -> Organ | None:
         return next((organ for organ in self.organs if organ.name == name), None)
-
-
-def pair_name(first: str, second: str) -> str:
-    return f"{first}-{second}"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Summary:
     lesions: int
     candidates: int
     tumour_volume_ml: float
-    glycolysis_g: float
+    glycolysis_g: float | None
     suv_max: float | None
     partial: bool
 

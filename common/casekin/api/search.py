@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from casekin.anatomy.sites import SITE_NAMES
 from casekin.api.base import (
     MAX_MARKS,
     MAX_RESULTS,
@@ -16,14 +17,15 @@ from casekin.api.base import (
     Ranking,
     RowId,
     Text,
+    one_of,
 )
-from casekin.api.findings import Lesion
+from casekin.api.findings import MAX_LESIONS, Lesion
 from casekin.api.profiles import DEFAULT, WeightsVersion
-from casekin.api.sites import MAX_LESIONS, Site
 from casekin.api.sketches import SketchedLesion
 from casekin.api.studies import Study
 
-Method = Literal["edit", "prototypes", "fragments"]
+Method = Literal["pattern", "edit", "prototypes", "fragments"]
+Likeness = Literal["close", "partial", "poor"]
 Group = Literal["location", "size", "uptake", "texture", "anatomy"]
 
 
@@ -39,7 +41,7 @@ class Filters(Contract):
     lesions_max: int | None = Field(None, ge=0, le=MAX_LESIONS)
     suv_min: float | None = Field(None, description="Of the hottest lesion.")
     suv_max: float | None = None
-    site: Site | None = Field(None, description="Has a lesion there.")
+    site: Annotated[str, one_of(SITE_NAMES)] | None = Field(None, description="Has a lesion there.")
     first_scan: bool = Field(False, description="Is the patient's earliest searchable study.")
     tracer: str | None = Field(
         None, max_length=64, description='Or "any". By default the query\'s, or FDG for a sketch.'
@@ -61,7 +63,7 @@ class StudyQuery(Contract):
 class SearchRequest(StudyQuery, Ranking):
     """Marks refine this search alone. Results marked not relevant are left out."""
 
-    method: Method = "edit"
+    method: Method = "pattern"
     filters: Filters = Filters()
     weights: dict[Group, Annotated[float, Field(ge=0, le=100)]] = Field(
         {}, description="Factors on the profile's weights."
@@ -82,15 +84,21 @@ class LesionCost:
 
 @dataclass(frozen=True)
 class Explanation:
-    """The costs of the lesions and of the anatomy sum to the edit distance."""
+    """The costs of the lesions and of the anatomy sum to the match's distance. So do the parts."""
 
-    edit_distance: float
+    edit_distance: float  # That sum.
     lesions: list[LesionCost]
     anatomy: dict[str, float]
+    parts: dict[str, float]  # By site, and by size, uptake and the like.
 
 
 class Match(Study):
+    """It is close if 60% of the disease is in the same sites, its volume within a factor of 4 and
+    its SUV within 2. It is poor if under 30% is in the same sites."""
+
     distance: float
+    likeness: Likeness
+    overlap: float  # The share of the disease that is in the same sites.
     closer_than: float  # This share of the archive's studies lies farther from the query.
     explanation: Explanation
     lesions: list[Lesion]
@@ -104,6 +112,7 @@ class SearchResult(Model):
     weights: WeightsVersion
     prototypes_version: int | None
     query_lesions: list[Lesion]
+    has_close_match: bool
     labels: list[LabelShare]
     matches: list[Match]
 

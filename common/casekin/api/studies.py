@@ -123,6 +123,8 @@ class StudyDetail(Study):
     corrections: dict[int, Correction]
     has_originals: bool
     has_label_map: bool
+    has_volumes: bool
+    is_imported: bool
     ids: list[BorneId]
     issuers: list[str]  # That use its patient id.
     places: dict[str, list[str]]  # Where each of the `lesions` and `candidates` lies, in words.
@@ -154,6 +156,11 @@ class ChosenPatient(Contract):
 
 class Legend(Contract):
     legend: str = Field("", max_length=2000, description='Such as "1=lung,2=tumour".')
+
+
+class TableOptions(Contract):
+    organ_legend: str = Field("", max_length=8000, description='Such as "3=liver,5=lungs".')
+    dates: Literal["day-first", "month-first"] | None = None
 
 
 class Voxels(Model):

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,10 @@ class StudiesClient:
         for some in _batched(ids):
             self._api.tell("POST /studies/arrived", json={"ids": some})
         return Uploaded(studies=list(ids), refused=refused)
+
+    def import_files(self, files: Sequence[Path], **options: Any) -> list[int]:
+        """Send tables and NIfTI volumes, loose or in a zip. The options are `TableOptions`."""
+        return self._api.call(Uploaded, "POST /imports", files=files, query=options).studies
 
     def finished(self, ids: Collection[int]) -> Iterator[Study]:
         """Yield each study once its analysis has ended."""

@@ -52,7 +52,7 @@ class Reviewer:
         queries = self._random.permutation(np.flatnonzero(self.asked))[:TEST_QUERIES]
         rank = self.domain.ranker(self.domain.learner.default)
         table = [
-            [self._refine(rank, query, how) for how in REFINEMENTS.values()]
+            [self.refine(rank, query, how) for how in REFINEMENTS.values()]
             for query in track(queries)
         ]
         refined = dict(zip(REFINEMENTS, np.mean(table, axis=0).tolist(), strict=True))
@@ -89,7 +89,8 @@ class Reviewer:
         rows = rank(query, None, k, among & self._others(query), {})
         return self.domain.judged(query, rows, self._judge(query, rows))
 
-    def _refine(self, rank: Ranker, query: int, how: How | None) -> float:
+    def refine(self, rank: Ranker, query: int, how: How | None) -> float:
+        """The precision of the page that comes after the judged ones."""
         allowed, marks = self._others(query), None
         seen, relevant = np.empty(0, np.int64), np.empty(0, np.bool_)
         for _ in range(ROUNDS):

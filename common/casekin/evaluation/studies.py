@@ -1,10 +1,10 @@
-"""Compare the edit distance and its embeddings on labelled studies."""
+"""Compare the methods on labelled studies."""
 
 import numpy as np
 
 from casekin.arrays import Floats
 from casekin.evaluation.retrieval import Distances
-from casekin.graphs.distance import EditDistance
+from casekin.graphs.distance import EditDistance, pattern_distance
 from casekin.graphs.layout import Graphs
 from casekin.graphs.prototypes import EMBEDDINGS, Prototypes
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
@@ -25,7 +25,11 @@ def study_methods(graphs: Graphs, weights: Weights = DEFAULT_WEIGHTS) -> dict[st
 
         return distances
 
-    def edit(row: int) -> Floats:
-        return EditDistance.of(graphs, [graphs.graph(row)], weights).to_all()
+    def pattern(row: int) -> Floats:
+        measure = pattern_distance(graphs, graphs.graph(row), weights)
+        return measure_rows(measure, np.arange(graphs.size))
 
-    return {"edit": edit} | {method: embedded(method) for method in EMBEDDINGS}
+    def edit(row: int) -> Floats:
+        return EditDistance.of(graphs, graphs.graph(row), weights).to_all()
+
+    return {"pattern": pattern, "edit": edit} | {method: embedded(method) for method in EMBEDDINGS}

@@ -1,7 +1,7 @@
 """Studies and outlines alike, as things that are ranked and judged by their labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from casekin.feedback.learning import Judged
 from casekin.feedback.outlines import View, WholeLearner
 from casekin.feedback.profiles import Learner
 from casekin.graphs.layout import Graphs
-from casekin.graphs.spaces import EditSpace, Query
+from casekin.graphs.spaces import PatternSpace, Query
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
 from casekin.outlines.catalogue import Catalogue
 from casekin.outlines.space import OutlineSpace
@@ -55,7 +55,7 @@ class OutlineDomain:
 @dataclass(frozen=True)
 class StudyDomain:
     graphs: Graphs
-    start: Weights = DEFAULT_WEIGHTS
+    start: Weights = field(default_factory=lambda: DEFAULT_WEIGHTS)
 
     @property
     def learner(self) -> studies.StudyLearner:
@@ -66,12 +66,12 @@ class StudyDomain:
         return Judged(self.graphs.graph(query), items, relevant, key=str(query))
 
     def ranker(self, weights: Floats) -> Ranker:
-        space, chosen = EditSpace.build(self.graphs), Weights.of(weights)
+        space = PatternSpace.build(self.graphs)
 
         def rank(row: int, marks: Judged | None, k: int, allowed: Mask, how: How) -> Integers:
             graph = self.graphs.graph(row)
-            plain = Query([graph], chosen)
-            query = studies.refined(graph, marks, chosen, **how) if marks else plain
+            plain = Query(graph, weights)
+            query = studies.refined(graph, marks, weights, **how) if marks else plain
             return space.search(query, k, sieve=Sieve(allowed)).rows
 
         return rank

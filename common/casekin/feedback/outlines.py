@@ -8,6 +8,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats
 from casekin.feedback.learning import Judged, Pairs, Terms, learn_diagonal, learn_matrix
+from casekin.feedback.movement import moved_towards, repelled
 from casekin.outlines.procrustes import align, as_shapes, as_vectors, preshapes
 from casekin.outlines.space import OutlineSpace
 from casekin.trees.points import KDTree
@@ -18,8 +19,6 @@ EVENING = 0.5  # A profile starts with the modes' spreads this far towards equal
 PROFILE_PULL = 8.0
 PART_PULL = 0.5
 SEARCH_PULL = 0.3
-QUERY_SHARE = 1.0  # Against 1 for each relevant result.
-REPULSION = 2.5
 
 
 @dataclass(frozen=True)
@@ -114,12 +113,12 @@ def refined_vector(
     point: Floats, items: Floats, marks: Judged, move: bool = True, reweigh: bool = True
 ) -> tuple[Floats, Floats]:
     """Move a query towards the relevant results and away from the others, and weigh its axes."""
-    centre = _centre(point, items, marks) if move else point
+    centre = moved_towards(point, items, marks) if move else point
     weights: Floats = np.ones(len(point))
     if reweigh and marks.is_telling:
         terms = Terms((items - centre) ** 2, np.arange(len(items)))
         weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL / marks.certainty)
-    return _repelled(centre, items, marks) if move else centre, weights
+    return repelled(centre, items, marks) if move else centre, weights
 
 
 def refined_part(
@@ -129,11 +128,11 @@ def refined_part(
     own = query if in_place else preshapes(query, weights)
     laid = marks.items if in_place else align(preshapes(marks.items, weights), own, weights)
     items = as_vectors(laid)
-    centre = _centre(as_vectors(own), items, marks)
+    centre = moved_towards(as_vectors(own), items, marks)
     if marks.is_telling:
         terms = Terms(abs(as_shapes(items - centre)) ** 2, np.arange(len(items)))
         weights = learn_diagonal(terms, Pairs.of([marks]), weights, SEARCH_PULL / marks.certainty)
-    return as_shapes(_repelled(centre, items, marks)), weights
+    return as_shapes(repelled(centre, items, marks)), weights
 
 
 def heat_along_outline(profile: Floats, space: OutlineSpace) -> Floats:
@@ -143,20 +142,6 @@ def heat_along_outline(profile: Floats, space: OutlineSpace) -> Floats:
     pulls = abs(as_shapes(deviations @ matrix.T @ matrix)) * abs(as_shapes(deviations))
     heat = pulls.mean(axis=0) / np.maximum((abs(as_shapes(deviations)) ** 2).mean(axis=0), 1e-18)
     return np.asarray(heat / heat.mean())
-
-
-def _centre(point: Floats, items: Floats, marks: Judged) -> Floats:
-    liked = items[marks.relevant]
-    return np.asarray((QUERY_SHARE * point + liked.sum(axis=0)) / (QUERY_SHARE + len(liked)))
-
-
-def _repelled(centre: Floats, items: Floats, marks: Judged) -> Floats:
-    """The push grows with the share of the results that were rejected."""
-    if marks.relevant.all():
-        return centre
-    rejected = items[~marks.relevant]
-    push = REPULSION * len(rejected) / (len(items) + 2)
-    return np.asarray(centre + push * (centre - rejected.mean(axis=0)))
 
 
 def _part_squares(search: Judged, factors: Floats) -> Floats:

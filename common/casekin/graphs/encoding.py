@@ -1,122 +1,111 @@
-"""Put a case's measurements on fixed scales, which never depend on the archive.
+"""Put a case's findings on fixed scales, which never depend on the archive.
 
-An organ's feature is its departure from the reference adult, in typical deviations. A lesion's
-is its departure from no lesion at all.
+Zero is a typical value. It also stands for what is unknown, as no value is nearer to all others.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from casekin.api.findings import ORGAN_PAIRS, ORGANS, Case, Lesion, Organ, pair_name
-from casekin.api.sites import LUNGS
-from casekin.arrays import Floats
+from casekin.anatomy.body import Body
+from casekin.anatomy.placing import HOLDS, Places
+from casekin.api.findings import MAX_LESIONS, Case
+from casekin.arrays import Array, Floats, Integers
 from casekin.graphs import layout
-from casekin.graphs.layout import Graph
-from casekin.graphs.lobes import lobe_shares, place_in
-from casekin.graphs.reference import REFERENCE_ADULT
+from casekin.graphs.layout import WAVES, Graph, Graphs
 
-ORGAN_DEVIATIONS = np.array([0.3, 0.22, 0.12, 0.8, 0.5, 0.1, 0.6, 0.08])
-PAIR_DEVIATIONS = np.array([15, 12, 12, 15, 0.3, 15])
-NODE_PROMINENCE = 0.6  # A small node changes the stage, so it is never scaled below this.
-SIDE_BLUR_MM = 10  # A node this near the midline, such as a subcarinal one, has no clear side.
+TYPICAL_ML, TYPICAL_SUV, TYPICAL_LUNG_ML = 15, 10, 1700
+TYPICAL_TEXTURE = {"sphericity": 0.78, "homogeneity": 0.4, "suv_variation": 0.22}
+SHARE_POWER = 0.75  # Of a lesion's volume. Below 1, so that a node counts beside a large primary.
+PLACE_POWER = 1 / 3  # Small lesions say as much of where exactly the disease lies.
+PLACE_MM = 20  # Lesions this far apart in the standard body are still partly in one place.
+SPREAD_MM, SIDE_MM = 50, 30
+
+
+class LesionTable(NamedTuple):
+    """A row for each lesion."""
+
+    points: Floats
+    leaves: Floats
+    sites: Integers
+    ml: Floats
+    suv: Floats
+    texture: Floats
+
+    @classmethod
+    def of(cls, case: Case) -> "LesionTable":
+        places, typical = Places.of(case, case.lesions), TYPICAL_TEXTURE.items()
+        rows = [
+            [one.volume_ml, one.suv_max, *(min(getattr(one, n) or t, 2) - t for n, t in typical)]
+            for one in case.lesions
+        ]
+        ml, suv, *texture = np.array(rows).T
+        return cls(places.points, places.leaves, places.sites, ml, suv, np.column_stack(texture))
 
 
 def encode(case: Case) -> Graph:
-    organs = [
-        _departure(
-            _organ_values(case, name), _organ_values(REFERENCE_ADULT, name), ORGAN_DEVIATIONS
-        )
-        for name in ORGANS
+    build = build_of(case)
+    if not case.lesions:
+        return layout.graph_of(np.pad(build, (layout.PATTERN_SIZE - len(build), 0)), build[:0])
+    graphs = encode_many(LesionTable.of(case), np.array([len(case.lesions)]), build[None])
+    return layout.graph_of(graphs.patterns[0], graphs.records[:MAX_LESIONS])
+
+
+def encode_many(lesions: LesionTable, counts: Integers, builds: Floats) -> Graphs:
+    """Cases end to end, each with a lesion or more."""
+    starts, ml, points = np.cumsum(np.append(0, counts)), lesions.ml, lesions.points
+
+    def total(values: Array) -> Array:
+        return np.add.reduceat(values, starts[:-1])
+
+    def mean(values: Floats) -> Floats:
+        return total((values.T * shares).T)
+
+    shares = ml**SHARE_POWER / total(ml**SHARE_POWER).repeat(counts)
+    sizes, uptakes = np.log(ml / TYPICAL_ML), np.log(lesions.suv.clip(0.1) / TYPICAL_SUV)
+    spread_mm = np.sqrt(mean(((points - mean(points).repeat(counts, axis=0)) ** 2).sum(axis=1)))
+    disease = [
+        np.ones(len(counts)),
+        np.log(total(ml) / TYPICAL_ML),
+        np.maximum.reduceat(sizes, starts[:-1]),
+        mean(sizes),
+        np.maximum.reduceat(uptakes, starts[:-1]),
+        mean(uptakes),
+        -np.log(mean(shares)),
+        np.log1p(spread_mm / SPREAD_MM),
+        abs(mean(np.tanh(points[:, 0] / SIDE_MM))),
+        mean(lesions.texture),
     ]
-    pairs = [
-        _departure(_pair_values(case, *pair), _pair_values(REFERENCE_ADULT, *pair), PAIR_DEVIATIONS)
-        for pair in ORGAN_PAIRS
-    ]
-    primary = primary_of(case)
-    largest_ml = max((lesion.volume_ml for lesion in case.lesions), default=0)
-    records = [
-        [*_vertex(lesion), *_edge(case, lesion, primary, largest_ml), ORGANS.index(lesion.organ)]
-        for lesion in case.lesions
-    ]
-    return layout.graph_of(np.concatenate(organs + pairs), np.array(records))
+    # Between roots of shares, disease in one site makes up for none in another.
+    is_placed = (in_leaves := mean(lesions.leaves)).any(axis=1, keepdims=True)
+    sites = np.sqrt(np.hstack([in_leaves @ HOLDS.T, ~is_placed]))
+    # The lesions, blurred, as a unit vector of Fourier coefficients.
+    phases = (points @ _FREQUENCIES.T).astype(np.float32)
+    waves = total(np.hstack([np.cos(phases), np.sin(phases)]) * ml[:, None] ** PLACE_POWER)
+    waves *= is_placed / np.linalg.norm(waves, axis=1, keepdims=True)
+    patterns = np.column_stack([*disease, sites, waves, builds])
+    records = np.column_stack([shares, points / PLACE_MM, sizes, uptakes, lesions.sites])
+    return Graphs(patterns.astype(np.float32), records.astype(np.float32), starts)
 
 
-def primary_of(case: Case) -> Lesion | None:
-    """The largest lesion in a lung."""
-    in_lungs = [lesion for lesion in case.lesions if lesion.site in LUNGS]
-    return max(in_lungs, key=lambda lesion: lesion.volume_ml, default=None)
-
-
-def _departure(values: Floats | None, reference: Floats | None, deviations: Floats) -> Floats:
-    """What is unseen sits as far from the reference as a typical person, in its own direction."""
-    if values is None or reference is None:
-        return np.append(np.zeros(len(deviations)), np.sqrt(len(deviations)))
-    return np.append((values - reference) / deviations, 0)
-
-
-def _seen(case: Case, name: str) -> Organ | None:
-    organ = case.organ(name)
-    return None if organ is None or organ.cut_off else organ
-
-
-def _organ_values(case: Case, name: str) -> Floats | None:
-    if (organ := _seen(case, name)) is None:
-        return None
-    texture = organ.texture
-    sizes = np.log([organ.volume_ml, organ.surface_mm2, max(1, organ.length_mm)])
-    contrast, energy = np.log([texture.contrast + 0.1, texture.energy])
-    return np.array(
-        [*sizes, texture.entropy, contrast, texture.correlation, energy, texture.homogeneity]
+def _frequencies() -> Floats:
+    """Spread evenly as a Gaussian's spectrum: directions on a spiral, lengths by quantile."""
+    steps, golden = (np.arange(WAVES) + 0.5) / WAVES, (np.sqrt(5) - 1) / 2
+    turns, across = 2 * np.pi * golden * np.arange(WAVES), np.sqrt(1 - steps**2)
+    directions = np.column_stack([across * np.cos(turns), across * np.sin(turns), steps])
+    lengths = np.linspace(0, 5, 1001)
+    below = np.cumsum(lengths**2 * np.exp(-(lengths**2) / 2))
+    order = np.argsort(np.arange(WAVES) * np.sqrt(2) % 1)
+    return np.asarray(
+        directions * np.interp(steps[order], below / below[-1], lengths)[:, None] / PLACE_MM
     )
 
 
-def _pair_values(case: Case, first_name: str, second_name: str) -> Floats | None:
-    first, second = _seen(case, first_name), _seen(case, second_name)
-    if first is None or second is None:
-        return None
-    offset = np.subtract(second.centroid_mm, first.centroid_mm)
-    gap = case.organ_gaps_mm[pair_name(first_name, second_name)]
-    return np.array(
-        [np.linalg.norm(offset), *offset, np.log(second.volume_ml / first.volume_ml), gap]
-    )
+_FREQUENCIES = _frequencies()
 
 
-def _vertex(lesion: Lesion) -> list[float]:
-    return [
-        1,
-        np.cbrt(lesion.volume_ml) / 1.5,
-        np.sqrt(lesion.surface_mm2) / 40,
-        lesion.length_mm / 25,
-        (1 - lesion.sphericity) / 0.1,
-        lesion.homogeneity / 0.15,
-        np.log1p(max(0, lesion.suv_max)) / 0.6,
-        np.log1p(max(0, lesion.suv_mean)) / 0.6,
-        min(lesion.suv_variation, 2) / 0.1,
-    ]
-
-
-def _edge(case: Case, lesion: Lesion, primary: Lesion | None, largest_ml: float) -> list[float]:
-    """The edge shrinks with the lesion's size beside the largest, so a speck counts for little."""
-    organ = case.organ(lesion.organ)
-    assert organ is not None
-    place = place_in(organ, lesion.centroid_mm)
-    prominence = float(np.cbrt(lesion.volume_ml / largest_ml)) ** 2
-    lower = middle = contralateral = 0.0
-    if lesion.site in LUNGS and not lesion.outside:
-        shares = lobe_shares(organ, lesion.centroid_mm)
-        lower, middle = 2 * shares["lower"] - 1, 2 * shares["middle"]
-    else:
-        prominence = max(prominence, NODE_PROMINENCE)
-    if lesion.site == "mediastinum" and primary:
-        away = (lesion.centroid_mm[0] - case.midline_mm) * (
-            1 if primary.site == "right_lung" else -1
-        )
-        contralateral = float(1 + np.tanh(away / SIDE_BLUR_MM - 1)) / 2
-    scaled = [
-        1,
-        np.linalg.norm(np.subtract(lesion.centroid_mm, organ.centroid_mm)) / 50,
-        *place.clip(-3, 3) * 2,
-        np.cbrt(lesion.volume_ml / organ.volume_ml) * 5,
-        np.log1p(lesion.gap_mm / 20),
-    ]
-    lobes = [prominence * lower, prominence * middle]
-    return [*(prominence * value for value in scaled), lesion.outside, *lobes, contralateral]
+def build_of(case: Case) -> Floats:
+    lungs = [case.organ(name) for name in layout.BUILD[:2]]
+    sizes = [lung.volume_ml / TYPICAL_LUNG_ML if lung and not lung.cut_off else 1 for lung in lungs]
+    body = Body.of(case)
+    return np.asarray(np.log([*sizes, *(1 / body.scales[:2] if body else np.ones(2))]))

@@ -1,56 +1,89 @@
-"""Why two graphs are as far apart as they are: the cheapest edit, cost by cost."""
-
-from collections.abc import Iterator
+"""Why a match is as far from the query as it is, and how alike the two are in plain terms."""
 
 import numpy as np
 
-from casekin.api.findings import ORGAN_PAIRS, ORGANS, pair_name
-from casekin.api.search import Explanation, LesionCost
+from casekin.anatomy.placing import HOLDS, ROWS
+from casekin.anatomy.sites import LEAVES
+from casekin.api.search import Explanation, LesionCost, Likeness
 from casekin.arrays import Floats
-from casekin.graphs.edits import Edits, organs_and_edges
-from casekin.graphs.layout import HOST, LESION_EDGE_FEATURES, VERTEX_SIZE, Graph, Graphs
-from casekin.graphs.weights import Weights
+from casekin.graphs.distance import EditDistance
+from casekin.graphs.layout import AXES, SHARE, SITE_AXES, Graph, Graphs, pattern_of
+from casekin.graphs.spaces import Query
+from casekin.graphs.weights import GROUP_OF
 
-ANATOMY = [*ORGANS, *(pair_name(*pair) for pair in ORGAN_PAIRS)]
-OUTSIDE = VERTEX_SIZE + LESION_EDGE_FEATURES.index("outside")
+PARTS = {
+    "disease.presence": "having lesions",
+    "disease.places": "exact places",
+    "disease.spread": "spread",
+    "disease.one_sidedness": "spread",
+    "site.elsewhere": "other sites",
+}
+SMALLEST_PART = 0.02  # Of the distance. A site with less is counted among the others.
+CLOSE_OVERLAP, PARTIAL_OVERLAP = 0.6, 0.3
+CLOSE_RATIOS = {"disease.volume": 4, "disease.suv_max": 2}
+
+_PART_OF_AXIS = [PARTS.get(name, GROUP_OF[name]) for name in AXES]
+_NAMES = [name for name in dict.fromkeys(_PART_OF_AXIS) if name != "location"]
+_SUMS = np.equal.outer(_PART_OF_AXIS, _NAMES).astype(np.float64)
+_LEAF_AXES = SITE_AXES.start + np.array([ROWS[leaf.name] for leaf in LEAVES])
+_TINY = 1e-30
 
 
-def explain(query: Graph, matches: Graphs, weights: Weights) -> list[Explanation]:
-    edits = Edits.of(query, matches, weights)
-    anatomy = np.hstack(
-        [_lengths(part) for part in organs_and_edges(edits.anatomy * weights.anatomy)]
+def explain(query: Query, matches: Graphs, distances: Floats, by_edits: bool) -> list[Explanation]:
+    """An embedding's distance has no parts of its own, so it is shared out as the edit's is."""
+    measure = EditDistance.of(matches, query.graph, query.weights)
+    squares = ((matches.patterns - measure.patterns.query) * measure.patterns.weights) ** 2
+    lengths = np.sqrt(squares.sum(axis=1))
+    pairs, costs = measure.pairings()
+    edits = by_edits * measure.weights[SHARE] * np.bincount(pairs[:, 0], costs, matches.size)
+    scales = distances / (lengths + edits + _TINY)
+    by_axis = squares * (scales / (lengths + _TINY))[:, None]
+    parts = np.column_stack([by_axis @ _SUMS, scales * edits, _by_leaf(by_axis)])
+    small = parts[:, -len(LEAVES) :] * (
+        parts[:, -len(LEAVES) :] < SMALLEST_PART * distances[:, None]
     )
-    lesions: list[list[LesionCost]] = [[] for _ in anatomy]
-    for row, cost in _lesion_costs(edits, weights.lesion):
-        lesions[row].append(cost)
+    parts[:, -len(LEAVES) :] -= small
+    parts[:, _NAMES.index("other sites")] += small.sum(axis=1)
+
+    build = parts[:, _NAMES.index("anatomy")]
+    costs += _TINY
+    costs *= ((distances - build) / np.bincount(pairs[:, 0], costs, matches.size).clip(_TINY))[
+        pairs[:, 0]
+    ]
+    lesions: list[list[LesionCost]] = [[] for _ in distances]
+    order = np.lexsort([pairs[:, 2], pairs[:, 1], pairs[:, 1] < 0])
+    for (row, ours, theirs), cost in zip(pairs[order].tolist(), costs[order].tolist(), strict=True):
+        numbers = (None if ours < 0 else ours), (None if theirs < 0 else theirs)
+        lesions[row].append(LesionCost(*numbers, cost))
+    names = [*_NAMES, "lesion by lesion", *(leaf.words for leaf in LEAVES)]
     return [
         Explanation(
-            sum(costs) + sum(part.cost for part in parts),
-            sorted(parts, key=lambda p: (p.query_lesion is None, p.query_lesion, p.match_lesion)),
-            dict(zip(ANATOMY, costs, strict=True)),
+            distance,
+            own,
+            {"build": distance - sum(pair.cost for pair in own)},
+            {name: part for name, part in zip(names, row, strict=True) if part},
         )
-        for costs, parts in zip(anatomy.tolist(), lesions, strict=True)
+        for distance, own, row in zip(distances.tolist(), lesions, parts.tolist(), strict=True)
     ]
 
 
-def _lesion_costs(edits: Edits, weights: Floats) -> Iterator[tuple[int, LesionCost]]:
-    """The assignment pairs whatever it can. A pair in different places is shown as two lesions."""
-    vertex, edge = weights[:VERTEX_SIZE], weights[VERTEX_SIZE:]
-    costs = _lengths(edits.vertices * vertex) + _lengths(edits.edges * edge).sum(axis=1)
-    sides = np.array([edits.ours, edits.theirs])[..., :HOST] * weights
-    removals = _lengths(sides[..., :VERTEX_SIZE]) + _lengths(sides[..., VERTEX_SIZE:])
-    shares = costs * removals / np.maximum(removals.sum(axis=0), 1e-300)
-    alike = (edits.ours == edits.theirs)[:, [HOST, OUTSIDE]].all(axis=1)
-    columns = edits.pairs.tolist(), alike.tolist(), costs.tolist(), *shares.tolist()
-    for (row, ours, theirs), is_alike, cost, our_share, their_share in zip(*columns, strict=True):
-        if is_alike and min(ours, theirs) >= 0:
-            yield row, LesionCost(ours, theirs, cost)
-            continue
-        if ours >= 0:
-            yield row, LesionCost(ours, None, our_share)
-        if theirs >= 0:
-            yield row, LesionCost(None, theirs, their_share)
+def _by_leaf(by_axis: Floats) -> Floats:
+    """A region's part goes to its sites, by how much each differs."""
+    own = by_axis[:, _LEAF_AXES] + _TINY
+    return np.asarray(own * (by_axis[:, SITE_AXES][:, : len(HOLDS)] / (own @ HOLDS.T) @ HOLDS))
 
 
-def _lengths(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))
+def likeness(query: Graph, matches: Graphs) -> list[tuple[Likeness, float]]:
+    """A word, and the share of the disease that is in the same sites.
+
+    Neither depends on the weights, the marks or the rest of the archive.
+    """
+    ours, theirs = pattern_of(query), matches.patterns
+    overlaps = (np.minimum(ours, theirs)[:, _LEAF_AXES] ** 2).sum(axis=1).clip(0, 1)
+    overlaps[(theirs[:, 0] == 0) & (ours[0] == 0)] = 1  # Neither has a lesion.
+    gaps = abs(theirs - ours)[:, [*map(AXES.index, CLOSE_RATIOS)]]
+    alike = (gaps <= np.log([*CLOSE_RATIOS.values()])).all(axis=1) & (overlaps >= CLOSE_OVERLAP)
+    return [
+        ("close" if is_close else "partial" if overlap >= PARTIAL_OVERLAP else "poor", overlap)
+        for is_close, overlap in zip(alike.tolist(), overlaps.tolist(), strict=True)
+    ]

@@ -1,81 +1,89 @@
-"""A case graph as one float32 vector: its organs, their edges, and a record for each lesion.
+"""A case graph as one float32 vector: its pattern, and a record for each lesion.
 
-Every value is on a fixed scale on which zero means "nothing there". See `encoding`.
+The pattern has the vertices that every patient has, which match by name: the disease as a whole,
+each site, and the body's build. Every value is on a fixed scale. See `encoding`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from casekin.api.findings import ORGAN_PAIRS, ORGANS
-from casekin.api.sites import MAX_LESIONS
+from casekin.anatomy.sites import SITE_NAMES
+from casekin.api.findings import MAX_LESIONS
 from casekin.arrays import Floats, Integers
 from casekin.errors import InputError
 
-ORGAN_FEATURES = (
-    "volume", "surface", "length", "entropy", "contrast", "correlation", "energy", "homogeneity",
-    "unseen",
+DISEASE = (
+    "presence", "volume", "largest_volume", "lesion_volume", "suv_max", "lesion_suv", "count",
+    "spread", "one_sidedness", "sphericity", "homogeneity", "suv_variation",
 )  # fmt: skip
-ORGAN_EDGE_FEATURES = (
-    "distance", "leftward", "backward", "upward", "relative_volume", "gap", "unseen",
-)  # fmt: skip
-LESION_FEATURES = (
-    "presence", "volume", "surface", "length", "sphericity", "homogeneity", "suv_max", "suv_mean",
-    "suv_variation",
-)  # fmt: skip
-LESION_EDGE_FEATURES = (
-    "presence", "distance", "leftward", "backward", "upward", "relative_volume", "gap", "outside",
-    "lower_lobe", "middle_lobe", "contralateral",
-)  # fmt: skip
-
-ORGAN_COUNT, PAIR_COUNT = len(ORGANS), len(ORGAN_PAIRS)
-ORGAN_SIZE, PAIR_SIZE = len(ORGAN_FEATURES), len(ORGAN_EDGE_FEATURES)
-VERTEX_SIZE, EDGE_SIZE = len(LESION_FEATURES), len(LESION_EDGE_FEATURES)
-PAIRS_START = ORGAN_COUNT * ORGAN_SIZE
-ANATOMY_SIZE = PAIRS_START + PAIR_COUNT * PAIR_SIZE
-HOST = VERTEX_SIZE + EDGE_SIZE  # A record ends with the number of the organ that it hangs on.
-RECORD_SIZE = HOST + 1
+WAVES = 48
+BUILD = ("right_lung", "left_lung", "chest_width", "chest_depth")
+# What tells cases apart most comes first, so that a test can stop early.
+AXES = (
+    *(f"disease.{name}" for name in DISEASE),
+    *(f"site.{name}" for name in SITE_NAMES),
+    *["disease.places"] * (2 * WAVES),
+    *(f"build.{name}" for name in BUILD),
+)
+PATTERN_SIZE = len(AXES)
+SITE_AXES = slice(len(DISEASE), len(DISEASE) + len(SITE_NAMES))
+# A record: the lesion's share of the disease, its place, volume and SUV, and its site's number.
+SHARE, MEASURES, SITE = 0, slice(1, 6), 6
+RECORD_SIZE = SITE + 1
 
 Graph = Floats
 
 
-def graph_of(anatomy: Floats, records: Floats) -> Graph:
-    return np.concatenate([anatomy.ravel(), records.ravel()], dtype=np.float32)
+def graph_of(pattern: Floats, records: Floats) -> Graph:
+    return np.concatenate([pattern, records.ravel()], dtype=np.float32)
+
+
+def pattern_of(graph: Graph) -> Floats:
+    return graph[:PATTERN_SIZE]
 
 
 def records_of(graph: Graph) -> Floats:
-    return graph[ANATOMY_SIZE:].reshape(-1, RECORD_SIZE)
+    return graph[PATTERN_SIZE:].reshape(-1, RECORD_SIZE)
 
 
 class Graphs(NamedTuple):
-    """Many graphs end to end. Graph i is `values[starts[i] : starts[i + 1]]`."""
+    """Many graphs. The lesions of graph i are `records[starts[i] : starts[i + 1]]`."""
 
-    values: Floats
+    patterns: Floats
+    records: Floats
     starts: Integers
 
     @classmethod
     def of(cls, graphs: Sequence[Graph]) -> "Graphs":
-        values = np.concatenate([np.empty(0, np.float32), *graphs], dtype=np.float32)
-        return cls.joined(values, np.array([len(graph) for graph in graphs], np.int64))
+        return cls.read(np.asarray(graph, np.float32).tobytes() for graph in graphs)
 
     @classmethod
-    def joined(cls, values: Floats, lengths: Integers) -> "Graphs":
-        if (lengths < ANATOMY_SIZE).any() or ((lengths - ANATOMY_SIZE) % RECORD_SIZE).any():
-            raise InputError("A graph has the wrong length.")
-        if (lengths > ANATOMY_SIZE + MAX_LESIONS * RECORD_SIZE).any():
-            raise InputError(f"A graph has more than {MAX_LESIONS} lesions.")
-        if len(values) and not np.isfinite(values.min() + values.max()):
+    def read(cls, stored: Iterable[bytes]) -> "Graphs":
+        heads, tails, counts, cut = bytearray(), bytearray(), [0], 4 * PATTERN_SIZE
+        for graph in stored:
+            count, rest = divmod(len(graph) - cut, 4 * RECORD_SIZE)
+            if rest or not 0 <= count <= MAX_LESIONS:
+                raise InputError(f"A graph has the wrong length, or over {MAX_LESIONS} lesions.")
+            heads += graph[:cut]
+            tails += graph[cut:]
+            counts.append(count)
+        patterns = np.frombuffer(heads, np.float32).reshape(-1, PATTERN_SIZE)
+        records = np.frombuffer(tails, np.float32).reshape(-1, RECORD_SIZE)
+        if not all(
+            np.isfinite(one.min(initial=0) + one.max(initial=0)) for one in (patterns, records)
+        ):
             raise InputError("A graph holds a value that is NaN or infinite.")
-        return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
+        return cls(patterns, records, np.cumsum(counts, dtype=np.int64))
 
     @property
     def size(self) -> int:
-        return len(self.starts) - 1
+        return len(self.patterns)
 
     @property
     def lesion_counts(self) -> Integers:
-        return np.asarray((np.diff(self.starts) - ANATOMY_SIZE) // RECORD_SIZE)
+        return np.diff(self.starts)
 
     def graph(self, row: int) -> Graph:
-        return self.values[self.starts[row] : self.starts[row + 1]]
+        return graph_of(self.patterns[row], self.records[self.starts[row] : self.starts[row + 1]])

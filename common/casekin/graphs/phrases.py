@@ -3,39 +3,38 @@
 import math
 import re
 
-from casekin.api.sites import MAX_LESIONS
-from casekin.api.sketches import Place, Side, SketchedLesion
+from casekin.anatomy.sites import SITES, Side
+from casekin.api.findings import MAX_LESIONS
+from casekin.api.sketches import SketchedLesion
 from casekin.errors import InputError
-from casekin.graphs.summary import NUMBERS
+from casekin.wording import NUMBERS
 
 EXAMPLE = "30 ml at SUV 12 in the right upper lung, and one node"
 NUMBER = r"(\d*\.?\d+)"
+PLACES = {"hilum": "hilum", "hilar": "hilum"} | {
+    words.replace(" and ", " & "): site.name
+    for site in SITES.values()
+    for words in (site.words, *site.aliases)
+    if site.side == "central" and site.name != "lung"
+}
 PHRASES = {
     "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
     "diameter": rf"{NUMBER} ?(mm|cm)\b",
     "suv": rf"\bsuv ?(?:max)? ?(?:of|=|:)? ?{NUMBER}",
     "count": rf"^ *(\d+|{'|'.join(NUMBERS)})(?= )",  # Elsewhere, it may be "rib 4".
     "side": r"\b(right|left|ipsilateral|contralateral)\b",
+    "place": rf"\b({'|'.join(sorted(PLACES, key=len, reverse=True))})s?\b",
     "level": r"\b(upper|middle|lower)\b",
-    "place": r"\b(mediastin|node|lymph|rib|chest wall|spin|vertebra)\w*",
+    "node": r"\b(node|nodal|lymph)\w*",
 }
-FILLERS = r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule)s?|mass|primary)\b"
+FILLERS = (
+    r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule|met)s?|mass|primary"
+    r"|metastas[ie]s|cancer|pulmonary)\b"
+)
 # An SUV or a bare size after a comma, or after "with", continues the same lesion.
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
 BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:(?:an? )?suv|{BARE_SIZE}))"
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
-PLACES: dict[str, Place] = {
-    "upper": "upper",
-    "middle": "middle",
-    "lower": "lower",
-    "mediastin": "mediastinum",
-    "node": "mediastinum",
-    "lymph": "mediastinum",
-    "rib": "chest_wall",
-    "chest wall": "chest_wall",
-    "spin": "spine",
-    "vertebra": "spine",
-}
 OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
 Found = dict[str, re.Match[str]]
 
@@ -44,6 +43,7 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
     if not text.strip():
         raise InputError("The sketch is empty.")
     text = re.sub(r"(\d),(\d{1,2})(?!\d)", r"\1.\2", text.lower())
+    text = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", text).replace("head and neck", "head & neck")
     text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
     lesions: list[SketchedLesion] = []
     for clause in re.split(BETWEEN_LESIONS, text):
@@ -64,12 +64,13 @@ def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
     word = {name: match[1] for name, match in found.items()}
     count = word.get("count", "one")
     places = {PLACES[name] for name in re.findall(PHRASES["place"], clause)}
+    places = places or ({"mediastinum"} if "node" in word else set())
     in_lung = bool(re.search(r"\b(lung|lobe)", clause))
     if len(places) + in_lung > 1:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
         return []
-    if not (place := word.get("place") or word.get("level")):
+    if not (place := next(iter(places), word.get("level"))):
         raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')
     sides: dict[str, Side] = {
         "right": "right",
@@ -78,7 +79,7 @@ def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
         "contralateral": OPPOSITE[primary_side],
     }
     lesion = SketchedLesion(
-        PLACES[place],
+        place,
         sides[word["side"]] if "side" in word else "central",
         _volume_ml(found),
         float(word["suv"]) if "suv" in word else None,
@@ -92,7 +93,7 @@ def _phrases(clause: str) -> Found:
     for name, pattern in PHRASES.items():
         if match := re.search(pattern, clause):
             found[name] = match
-            clause = re.sub(pattern, " ", clause, count=0 if name == "place" else 1)
+            clause = re.sub(pattern, " ", clause, count=0 if name in ("place", "node") else 1)
     if unknown := re.findall(r"\w+", re.sub(FILLERS, " ", clause)):
         raise InputError(f'"{unknown[0]}" in the sketch is not understood. Try: "{EXAMPLE}".')
     return found

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.api.findings import ORGAN_PAIRS, ORGANS
+from casekin.anatomy.sites import SITE_NAMES, lineage
 from casekin.arrays import Floats
 from casekin.graphs import layout
 from casekin.graphs.distance import EditDistance
@@ -12,6 +12,7 @@ from casekin.graphs.layout import Graph, Graphs
 
 EMBEDDINGS = ("prototypes", "fragments")
 PROTOTYPE_COUNT = 20
+FRAGMENTS_EACH = 5  # The largest lesions.
 SAMPLE_SIZE = 1500  # Finding the centre takes every pair of the sample.
 
 
@@ -21,7 +22,7 @@ class Prototypes:
 
     @classmethod
     def fit(cls, archive: Graphs, method: str, count: int = PROTOTYPE_COUNT) -> "Prototypes":
-        """Choose from whole graphs, or for `fragments` from their one-edge subgraphs."""
+        """Choose from whole graphs, or for `fragments` from their subgraphs."""
         random = np.random.default_rng(0)
         items = [
             archive.graph(row) for row in np.sort(random.permutation(archive.size)[:SAMPLE_SIZE])
@@ -34,17 +35,17 @@ class Prototypes:
     def embed(self, graphs: Graphs) -> Floats:
         """Scaled so that the distance between two vectors never exceeds the edit distance."""
         if graphs.size == 1:
-            distances = EditDistance.of(self.graphs, [graphs.graph(0)]).to_all()[None]
+            distances = EditDistance.of(self.graphs, graphs.graph(0)).to_all()[None]
         else:
             each = (self.graphs.graph(i) for i in range(self.graphs.size))
-            distances = np.column_stack([EditDistance.of(graphs, [p]).to_all() for p in each])
+            distances = np.column_stack([EditDistance.of(graphs, p).to_all() for p in each])
         return np.asarray(distances / np.sqrt(self.graphs.size), np.float32)
 
 
 def targetsphere(items: Graphs, count: int) -> list[int]:
     """The centre-most item, then again and again the one farthest from those chosen."""
     distances = np.array(
-        [EditDistance.of(items, [items.graph(i)]).to_all() for i in range(items.size)]
+        [EditDistance.of(items, items.graph(i)).to_all() for i in range(items.size)]
     )
     chosen = [int(distances.max(axis=1).argmin())]
     while len(chosen) < count and (gaps := distances[chosen].min(axis=0)).max() > 0:
@@ -53,15 +54,12 @@ def targetsphere(items: Graphs, count: int) -> list[int]:
 
 
 def fragments_of(graph: Graph) -> list[Graph]:
-    """Every subgraph of two vertices and their edge. What it leaves out is zero."""
-    organs = graph[: layout.PAIRS_START].reshape(len(ORGANS), -1)
-    pairs = graph[layout.PAIRS_START : layout.ANATOMY_SIZE].reshape(len(ORGAN_PAIRS), -1)
-    records = layout.records_of(graph)
+    """The disease as a whole, and each lesion with its site. What one leaves out is zero."""
+    pattern, records = layout.pattern_of(graph), layout.records_of(graph)
+    whole = pattern * (np.arange(len(pattern)) < len(layout.DISEASE))
 
-    def fragment(names: tuple[str, ...], lesion: Floats) -> Graph:
-        vertices = organs * np.array([[name in names] for name in ORGANS])
-        edges = pairs * np.array([[pair == names] for pair in ORGAN_PAIRS])
-        return layout.graph_of(np.append(vertices, edges), lesion)
+    def fragment(record: Floats) -> Graph:
+        sites = [f"site.{name}" for name in lineage(SITE_NAMES[int(record[layout.SITE])])]
+        return layout.graph_of(np.isin(layout.AXES, [layout.AXES[0], *sites]) * 1.0, record)
 
-    with_lesions = [fragment((ORGANS[int(record[layout.HOST])],), record) for record in records]
-    return [fragment(pair, records[:0]) for pair in ORGAN_PAIRS] + with_lesions
+    return [layout.graph_of(whole, records[:0]), *map(fragment, records[:FRAGMENTS_EACH])]

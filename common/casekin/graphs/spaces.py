@@ -1,18 +1,17 @@
-"""Trees over a fixed set of case graphs: by edit distance, or by an embedding."""
+"""Trees over a fixed set of case graphs: by their patterns, by edits, or by an embedding."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from casekin.arrays import Floats
-from casekin.graphs.distance import EditDistance
+from casekin.graphs.distance import EditDistance, pattern_distance
 from casekin.graphs.layout import Graph, Graphs
-from casekin.graphs.pooling import BLOCK_STOPS, pool, pooled_weights
 from casekin.graphs.prototypes import Prototypes
-from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.graphs.weights import DEFAULT_WEIGHTS, OF_AXES, Weights
 from casekin.trees import search as searching
 from casekin.trees.adaptation import Adaptation, adapt
 from casekin.trees.boxes import BoxTree, Probe
@@ -22,11 +21,8 @@ from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Sieve
 
 @dataclass(frozen=True)
 class Query:
-    """With several examples, the distance is the mean of the distances to them, by `shares`."""
-
-    examples: Sequence[Graph]
-    weights: Weights = DEFAULT_WEIGHTS
-    shares: Sequence[float] | None = None
+    graph: Graph
+    weights: Weights = field(default_factory=lambda: DEFAULT_WEIGHTS)
     # For an embedded space: a point to search from instead, and weights on its axes.
     moved: tuple[Floats, Floats] | None = None
 
@@ -37,16 +33,16 @@ class Space(ABC):
     serving: BoxTree
 
     @abstractmethod
-    def measure(self, query: Query) -> Any:
-        """The query's exact distance to any row."""
+    def bound(self, query: Query) -> Euclidean:
+        """The query's distance to the vectors in the boxes."""
 
-    @abstractmethod
-    def probe(self, measure: Any) -> Probe:
-        """The query as the boxes see it."""
+    def measure(self, query: Query) -> Any:
+        """Its exact distance to any row, which is never less."""
+        return self.bound(query)
 
     def prepare(self, query: Query) -> tuple[Probe, Any]:
-        measure = self.measure(query)
-        return self.probe(measure), measure
+        bound = self.bound(query)
+        return Probe.of(bound.query, bound.weights), self.measure(query)
 
     def search(
         self, query: Query, k: int | None = 10, radius: float = np.inf, sieve: Sieve = EVERY_ROW
@@ -61,22 +57,26 @@ class Space(ABC):
 
 
 @dataclass(frozen=True)
-class EditSpace(Space):
-    """The exact distance is computed only for the graphs whose pooled bound passes."""
-
+class PatternSpace(Space):
     graphs: Graphs
 
     @classmethod
-    def build(cls, graphs: Graphs) -> "EditSpace":
-        boxes = BoxTree.build(pool(graphs), pooled_weights(DEFAULT_WEIGHTS))
+    def build(cls, graphs: Graphs) -> "PatternSpace":
+        boxes = BoxTree.build(graphs.patterns, DEFAULT_WEIGHTS[OF_AXES])
         return cls(boxes, boxes, graphs)
 
-    def measure(self, query: Query) -> EditDistance:
-        return EditDistance.of(self.graphs, query.examples, query.weights, query.shares)
+    def bound(self, query: Query) -> Euclidean:
+        return pattern_distance(self.graphs, query.graph, query.weights)
 
-    def probe(self, measure: EditDistance) -> Probe:
-        weights = pooled_weights(measure.weights)
-        return Probe.of(pool(measure.examples), measure.shares, weights, BLOCK_STOPS)
+    def by_edits(self) -> "EditSpace":
+        return EditSpace(self.built, self.built, self.graphs)
+
+
+class EditSpace(PatternSpace):
+    """Lesions are assigned only for the graphs whose patterns are near enough."""
+
+    def measure(self, query: Query) -> EditDistance:
+        return EditDistance.of(self.graphs, query.graph, query.weights)
 
 
 @dataclass(frozen=True)
@@ -91,14 +91,12 @@ class EmbeddedSpace(Space):
         boxes = BoxTree.build(vectors, np.ones(vectors.shape[1]))
         return cls(boxes, boxes, prototypes, vectors)
 
-    def measure(self, query: Query) -> Euclidean:
+    def bound(self, query: Query) -> Euclidean:
         if query.moved:
             return Euclidean(self.vectors, *query.moved)
-        vectors = self.prototypes.embed(Graphs.of(query.examples)).astype(np.float64)
-        point = np.average(vectors, axis=0, weights=query.shares)
+        point = self.prototypes.embed(Graphs.of([query.graph]))[0].astype(np.float64)
         return Euclidean(self.vectors, point, np.ones(len(point)))
 
-    def probe(self, measure: Euclidean) -> Probe:
-        return Probe.of(
-            measure.query[None], np.ones(1), measure.weights, np.array(measure.query.shape)
-        )
+    def prepare(self, query: Query) -> tuple[Probe, Any]:
+        bound = self.bound(query)  # Embedding the query is the slow part, so it is done once.
+        return Probe.of(bound.query, bound.weights), bound

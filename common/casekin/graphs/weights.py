@@ -1,102 +1,65 @@
-"""How much each feature counts in the edit distance."""
+"""How much each feature counts. Weights multiply differences, and come in the order of FEATURES."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from casekin.anatomy.sites import ELSEWHERE, SITES
 from casekin.arrays import Floats
 from casekin.graphs import layout
 
-# One weight for each name, shared by all organs, organ edges or lesions.
-FEATURES = [
-    f"{element}.{name}"
-    for element, names in (
-        ("organ", layout.ORGAN_FEATURES),
-        ("organ_edge", layout.ORGAN_EDGE_FEATURES),
-        ("lesion", layout.LESION_FEATURES),
-        ("lesion_edge", layout.LESION_EDGE_FEATURES),
-    )
-    for name in names
-]
-_SIZES = ("lesion.volume", "lesion.surface", "lesion.length", "lesion_edge.relative_volume")
-GROUPS = {
-    "location": [
-        name for name in FEATURES if name.startswith("lesion_edge") and name not in _SIZES
-    ],
-    "size": list(_SIZES),
-    "uptake": ["lesion.suv_max", "lesion.suv_mean"],
-    "texture": ["lesion.sphericity", "lesion.homogeneity", "lesion.suv_variation"],
-    "anatomy": [name for name in FEATURES if name.startswith("organ")],
+Weights = Floats
+REGION, SITE = 0.45, 0.72
+# Readers match by where the disease is, then by its size and uptake. Build only breaks ties.
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "count": {"disease.presence": 3, "disease.count": 0.2, "lesion.share": 0.5},
+    "location": {
+        **{
+            f"site.{name}": SITE if site.parent or site.patches else REGION
+            for name, site in SITES.items()
+        },
+        f"site.{ELSEWHERE}": 1.3,
+        "disease.places": 0.75,
+        "disease.spread": 0.3,
+        "disease.one_sidedness": 0.15,
+        "lesion.place": 0.4,
+    },
+    "size": {
+        "disease.volume": 0.22,
+        "disease.largest_volume": 0.15,
+        "disease.lesion_volume": 0.15,
+        "lesion.volume": 0.2,
+    },
+    "uptake": {"disease.suv_max": 0.2, "disease.lesion_suv": 0.2, "lesion.suv_max": 0.4},
+    "texture": {
+        "disease.sphericity": 0.3,
+        "disease.homogeneity": 0.3,
+        "disease.suv_variation": 0.3,
+    },
+    "anatomy": {f"build.{name}": 0.2 for name in layout.BUILD},
 }
-
-
-class Weights(NamedTuple):
-    """They multiply differences, in the order of `layout`."""
-
-    anatomy: Floats
-    lesion: Floats  # The vertex's features, then the edge's.
-
-    @classmethod
-    def of(cls, by_feature: ArrayLike) -> "Weights":
-        """From one value for each of FEATURES."""
-        organ, pair, lesion = np.split(
-            np.array(by_feature, np.float64), [layout.ORGAN_SIZE, -layout.HOST]
-        )
-        return cls(
-            np.append(np.tile(organ, layout.ORGAN_COUNT), np.tile(pair, layout.PAIR_COUNT)), lesion
-        )
-
-    @classmethod
-    def named(cls, **elements: dict[str, float]) -> "Weights":
-        values = {
-            f"{e}.{name}": value for e, own in elements.items() for name, value in own.items()
-        }
-        return cls.of([values[name] for name in FEATURES])
-
-    def by_feature(self) -> Floats:
-        organ, pair = self.anatomy[: layout.ORGAN_SIZE], self.anatomy[-layout.PAIR_SIZE :]
-        return np.concatenate([organ, pair, self.lesion])
-
-    def scaled(self, groups: Mapping[Any, float]) -> "Weights":
-        """Multiply whole groups, such as {"uptake": 2}."""
-        factors = {name: factor for group, factor in groups.items() for name in GROUPS[group]}
-        return (
-            Weights.of(self.by_feature() * [factors.get(name, 1) for name in FEATURES])
-            if factors
-            else self
-        )
-
-
-EQUAL_WEIGHTS = Weights(np.ones(layout.ANATOMY_SIZE), np.ones(layout.HOST))
-
-# Readers match by site and nodes first, then by size and uptake. Build only breaks ties.
-DEFAULT_WEIGHTS = Weights.named(
-    organ=dict.fromkeys(layout.ORGAN_FEATURES, 0.02),
-    organ_edge=dict.fromkeys(layout.ORGAN_EDGE_FEATURES, 0.01),
-    lesion={
-        "presence": 0.3,
-        "volume": 0.2,
-        "surface": 0.1,
-        "length": 0.1,
-        "sphericity": 0.05,
-        "homogeneity": 0.05,
-        "suv_max": 0.2,
-        "suv_mean": 0.1,
-        "suv_variation": 0.05,
-    },
-    lesion_edge={
-        "presence": 2.5,
-        "distance": 0.1,
-        "leftward": 0.25,
-        "backward": 0.3,
-        "upward": 0.5,
-        "relative_volume": 0.1,
-        "gap": 0.2,
-        "outside": 5.0,
-        "lower_lobe": 2.4,
-        "middle_lobe": 2.6,
-        "contralateral": 1.5,
-    },
+GROUP_OF = {name: group for group, own in _DEFAULTS.items() for name in own}
+FEATURES = list(GROUP_OF)
+DEFAULT_WEIGHTS: Weights = np.array(
+    [weight for own in _DEFAULTS.values() for weight in own.values()], np.float64
 )
+# The feature of each axis of a pattern, and of each value in a lesion's record.
+OF_AXES = np.array([*map(FEATURES.index, layout.AXES)])
+OF_RECORDS = np.array(
+    [FEATURES.index(f"lesion.{name}") for name in ("share", *["place"] * 3, "volume", "suv_max")]
+)
+
+
+def scaled(weights: Weights, factors: Mapping[Any, float]) -> Weights:
+    """By factors on features or on whole groups, such as {"uptake": 2}. Other names are ignored."""
+    if not factors:
+        return weights
+    return weights * [
+        factors.get(name, 1) * factors.get(group, 1) for name, group in GROUP_OF.items()
+    ]
+
+
+def as_factors(weights: Weights) -> dict[str, float]:
+    """As a profile stores them: by name and against the default, so they outlive a new feature."""
+    return dict(zip(FEATURES, (weights / DEFAULT_WEIGHTS).tolist(), strict=True))

@@ -16,8 +16,24 @@ SOLID_HU = -300
 
 
 def ct_volume(ct: Series) -> Volume:
-    """Resample to isotropic, upright voxels, without the empty air around the patient."""
-    native = ct.stack(lambda i, stored: _hounsfield(ct, i, stored), np.int16).binned(SPACING_MM)
+    return _resampled(ct.stack(lambda i, stored: _hounsfield(ct, i, stored), np.int16))
+
+
+def isotropic_ct(hounsfield: Volume) -> Volume:
+    """From a volume that another tool has made."""
+    array = np.empty(hounsfield.grid.shape, np.int16)
+    for index, values in enumerate(hounsfield.array):
+        array[index] = np.rint(
+            np.where(values >= LOWEST_HU, values, np.float32(AIR_HU)).clip(max=HIGHEST_HU)
+        )
+    if array.min() > SOLID_HU:
+        raise InputError("The ct volume shows no air, so it is not in Hounsfield units.")
+    return _resampled(hounsfield.holding(array))
+
+
+def _resampled(native: Volume) -> Volume:
+    """To isotropic, upright voxels, without the empty air around the patient."""
+    native = native.binned(SPACING_MM)
     solid = native.array > SOLID_HU
     if solid.any():
         native = native.cropped((slice(None), *bounding_box(solid, margin=3)[1:]))

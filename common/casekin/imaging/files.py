@@ -46,6 +46,10 @@ class Room:
     size: int
     members: int = MAX_ZIP_MEMBERS
 
+    @classmethod
+    def of(cls, path: Path) -> "Room":
+        return cls(min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26))
+
     def take(self, members: list[zipfile.ZipInfo], name: str) -> None:
         self.size -= sum(member.file_size for member in members)
         self.members -= len(members)
@@ -57,9 +61,14 @@ class Room:
 
 
 def _unpack(path: Path, folder: Path) -> list[Path]:
-    room = Room(min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26))
+    with unpacking(path):
+        return list(_images_in(path, folder, Room.of(path), path.name))
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[None]:
     try:
-        return list(_images_in(path, folder, room, path.name))
+        yield
     except Exception as error:  # zipfile lets the errors of its parsers and codecs through.
         if isinstance(error, InputError) or is_machine_fault(error):
             raise

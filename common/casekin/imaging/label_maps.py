@@ -1,20 +1,23 @@
 """Regions drawn by other tools: NIfTI label maps, whose numbers carry no names."""
 
+import re
+
 import numpy as np
 from scipy import ndimage
 
+from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.errors import InputError
 from casekin.imaging.limits import MAX_LABELLED_VOXELS
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.structures import ROLES, role_of
 from casekin.imaging.volume import Volume
 
-ORGAN_LABELS = {"right_lung": 1, "left_lung": 2, "mediastinum": 3, "brain": 4}
-FIRST_LESION_LABEL = 10
 MOST_LABELS = 1000
 SAMPLED_VOXELS = 2_000_000
 AERATED_HU = -400
 SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a breathing patient.
+LOBE = r"lung_(upper|middle|lower)_lobe_(right|left)"  # As TotalSegmentator names them.
+LOBE_COUNTS = {"right": 3, "left": 2}
 HOW_TO_NAME = 'Say what its labels mean, such as "1=lung,2=tumour".'
 
 
@@ -31,11 +34,7 @@ def parse_legend(legend: str) -> dict[int, str]:
 
 def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMask]:
     """Name a map's regions by the legend or, without one, by a convention that the CT confirms."""
-    boxes = {} if 0 in labels.grid.shape else dict(enumerate(ndimage.find_objects(labels.array), 1))
-    boxed = {label: labels.cropped(box) for label, box in boxes.items() if box}
-    if len(boxed) > MOST_LABELS:
-        raise InputError("The mask must hold whole-number labels, not an image or probabilities.")
-    regions = {label: _sample(around, label) for label, around in boxed.items()}
+    regions = {label: _sample(around, label) for label, around in _boxed(labels).items()}
     if ct is not None and not all(
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
@@ -43,6 +42,11 @@ def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMas
     roles = legend_roles(legend) if legend else _conventional_roles(regions, ct)
     if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
         raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
+    return role_masks(labels, roles)
+
+
+def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:
+    boxed = _boxed(labels)
     nothing = labels.cropped((slice(0),) * 3).holding(np.zeros((0, 0, 0), np.bool_))
     if sum(boxed[label].array.size for label in roles.keys() & boxed.keys()) > MAX_LABELLED_VOXELS:
         raise InputError(
@@ -51,6 +55,13 @@ def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMas
         )
     whole = {n: around.holding(around.array == n) for n, around in boxed.items() if n in roles}
     return [NamedMask(role, whole.get(label, nothing)) for label, role in roles.items()]
+
+
+def _boxed(labels: Volume) -> dict[int, Volume]:
+    boxes = [] if 0 in labels.grid.shape else ndimage.find_objects(labels.array)
+    if sum(map(bool, boxes)) > MOST_LABELS:
+        raise InputError("The mask must hold whole-number labels, not an image or probabilities.")
+    return {label: labels.cropped(box) for label, box in enumerate(boxes, 1) if box}
 
 
 def _sample(around: Volume, label: int) -> Volume:
@@ -62,11 +73,20 @@ def _sample(around: Volume, label: int) -> Volume:
 
 
 def legend_roles(legend: str) -> dict[int, str]:
-    roles = {}
-    for label, name in parse_legend(legend).items():
-        if not (role := role_of(name)):
-            raise InputError(f'"{name}" is none of: {", ".join(ROLES)}.')
-        roles[label] = role
+    roles = known_roles(names := parse_legend(legend))
+    if unknown := [name for label, name in names.items() if label not in roles]:
+        raise InputError(f'"{unknown[0]}" is none of: {", ".join(ROLES)}.')
+    return roles
+
+
+def known_roles(names: dict[int, str]) -> dict[int, str]:
+    """Lobes stand for a lung only if none is missing."""
+    roles = {label: role for label, name in names.items() if (role := role_of(name))}
+    lobes = {label: m for label, name in names.items() if (m := re.fullmatch(LOBE, name.lower()))}
+    for side, count in LOBE_COUNTS.items():
+        own = {label: lobe[1] for label, lobe in lobes.items() if lobe[2] == side}
+        if len(set(own.values())) == count:
+            roles |= dict.fromkeys(own, f"{side}_lung")
     return roles
 
 

@@ -1,5 +1,7 @@
 """Volumes as NIfTI files."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +24,21 @@ MOST_LABELS = 2**16
 
 def read_nifti(path: Path) -> Volume:
     with _opened(path) as (grid, slices):
-        return Volume(np.stack(list(slices)), grid).upright()
+        first = next(slices)
+        kind = (np.float32 if first.dtype.kind == "f" else first.dtype, first.shape)
+        array = np.fromiter(itertools.chain([first], slices), np.dtype(kind), grid.shape[0])
+        return Volume(array, grid).upright()
+
+
+def read_grid(path: Path) -> Grid:
+    with _opened(path) as (grid, _):
+        return grid
+
+
+def check_nifti(path: Path) -> None:
+    """That all of it can be read."""
+    with _opened(path) as (_, slices):
+        deque(slices, maxlen=0)
 
 
 def read_label_map(path: Path) -> Volume:

@@ -2,7 +2,9 @@
 
 import re
 
-ROLES = ("lesion", "right_lung", "left_lung", "lung", "mediastinum", "brain")
+from casekin.anatomy.organs import ORGANS
+
+ROLES = ("lesion", "lung", *ORGANS)
 TUMOUR = (
     r"(i?gtv[a-z]{0,2}|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
@@ -16,7 +18,9 @@ DERIVED = (
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
 STANDARD_LEVEL = r"LNs?_[A-Za-z]"  # As AAPM TG-263 names them.
-ORGANS = {"lung": "lung", "lungs": "lung", "mediastinum": "mediastinum", "brain": "brain"}
+ORGAN_WORDS = {"lung": "lung", "lungs": "lung"} | {
+    word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
+}
 SIDES = {"right": "right", "rt": "right", "r": "right", "left": "left", "lt": "left", "l": "left"}
 # Any other word beside an organ may make it a part of that organ.
 IDLE_WORDS = {
@@ -37,7 +41,7 @@ def role_of(name: str) -> str | None:
     ):
         return "lesion"
     words = set(re.findall(r"\w+", spaced)) - IDLE_WORDS
-    organs = {ORGANS.get(word) for word in words - SIDES.keys()}
+    organs = {ORGAN_WORDS.get(word) for word in words - SIDES.keys()}
     sides = {SIDES[word] for word in words & SIDES.keys()}
     if len(sides) == 1:
         return f"{sides.pop()}_lung" if organs == {"lung"} else None

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from casekin.api.sites import MAX_LESIONS
+from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.api.findings import MAX_LESIONS
 from casekin.arrays import Floats, Mask
-from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.anatomy import Anatomy
 from casekin.phantoms.body import Body, build_body

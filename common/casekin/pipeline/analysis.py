@@ -12,7 +12,7 @@ from pydicom import Dataset
 from casekin.api.findings import Case
 from casekin.api.studies import NO_ENTRIES, Correction, Entries, SeriesChoice
 from casekin.errors import InputError
-from casekin.graphs.measuring import measure_case
+from casekin.findings.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
 from casekin.imaging.ct import ct_volume
 from casekin.imaging.identity import check_one_study, read_images
@@ -67,6 +67,7 @@ class Analysis:
     stored: dict[str, Any] | None = None  # Where the archive keeps the CT and the PET.
     basis: "Analysis | None" = None  # As it was before the corrections.
     regions: Regions | None = None
+    outlines: dict[str, Volume] = field(default_factory=dict)  # The organs, where no scan is.
     case: Case | None = None
     frame_of_reference: str = ""
     grids: list[Grid] = field(default_factory=list)  # The series' own, on which contours lie.

@@ -11,11 +11,11 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
+from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS, ORGANS
 from casekin.api.findings import Case
 from casekin.arrays import Array
 from casekin.errors import InputError
 from casekin.imaging.frames import sections
-from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.imaging.series import group_series
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid, Volume
@@ -23,12 +23,7 @@ from casekin.status import MANUFACTURER
 
 SERIES_NUMBER = 9000
 NORMAL, ABNORMAL = codes.SCT.AnatomicalStructure, codes.SCT.MorphologicallyAbnormalStructure
-ORGAN_CODES = {
-    "right_lung": codes.SCT.Lung,
-    "left_lung": codes.SCT.Lung,
-    "mediastinum": codes.SCT.Mediastinum,
-    "brain": codes.SCT.Brain,
-}
+ORGAN_CODES = {name: getattr(codes.SCT, organ.snomed) for name, organ in ORGANS.items()}
 # highdicom copies these, and fails where an anonymiser has removed them.
 MAY_BE_EMPTY = (
     "PatientID",

@@ -1,6 +1,7 @@
 """One picture of a study: the PET from the front, and a fused slice through the main lesion."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -10,6 +11,7 @@ from casekin.arrays import Array, Mask
 from casekin.imaging.ct import AIR_HU
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import Analysis
+from casekin.pipeline.diagram import diagram_panels
 from casekin.segmentation import morphology as morph
 
 SIDE = 400  # Pixels of each panel.
@@ -20,7 +22,9 @@ LESION, CANDIDATE, ORGAN = (0, 160, 255), (150, 150, 110), (70, 120, 100)
 
 
 def preview_png(analysis: Analysis) -> bytes | None:
-    """In both panels the patient's right is on the left."""
+    """The patient's right is on the left."""
+    if analysis.case and not analysis.regions:
+        return _labelled(diagram_panels(analysis.case, analysis.outlines, SIDE), ("RL", "AP"))
     image = analysis.suv or analysis.ct
     if image is None:
         return None
@@ -30,11 +34,15 @@ def preview_png(analysis: Analysis) -> bytes | None:
         centre = np.mean([organ.centroid_mm for organ in case.organs[:2]], axis=0)
     height = case.lesions[0].peak_mm[2] if case and case.lesions else centre[2]
     panels = _front(analysis, image, centre), _axial(analysis, np.array([*centre[:2], height]))
+    return _labelled(panels, ("RL", "RL"))
+
+
+def _labelled(panels: Sequence[Array], ends: tuple[str, str]) -> bytes:
     picture = Image.fromarray(np.hstack(panels))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
-    for left in (0, SIDE):
-        pen.text((left + 8, SIDE // 2), "R", fill="silver", font=font, anchor="lm")
-        pen.text((left + SIDE - 8, SIDE // 2), "L", fill="silver", font=font, anchor="rm")
+    for left, letters in zip((0, SIDE), ends, strict=True):
+        pen.text((left + 8, SIDE // 2), letters[0], fill="silver", font=font, anchor="lm")
+        pen.text((left + SIDE - 8, SIDE // 2), letters[1], fill="silver", font=font, anchor="rm")
     buffer = io.BytesIO()
     picture.save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()

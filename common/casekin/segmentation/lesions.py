@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casekin.api.sites import LUNGS, MAX_LESIONS, TRUSTED, Site
+from casekin.anatomy.sites import LUNGS
+from casekin.api.findings import MAX_LESIONS
 from casekin.api.studies import Correction
 from casekin.arrays import Floats
 from casekin.errors import InputError
@@ -16,6 +17,7 @@ from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import Chest
 from casekin.segmentation.foci import CLICK_REACH_MM, Peak, Uptake
 from casekin.segmentation.locating import BULKY_ML, locate
+from casekin.segmentation.zones import TRUSTED, Zone
 
 
 class Bar(NamedTuple):
@@ -38,7 +40,7 @@ BRAIN_HALO_MM = 8  # The brain's uptake blurs beyond the skull.
 @dataclass(frozen=True, eq=False)
 class Focus:
     voxels: Volume
-    site: Site
+    site: Zone
     is_lesion: bool
     is_chosen: bool = False  # By a reviewer.
 
@@ -138,14 +140,14 @@ class Lesions:
         )
         # Where normal uptake abounds, a faint focus is not worth a reviewer's time.
         least = bar.doubtful_over_blood if site in TRUSTED else bar.clear_over_blood
-        if site != Site.BRAIN and over_blood > least:
+        if site != Zone.BRAIN and over_blood > least:
             self._add(Focus(voxels, site, is_lesion=trusting and is_clear and site in TRUSTED))
 
     def _add(self, focus: Focus) -> None:
         self._foci.append(focus)
         self._uptake.claim(focus.voxels)
 
-    def _locate(self, voxels: Volume) -> Site:
+    def _locate(self, voxels: Volume) -> Zone:
         return locate(voxels, self._ct, self._chest, self._brain)
 
     def _focus_at(self, point_mm: Floats, reach_mm: float) -> Focus | None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.api.sites import Site
 from casekin.arrays import Floats
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import Chest
 from casekin.segmentation.lungs import BONE_HU
+from casekin.segmentation.zones import Zone
 
 # The heart as two boxes, from 0 to 1 across the lungs' (x, y, z). Its back lies lower and to the
 # left, which leaves the hila and the carina outside.
@@ -26,35 +26,35 @@ BONY_SHARE = 0.12  # A rib fills little of a focus that the PET has blurred.
 BULKY_ML = 25
 
 
-def locate(region: Volume, ct: Volume, chest: Chest | None, brain: Volume | None) -> Site:
+def locate(region: Volume, ct: Volume, chest: Chest | None, brain: Volume | None) -> Zone:
     points = region.points_mm()
     z_mm = points[:, 2].mean()
     if brain is not None and brain.at(points).mean() > 0.25:
-        return Site.BRAIN
+        return Zone.BRAIN
     if chest is None:
-        return Site.ELSEWHERE
+        return Zone.ELSEWHERE
     if z_mm > chest.high_mm[2] + INLET_MM:
-        return Site.HEAD_AND_NECK
+        return Zone.HEAD_AND_NECK
     (_, _, ct_bottom), (_, _, ct_top) = ct.grid.bounds_mm
     if not ct_bottom <= z_mm <= ct_top:
-        return Site.ABDOMEN if z_mm < chest.low_mm[2] else Site.ELSEWHERE
+        return Zone.ABDOMEN if z_mm < chest.low_mm[2] else Zone.ELSEWHERE
 
     spot = Spot.of(region, ct, chest)
     if spot.is_wrapped_in_lung:
         return spot.lung
     if spot.is_in_spine:
-        return Site.SPINE
+        return Zone.SPINE
     if spot.is_in_rib:
-        return Site.CHEST_WALL
+        return Zone.CHEST_WALL
     if spot.is_by_heart:
-        return Site.HEART
+        return Zone.HEART
     if spot.is_low:
-        return Site.ABDOMEN if abs(spot.place[0] - 0.5) < 0.75 else Site.ELSEWHERE
+        return Zone.ABDOMEN if abs(spot.place[0] - 0.5) < 0.75 else Zone.ELSEWHERE
     if spot.is_central:
-        return spot.lung if spot.is_invading else Site.MEDIASTINUM
+        return spot.lung if spot.is_invading else Zone.MEDIASTINUM
     if spot.is_hilar or spot.has_replaced_lung:
         return spot.lung
-    return Site.CHEST_WALL if spot.to_lung_mm < CHEST_WALL_MM else Site.ELSEWHERE
+    return Zone.CHEST_WALL if spot.to_lung_mm < CHEST_WALL_MM else Zone.ELSEWHERE
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Spot:
     behind_mm: float  # The vertebrae's front.
     to_lung_mm: float
     bony: float  # The share of it that is bone.
-    lung: Site
+    lung: Zone
     within: float  # The share of it that lies in that lung.
     lined: float  # The share of its border that the lung lines.
     has_lung_outside: bool
@@ -94,7 +94,7 @@ class Spot:
             lung=lung,
             within=within,
             lined=lined,
-            has_lung_outside=meets_lung((-1 if lung == Site.RIGHT_LUNG else 1, 0, 0)),
+            has_lung_outside=meets_lung((-1 if lung == Zone.RIGHT_LUNG else 1, 0, 0)),
             is_low=centre[2] < chest.diaphragm_z_mm(centre[0]) and not meets_lung((0, 0, -1)),
         )
 
@@ -150,7 +150,7 @@ class Spot:
         return self.is_bulky and (self.lined > 0.1 or is_apical)
 
 
-def _nearest_lung(region: Volume, points: Floats, chest: Chest) -> tuple[Site, float, float]:
+def _nearest_lung(region: Volume, points: Floats, chest: Chest) -> tuple[Zone, float, float]:
     """The lung, the share of the region that lies within it, and of its border that it lines."""
     border = morph.shell(region, 0, max(6, 1.05 * region.grid.spacing_mm.max())).points_mm()
     own_side = "right_lung" if points[:, 0].mean() < chest.midline_mm else "left_lung"
@@ -160,4 +160,4 @@ def _nearest_lung(region: Volume, points: Floats, chest: Chest) -> tuple[Site, f
     }
     shares.setdefault(own_side, (0.0, 0.0))
     name = max(shares, key=lambda name: (sum(shares[name]), name == own_side))
-    return Site(name), *shares[name]
+    return Zone(name), *shares[name]

@@ -108,3 +108,10 @@ def union(masks: list[Volume], grid: Grid) -> Volume:
     for mask in masks:
         paint(array, grid, mask, True)
     return Volume(array, grid).trimmed()
+
+
+def joined(masks: list[Volume]) -> Volume:
+    """Their union, on the first one's lattice."""
+    corners = np.array([corner for mask in masks for corner in mask.grid.bounds_mm])
+    reach = float(np.ptp(corners, axis=0).max())
+    return masks[0] if len(masks) == 1 else union(masks, padded(masks[0], reach).grid)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.api.sites import LUNGS
+from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.anatomy.sites import LUNGS
 from casekin.api.studies import Correction
-from casekin.imaging.label_maps import FIRST_LESION_LABEL, ORGAN_LABELS, is_lung_like
+from casekin.imaging.label_maps import is_lung_like
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
@@ -64,7 +65,7 @@ def segment(
     fraction: float = DEFAULT_FRACTION,
 ) -> Segmentation:
     """Masks replace the built-in regions that they name."""
-    given = _given_organs(masks, ct)
+    given = given_organs(masks, ct)
     lungs = {name: organ for name, organ in given.items() if name in LUNGS}
     has_both = any(mask.role == "lung" and mask.voxels.array.any() for mask in masks)
     if len(lungs) < 2 and not has_both:
@@ -76,6 +77,7 @@ def segment(
         organs["mediastinum"] = mediastinum
     if brain := given.get("brain") or find_brain(ct, suv, chest.high_mm[2] if chest else None):
         organs["brain"] = brain
+    organs |= {name: organ for name, organ in given.items() if name not in organs}
     midline_mm = chest.midline_mm if chest else float(np.mean(ct.grid.bounds_mm, axis=0)[0])
     if suv is None:
         return Segmentation(ct.grid, organs, midline_mm, None)
@@ -92,7 +94,7 @@ def segment(
     return Segmentation(ct.grid, organs, midline_mm, found)
 
 
-def _given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:
+def given_organs(masks: Sequence[NamedMask], ct: Volume) -> dict[str, Volume]:
     organs: dict[str, Volume] = {}
     for role in ("lung", *ORGAN_LABELS):
         named = [mask.voxels for mask in masks if mask.role == role]

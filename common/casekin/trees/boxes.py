@@ -1,7 +1,7 @@
 """Boxes as covers: the kd tree, for any distance that a vector bounds from below.
 
-The bound is a sum, over blocks of axes, of weighted Euclidean lengths. With one block it is the
-Euclidean distance itself. Boxes and points lie in tiles of sixteen, axis by axis, in float32.
+The bound is a weighted Euclidean distance. Boxes and points lie in tiles of sixteen, axis by
+axis, in float32.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ AXES_PER_CHECK = 8  # How often a tile is checked for being out of reach already
 # Rounding to float32 must never prune a neighbour. Both margins are several times its worst case.
 RELATIVE_SLACK = 1e-4
 SLACK_PER_MAGNITUDE = 1e-6
+SMALLEST_SQUARE = 1e-36  # Below this, float32 loses its precision.
 LARGEST_LIMIT = 1e18  # Squares beyond this overflow float32, and prove nothing.
 
 
@@ -34,19 +35,16 @@ class Boxes(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """A query as the boxes see it: the weighted mean of the bounds to some examples."""
+    """A query as the boxes see it."""
 
-    examples: Floats
-    shares: Floats
+    point: Floats
     weights: Floats
-    block_stops: Integers
     slack: float
 
     @classmethod
-    def of(cls, examples: Floats, shares: Floats, weights: Floats, stops: Integers) -> "Probe":
-        slack = SLACK_PER_MAGNITUDE * float(shares @ np.abs(examples) @ weights)
-        examples, shares, weights = (a.astype(np.float32) for a in (examples, shares, weights))
-        return cls(examples, shares, weights, stops, slack)
+    def of(cls, point: Floats, weights: Floats) -> "Probe":
+        slack = SLACK_PER_MAGNITUDE * float(np.abs(point) @ weights)
+        return cls(point.astype(np.float32), weights.astype(np.float32), slack)
 
 
 @dataclass(frozen=True)
@@ -143,28 +141,19 @@ def _limit(probe: Probe, search: Search) -> float:
 @inline
 def _test(low: Floats, high: Floats | None, tile: int, probe: Probe, limit: float) -> Any:
     """Return which of a tile's boxes (or points, without `high`) pass, and their bounds."""
-    zero, limits = spread(0.0), spread(limit)
-    bounds = total = zero
-    passed = 0
-    for example in range(len(probe.shares)):
-        share, axis = spread(probe.shares[example]), 0
-        for stop in probe.block_stops:
-            squares = zero
-            while axis < stop:
-                for _ in range(min(AXES_PER_CHECK, stop - axis)):
-                    query = spread(probe.examples[example, np.uint64(axis)])
-                    gap = load(low, tile, axis) - query
-                    if high is not None:
-                        gap = larger(larger(gap, query - load(high, tile, axis)), zero)
-                    gap = gap * spread(probe.weights[np.uint64(axis)])
-                    squares = squares + gap * gap
-                    axis += 1
-                bounds = total + share * root(squares)
-                passed = at_most(bounds, limits)
-                if not passed:
-                    return passed, bounds
-            total = bounds
-    return passed, bounds
+    squares = zero = spread(0.0)
+    limits, axis, passed = spread(limit * limit + SMALLEST_SQUARE), 0, 1
+    while passed and axis < len(probe.point):
+        for _ in range(min(AXES_PER_CHECK, len(probe.point) - axis)):
+            query = spread(probe.point[np.uint64(axis)])
+            gap = load(low, tile, axis) - query
+            if high is not None:
+                gap = larger(larger(gap, query - load(high, tile, axis)), zero)
+            gap = gap * spread(probe.weights[np.uint64(axis)])
+            squares = squares + gap * gap
+            axis += 1
+        passed = at_most(squares, limits)
+    return passed, root(squares)
 
 
 @implements(searching.open_node, Boxes)

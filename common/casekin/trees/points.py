@@ -18,7 +18,6 @@ from casekin.trees.frames import Frame
 from casekin.trees.lanes import LANES
 from casekin.trees.search import EVERY_ROW, UNCOUNTED, Neighbours, Search, Sieve, run
 
-_WHOLE = np.ones(1)
 LEAF_SIZE = 128  # A point is much cheaper to test than a graph, so leaves are larger.
 LARGEST_VALUE = 1e30  # Boxes are float32.
 QUERIES_PER_THREAD = 64  # Fewer do not repay starting a thread.
@@ -66,7 +65,7 @@ class KDTree:
         if leaf_size < 1 or fan_out < 2:
             raise InputError("leaf_size must be at least 1, and fan_out at least 2.")
         self._layout = {"leaf_size": leaf_size, "fan_out": fan_out}
-        self._ones, self._one_block = np.ones(self.points.shape[1]), np.array(self.points.shape[1:])
+        self._ones = np.ones(self.points.shape[1])
 
     def nearest(
         self, queries: ArrayLike, k: int = 10, weights: ArrayLike | None = None, workers: int = -1
@@ -121,7 +120,7 @@ class KDTree:
         With a `measure`, it ranks by that, which `shrink` times the distance here must not exceed.
         """
         boxes, (queries, scales, placed, placed_scales) = self._prepare(query, weights)
-        probe = Probe.of(placed, _WHOLE, placed_scales[0] * shrink, self._one_block)
+        probe = Probe.of(placed[0], placed_scales[0] * shrink)
         search = searching.start(boxes.tree, k, radius, sieve, UNCOUNTED)
         exact = Euclidean(self.points, queries[0], scales[0]) if measure is None else measure
         return searching.find(boxes.covers, probe, exact, search)
@@ -131,7 +130,7 @@ class KDTree:
         frame, boxes = self._rotated
 
         def prepared(query: Floats) -> tuple[Probe, Euclidean]:
-            probe = Probe.of(frame.place(query[None]), _WHOLE, self._ones, self._one_block)
+            probe = Probe.of(frame.place(query[None])[0], self._ones)
             return probe, Euclidean(self.points, query, self._ones)
 
         asked = [*map(prepared, checked(queries, "queries"))]
@@ -179,14 +178,13 @@ def _search_each(
     rows: Integers,
 ) -> None:
     axes = points.shape[1]
-    example, scales = np.empty((1, axes), np.float32), np.empty(axes, np.float32)
-    share, one_block = np.ones(1, np.float32), np.full(1, axes)
+    point, scales = np.empty(axes, np.float32), np.empty(axes, np.float32)
     for i in range(len(queries)):
         slack = 0.0
         for axis in range(axes):
-            example[0, axis], scales[axis] = placed_queries[i, axis], placed_weights[i, axis]
+            point[axis], scales[axis] = placed_queries[i, axis], placed_weights[i, axis]
             slack += SLACK_PER_MAGNITUDE * abs(placed_queries[i, axis]) * placed_weights[i, axis]
-        probe = Probe(example, share, scales, one_block, slack)
+        probe = Probe(point, scales, slack)
         for rank in range(run(boxes, probe, Euclidean(points, queries[i], weights[i]), search)):
             distances[i, rank] = search.found.priorities[rank]
             rows[i, rank] = search.found.items[rank]

@@ -1,4 +1,4 @@
-"""The API for sending studies in: uploads and STOW-RS."""
+"""The API for sending studies in: uploads, imports and STOW-RS."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ from flask import Response, request
 from pydicom import Dataset
 from werkzeug.exceptions import UnsupportedMediaType
 
-from casekin.api.studies import Arrived, Uploaded
+from casekin.api.studies import Arrived, TableOptions, Uploaded
 from casekin.archive.intake import completion
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.intake.uploads import Upload, uploading
@@ -35,6 +35,17 @@ def upload() -> Uploaded:
     ):
         taken.add_files(files)
     return Uploaded(studies=_arrived(taken), refused=taken.refused)
+
+
+@route("POST /imports", Role.REVIEWER, "changed", upload=FORM)
+def import_tables(query: TableOptions) -> Uploaded:
+    """Add studies from a form's `files`: their tables and NIfTI volumes, loose or in a zip."""
+    from casekin.archive.intake import bundles, imports  # These load the imaging libraries.
+
+    with uploaded_files() as paths, bundles.bundled(paths) as bundle:
+        ids = imports.import_studies(backends.archive, bundle, query.organ_legend, query.dates)
+    audited("import", ids)
+    return Uploaded(studies=ids, refused=[])
 
 
 @route("POST /studies/arrived", Role.REVIEWER)

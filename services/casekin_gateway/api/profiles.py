@@ -18,7 +18,7 @@ from casekin.archive.collections.pictures import source_of
 from casekin.archive.profiles import judgements, profiles
 from casekin.archive.profiles.scopes import CollectionScope, Scope, StudyScope
 from casekin.graphs.sketch import sketch_case
-from casekin.graphs.weights import DEFAULT_WEIGHTS, FEATURES, GROUPS
+from casekin.graphs.weights import DEFAULT_WEIGHTS, GROUP_OF
 from casekin.roles import Role
 from casekin_gateway.api.collection_access import ask_about, opened
 from casekin_gateway.api.routing import route
@@ -60,13 +60,14 @@ def get_weights(query: AtVersion) -> ProfileWeights:
     if query.collection:
         heat = ask_about(opened(query.collection), "heat", None, Heat, version.id)
         return ProfileWeights(weights=version, heat=heat)
-    values = defaults = DEFAULT_WEIGHTS.by_feature().tolist()
+    values = defaults = DEFAULT_WEIGHTS
     if version.id:
-        values = profiles.learned_weights(backends.archive, version.id)["whole"]
-    groups = {name: group for group, names in GROUPS.items() for name in names}
+        values = StudyScope().loaded(
+            profiles.learned_weights(backends.archive, version.id)["whole"]
+        )
     features = [
-        FeatureWeight(feature=name, group=groups.get(name, "count"), weight=value, default=default)
-        for name, value, default in zip(FEATURES, values, defaults, strict=True)
+        FeatureWeight(feature=name, group=GROUP_OF[name], weight=value, default=default)
+        for name, value, default in zip(GROUP_OF, values, defaults, strict=True)
     ]
     return ProfileWeights(weights=version, features=features)
 

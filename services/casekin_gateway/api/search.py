@@ -46,12 +46,14 @@ def export_search(json: SearchRequest) -> Response:
     matches, text = _search(json).matches, io.StringIO()
     fields = sorted({field for match in matches for field in match.records})
     table = csv.writer(text)
-    table.writerow([*EXPORTED, "findings", *map(inert, fields)])
+    table.writerow([*EXPORTED, "findings", *map(inert, fields), "likeness", "overlap"])
     for match in matches:
         cells = [
             *(getattr(match, name) for name in EXPORTED),
             match.summary and match.summary.text,
             *map(match.records.get, fields),
+            match.likeness,
+            match.overlap,
         ]
         table.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return Response(text.getvalue().encode("utf-8-sig"), mimetype="text/csv")
@@ -82,6 +84,7 @@ def _search(request: SearchRequest) -> SearchResult:
         weights=weights,
         prototypes_version=found.prototypes_version,
         query_lesions=rows[request.study]["lesions"] if request.study in rows else sketched,
+        has_close_match=any(match.likeness == "close" for match in matches),
         labels=label_shares([match.records for match in matches], counts),
         matches=matches,
     )

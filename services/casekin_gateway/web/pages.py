@@ -3,6 +3,7 @@
 from flask import Blueprint, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
+from casekin.anatomy.sites import SITES, lineage
 from casekin.api.system import WantedStudy
 from casekin.archive.studies import views
 from casekin.roles import Role
@@ -10,6 +11,9 @@ from casekin_gateway.auth.access import allow
 from casekin_gateway.context import backends
 
 pages = Blueprint("pages", __name__)
+pages.add_app_template_global(SITES.values, "sites")
+pages.add_app_template_filter(vars, "vars")
+pages.add_app_template_global(lineage, "lineage")
 # The address, and its template and script.
 PAGES = {
     "/": "worklist",

@@ -124,4 +124,4 @@ class LiveIndex:
 
 def _sample(segment: Segment) -> list[Query]:
     rows = np.random.default_rng(0).permutation(segment.graphs.size)[:TRAINING_QUERIES]
-    return [Query([segment.graphs.graph(row)]) for row in rows]
+    return [Query(segment.graphs.graph(row)) for row in rows]

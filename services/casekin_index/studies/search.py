@@ -15,11 +15,12 @@ from casekin.feedback.learning import Judged
 from casekin.feedback.outlines import refined_vector
 from casekin.feedback.studies import refined
 from casekin.graphs.encoding import encode
-from casekin.graphs.explanation import explain
+from casekin.graphs.explanation import explain, likeness
 from casekin.graphs.layout import Graph, Graphs
-from casekin.graphs.sketch import sketch_case
+from casekin.graphs.prototypes import EMBEDDINGS
+from casekin.graphs.sketch import UNSKETCHED, sketch_case
 from casekin.graphs.spaces import Query
-from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
+from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights, scaled
 from casekin.imaging.tracer import tracer_name
 from casekin.index_protocol import Hit, Hits, Revisions
 from casekin.tabular.conditions import Condition
@@ -47,7 +48,7 @@ class Subject:
             return cls(encode(sketch_case(request.sketch)))
         if (entry := snapshot.entry(request.study or 0)) is None:
             raise InputError(f"Study {request.study} is not searchable.")
-        return cls(entry.graph.copy(), entry["analysis"], entry["patient"], entry["tracer"])
+        return cls(entry.graph, entry["analysis"], entry["patient"], entry["tracer"])
 
 
 class StudySearch:
@@ -57,7 +58,7 @@ class StudySearch:
         # The epoch and revision are part of each key, so that a stale entry is never asked for.
         @lru_cache(64)
         def learned(_epoch: str, version: int) -> Weights:
-            return Weights.of(learned_weights(archive, version)["whole"])
+            return scaled(DEFAULT_WEIGHTS, learned_weights(archive, version)["whole"])
 
         @lru_cache(32)
         def passing(_epoch: str, _revision: int, condition: str) -> Integers:
@@ -80,20 +81,23 @@ class StudySearch:
         return Hits(
             query_analysis=subject.analysis,
             tracer=tracer,
-            prototypes_version=None if method == "edit" else snapshot.prototypes_version,
-            hits=_hits(found, subject.graph, query.weights, typical),
+            prototypes_version=snapshot.prototypes_version if method in EMBEDDINGS else None,
+            hits=_hits(found, subject.graph, query, method, typical),
         )
 
     def _weights(self, request: SearchRequest, revisions: Revisions) -> Weights:
-        if request.method != "edit" and (revisions.weights or set(request.weights.values()) - {1}):
-            raise InputError(f"The {request.method} method has fixed weights. Use the edit method.")
+        if request.method in EMBEDDINGS and (
+            revisions.weights or set(request.weights.values()) - {1}
+        ):
+            raise InputError(f"The {request.method} method has fixed weights. Use pattern or edit.")
         weights = (
             self._learned(revisions.epoch, revisions.weights)
             if revisions.weights
             else DEFAULT_WEIGHTS
         )
-        # A sketch says nothing of the patient's build.
-        return weights.scaled(request.weights | ({} if request.sketch is None else {"anatomy": 0}))
+        return scaled(
+            scaled(weights, request.weights), {} if request.sketch is None else UNSKETCHED
+        )
 
     def _allowed(
         self, snapshot: Snapshot, request: SearchRequest, tracer: str, revision: int
@@ -122,12 +126,12 @@ def _refined(snapshot: Snapshot, request: SearchRequest, graph: Graph, weights: 
     """Marks on studies that have since left the index are passed over."""
     marks = dict.fromkeys(request.relevant, True) | dict.fromkeys(request.not_relevant, False)
     entries = {study: entry for study in sorted(marks) if (entry := snapshot.entry(study))}
-    plain = Query([graph], weights)
+    plain = Query(graph, weights)
     if not entries:
         return plain
     graphs = Graphs.of([entry.graph for entry in entries.values()])
     judged = Judged(graph, graphs, np.array([marks[study] for study in entries]))
-    if request.method == "edit":
+    if request.method not in EMBEDDINGS:
         return refined(graph, judged, weights)
     assert snapshot.prototypes
     embed = snapshot.prototypes.methods[request.method].embed
@@ -148,20 +152,25 @@ def _typical(snapshot: Snapshot, method: str, query: Query, patient: int) -> Flo
 
 
 def _hits(
-    found: list[tuple[float, Entry]], query: Graph, weights: Weights, typical: Floats
+    found: list[tuple[float, Entry]], graph: Graph, query: Query, method: str, typical: Floats
 ) -> list[Hit]:
     distances = np.array([distance for distance, _ in found])
     nearer = np.searchsorted(typical, distances - 1e-9)
     farther = len(typical) - np.searchsorted(typical, distances + 1e-9)
     shares = (1 - nearer / np.maximum(1, nearer + farther)).tolist()
-    explanations = explain(query, Graphs.of([entry.graph for _, entry in found]), weights)
+    graphs = Graphs.of([entry.graph for _, entry in found])
+    about = shares, explain(query, graphs, distances, method != "pattern"), likeness(graph, graphs)
     return [
         Hit(
             id=entry["study_id"],
             analysis=entry["analysis"],
             distance=distance,
+            likeness=word,
+            overlap=overlap,
             closer_than=share,
             explanation=explanation,
         )
-        for (distance, entry), share, explanation in zip(found, shares, explanations, strict=True)
+        for (distance, entry), share, explanation, (word, overlap) in zip(
+            found, *about, strict=True
+        )
     ]

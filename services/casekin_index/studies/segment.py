@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from casekin.anatomy.sites import SITE_NAMES, lineage
 from casekin.api.search import Filters
-from casekin.archive.studies.changes import SITE_BITS, Cases
+from casekin.archive.studies.changes import Cases
 from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.arrays import Array, Mask
-from casekin.graphs.layout import Graphs
-from casekin.graphs.spaces import EditSpace, EmbeddedSpace, Space
+from casekin.graphs.layout import SITE, Graphs
+from casekin.graphs.spaces import EmbeddedSpace, PatternSpace, Space
 
 ANY_TRACER = "any"
 
@@ -28,12 +29,13 @@ class Segment:
 
     @classmethod
     def of(cls, cases: Cases, prototypes: PrototypeSet | None) -> "Segment":
-        spaces: dict[str, Space] = {"edit": EditSpace.build(cases.graphs)}
+        patterns = PatternSpace.build(cases.graphs)
+        spaces: dict[str, Space] = {"pattern": patterns, "edit": patterns.by_edits()}
         if prototypes:
             for name, vectors in prototypes.vectors_of(cases).items():
                 spaces[name] = EmbeddedSpace.build(prototypes.methods[name], vectors)
         columns = cases.columns | {"lesions": cases.graphs.lesion_counts}
-        passing = lru_cache(maxsize=32)(lambda filters: _passing(columns, filters))
+        passing = lru_cache(maxsize=32)(lambda filters: _passing(columns, cases.graphs, filters))
         return cls(columns, cases.graphs, spaces, np.ones(cases.graphs.size, np.bool_), passing)
 
     def row_of(self, study: int) -> int | None:
@@ -52,7 +54,7 @@ class Segment:
         return replace(self, alive=alive)
 
 
-def _passing(columns: dict[str, Array], filters: Filters) -> Mask:
+def _passing(columns: dict[str, Array], graphs: Graphs, filters: Filters) -> Mask:
     days = [day and day.toordinal() for day in (filters.date_from, filters.date_to)]
     # Someone of 60 stays 60 until their next birthday.
     oldest = None if filters.age_max is None else np.nextafter(np.floor(filters.age_max) + 1, 0)
@@ -71,7 +73,13 @@ def _passing(columns: dict[str, Array], filters: Filters) -> Mask:
     if filters.sex:
         passing &= columns["sex"] == filters.sex
     if filters.site:
-        passing &= columns["sites"] & SITE_BITS[filters.site] != 0
+        passing &= _has_lesion_in(filters.site, graphs)
     if filters.tracer != ANY_TRACER:
         passing &= columns["tracer"] == filters.tracer
     return passing
+
+
+def _has_lesion_in(site: str, graphs: Graphs) -> Mask:
+    is_within = np.array([site in lineage(name) for name in SITE_NAMES])
+    so_far = np.append(0, np.cumsum(is_within[graphs.records[:, SITE].astype(np.int16)]))
+    return np.asarray(np.diff(so_far[graphs.starts]) > 0)

@@ -145,7 +145,9 @@ class Archive:
         folder = self.settings.data_dir / "studies"
         if any(folder.glob("*")):
             return
-        has_files = exists(instances.select()) | exists().where(studies.c.was_pruned)
+        has_files = exists(instances.select()) | exists().where(
+            studies.c.was_pruned | studies.c.imported.is_not(None)
+        )
         with self.reading() as db:
             if db.scalar(select(has_files)):
                 raise UnavailableError(
@@ -173,6 +175,7 @@ class Archive:
         from alembic import command, config  # Slow to import, and seldom needed.
 
         from casekin.archive.studies.identity import settle_upgraded
+        from casekin.archive.studies.upgrading import derive_again
 
         with self.writing() as db:
             if db.dialect.name == "postgresql":  # Services may start together.
@@ -181,6 +184,7 @@ class Archive:
             alembic.set_main_option("script_location", "casekin.archive.db:migrations")
             command.upgrade(alembic, "head")
             settle_upgraded(db)
+            derive_again(db)
 
 
 def study_path(study_uid: str) -> Path:

@@ -99,6 +99,7 @@ studies = _numbered(
     _flag("images_disagree"),
     _flag("lacks_issuer"),  # And several issuers use its patient id.
     _flag("is_reassigned"),  # To another patient, since its analysis.
+    Column("imported", JSON(none_as_null=True)),  # Its source, if it did not come as DICOM.
     Index(None, "status", "changed_at"),
 )
 
@@ -173,7 +174,6 @@ changes = Table(
     Column("age_years", Double),
     Column("tracer", Text),
     Column("suv_max", Double),
-    Column("sites", Integer),
     Column("graph", LargeBinary),
 )
 

@@ -25,9 +25,12 @@ _ENTERED = select(studies.c.study_uid, cast(studies.c.entries, Text), studies.c.
     (cast(studies.c.entries, Text) != "{}") | studies.c.label_map.is_not(None)
 )
 _MARKS = tables.judgements.c["reviewer", "query_digest", "item", "is_relevant"]
-_WORK: dict[tuple[str, ...], Select[Any]] = {
+_WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
     ("correction",): _of_studies(tables.corrections, cast(tables.corrections.c.correction, Text)),
     ("study's entries or mask", "studies' entries or masks"): _ENTERED,
+    ("import of a study", "imports of studies"): select(
+        studies.c.study_uid, cast(studies.c.imported, Text)
+    ).where(studies.c.imported.is_not(None)),
     ("record value",): _of_studies(tables.records, *tables.records.c["field", "value"]),
     ("judgement",): _named(tables.judgements, *_MARKS),
     ("version of a profile", "versions of profiles"): _named(

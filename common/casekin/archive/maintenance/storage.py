@@ -17,14 +17,14 @@ RESTORING = "restoring"  # The folder in which a restore prepares its rows.
 
 
 def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
-    """Each study's label map, pictures and volumes. A pruned study needs its last volumes too."""
+    """Each study's NIfTI files, pictures and volumes. A pruned study needs its last volumes too."""
     names: dict[int, set[str]] = defaultdict(set)
-    own = select(studies.c.id, studies.c.label_map, studies.c.analysis).where(studies.c.id.in_(ids))
+    own = select(*studies.c["id", "label_map", "imported", "analysis"]).where(studies.c.id.in_(ids))
     last = select(func.max(analyses.c.id)).where(analyses.c.study_id.in_(ids))
     last = last.where(analyses.c.volumes.is_not(None)).group_by(analyses.c.study_id)
     in_use = list(db.scalars(last))
-    for study, label_map, analysis in db.execute(own).all():
-        names[study] = {label_map} - {None}
+    for study, label_map, imported, analysis in db.execute(own).all():
+        names[study] = {label_map, *(imported["files"].values() if imported else ())} - {None}
         in_use.append(analysis)
     made = select(*analyses.c["study_id", "preview", "volumes"]).where(analyses.c.id.in_(in_use))
     for study, preview, stored in db.execute(made):

@@ -41,6 +41,13 @@ def judge(
     return profile
 
 
+def learn_again_about(db: Connection, study: int) -> None:
+    """The profiles that have judged it, now that its graph has changed."""
+    named = (judgements.c.item_study == study) | (judgements.c.query_study == study)
+    for profile in db.scalars(select(judgements.c.profile).where(named).distinct()).all():
+        queueing.request(db, Kind.LEARN_PROFILE, after_seconds=LEARN_AFTER_SECONDS, profile=profile)
+
+
 def of_profile(archive: Archive, profile: int) -> Sequence[AnyRow]:
     with archive.reading() as db:
         return db.execute(select(judgements).where(judgements.c.profile == profile)).all()

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from casekin.archive.db.database import AnyRow, Archive
+from casekin.arrays import Floats
+from casekin.graphs.weights import DEFAULT_WEIGHTS, as_factors, scaled
 
 if TYPE_CHECKING:  # They load the compiled search, which storing a judgement has no need of.
     from casekin.archive.profiles.cohorts import Labelled
@@ -26,6 +30,11 @@ class Scope(Protocol):
 
     def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> "TrainingData": ...
 
+    def stored(self, weights: Floats) -> Any:
+        """As a profile's version keeps them."""
+
+    def loaded(self, stored: Any) -> Floats: ...
+
 
 class StudyScope:
     id = 0
@@ -45,6 +54,12 @@ class StudyScope:
         from casekin.archive.profiles.training_data import of_studies
 
         return of_studies(archive, marks)
+
+    def stored(self, weights: Floats) -> dict[str, float]:
+        return as_factors(weights)
+
+    def loaded(self, stored: dict[str, float]) -> Floats:
+        return scaled(DEFAULT_WEIGHTS, stored)
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,12 @@ class CollectionScope:
         from casekin.archive.profiles.training_data import of_outlines
 
         return of_outlines(archive, self.id, marks)
+
+    def stored(self, weights: Floats) -> Any:
+        return weights.tolist()
+
+    def loaded(self, stored: Any) -> Floats:
+        return np.array(stored)
 
 
 def scope_of(collection: int | None) -> Scope:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from casekin.api.outlines import OutlineQuery
 from casekin.api.search import StudyQuery
@@ -40,17 +41,20 @@ class Marks:
     by_item: dict[str, bool]
 
     def on(self, query: Any, items: Any, part: Floats | None = None) -> Judged:
-        key = hashlib.sha256(json.dumps(vars(self)).encode()).hexdigest()[:16]
+        """The key changes with what was judged too, as when a study is analysed again."""
+        judged = items.patterns if isinstance(items, Graphs) else items
+        content = json.dumps(vars(self)).encode() + query.tobytes() + judged.tobytes()
+        key = hashlib.sha256(content).hexdigest()[:16]
         return Judged(query, items, np.array([*self.by_item.values()]), self.reviewer, key, part)
 
 
 def of_studies(archive: Archive, judgements: Sequence[AnyRow]) -> TrainingData:
     graphs, searches = judged_graphs(archive, judgements[0].profile) if judgements else {}, []
     for marks in _by_search(judgements, graphs):
-        query = StudyQuery.model_validate_json(marks.query)
-        sketch = query.sketch
-        graph = graphs.get(str(query.study)) if sketch is None else encode(sketch_case(sketch))
-        if graph is not None:
+        with suppress(CasekinError, ValidationError, KeyError):  # Its query is gone or unreadable.
+            query = StudyQuery.model_validate_json(marks.query)
+            sketch = query.sketch
+            graph = graphs[str(query.study)] if sketch is None else encode(sketch_case(sketch))
             searches.append(marks.on(graph, Graphs.of([graphs[item] for item in marks.by_item])))
     return {"whole": (StudyLearner(), searches)}
 

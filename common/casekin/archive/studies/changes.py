@@ -1,6 +1,6 @@
 """The numbered changes that the index follows, and the searchable cases that they add up to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +8,12 @@ import numpy as np
 from sqlalchemy import Connection, Select, select, update
 
 from casekin.api.findings import case_of
-from casekin.api.sites import Site
 from casekin.archive.db.database import AnyRow, Archive, put
 from casekin.archive.db.tables import analyses, changes, embeddings, state, studies
 from casekin.arrays import Array
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
-from casekin.graphs.summary import summarise
 
-SITE_BITS = {str(site): 1 << bit for bit, site in enumerate(Site)}  # Stored: only append to Site.
 ROWS_AT_ONCE = 20_000
 # A missing number becomes NaN.
 COLUMN_TYPES: dict[str, Any] = {
@@ -28,7 +25,6 @@ COLUMN_TYPES: dict[str, Any] = {
     "age_years": np.float64,
     "tracer": np.dtypes.StringDType(),
     "suv_max": np.float64,
-    "sites": np.int32,
 }
 _STATE = select(state)
 _ANALYSED = select(studies, *analyses.c["tracer", "findings"]).join_from(
@@ -49,20 +45,18 @@ class Cases:
         columns: dict[str, list[Array]] = {
             n: [np.empty(0, kind)] for n, kind in COLUMN_TYPES.items()
         }
-        values = bytearray()
-        lengths: list[int] = []
         vectors: list[bytes | None] = []
-        for batch in filter(None, batches):
-            *parts, graphs, embedded = zip(*batch, strict=True)
-            for (name, kind), part in zip(COLUMN_TYPES.items(), parts, strict=True):
-                columns[name].append(np.array(part, kind))
-            values += b"".join(graphs)
-            lengths += map(len, graphs)
-            vectors += embedded
-        joined = Graphs.joined(np.frombuffer(values, np.float32), np.array(lengths, np.int64) // 4)
-        return cls(
-            {name: np.concatenate(parts) for name, parts in columns.items()}, joined, vectors
-        )
+
+        def stored_graphs() -> Iterator[bytes]:
+            for batch in filter(None, batches):
+                *parts, graphs, embedded = zip(*batch, strict=True)
+                for (name, kind), part in zip(COLUMN_TYPES.items(), parts, strict=True):
+                    columns[name].append(np.array(part, kind))
+                vectors.extend(embedded)
+                yield from graphs
+
+        graphs = Graphs.read(stored_graphs())
+        return cls({name: np.concatenate(own) for name, own in columns.items()}, graphs, vectors)
 
 
 def archive_state(archive: Archive) -> AnyRow:
@@ -91,8 +85,7 @@ def publish(db: Connection, study: int) -> None:
         "sex": row.sex.upper(),
         "age_years": row.age_years,
         "tracer": row.tracer,
-        "suv_max": summarise(case).suv_max,
-        "sites": sum({SITE_BITS[lesion.site] for lesion in case.lesions}),
+        "suv_max": max((lesion.suv_max for lesion in case.lesions), default=None),
         "graph": encode(case).tobytes(),
     }
     record_change(db, study, searchable)

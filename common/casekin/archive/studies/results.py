@@ -12,14 +12,15 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, jobs, state, studies
 from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import StudyInput, set_status
+from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.archive.studies.segmentations import keep_segmentation
 from casekin.archive.studies.volumes import store_scan, with_labels
 from casekin.durable import write_durably
+from casekin.findings.summary import summarise
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
-from casekin.graphs.summary import summarise
 from casekin.pipeline.analysis import Analysis
 from casekin.status import PIPELINE_VERSION, Status
 
@@ -49,6 +50,7 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
                 return True
             db.execute(own.values(analysis=number, refusal=None, is_reassigned=False))
             publish(db, study.id)
+            learn_again_about(db, study.id)
             if prototypes and vectors is not None:
                 prototypes.store(db, [number], vectors)
             if case and db.scalar(select(state.c.change >= state.c.refit_at_change)):

@@ -33,6 +33,8 @@ def reprocess(archive: Archive, study: int) -> None:
 def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
     """Set some entries. None clears one."""
     with _changing(archive, study) as (db, row):
+        if row.imported and any(value for name, value in values.items() if name != "tracer"):
+            raise InputError("This study was imported, so only its tracer can be entered.")
         pet = select(instances.c.id).filter_by(study_id=study, role="PT").limit(1)
         if row.was_pruned and not db.scalar(pet) and values.keys() - {"tracer"}:
             raise InputError("This study's originals have been dropped. Send it again first.")
@@ -43,7 +45,8 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
 def correct(archive: Archive, study: int, correction: Correction) -> int:
     if correction.action == "threshold" and correction.fraction is None:
         raise InputError("Changing a lesion's threshold needs the new fraction of its maximum.")
-    with _changing(archive, study, Kind.CORRECT) as (db, _):
+    with _changing(archive, study, Kind.CORRECT) as (db, row):
+        _check_volumes(row)
         own = select(*corrections.c["id", "correction"]).filter_by(study_id=study).order_by("id")
         made = [(number, _CORRECTION.validate_python(one)) for number, one in db.execute(own)]
         # A second click on Remove would otherwise reach a neighbour.
@@ -54,8 +57,8 @@ def correct(archive: Archive, study: int, correction: Correction) -> int:
                 break
         if len(made) >= MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
-        row = {"study_id": study, "correction": asdict(correction)}
-        return int(db.scalars(insert(corrections).returning(corrections.c.id), row).one())
+        new = {"study_id": study, "correction": asdict(correction)}
+        return int(db.scalars(insert(corrections).returning(corrections.c.id), new).one())
 
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
@@ -74,10 +77,13 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
     legend_roles(legend)
     labels = read_label_map(file)
     with archive.reading() as db:
-        scanned = select(studies.c.study_uid, analyses.c.volumes).where(studies.c.id == study)
+        scanned = select(*studies.c["study_uid", "imported"], analyses.c.volumes).where(
+            studies.c.id == study
+        )
         row = db.execute(scanned.outerjoin(analyses, analyses.c.id == studies.c.analysis)).first()
     if row is None:
         raise no_study(study)
+    _check_volumes(row)
     folder = archive.folder(row.study_uid)
     if row.volumes or legend:
         label_masks(labels, legend, row.volumes and load_volume(folder, row.volumes["ct"]))
@@ -94,6 +100,11 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
 def detach_label_map(archive: Archive, study: int) -> None:
     with _changing(archive, study) as (db, _):
         _set(db, study, label_map=None, legend="")
+
+
+def _check_volumes(study: AnyRow) -> None:
+    if study.imported and not {"ct", "suv"} <= study.imported["files"].keys():
+        raise InputError("This study lacks its ct or suv. Correct its source, and import it again.")
 
 
 @contextmanager

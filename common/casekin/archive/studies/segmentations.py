@@ -61,7 +61,9 @@ def kept_segmentation(archive: Archive, given: StudyInput) -> Analysis | None:
 def _seal(archive: Archive, given: StudyInput, packed: bytes) -> bytes:
     study, settings = given.study, archive.settings
     made_from = [file.name for file in given.files], study.entries, study.label_map, study.legend
-    text = json.dumps([_code_version(), settings.lesion_fraction, made_from], sort_keys=True)
+    text = json.dumps(
+        [_code_version(), settings.lesion_fraction, made_from, study.imported], sort_keys=True
+    )
     return hmac.digest(secret_for(settings, "cache").encode(), text.encode() + packed, "sha256")
 
 

@@ -21,7 +21,7 @@ from casekin.archive.db.tables import (
     studies,
 )
 from casekin.errors import NotFoundError
-from casekin.graphs.summary import places_of
+from casekin.findings.summary import places_of
 from casekin.status import FINISHED, PHANTOM_ISSUER, Status
 
 LARGEST_ID = 2**31 - 1
@@ -149,6 +149,8 @@ def study_detail(archive: Archive, study: int) -> StudyDetail:
     whole = _STUDIES.add_columns(
         *studies.c["entries", "has_originals"],
         studies.c.label_map.is_not(None).label("has_label_map"),
+        studies.c.imported.is_not(None).label("is_imported"),
+        analyses.c.volumes.is_not(None).label("has_volumes"),
         *analyses.c["findings", "series", "notes"],
         _REFUSAL.c.series.label("refused_series"),
     )

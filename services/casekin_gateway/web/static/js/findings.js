@@ -26,13 +26,14 @@ async function dismissAll(candidates) {
   for (const { peak_mm: point } of candidates) await correct("remove", point);
 }
 
-export function findingsPanel({ summary, findings, places, corrections, notes }, jumpTo) {
+export function findingsPanel(study, jumpTo) {
+  const { summary, findings, places, corrections, notes } = study;
   const list = (kind, heading, actions) => {
     const row = (focus, i) => [
       button(places[kind][i], () => jumpTo(focus.peak_mm), "plain"),
       rounded(focus.volume_ml),
       rounded(focus.suv_max),
-      actions(focus),
+      study.has_volumes && actions(focus),
     ];
     return table([heading, "ml", "SUV max", ""], findings[kind].map(row), kind);
   };
@@ -41,7 +42,7 @@ export function findingsPanel({ summary, findings, places, corrections, notes },
   const undo = () => call("DELETE", `${path}/${number}`).then(expectChange);
   const totals = stats([
     [summary.partial ? "ml of tumour, partial" : "ml of tumour", rounded(summary.tumour_volume_ml)],
-    ["TLG, g", rounded(summary.glycolysis_g)],
+    ["TLG, g", summary.glycolysis_g === null ? "unknown" : rounded(summary.glycolysis_g)],
   ]);
   if (last && isReviewer) totals.append(button(`Undo "${last.action}"`, undo, "small"));
   return [

@@ -2,7 +2,7 @@
 
 import { bind, conditions, state } from "./address.js";
 import { call, request, watchIdentities } from "./api.js";
-import { $, empty, guarded, h, percent, show } from "./dom.js";
+import { $, badge, empty, guarded, h, percent, show } from "./dom.js";
 import { labelShares, Marks, offerProfiles } from "./marks.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "./studies.js";
 
@@ -12,6 +12,13 @@ const FILTERS =
   );
 const GROUPS = ["location", "size", "uptake", "texture", "anatomy"];
 
+const NONE_CLOSE = "None of these is a close match. They are only the nearest in this archive.";
+
+export const likenessOf = ({ likeness, overlap, lesions }) => [
+  badge(`${likeness} match`, likeness),
+  lesions.length > 0 && `${percent(overlap)} in the same sites`,
+];
+
 // The sliders run in doublings, and their left end switches a group off.
 export function ranking() {
   const given = (names, read) =>
@@ -20,7 +27,7 @@ export function ranking() {
     );
   return {
     k: state().get("k") ?? 12,
-    method: state().get("method") ?? "edit",
+    method: state().get("method") ?? "pattern",
     profile: state().get("profile") ?? "default",
     weights: given(GROUPS, (value) => (value === "-3" ? 0 : 2 ** value)),
     filters: { ...given(FILTERS, String), where: conditions() },
@@ -37,7 +44,6 @@ export async function showSimilar(query) {
     const href = study
       ? `/studies/${study}/compare/${match.id}${location.hash}`
       : `/studies/${match.id}`;
-    const score = match.closer_than > 0.99 ? "over 99%" : percent(match.closer_than);
     return marks.card(
       match.id,
       place,
@@ -54,11 +60,7 @@ export async function showSimilar(query) {
         ` · ${detailsOf(match)} `,
         viewerLink(match),
       ),
-      h(
-        "div.quiet",
-        { title: `Distance ${match.distance.toFixed(2)}` },
-        `Closer than ${score} of studies`,
-      ),
+      h("div.quiet", { title: `Distance ${match.distance.toFixed(2)}` }, likenessOf(match)),
       h("div", {}, badgesOf(match)),
     );
   }
@@ -68,14 +70,16 @@ export async function showSimilar(query) {
     await show($("#matches"), async () => {
       const body = asked();
       if (!query()) return empty("Place a lesion to see similar cases.");
-      const { matches, labels, tracer, weights } = await call("POST", "/search", body);
+      const result = await call("POST", "/search", body);
+      const { matches, labels, tracer, weights } = result;
       listed = matches;
       if (!matches.length)
         return empty(`No other patient's study passes the filters with the tracer ${tracer}.`);
       const version = weights.version
         ? h("p.quiet", {}, `Ranked by ${weights.profile}, version ${weights.version}.`)
         : null;
-      return [labelShares(labels), version, h("div.cards", {}, matches.map(card))];
+      const caution = !result.has_close_match && h("p.problem", {}, NONE_CLOSE);
+      return [caution, labelShares(labels), version, h("div.cards", {}, matches.map(card))];
     });
     marks.refocus();
   }

@@ -8,7 +8,7 @@ export const nameOf = (study) =>
   study.patient_id ||
   study.pseudonym;
 export const pictureOf = (study) =>
-  `/api/v1/studies/${study.id}/preview.png?${Math.round(100 * (study.summary?.glycolysis_g ?? 0))}`;
+  `/api/v1/studies/${study.id}/preview.png?${Math.round(100 * (study.summary?.glycolysis_g ?? study.summary?.tumour_volume_ml ?? 0))}`;
 export const statusOf = (study) => badge(spaced(study.status), study.status);
 export const findingsOf = (study) =>
   study.summary?.text.replace(/; \w+ unreviewed candidates?$/, "");

@@ -1,6 +1,7 @@
 """Keep every id that a study has had, a refusal beside an analysis, and all work as jobs."""
 
 import hashlib
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,34 @@ down_revision = "0001"
 
 DETAILS = "patient_name, accession, study_date, sex, age_years"
 HEAD_BYTES = 16 * 2**20
+# In format 1's list of weights: by group, each feature's place and its default.
+FORMAT_1_WEIGHTS = {
+    "anatomy": dict.fromkeys(range(9), 0.02) | dict.fromkeys(range(9, 16), 0.01),
+    "count": {16: 0.3},
+    "size": {17: 0.2, 18: 0.1, 19: 0.1, 30: 0.1},
+    "texture": {20: 0.05, 21: 0.05, 24: 0.05},
+    "uptake": {22: 0.2, 23: 0.1},
+    "location": {
+        25: 2.5,
+        26: 0.1,
+        27: 0.25,
+        28: 0.3,
+        29: 0.5,
+        31: 0.2,
+        32: 5,
+        33: 2.4,
+        34: 2.6,
+        35: 1.5,
+    },
+}
 
 
 def upgrade() -> None:
     _add_columns()
     _version_records()
     _join_jobs()
+    _name_weights()
+    op.execute("ALTER TABLE changes DROP COLUMN sites")
     _create_identities()
     _read_other_identities(context.config.attributes["data_dir"])
     op.execute(
@@ -34,6 +57,7 @@ def _add_columns() -> None:
         "studies": [
             sa.Column("refusal", sa.Integer()),
             sa.Column("fault", sa.Text()),
+            sa.Column("imported", sa.JSON()),
             sa.Column("issuer", sa.Text(), nullable=False, server_default=""),
             *(
                 sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
@@ -114,6 +138,23 @@ def _join_jobs() -> None:
     for column in ("announced_at", "lease", "leased_until", "attempts", "is_bulk"):
         op.execute(f"ALTER TABLE studies DROP COLUMN {column}")
     op.create_index(op.f("ix_studies_status_changed_at"), "studies", ["status", "changed_at"])
+
+
+def _name_weights() -> None:
+    """A version for studies keeps what it had learned of each group of features."""
+    db, versions = (
+        op.get_bind(),
+        sa.table("profile_versions", sa.column("id"), sa.column("weights", sa.JSON())),
+    )
+    of_studies = sa.text("profile IN (SELECT id FROM profiles WHERE scope = 0)")
+    for version, weights in db.execute(sa.select(versions).where(of_studies)).all():
+        factors = {
+            group: statistics.geometric_mean(
+                weights["whole"][i] / usual for i, usual in own.items()
+            )
+            for group, own in FORMAT_1_WEIGHTS.items()
+        }
+        db.execute(versions.update().filter_by(id=version).values(weights={"whole": factors}))
 
 
 def _create_identities() -> None:

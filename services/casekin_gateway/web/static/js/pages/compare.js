@@ -2,7 +2,7 @@ import { state } from "../address.js";
 import { call, known, watchIdentities } from "../api.js";
 import { $, bar, h, rounded, show, svg, table } from "../dom.js";
 import { marked } from "../marks.js";
-import { ranking } from "../similar.js";
+import { likenessOf, ranking } from "../similar.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "../studies.js";
 
 const PAIRED = ["#f0a24b", "#6fd39a", "#c99bff", "#ff8fb8", "#e8e06a", "#5fd8d0"];
@@ -12,13 +12,13 @@ const UNPAIRED = "#8492a2";
 // From the front, with the patient's right on the left.
 function graph({ organs }, lesions, colours) {
   const flat = ([x, , z]) => [x, -z];
-  const edge = (from, to) => svg("polyline.edge", { points: `${flat(from)} ${flat(to)}` });
   const dot = (point, r, fill) =>
     svg("circle", { cx: flat(point)[0], cy: flat(point)[1], r, fill });
   const corners = [
     ...organs.flatMap((organ) => [organ.low_mm, organ.high_mm]),
     ...lesions.map((one) => one.centroid_mm),
   ].map(flat);
+  if (!corners.length) return null;
   const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
     [Math.min, Math.max].map((of) => of(...corners.map((corner) => corner[axis]))),
   );
@@ -34,7 +34,6 @@ function graph({ organs }, lesions, colours) {
       "fill-opacity": 0.7,
     });
   };
-  const host = (lesion) => organs.find(({ name }) => name === lesion.organ) ?? lesion;
   return svg(
     "svg.anatomy",
     {
@@ -43,11 +42,6 @@ function graph({ organs }, lesions, colours) {
       "aria-label": "The case graph on the anatomy",
     },
     organs.map(outline),
-    organs.map((one, i) =>
-      organs.slice(i + 1).map((other) => edge(one.centroid_mm, other.centroid_mm)),
-    ),
-    lesions.map((lesion) => edge(lesion.centroid_mm, host(lesion).centroid_mm)),
-    organs.map((organ) => dot(organ.centroid_mm, 3, "#51637a")),
     lesions.map((lesion, i) =>
       dot(lesion.centroid_mm, Math.max(4, 6.2 * Math.cbrt(lesion.volume_ml)), colours[i]),
     ),
@@ -91,7 +85,7 @@ async function comparison() {
   const [match] = result.matches;
   if (!match)
     throw new Error("These two are not compared: one is filtered out, or they are of one patient.");
-  const { lesions: parts, anatomy, edit_distance: total } = match.explanation;
+  const [{ lesions: parts, anatomy, parts: features }, total] = [match.explanation, match.distance];
   const [ours, theirs] = [[], []];
   const described = (study, lesions, i) =>
     i === null
@@ -107,23 +101,32 @@ async function comparison() {
     ];
   });
   const build = Object.values(anatomy).reduce((a, b) => a + b);
-  rows.push(["organs and their layout", "", ...cost(build, "#51637a")]);
+  rows.push(["build", "", ...cost(build, "#51637a")]);
+  const differences = Object.entries(features)
+    .sort(([, one], [, another]) => another - one)
+    .map(([name, value]) => [name, ...cost(value, UNPAIRED)]);
   return [
     h(
       "div.row.heading",
       {},
-      h("h1", {}, `Edit distance ${total.toFixed(2)}`),
-      state().has("mark") && h("span.quiet", {}, "under the weights that your marks have changed"),
+      h("h1", {}, `Distance ${total.toFixed(2)}`),
+      h("span.quiet", {}, likenessOf(match)),
+      state().has("mark") && h("span.quiet", {}, "from the query as your marks have changed it"),
       h("span.spacer", {}),
       h("a.button", { href: `/studies/${query.id}${location.hash}` }, "Back to the query"),
       h("a.button.primary", { href: `/studies/${other.id}` }, "Search from this match"),
     ),
-    h("section.panel", {}, table(["Query", "Match", "Cost", ""], rows, "bars")),
     h(
       "div.halves",
       {},
       side("Query", query, result.query_lesions, ours),
       side("Match", other, match.lesions, theirs),
+    ),
+    h(
+      "div.halves",
+      {},
+      h("section.panel", {}, table(["What differs", "Cost", ""], differences, "bars")),
+      h("section.panel", {}, table(["Query", "Match", "Cost", ""], rows, "bars")),
     ),
   ];
 }

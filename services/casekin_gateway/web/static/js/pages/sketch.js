@@ -2,34 +2,37 @@ import { go, state } from "../address.js";
 import { $, button, h, spaced, svg, table } from "../dom.js";
 import { showSimilar } from "../similar.js";
 
-// Each place's side, outline and middle, on a chest seen from the front.
-const RIGHT_UPPER = "M150 30C105 30 62 85 52 150L152 150Z";
-const PLACES = [
-  ["upper", "right", RIGHT_UPPER, 112, 105],
-  ["middle", "right", "M52 150L152 150L146 215L90 205Z", 114, 180],
-  ["lower", "right", "M52 150L90 205L146 215L143 250C110 235 70 245 42 280Z", 78, 228],
-  ["upper", "left", "M230 30C275 30 318 85 328 150L300 195L250 205L228 150Z", 270, 120],
-  ["lower", "left", "M328 150L338 280C312 250 285 243 262 250L250 205L300 195Z", 303, 230],
-  ["mediastinum", "right", "M156 45L188 45L188 190L156 190Z", 172, 100],
-  ["mediastinum", "left", "M192 45L224 45L224 190L192 190Z", 208, 100],
-  ["spine", "central", "M172 196L208 196L208 285L172 285Z", 190, 245],
-  ["chest_wall", "right", "M70 55C30 110 18 200 16 280L34 280C38 190 48 120 84 66Z", 36, 170],
-  [
-    "chest_wall",
-    "left",
-    "M310 55C350 110 362 200 364 280L346 280C342 190 332 120 296 66Z",
-    344,
-    170,
-  ],
-];
-const CAPTIONS = [
-  ["R", 16, 40],
-  ["L", 364, 40],
-  ["nodes", 190, 36],
-  ["spine", 190, 298],
-  ["ribs", 25, 294],
-  ["ribs", 355, 294],
-];
+// From the front, in the standard body's millimetres. It is half of the outline.
+const HALF_BODY =
+  "M0 -505C50 -505 78 -470 78 -420C78 -370 62 -335 56 -300L60 -268C120 -250 190 -245 215 -200" +
+  "L262 110L205 120L168 -130L150 40C150 120 170 200 172 300L160 560L28 560L8 385L0 385";
+const LOBES = /^(upper|middle|lower)_lung$/;
+// Where a site's own middle would hide behind another's, as the spine's does.
+const MOVED = {
+  upper_spine: [0, -250],
+  lower_spine: [0, 150],
+  mediastinum: [0, -185],
+  heart: [8, -95],
+  hilum: [38, -140],
+  upper_lung: [76, -190],
+  middle_lung: [82, -135],
+  lower_lung: [70, -75],
+  breast: [125, -115],
+  chest_wall: [135, -55],
+  axilla: [140, -185],
+  supraclavicular_fossa: [62, -245],
+  arm: [215, -20],
+  leg: [95, 470],
+  pelvic_bone: [115, 200],
+};
+const SITES = JSON.parse($("#body").dataset.sites).map(({ name, side, patches: [[centre]] }) => {
+  const unsided = name.replace(`${side}_`, "");
+  const [x, y] = MOVED[unsided] ?? [
+    side === "central" ? centre[0] : Math.abs(centre[0]),
+    -centre[2],
+  ];
+  return { place: unsided.replace(LOBES, "$1"), side, cx: side === "right" ? -x : x, cy: y };
+});
 
 const lesions = () =>
   state()
@@ -42,28 +45,25 @@ const keep = (list) => go({ lesion: list.map((one) => Object.values(one).join(",
 const nameOf = ({ place, side }) =>
   `${side === "central" ? "" : side} ${spaced(place)}${["upper", "middle", "lower"].includes(place) ? " lung" : ""}`.trim();
 
-function region([place, side, d]) {
-  const isLung = nameOf({ place, side }).endsWith("lung");
-  const add = () =>
-    keep([...lesions(), { place, side, volume_ml: isLung ? 20 : 3, suv_max: isLung ? 10 : 7 }]);
+function region({ place, side, cx, cy }) {
+  const name = nameOf({ place, side });
+  const [volume, suv] = name.endsWith("lung") ? [20, 10] : [3, 7];
+  const add = () => keep([...lesions(), { place, side, volume_ml: volume, suv_max: suv }]);
   const onkeydown = ({ key }) => ["Enter", " "].includes(key) && add();
-  return svg("path.organ", {
-    d,
-    role: "button",
-    tabindex: 0,
-    "aria-label": `Add a lesion: ${nameOf({ place, side })}`,
-    onclick: add,
-    onkeydown,
-  });
+  const control = { role: "button", tabindex: 0, "aria-label": `Add a lesion: ${name}` };
+  const tip = svg("title", {}, name);
+  return svg("circle.organ", { cx, cy, r: 22, ...control, onclick: add, onkeydown }, tip);
 }
 
 const dots = svg("g", {});
-$("#chest").append(
+$("#body").append(
   svg(
-    "svg",
-    { viewBox: "0 15 380 295" },
-    PLACES.map(region),
-    CAPTIONS.map(([text, x, y]) => svg("text", { x, y }, text)),
+    "svg.anatomy.whole",
+    { viewBox: "-290 -520 580 1090" },
+    [1, -1].map((sign) => svg("path.figure", { d: HALF_BODY, transform: `scale(${sign} 1)` })),
+    SITES.map(region),
+    svg("text", { x: -240, y: -400 }, "R"),
+    svg("text", { x: 240, y: -400 }, "L"),
     dots,
   ),
 );
@@ -73,13 +73,12 @@ function draw() {
   const list = lesions();
   dots.replaceChildren(
     ...list.map((one, i) => {
-      const [, , , cx, cy] = PLACES.find(
-        ([place, side]) => place === one.place && side === one.side,
-      );
+      const here = SITES.filter(({ place }) => place === one.place);
+      const { cx, cy } = here.find(({ side }) => side === one.side) ?? here[0] ?? { cx: 0, cy: 0 };
       return svg("circle.sketched", {
         cx,
-        cy: cy + 12 * (i % 4) - 12,
-        r: Math.max(4, 5 * Math.cbrt(one.volume_ml)),
+        cy: cy + 5 * (i % 4),
+        r: Math.max(8, 6.2 * Math.cbrt(one.volume_ml)),
       });
     }),
   );

@@ -61,7 +61,10 @@ function about(study) {
       h("span", {}, statusOf(study), badgesOf(study)),
       viewerLink(study),
       h("span.spacer", {}),
-      canExport && study.searchable && button("Send regions to the PACS", send),
+      canExport &&
+        study.searchable &&
+        !study.is_imported &&
+        button("Send regions to the PACS", send),
     ),
     study.reason && h("p.problem", {}, study.reason),
     study.summary && h("p", {}, study.reason && "From its last good analysis: ", findingsOf(study)),
@@ -79,7 +82,7 @@ const jumpTo = (point) => viewer?.jumpTo(point);
 async function showImages(study) {
   if (!viewer && study.has_preview)
     Object.assign($("#preview"), { hidden: false, src: pictureOf(study) });
-  if (!study.findings || !isReviewer) return;
+  if (!study.findings || !study.has_volumes || !isReviewer) return;
   const volumes = await loadVolumes(study.id, viewer?.volumes);
   if (viewer) viewer.update(volumes, study.findings);
   else viewer = new Viewer(volumes, study.findings);

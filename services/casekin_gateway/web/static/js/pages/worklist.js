@@ -104,7 +104,18 @@ async function send(files) {
   );
 }
 
+async function sendImport(event) {
+  event.preventDefault();
+  const { bundle, organ_legend: legend, dates } = event.target.elements;
+  const options = new URLSearchParams({ organ_legend: legend.value });
+  if (dates.value) options.set("dates", dates.value);
+  toast("Importing…");
+  const { studies } = await upload(`/imports?${options}`, [...bundle.files]);
+  toast(studies.length === 1 ? "Imported one study." : `Imported ${studies.length} studies.`);
+}
+
 if (isReviewer) {
+  $("#import").onsubmit = guarded(sendImport);
   for (const input of [$("#files"), $("#folder")])
     input.onchange = guarded(() => send([...input.files]));
   addEventListener("dragover", (event) => event.preventDefault());

@@ -1,11 +1,9 @@
-"""The places in the body that foci are sorted into."""
+"""The parts of the body that the detector tells apart. Each is a site of `anatomy.sites`."""
 
 from enum import StrEnum
 
-MAX_LESIONS = 200
 
-
-class Site(StrEnum):
+class Zone(StrEnum):
     RIGHT_LUNG = "right_lung"
     LEFT_LUNG = "left_lung"
     MEDIASTINUM = "mediastinum"
@@ -18,6 +16,5 @@ class Site(StrEnum):
     ELSEWHERE = "elsewhere"
 
 
-LUNGS = {Site.RIGHT_LUNG, Site.LEFT_LUNG}
 # Normal uptake is rare here. Anywhere else a focus waits for a reviewer, as a candidate.
-TRUSTED = {*LUNGS, Site.MEDIASTINUM, Site.CHEST_WALL, Site.SPINE}
+TRUSTED = {Zone.RIGHT_LUNG, Zone.LEFT_LUNG, Zone.MEDIASTINUM, Zone.CHEST_WALL, Zone.SPINE}

@@ -1,0 +1,28 @@
+"""The organs that a mask may give, and how they lie in the standard body."""
+
+from dataclasses import dataclass
+
+from casekin.anatomy.sites import Triple
+
+
+@dataclass(frozen=True)
+class KnownOrgan:
+    label: int  # In Casekin's own label maps.
+    snomed: str  # The keyword of its SNOMED CT concept.
+    centre: Triple
+    aliases: tuple[str, ...] = ()
+
+
+# The centres are medians of 659 studies, from the organ maps that docs/methods.md credits.
+ORGANS = {
+    "right_lung": KnownOrgan(1, "Lung", (-66, 10, 126)),
+    "left_lung": KnownOrgan(2, "Lung", (70, 12, 126)),
+    "mediastinum": KnownOrgan(3, "Mediastinum", (6, -28, 125)),
+    "brain": KnownOrgan(4, "Brain", (0, -35, 430)),
+    "liver": KnownOrgan(5, "Liver", (-69, -16, 8)),
+    "spleen": KnownOrgan(6, "Spleen", (95, 36, 9)),
+    "bladder": KnownOrgan(7, "Bladder", (0, 3, -295), ("urinary",)),
+    "prostate": KnownOrgan(8, "Prostate", (0, 25, -330)),
+}
+ORGAN_LABELS = {name: organ.label for name, organ in ORGANS.items()}
+FIRST_LESION_LABEL = 10

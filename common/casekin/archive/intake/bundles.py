@@ -1,0 +1,70 @@
+"""The files of an import, which come loose or in zips."""
+
+import posixpath
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from casekin.errors import InputError
+from casekin.imaging.files import Room, unpacking
+from casekin.tabular.sheets import IsHeader, read_sheet
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".csv.gz")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    files: dict[str, Path]  # By the names that they were sent under.
+
+    def table(self, is_header: IsHeader, what: str) -> str | None:
+        """By its header or else by its name, so that a faulty one is never passed over."""
+        tables = [name for name in self.files if name.lower().endswith(TABLE_ENDINGS)]
+        found = []
+        for name in tables:
+            with suppress(InputError):
+                read_sheet(self.files[name], is_header, "")
+                found.append(name)
+        if len(found) > 1:
+            raise InputError(f"Both {found[0]} and {found[1]} list {what}. Send one of them.")
+        return next(iter(found or [one for one in tables if what in one.lower()]), None)
+
+    def beside(self, table: str, path: str) -> Path | None:
+        """A loose file has lost its folder, so its name alone may find it."""
+        wanted = posixpath.join(posixpath.dirname(table), path.replace("\\", "/"))
+        return self.files.get(posixpath.normpath(wanted)) or self.files.get(
+            posixpath.basename(wanted)
+        )
+
+
+@contextmanager
+def bundled(uploads: list[Path]) -> Iterator[Bundle]:
+    with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
+        files: dict[str, Path] = {}
+        for upload in uploads:
+            is_zip = upload.suffix.lower() == ".zip"
+            for name, file in (
+                _members(upload, Path(scratch)) if is_zip else [(upload.name, upload)]
+            ):
+                if files.setdefault(name, file) != file:
+                    raise InputError(f"Two files are named {name}. Send their folder as a zip.")
+        yield Bundle(files)
+
+
+def _members(path: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
+    """Each goes to a folder of its own, so that no name can lead outside."""
+    with unpacking(path), zipfile.ZipFile(path) as archive:
+        Room.of(path).take(members := archive.infolist(), path.name)
+        for member in members:
+            name = posixpath.normpath(member.filename.replace("\\", "/"))
+            if not (member.is_dir() or "__MACOSX/" in name):
+                copy = Path(
+                    tempfile.mkdtemp(dir=scratch),
+                    posixpath.basename(name)[-60:].lstrip(".") or "file",
+                )
+                with archive.open(member) as source, copy.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+                yield name, copy

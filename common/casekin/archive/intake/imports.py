@@ -1,0 +1,124 @@
+"""Take in studies that do not come as DICOM. All of an import is checked before any is stored."""
+
+import hashlib
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from casekin.archive.db.database import Archive
+from casekin.archive.db.locks import Lock, holding
+from casekin.archive.db.tables import record_versions, studies
+from casekin.archive.intake.bundles import Bundle
+from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs.analysing import Urgency, queue_analysis
+from casekin.archive.records.fields import touch_records
+from casekin.archive.studies.identity import identify, note_identity
+from casekin.durable import NewFiles, make_folder
+from casekin.errors import InputError
+from casekin.imaging.label_maps import known_roles, parse_legend
+from casekin.imaging.nifti import check_nifti, read_label_map
+from casekin.imaging.tracer import tracer_name
+from casekin.status import Status
+from casekin.tabular.dates import DateOrder
+from casekin.tabular.studies import (
+    StudyRow,
+    holds_lesions,
+    holds_studies,
+    read_lesions,
+    read_studies,
+)
+
+UNNAMED_TRACER = "unnamed"
+
+
+def import_studies(
+    archive: Archive, bundle: Bundle, legend: str = "", order: DateOrder | None = None
+) -> list[int]:
+    """A study is known by its accession and patient, so importing it again updates it."""
+    if legend and not known_roles(parse_legend(legend)):
+        raise InputError('The legend names no organ that is known, such as "5=lungs".')
+    if (table := bundle.table(holds_studies, "studies")) is None:
+        raise InputError("No table has the columns accession and patient_id.")
+    rows = read_studies(bundle.files[table], order)
+    if lesions := bundle.table(holds_lesions, "lesions"):
+        read_lesions(bundle.files[lesions], rows)
+    elif bare := [row for row in rows.values() if "suv" not in row.files]:
+        raise InputError(
+            f"Row {bare[0].row} of the studies has no suv, so it needs a table of lesions."
+        )
+    checked = [(row, _checked_files(bundle, table, row)) for row in rows.values()]
+    with holding(archive, Lock.RECORDS, Lock.FILING):
+        archive.check_storage()
+        folders = [archive.folder(_uid(row)) for row, _ in checked]
+        new = [folder for folder in folders if not folder.exists()]
+        try:
+            written = NewFiles()
+            names = [
+                _copied(files, folder, written)
+                for (_, files), folder in zip(checked, folders, strict=True)
+            ]
+            written.sync()
+            with archive.writing() as db:
+                touch_records(db)
+                return [
+                    _stored(db, row, own, legend)
+                    for row, own in zip(rows.values(), names, strict=True)
+                ]
+        except BaseException:
+            for folder in new:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]:
+    files = {}
+    for column, path in row.files.items():
+        if (file := bundle.beside(table, path)) is None:
+            raise InputError(f"Row {row.row} of the studies: its {column}, {path}, is missing.")
+        try:
+            (read_label_map if column.endswith("mask") else check_nifti)(file)
+        except InputError as error:
+            raise InputError(f"Row {row.row} of the studies, its {column}: {error}") from None
+        files[column] = file
+    return files
+
+
+def _uid(row: StudyRow) -> str:
+    digest = hashlib.sha256(json.dumps([*row.patient, row.accession]).encode()).digest()
+    return f"2.25.{int.from_bytes(digest[:16])}"
+
+
+def _copied(files: dict[str, Path], folder: Path, written: NewFiles) -> dict[str, str]:
+    make_folder(folder)
+    names = {}
+    for column, file in files.items():
+        with file.open("rb") as source:
+            names[column] = f"{hashlib.file_digest(source, 'sha256').hexdigest()[:32]}.nii.gz"
+        written.write(folder / names[column], StoredImage.of(file).pieces())
+    return names
+
+
+def _stored(db: Connection, row: StudyRow, files: dict[str, str], legend: str) -> int:
+    source: dict[str, Any] = {"tracer": tracer_name(row.tracer) or UNNAMED_TRACER, "files": files}
+    source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
+    known = select(studies.c.id, studies.c.imported).filter_by(study_uid=_uid(row))
+    study, before = db.execute(known.with_for_update()).first() or (None, None)
+    if study is None:
+        fresh = {"study_uid": _uid(row), "status": Status.QUEUED, "changed_at": time.time()}
+        study = db.scalars(
+            insert(studies).values(has_originals=False).returning(studies.c.id), fresh
+        ).one()
+    note_identity(db, study, row.patient, vars(row))
+    identify(db, study, row.patient)
+    if source != before:
+        db.execute(update(studies).filter_by(id=study).values(imported=source))
+        queue_analysis(db, study, Urgency.BULK)
+    if values := [{"field": field, "value": value} for field, value in row.fields.items()]:
+        own = record_versions.c.study_id == study, record_versions.c.field.in_(row.fields)
+        db.execute(delete(record_versions).where(*own))
+        db.execute(insert(record_versions).values(study_id=study, days_apart=0), values)
+    return int(study)

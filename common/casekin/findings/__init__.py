@@ -1,0 +1,1 @@
+"""From regions to measurements, and from measurements to words."""

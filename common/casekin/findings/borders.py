@@ -1,0 +1,45 @@
+"""Where points lie against the organs' masks."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from casekin.anatomy.placing import share_within
+from casekin.anatomy.sites import SITES
+from casekin.arrays import Floats
+from casekin.imaging.volume import Volume
+
+FAR_MM = 30  # From a mask, beyond which none of a lesion lies in it.
+
+
+class Borders:
+    def __init__(self, masks: dict[str, Volume]):
+        self.masks = masks
+        self.trees = {
+            name: KDTree(_border_mm(mask), balanced_tree=False, compact_nodes=False)
+            for name, mask in masks.items()
+        }
+
+    def gap_mm(self, organ: str, points: Floats) -> float:
+        """The least distance. A sample bounds it first, which spares the far points a search."""
+        border = self.trees[organ]
+        bound = border.query(points[:: max(1, len(points) // 100)])[0].min()
+        return float(min(bound, border.query(points, distance_upper_bound=bound)[0].min()))
+
+    def within(self, centres: Floats) -> list[dict[str, float]]:
+        """For each centre, its lesion's share in each organ that is a site with a clear edge."""
+        shares = {}
+        for name in [name for name in self.masks if name in SITES and name != "mediastinum"]:
+            gaps = self.trees[name].query(centres, distance_upper_bound=FAR_MM)[0]
+            shares[name] = share_within(np.where(self.masks[name].at(centres), gaps, -gaps)).round(
+                4
+            )
+        return [{name: float(own[i]) for name, own in shares.items()} for i in range(len(centres))]
+
+
+def _border_mm(mask: Volume) -> Floats:
+    array = np.pad(mask.array, 1)
+    inner = array[1:-1, 1:-1, 1:-1].copy()
+    for axis in range(3):
+        for shifted in (slice(0, -2), slice(2, None)):
+            inner &= array[tuple(shifted if i == axis else slice(1, -1) for i in range(3))]
+    return mask.holding(mask.array & ~inner).points_mm()

@@ -1,0 +1,79 @@
+"""Say in a line what a case shows."""
+
+from collections import defaultdict
+
+from casekin.anatomy.placing import Places
+from casekin.anatomy.sites import ELSEWHERE, SITES, lineage
+from casekin.api.findings import Case, Summary
+from casekin.wording import NUMBERS
+
+MOST_GROUPS = 4
+
+
+def summarise(case: Case) -> Summary:
+    uptakes = [one.volume_ml * one.suv_mean for one in case.lesions if one.suv_mean is not None]
+    return Summary(
+        text=_in_words(case),
+        lesions=len(case.lesions),
+        candidates=len(case.candidates),
+        tumour_volume_ml=sum(lesion.volume_ml for lesion in case.lesions),
+        glycolysis_g=sum(uptakes) if len(uptakes) == len(case.lesions) else None,
+        suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
+        partial=bool(case.candidates),
+    )
+
+
+def places_of(case: Case) -> dict[str, list[str]]:
+    """Such as "right upper lung". The lobe is an estimate, so the word is not used."""
+    return {
+        kind: [_place(case, name) for name in Places.of(case, getattr(case, kind)).names]
+        for kind in ("lesions", "candidates")
+    }
+
+
+def _place(case: Case, name: str) -> str:
+    return name.replace("_", " ") if case.organs else "not placed"
+
+
+def _in_words(case: Case) -> str:
+    """Such as "right upper lung 14 ml, SUV 42; one mediastinal node". The largest comes first."""
+    parts = ["no lesions"]
+    if case.lesions:
+        main, (first, *others) = case.lesions[0], Places.of(case, case.lesions).names
+        size, uptake = _rounded(main.volume_ml), _rounded(main.suv_max)
+        parts = [f"{_place(case, first)} {size} ml, SUV {uptake}"]
+        groups = defaultdict(list)
+        for name in others:
+            groups[_kind(name)].append(name)
+        unnamed = groups.pop(ELSEWHERE, [])
+        parts += [_group(*one, _kind(first)) for one in list(groups.items())[:MOST_GROUPS]]
+        if count := len(unnamed) + sum(map(len, list(groups.values())[MOST_GROUPS:])):
+            parts.append(_counted(count, "more lesion"))
+    if case.candidates:
+        parts.append(_counted(len(case.candidates), "unreviewed candidate"))
+    return "; ".join(parts)
+
+
+def _kind(name: str) -> str:
+    """The site, without its side or its level."""
+    if name.endswith("hilum"):
+        return name
+    unsided = [one for one in lineage(name) if one not in SITES or SITES[one].side == "central"]
+    return "spine" if "spine" in unsided else unsided[0]
+
+
+def _group(kind: str, names: list[str], main_kind: str) -> str:
+    more = "more " * (kind == main_kind)
+    if noun := {"lung": "lung lesion", "mediastinum": "mediastinal node"}.get(kind):
+        return _counted(len(names), more + noun)
+    where = names[0] if len(set(names)) == 1 and kind != "spine" else kind
+    article = "the " * (kind != "bone")
+    return f"{_counted(len(names), more + 'lesion')} in {article}{SITES[where].words}"
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.{0 if value >= 9.95 else 1}f}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{NUMBERS[count] if count < len(NUMBERS) else count} {noun}{'s' * (count != 1)}"

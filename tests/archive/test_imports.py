@@ -1,0 +1,174 @@
+import csv
+import zipfile
+
+import numpy as np
+import pytest
+
+from benchmarks.real_cohort import LEGEND
+from casekin.archive.maintenance import erasure, storage
+from casekin.archive.studies import views
+from casekin.imaging.nifti import read_nifti, write_nifti
+from casekin.pipeline.analysis import analyse
+from tests.support import holders_of, on_both_databases, unpacked, work
+
+STUDIES = (
+    "accession,patient_id,tracer,sex,age,study_date,stage\n"
+    "A1,P1,FDG,F,61,2020-03-31,II\nA2,P2,FDG,,,,\n"
+)
+LESIONS = "accession,x_mm,y_mm,z_mm,volume_ml,suv_max\nA1,1.5,-2,300,12.5,8\n"
+
+
+def send(site, folder, *files, legend="", **tables):
+    for name, text in tables.items():
+        (folder / f"{name}.csv").write_text(text)
+    paths = [folder / f"{name}.csv" for name in tables]
+    return site.upload(f"/imports?organ_legend={legend}", *paths, *files)
+
+
+def some_of_the_cohort(folder, count):
+    source = unpacked("petct/autopet-cohort")
+    studies, lesions = (
+        (source / name).read_text().splitlines() for name in ("studies.csv", "lesions.csv")
+    )
+    rows = list(csv.DictReader(studies[: count + 1]))
+    with zipfile.ZipFile(folder / "cohort.zip", "w") as packed:
+        packed.writestr("cohort/a.csv", "\n".join(studies[: count + 1]))
+        wanted = ("accession", *(row["accession"] for row in rows))
+        packed.writestr(
+            "cohort/b.csv", "\n".join(line for line in lesions if line.startswith(wanted))
+        )
+        for row in rows:
+            packed.write(source / row["organ_mask"], f"cohort/{row['organ_mask']}")
+    return folder / "cohort.zip"
+
+
+@on_both_databases
+def test_real_tables_are_searched_judged_and_erased(site, tmp_path):
+    bundle = some_of_the_cohort(tmp_path, 12)
+    ids = send(site, tmp_path, bundle, legend=LEGEND).json["studies"]
+    work(site.archive)
+    first = site.call("get", f"/studies/{ids[0]}")
+    assert (first["records"], first["age_years"], first["sex"]) == (
+        {"diagnosis": "melanoma"},
+        61,
+        "M",
+    )
+    assert first["findings"]["lesions"][0]["sphericity"] is None
+    assert [organ["name"] for organ in first["findings"]["organs"]][:2] == [
+        "right_lung",
+        "left_lung",
+    ]
+    assert site.api.get(f"/api/v1/studies/{ids[0]}/preview.png").data.startswith(b"\x89PNG")
+    found = site.found(study=ids[0], k=20)
+    assert len(found) == 11
+    site.call("post", "/judgements", json={"study": ids[0], "marks": {found[0]: True}})
+    refused = site.api.post(
+        f"/api/v1/studies/{ids[0]}/corrections", json={"action": "remove", "point_mm": [0, 0, 0]}
+    )
+    assert "import it again" in refused.json["error"]
+
+    assert send(site, tmp_path, bundle, legend=LEGEND).json["studies"] == ids
+    assert {study.status for study in views.list_studies(site.archive)} == {"searchable"}
+    assert all(len(names) == 2 for _, names in storage.named_files(site.archive))
+    erasure.erase(site.archive, erasure.patient(first["patient_id"]))
+    work(site.archive)
+    assert holders_of(site.archive, first["patient_id"]) == []
+    assert len(storage.study_folders(site.archive.settings.data_dir)) == 11
+
+
+def test_an_organ_mask_is_not_read_without_its_legend(site, tmp_path):
+    (study,) = send(site, tmp_path, some_of_the_cohort(tmp_path, 1)).json["studies"]
+    work(site.archive)
+    assert "--organ-legend" in views.study_detail(site.archive, study).reason
+
+
+def test_what_a_table_does_not_say_stays_unknown(site, tmp_path):
+    one, other = send(site, tmp_path, studies=STUDIES, lesions=LESIONS).json["studies"]
+    work(site.archive)
+    one, other = (views.study_detail(site.archive, study) for study in (one, other))
+    assert (one.summary.text, one.summary.glycolysis_g) == ("not placed 12 ml, SUV 8.0", None)
+    assert (str(one.study_date), other.study_date, other.summary.text) == (
+        "2020-03-31",
+        None,
+        "no lesions",
+    )
+    assert site.search(study=one.id)[0]["likeness"] == "poor"
+
+
+def test_a_table_as_people_save_it_reads_the_same(site, tmp_path):
+    (study, _) = send(site, tmp_path, studies=STUDIES, lesions=LESIONS).json["studies"]
+    work(site.archive)
+    clean = views.study_detail(site.archive, study)
+    studies = (
+        "\ufeffMy cohort\n\nAccession Number;Patient ID;Tracer;SEX;Age;Study Date;Stage\r\n"
+        "A1;P1;18F-FDG;female;61,0;31.03.2020;II\r\n;;;;;;\r\n"
+    )
+    lesions = "Accession\tX mm\tY (mm)\tz_mm\tVolume (ml)\tSUV max\nA1\t1,5\t-2\t300\t12,5\t8\n"
+    assert send(site, tmp_path, studies=studies, lesions=lesions).json["studies"] == [study]
+    assert views.study_detail(site.archive, study) == clean
+
+
+@pytest.mark.parametrize(
+    ("studies", "lesions", "cause"),
+    [
+        (STUDIES + "A1,P3,,,,,\n", LESIONS, "Row 4 of the studies has the accession of row 2"),
+        (STUDIES + "A3,,,,,,\n", LESIONS, "Row 4 of the studies has no patient_id"),
+        (STUDIES + "A3,P3,,x,,,\n", LESIONS, "Row 4 of the studies: the sex"),
+        (STUDIES + "A3,P3,,,,March,\n", LESIONS, "Row 4"),
+        (STUDIES, LESIONS + "A9,0,0,0,1,1\n", "Row 3 of the lesions has an accession"),
+        (STUDIES, LESIONS + "A2,0,0,0,-1,1\n", "Row 3 of the lesions: the volume_ml"),
+        (STUDIES, LESIONS + "A2,0,0,inf,1,1\n", "Row 3 of the lesions: the z_mm"),
+        (STUDIES, LESIONS + "A2,0,0,0,1,\n", "Row 3 of the lesions has no suv_max"),
+        (STUDIES, LESIONS + 'A2,0,0,0,"1,250",1\n', "thousands"),
+        (STUDIES, "accession,x_mm\nA1,0\n", "no column y_mm"),
+        (STUDIES, "accession,x,y\nA1,0,0\n", "no header row"),
+        (STUDIES, None, "needs a table of lesions"),
+        ("accession,patient_id,suv\nA1,P1,gone.nii\n", None, "Row 2 of the studies: its suv"),
+        ("accession,patient_id,suv\nA1,P1,studies.csv\n", None, "not a readable NIfTI"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_imported(site, tmp_path, studies, lesions, cause):
+    tables = {"studies": studies} | ({"lesions": lesions} if lesions else {})
+    assert cause in send(site, tmp_path, **tables).json["error"]
+    assert views.list_studies(site.archive) == []
+    assert not storage.study_folders(site.archive.settings.data_dir)
+
+
+def test_volumes_give_what_their_dicom_gives(site, tmp_path, phantoms, phantom_folder):
+    dicom, truth = analyse(phantoms[0]), read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
+    volumes = {
+        "ct": dicom.ct,
+        "suv": dicom.suv,
+        "bq": dicom.suv.holding(dicom.suv.array * 5000),
+        "organs": truth.holding(truth.array * (truth.array < 10)),
+        "tumours": truth.holding((truth.array >= 10).astype(np.uint8)),
+    }
+    for name, volume in volumes.items():
+        write_nifti(volume, tmp_path / f"{name}.nii.gz")
+    table = """accession,patient_id,suv,ct,lesion_mask,organ_mask
+A,A,suv.nii.gz,ct.nii.gz,,
+B,B,suv.nii.gz,ct.nii.gz,tumours.nii.gz,organs.nii.gz
+C,C,suv.nii.gz,,tumours.nii.gz,organs.nii.gz
+D,D,suv.nii.gz,,,
+E,E,bq.nii.gz,ct.nii.gz,,
+"""
+    ids = send(site, tmp_path, *tmp_path.glob("*.nii.gz"), studies=table).json["studies"]
+    work(site.archive)
+    whole, drawn, without_ct, alone, raw = (views.study_detail(site.archive, one) for one in ids)
+    main = dicom.case.lesions[0]
+    assert whole.findings.lesions[0].volume_ml == pytest.approx(main.volume_ml, rel=1e-4)
+    for study in (drawn, without_ct):
+        assert study.findings.lesions[0].suv_max == main.suv_max
+        assert study.findings.lesions[0].site == main.site
+    assert ("PET alone" in alone.reason, "Bq/ml" in raw.reason, whole.tracer) == (
+        True,
+        True,
+        "unnamed",
+    )
+    site.call(
+        "post",
+        f"/studies/{ids[0]}/corrections",
+        json={"action": "remove", "point_mm": main.peak_mm},
+    )
+    work(site.archive)
+    assert views.study_detail(site.archive, ids[0]).summary.lesions == whole.summary.lesions - 1
