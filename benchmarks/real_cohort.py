@@ -13,7 +13,7 @@ from casekin.durable import write_durably
 from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.pipeline.analysis import Review
-from casekin.pipeline.imported import Source, analyse_import
+from casekin.pipeline.imported import ImportedStudy, analyse_import
 from casekin.status import PIPELINE_VERSION
 from casekin.tabular.studies import read_lesions, read_studies
 
@@ -53,7 +53,7 @@ def _analysed() -> list[dict]:
         read_lesions(folder / "lesions.csv", studies := read_studies(folder / "studies.csv"))
         rows = []
         for study in (study for study in studies.values() if study.lesions):
-            source = Source(study.tracer, study.files, LEGEND, study.lesions)
+            source = ImportedStudy(study.tracer, study.files, LEGEND, study.lesions)
             case = asdict(analyse_import(folder, source, Review()).case)
             about = {"patient": study.patient.patient_id, "tracer": study.tracer, "case": case}
             rows.append(about | {"diagnosis": study.fields.get("diagnosis", "")})

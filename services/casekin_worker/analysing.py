@@ -17,7 +17,7 @@ from casekin.archive.studies.volumes import kept_scan
 from casekin.errors import UnavailableError
 from casekin.logs import log_failure, trace
 from casekin.pipeline.analysis import Analysis, Review, measured, segmented
-from casekin.pipeline.imported import Source, analyse_import
+from casekin.pipeline.imported import ImportedStudy, analyse_import
 from casekin.pipeline.preview import preview_png
 from casekin.status import Status
 from casekin.wording import counted
@@ -61,7 +61,7 @@ def _analyse(archive: Archive, given: StudyInput) -> None:
 
 def _segmented(given: StudyInput, review: Review) -> Analysis:
     if source := given.study.imported:
-        return analyse_import(given.folder, Source(**source), review)
+        return analyse_import(given.folder, ImportedStudy(**source), review)
     return segmented(given.files, review)
 
 

@@ -125,8 +125,8 @@ def test_real_lesions_are_imported_and_found_by_a_sketch(tmp_path):
         run_sections(
             system, "Import", **{"studies.csv": "cohort/a.csv", "lesions.csv": "cohort/b.csv"}
         )
-        found = system.json("search", "--sketch", "RUL, one node", "-k", 3)
-    assert [match["records"]["diagnosis"] for match in found].count("lung_cancer") >= 2
+        found = system.json("search", "--sketch", "100 ml SUV 28 LUL", "-k", 3)
+    assert "fdg_01682f60c3" in [match["accession"] for match in found]
 
 
 def test_the_python_example_runs():

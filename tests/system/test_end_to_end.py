@@ -96,7 +96,7 @@ def test_add_enter_import_and_evaluate(system, phantom_folder, tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(["patient_id,group", *rows]))
     assert system.json("records", "import", tmp_path / "labels.csv")["studies"] == 4
     scores = system.json("evaluate", "studies", "--label", "group", "--plot", tmp_path / "plot.png")
-    assert list(scores) == ["edit", "prototypes", "fragments", "chance"]
+    assert list(scores) == ["pattern", "edit", "prototypes", "fragments", "chance"]
     assert 1 / 3 <= scores["edit"]["map"] <= 1
     assert (tmp_path / "plot.png").exists()
     eventually(lambda: system.api.get("/system").json()["index"]["prototypes_version"])

@@ -19,7 +19,7 @@ SCALES = (0.6, 2)  # From a very large adult to a child. Beyond these, a landmar
 
 
 @dataclass(frozen=True)
-class Body:
+class Placement:
     """A patient's `origin` goes to `anchor`, and each axis has a scale."""
 
     origin: Floats
@@ -27,7 +27,7 @@ class Body:
     scales: Floats  # Leftward, backward, and down the trunk.
 
     @classmethod
-    def of(cls, case: Case) -> "Body | None":
+    def of(cls, case: Case) -> "Placement | None":
         """None without any landmark. The lungs' bases are none, as they move with each breath."""
         if not case.organs:
             return None

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casekin.anatomy.body import Body, place_in
-from casekin.anatomy.sites import LEAVES, LUNGS, SITE_NAMES, SITES, lineage
+from casekin.anatomy.body import Placement, place_in
+from casekin.anatomy.sites import BODY_PARTS, LEAVES, LUNGS, SITE_NAMES, SITES, lineage
 from casekin.api.findings import Candidate, Case, Lesion
 from casekin.arrays import Floats, Integers
 
@@ -34,6 +34,7 @@ HILUM_REACH, HILUM_BLUR = 1.4, 0.7  # Into its lung, in the radii of its patch.
 _OWNERS = np.array([[own is leaf for own in LEAVES] for leaf in LEAVES for _ in leaf.patches])
 _CENTRES, _RADII = np.array([patch for leaf in LEAVES for patch in leaf.patches]).swapaxes(0, 1)
 _SOLID = np.array([leaf.is_solid for leaf in LEAVES])
+_IS_PART = np.isin([*SITES], BODY_PARTS)
 Focus = Lesion | Candidate
 
 
@@ -47,7 +48,7 @@ class Places:
     @classmethod
     def of(cls, case: Case, foci: Sequence[Focus]) -> "Places":
         own = np.array([focus.centroid_mm for focus in foci]).reshape(-1, 3)
-        if (body := Body.of(case)) is None:
+        if (body := Placement.of(case)) is None:
             return cls(np.zeros_like(own), np.zeros((len(foci), len(LEAVES))))
         points = body.standard(own)
         squares = (((points[:, None] - _CENTRES) / _RADII) ** 2).sum(axis=2)
@@ -70,9 +71,14 @@ class Places:
 
     @property
     def sites(self) -> Integers:
-        """The finest site that each focus surely lies in, as its place in SITE_NAMES."""
-        sure = self.leaves @ HOLDS.T >= SURE  # These form one lineage, the finest last.
-        return np.where(sure.any(axis=1), len(SITES) - 1 - sure[:, ::-1].argmax(axis=1), len(SITES))
+        """The finest site that each focus surely lies in, as its place in SITE_NAMES.
+
+        Where none is sure, it is the part of the body that holds the most.
+        """
+        shares = self.leaves @ HOLDS.T
+        sure = shares >= SURE  # These form one lineage, the finest last.
+        region = np.where(shares.any(axis=1), (shares * _IS_PART).argmax(axis=1), len(SITES))
+        return np.where(sure.any(axis=1), len(SITES) - 1 - sure[:, ::-1].argmax(axis=1), region)
 
     @property
     def names(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 Side = Literal["right", "left", "central"]
 Triple = tuple[float, float, float]
-ELSEWHERE = "elsewhere"  # For a lesion that cannot be placed, or lies between regions.
+ELSEWHERE = "elsewhere"  # For a lesion that cannot be placed.
 SIGNS: dict[Side, int] = {"right": -1, "central": 0, "left": 1}
 
 
@@ -121,6 +121,7 @@ _TREE = (
 SITES = {site.name: site for site in _TREE}  # Parents come before their children.
 LEAVES = [site for site in _TREE if site.patches]
 SITE_NAMES = (*SITES, ELSEWHERE)
+BODY_PARTS = ("head_and_neck", "chest", "abdomen", "limbs")  # Every point lies in one.
 LUNGS = {"right_lung", "left_lung"}
 
 

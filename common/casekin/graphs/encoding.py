@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casekin.anatomy.body import Body
+from casekin.anatomy.body import Placement
 from casekin.anatomy.placing import HOLDS, Places
 from casekin.api.findings import MAX_LESIONS, Case
 from casekin.arrays import Array, Floats, Integers
@@ -107,5 +107,5 @@ _FREQUENCIES = _frequencies()
 def build_of(case: Case) -> Floats:
     lungs = [case.organ(name) for name in layout.BUILD[:2]]
     sizes = [lung.volume_ml / TYPICAL_LUNG_ML if lung and not lung.cut_off else 1 for lung in lungs]
-    body = Body.of(case)
+    body = Placement.of(case)
     return np.asarray(np.log([*sizes, *(1 / body.scales[:2] if body else np.ones(2))]))

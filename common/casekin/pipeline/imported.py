@@ -33,7 +33,7 @@ NOT_PLACED = "It has no organ mask, so its lesions cannot be placed in the body.
 
 
 @dataclass(frozen=True)
-class Source:
+class ImportedStudy:
     """As `studies.imported` holds it."""
 
     tracer: str
@@ -42,7 +42,7 @@ class Source:
     lesions: list[dict[str, float]]
 
 
-def analyse_import(folder: Path, source: Source, review: Review) -> Analysis:
+def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
     """With both volumes it is segmented, and `measured` comes next. Otherwise it is complete."""
     files = {column: folder / name for column, name in source.files.items()}
     analysis = Analysis(tracer=tracer_name(review.entries.tracer or "") or source.tracer)

@@ -51,8 +51,9 @@ function region({ place, side, cx, cy }) {
   const add = () => keep([...lesions(), { place, side, volume_ml: volume, suv_max: suv }]);
   const onkeydown = ({ key }) => ["Enter", " "].includes(key) && add();
   const control = { role: "button", tabindex: 0, "aria-label": `Add a lesion: ${name}` };
-  const tip = svg("title", {}, name);
-  return svg("circle.organ", { cx, cy, r: 22, ...control, onclick: add, onkeydown }, tip);
+  const tell = () => ($("#pointed").textContent = name);
+  const events = { onclick: add, onkeydown, onfocus: tell, onpointerenter: tell };
+  return svg("circle.organ", { cx, cy, r: 22, ...control, ...events });
 }
 
 const dots = svg("g", {});
