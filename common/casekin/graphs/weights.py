@@ -13,7 +13,7 @@ Weights = Floats
 REGION, SITE = 0.45, 0.72
 # Readers match by where the disease is, then by its size and uptake. Build only breaks ties.
 _DEFAULTS: dict[str, dict[str, float]] = {
-    "count": {"disease.presence": 3, "disease.count": 0.2, "lesion.share": 0.5},
+    "count": {"disease.presence": 3, "disease.count": 0.2, "lesion.share": 0.2},
     "location": {
         **{
             f"site.{name}": SITE if site.parent or site.patches else REGION
