@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.data import SHARED, unpacked
 from benchmarks.detection import HALVES, half_of
+from benchmarks.timing import verdict
 from casekin.api.findings import Case
 from casekin.evaluation.retrieval import evaluate
 from casekin.evaluation.studies import study_methods
@@ -45,6 +46,8 @@ def report(rows: list[dict[str, str]], cases: list[Case]) -> None:
             scores = evaluate(methods, labels, patients)
             maps = ", ".join(f"{method} {score.map:.3f}" for method, score in scores.items())
             print(f"{half}, {len(labels)} patients, MAP by {' and '.join(columns)}: {maps}")
+            if (half, columns) == ("all", ["lobe"]):
+                verdict("by default", scores["pattern"].map, at_least=0.78)
         oracle = knowing_the_lobe(np.array([rows[i]["lobe"] for i in chosen]))
         ceiling = np.mean([evaluate({"": oracle}, labels, patients)[""].map for _ in range(30)])
         positive = [cases[i] for i in chosen if rows[i]["nodes"] == "positive"]

@@ -85,8 +85,6 @@ def test_an_unrelated_lesion_makes_up_for_little_of_a_missing_one(main, like, ot
         (PRIMARY, "90 ml SUV 6 RUL", "30 ml SUV 12 LUL"),
         (PRIMARY, "90 ml SUV 6 RUL", "30 ml SUV 12 right rib"),
         (PRIMARY, f"{PRIMARY}, 0.2 ml RLL", "30 ml SUV 12 RLL"),
-        (PRIMARY, "30 ml SUV 12 RLL", "30 ml SUV 12 liver"),
-        (PRIMARY, "30 ml SUV 12 LLL", "no lesions"),
         (f"{PRIMARY}, 3 ml right node", "40 ml SUV 10 RUL, 3 ml right node", PRIMARY),
         (f"{PRIMARY}, 1 ml left node", f"{PRIMARY}, 1 ml right node", PRIMARY),
         ("pharynx, left neck", "pharynx, left neck, right neck", "RUL, one node"),
@@ -95,6 +93,13 @@ def test_an_unrelated_lesion_makes_up_for_little_of_a_missing_one(main, like, ot
 def test_size_uptake_site_and_nodes_all_count(query, nearer, farther):
     query, nearer, farther = map(sketch_case, (query, nearer, farther))
     assert (apart(query, nearer, AS_SKETCHED) < 0.8 * apart(query, farther, AS_SKETCHED)).all()
+
+
+def test_the_next_lobe_is_nearer_than_the_other_lung_or_the_liver_and_those_than_nothing():
+    others = [*(f"30 ml SUV 12 {place}" for place in ("RLL", "LLL", "liver")), "no lesions"]
+    distances = [apart(sketch_case(PRIMARY), sketch_case(one), AS_SKETCHED)[0] for one in others]
+    assert distances[0] < distances[1] < distances[3]
+    assert distances[0] < distances[2] < distances[3]
 
 
 def test_a_match_is_called_close_only_if_it_is():

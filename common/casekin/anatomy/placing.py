@@ -28,7 +28,7 @@ CT_SITES = {"chest_wall": "outer_chest"} | {
 CT_TRUST = 0.6
 # In a lung's box, scaled to run from -1 to 1 towards the back and towards the apex.
 OBLIQUE_NORMAL, OBLIQUE_OFFSET, HORIZONTAL_HEIGHT = (0.72, -0.69), 0.18, 0.03
-FISSURE_BLUR = 0.1
+FISSURE_BLUR = 0.05
 HILUM_REACH, HILUM_BLUR = 1.4, 0.7  # Into its lung, in the radii of its patch.
 
 _OWNERS = np.array([[own is leaf for own in LEAVES] for leaf in LEAVES for _ in leaf.patches])

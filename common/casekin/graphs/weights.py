@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from casekin.anatomy.sites import ELSEWHERE, SITES
+from casekin.anatomy.sites import ELSEWHERE, LUNGS, SITES, leaves_of
 from casekin.arrays import Floats
 from casekin.graphs import layout
 
 Weights = Floats
-REGION, SITE = 0.45, 0.72
+REGION, SITE, LUNG, LOBE = 0.45, 0.72, 0.95, 1.35
 # Readers match by where the disease is, then by its size and uptake. Build only breaks ties.
 _DEFAULTS: dict[str, dict[str, float]] = {
     "count": {"disease.presence": 3, "disease.count": 0.2, "lesion.share": 0.2},
@@ -19,8 +19,11 @@ _DEFAULTS: dict[str, dict[str, float]] = {
             f"site.{name}": SITE if site.parent or site.patches else REGION
             for name, site in SITES.items()
         },
-        f"site.{ELSEWHERE}": 1.3,
-        "disease.places": 0.75,
+        **{f"site.{leaf.name}": LOBE for leaf in leaves_of("lung") if leaf.is_solid},
+        **{f"site.{name}": LUNG for name in sorted(LUNGS)},
+        "site.lung": 1.2,
+        f"site.{ELSEWHERE}": 1.5,
+        "disease.places": 0.93,
         "disease.spread": 0.3,
         "disease.one_sidedness": 0.15,
         "lesion.place": 0.4,
