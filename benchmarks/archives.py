@@ -13,6 +13,7 @@ from casekin.archive.db import tables
 from casekin.archive.db.database import SCHEMA_REVISION, Archive
 from casekin.archive.studies import embeddings
 from casekin.findings.summary import summarise
+from casekin.graphs.encoding import encode
 from casekin.graphs.sketch import sketch_case
 from casekin.settings import Settings
 from casekin.status import PIPELINE_VERSION
@@ -27,6 +28,8 @@ ANALYSIS = {
 
 
 def rows_of(i: int, graph: np.ndarray) -> dict:
+    """All share one set of findings, so only the study that the tour compares has its graph."""
+    graph = encode(CASE) if i == 7 else graph
     study = {"study_uid": f"1.2.{i}", "status": "searchable", "changed_at": 0}
     person = {"day": 735_000 + i % 4000, "sex": "FM"[i % 2], "age_years": 40 + i % 45}
     searchable = {"tracer": "FDG", "suv_max": 12, "graph": graph.tobytes(), **person}

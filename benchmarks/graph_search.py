@@ -38,6 +38,8 @@ def main() -> None:
     faiss.omp_set_num_threads(1)
     graphs = synthetic_graphs(SIZE)
     tree = PatternSpace.build(graphs)
+    arrays = (*graphs, *tree.built.covers, tree.built.low, tree.built.high)
+    verdict("GB of graphs and tree", sum(array.nbytes for array in arrays) / 1e9, at_most=3)
     leaf = BoxTree.build(graphs.patterns, SCALES, leaf_size=SIZE)
     flat, peer = PatternSpace(leaf, leaf, graphs), faiss.IndexFlatL2(len(SCALES))
     peer.add(graphs.patterns * SCALES)

@@ -1,14 +1,17 @@
 import csv
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from benchmarks.real_cohort import LEGEND
-from casekin.archive.maintenance import erasure, storage
-from casekin.archive.studies import views
+from casekin.archive.db.database import Archive
+from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.studies import review, views
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import analyse
+from casekin.settings import Settings
 from tests.support import holders_of, on_both_databases, unpacked, work
 
 STUDIES = (
@@ -172,3 +175,25 @@ E,E,bq.nii.gz,ct.nii.gz,,
     )
     work(site.archive)
     assert views.study_detail(site.archive, ids[0]).summary.lesions == whole.summary.lesions - 1
+
+
+def test_an_import_without_an_issuer_is_held_until_it_is_given_one(site, tmp_path):
+    studies = "accession,patient_id,issuer\nA1,P1,\nA2,P1,NORTH\nA3,P1,SOUTH\n"
+    held, north, _ = send(site, tmp_path, studies=studies, lesions=LESIONS).json["studies"]
+    work(site.archive)
+    assert views.study_detail(site.archive, held).is_held
+    site.call("put", f"/studies/{held}/patient", json={"patient_id": "P1", "issuer": "NORTH"})
+    work(site.archive)
+    held, north = (views.study_detail(site.archive, study) for study in (held, north))
+    assert (held.status, held.pseudonym) == ("searchable", north.pseudonym)
+
+
+def test_an_import_is_whole_after_a_restore(site, tmp_path):
+    ids = send(site, tmp_path, some_of_the_cohort(tmp_path, 2), legend=LEGEND).json["studies"]
+    work(site.archive)
+    backup.back_up(site.archive, tmp_path / "backup")
+    with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
+        restoration.restore(new, tmp_path / "backup", replace=False)
+        review.reprocess(new, ids[0])
+        work(new)
+        assert views.study_detail(new, ids[0]) == views.study_detail(site.archive, ids[0])

@@ -166,7 +166,9 @@ def _borne(db: Connection, study: int) -> list[PatientKey]:
 
 
 def _claims(db: Connection, study: AnyRow, present: PatientKey) -> list[PatientKey]:
-    """The originals that retention dropped still speak, until the PET is sent again."""
+    """An import speaks for itself. So do dropped originals, until the PET is sent again."""
+    if study.imported:
+        return [present]
     pet = select(instances.c.id).filter_by(study_id=study.id, is_current=True, role="PT")
     return _borne(db, study.id) + [present] * (study.was_pruned and not db.scalar(pet.limit(1)))
 

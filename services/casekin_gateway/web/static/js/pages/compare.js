@@ -43,7 +43,11 @@ function graph({ organs }, lesions, colours) {
     },
     organs.map(outline),
     lesions.map((lesion, i) =>
-      dot(lesion.centroid_mm, Math.max(4, 6.2 * Math.cbrt(lesion.volume_ml)), colours[i]),
+      dot(
+        lesion.centroid_mm,
+        Math.max(4, 6.2 * Math.cbrt(lesion.volume_ml)),
+        colours[i] ?? UNPAIRED,
+      ),
     ),
     [
       ["R", left - 18],
