@@ -30,7 +30,7 @@ AXES = (
 PATTERN_SIZE = len(AXES)
 SITE_AXES = slice(len(DISEASE), len(DISEASE) + len(SITE_NAMES))
 # A record: the lesion's share of the disease, its place, volume and SUV, and its site's number.
-SHARE, MEASURES, SITE = 0, slice(1, 6), 6
+SHARE, SITE = 0, 6
 RECORD_SIZE = SITE + 1
 
 Graph = Floats

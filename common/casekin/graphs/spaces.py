@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -33,16 +33,16 @@ class Space(ABC):
     serving: BoxTree
 
     @abstractmethod
-    def bound(self, query: Query) -> Euclidean:
-        """The query's distance to the vectors in the boxes."""
-
     def measure(self, query: Query) -> Any:
-        """Its exact distance to any row, which is never less."""
-        return self.bound(query)
+        """The query's exact distance to any row."""
+
+    def bound(self, measure: Any) -> Euclidean:
+        """Its distance to the vectors in the boxes, which is never more."""
+        return cast(Euclidean, measure)
 
     def prepare(self, query: Query) -> tuple[Probe, Any]:
-        bound = self.bound(query)
-        return Probe.of(bound.query, bound.weights), self.measure(query)
+        bound = self.bound(measure := self.measure(query))
+        return Probe.of(bound.query, bound.weights), measure
 
     def search(
         self, query: Query, k: int | None = 10, radius: float = np.inf, sieve: Sieve = EVERY_ROW
@@ -65,7 +65,7 @@ class PatternSpace(Space):
         boxes = BoxTree.build(graphs.patterns, DEFAULT_WEIGHTS[OF_AXES])
         return cls(boxes, boxes, graphs)
 
-    def bound(self, query: Query) -> Euclidean:
+    def measure(self, query: Query) -> Any:
         return pattern_distance(self.graphs, query.graph, query.weights)
 
     def by_edits(self) -> "EditSpace":
@@ -77,6 +77,9 @@ class EditSpace(PatternSpace):
 
     def measure(self, query: Query) -> EditDistance:
         return EditDistance.of(self.graphs, query.graph, query.weights)
+
+    def bound(self, measure: EditDistance) -> Euclidean:
+        return measure.patterns
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,8 @@ class EmbeddedSpace(Space):
         boxes = BoxTree.build(vectors, np.ones(vectors.shape[1]))
         return cls(boxes, boxes, prototypes, vectors)
 
-    def bound(self, query: Query) -> Euclidean:
+    def measure(self, query: Query) -> Euclidean:
         if query.moved:
             return Euclidean(self.vectors, *query.moved)
         point = self.prototypes.embed(Graphs.of([query.graph]))[0].astype(np.float64)
         return Euclidean(self.vectors, point, np.ones(len(point)))
-
-    def prepare(self, query: Query) -> tuple[Probe, Any]:
-        bound = self.bound(query)  # Embedding the query is the slow part, so it is done once.
-        return Probe.of(bound.query, bound.weights), bound

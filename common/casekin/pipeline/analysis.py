@@ -51,6 +51,11 @@ class Review:
     fraction: float = DEFAULT_FRACTION
     kept: KeptScan | None = None
 
+    def masks(self, ct: Volume | None) -> list[NamedMask]:
+        if not self.label_map:
+            return []
+        return label_masks(read_label_map(self.label_map), self.legend, ct)
+
 
 @dataclass
 class Analysis:
@@ -162,9 +167,7 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     """An entered label map wins over the masks that were pushed."""
     grids = analysis.grids
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
-    entered = []
-    if review.label_map:
-        entered = label_masks(read_label_map(review.label_map), review.legend, analysis.ct)
+    entered = review.masks(analysis.ct)
     for file in files:
         file.give_way(replaced_roles(entered))
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]

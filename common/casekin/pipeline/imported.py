@@ -14,7 +14,7 @@ from casekin.errors import InputError
 from casekin.findings.borders import Borders
 from casekin.findings.measuring import measure_lesion, outlined_organ
 from casekin.imaging.ct import isotropic_ct
-from casekin.imaging.label_maps import known_roles, label_masks, parse_legend, role_masks
+from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_grid, read_label_map, read_nifti
 from casekin.imaging.tracer import tracer_name
@@ -52,13 +52,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         analysis.suv = suv = _suv(files["suv"]) if "suv" in files else None
         drawn = _lesion_masks(files.get("lesion_mask"), suv.grid) if suv else []
         if ct and suv:
-            masks = organs + drawn
-            entered = (
-                label_masks(read_label_map(review.label_map), review.legend, ct)
-                if review.label_map
-                else []
-            )
-            masks = [mask for mask in masks if mask.role not in replaced_roles(entered)] + entered
+            replaced = replaced_roles(entered := review.masks(ct))
+            masks = [mask for mask in organs + drawn if mask.role not in replaced] + entered
             analysis.segmentation = segment(ct, suv, masks, review.fraction)
             return analysis
         if suv and not drawn:

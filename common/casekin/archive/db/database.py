@@ -193,6 +193,12 @@ def study_path(study_uid: str) -> Path:
     return Path("studies", name[:2], name)
 
 
+def nifti_name(file: Path) -> str:
+    """In a study's folder. It goes by content, so that sending it again stores nothing more."""
+    with file.open("rb") as source:
+        return f"{hashlib.file_digest(source, 'sha256').hexdigest()[:32]}.nii.gz"
+
+
 def inserting(db: Connection, table: TableClause) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can say what to do on a conflict."""
     return (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]

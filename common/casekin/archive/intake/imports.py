@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.archive.db.database import Archive
+from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import record_versions, studies
 from casekin.archive.intake.bundles import Bundle
@@ -96,8 +96,7 @@ def _copied(files: dict[str, Path], folder: Path, written: NewFiles) -> dict[str
     make_folder(folder)
     names = {}
     for column, file in files.items():
-        with file.open("rb") as source:
-            names[column] = f"{hashlib.file_digest(source, 'sha256').hexdigest()[:32]}.nii.gz"
+        names[column] = nifti_name(file)
         written.write(folder / names[column], StoredImage.of(file).pieces())
     return names
 

@@ -1,6 +1,5 @@
 """What people add to a study. Each change queues it again, and leaves its images untouched."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.api.studies import Correction, Entries
 from casekin.api.system import Kind
-from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, studies
 from casekin.archive.intake.inbox import StoredImage
@@ -87,8 +86,7 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
     folder = archive.folder(row.study_uid)
     if row.volumes or legend:
         label_masks(labels, legend, row.volumes and load_volume(folder, row.volumes["ct"]))
-    with file.open("rb") as source:
-        name = f"{hashlib.file_digest(source, 'sha256').hexdigest()[:32]}.nii.gz"
+    name = nifti_name(file)
     with holding(archive, Lock.RESULTS, shared=True):
         archive.check_storage()
         study_detail(archive, study)  # It may have been erased meanwhile.
