@@ -197,3 +197,10 @@ def test_an_import_is_whole_after_a_restore(site, tmp_path):
         review.reprocess(new, ids[0])
         work(new)
         assert views.study_detail(new, ids[0]) == views.study_detail(site.archive, ids[0])
+
+
+def test_one_loose_file_never_stands_for_two_patients_files(site, tmp_path, phantom_folder):
+    table = "accession,patient_id,suv\nA,A,a/truth.nii.gz\nB,B,b/truth.nii.gz\n"
+    answer = send(site, tmp_path, next(phantom_folder.glob("*1/truth.nii.gz")), studies=table)
+    assert "both a/truth.nii.gz and b/truth.nii.gz" in answer.json["error"]
+    assert views.list_studies(site.archive) == []

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from casekin.errors import InputError
@@ -19,6 +19,7 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".csv.gz")
 @dataclass(frozen=True)
 class Bundle:
     files: dict[str, Path]  # By the names that they were sent under.
+    _asked_as: dict[Path, str] = field(default_factory=dict)
 
     def table(self, is_header: IsHeader, what: str) -> str | None:
         """By its header or else by its name, so that a faulty one is never passed over."""
@@ -33,11 +34,16 @@ class Bundle:
         return next(iter(found or [one for one in tables if what in one.lower()]), None)
 
     def beside(self, table: str, path: str) -> Path | None:
-        """A loose file has lost its folder, so its name alone may find it."""
-        wanted = posixpath.join(posixpath.dirname(table), path.replace("\\", "/"))
-        return self.files.get(posixpath.normpath(wanted)) or self.files.get(
-            posixpath.basename(wanted)
+        """A loose file has lost its folder, so its name alone may find it: for one path only."""
+        wanted = posixpath.normpath(
+            posixpath.join(posixpath.dirname(table), path.replace("\\", "/"))
         )
+        file = self.files.get(wanted) or self.files.get(posixpath.basename(wanted))
+        if file and (first := self._asked_as.setdefault(file, wanted)) != wanted:
+            raise InputError(
+                f"One file was sent for both {first} and {wanted}. Send their folder as a zip."
+            )
+        return file
 
 
 @contextmanager
