@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= graph_search point_search pipeline corrections memory detection cohort whole_body adaptation shapes \
+BENCHMARKS ?= graph_search point_search pipeline corrections memory projections detection psma cohort whole_body adaptation shapes \
 	template feedback intake limits restart load pages everything
 
-.PHONY: demo test lint faults bench lock environment
+.PHONY: demo test lint faults bench trained segmenters lock environment
 
 demo: environment
 	@exec $(BIN)/casekin demo
@@ -29,6 +29,17 @@ bench: environment .venv-radiomics/installed
 	@sh tests/programs.sh
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit 1; done
 
+trained: environment .venv-training/installed
+	$(BIN)/python -c 'from benchmarks.data import unpacked as u; u("petct/autopet-cohort"); u("petct/autopet-projections")'
+	$(BIN)/python -m training.atlas build/data/autopet-cohort
+	printf 'first\nsecond\n' | xargs -P 2 -I @ .venv-training/bin/python -m training.network \
+		build/data/autopet-projections @ build/@.pt
+	.venv-training/bin/python -m training.export common/casekin/trained/network.onnx build/first.pt build/second.pt
+
+segmenters: environment .venv-training/installed
+	.venv-training/bin/pip install -q nnunetv2 TotalSegmentator
+	$(BIN)/python -m benchmarks.segmenters
+
 lock: environment
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements.lock
@@ -51,6 +62,11 @@ node_modules/installed: package-lock.json
 .env:
 	@umask 077; $(PYTHON) -c 'from secrets import token_hex as t; print(f"POSTGRES_PASSWORD={t()}\nREDIS_PASSWORD={t()}")' > $@
 	@printf 'SITE_NAME=localhost\nLISTEN_ON=127.0.0.1\nALLOWED_SENDERS=\n' >> $@
+
+.venv-training/installed: training/requirements.txt
+	$(PYTHON) -m venv .venv-training
+	.venv-training/bin/pip install -q -r $<
+	@touch $@
 
 # A peer in the benchmarks. It needs an older NumPy, and so an environment of its own.
 .venv-radiomics/installed:

@@ -12,7 +12,10 @@ from casekin.outlines.reading import read_outlines
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("CASEKIN_TEST_DATA", ROOT.parent / "shared" / "data"))
 CACHE = ROOT / "build" / "data"
-ORGAN_LEGEND = "1=spleen,2=kidney,3=liver,4=bladder,5=lung,6=brain,7=heart,8=stomach"
+ORGAN_LEGEND = (
+    "1=spleen,2=kidneys,3=liver,4=bladder,5=lungs,6=brain,7=heart,8=stomach,9=prostate,"
+    "10=salivary_glands"
+)
 
 
 def unpacked(name: str) -> Path:

@@ -1,89 +1,133 @@
-"""How many lesions are found, and how many invented, on phantoms painted on real anatomy.
+"""What is found and what is invented, on phantoms painted on organ maps that the atlas never saw.
 
-Patients fall into a tuning half and a held-out half by a hash of their id.
+The patients fall into a tuning half and a held-out half: python -m benchmarks.detection [HALF]
 """
 
+import itertools
 import sys
 import zlib
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from benchmarks.data import ORGAN_LEGEND, unpacked
+from benchmarks.timing import verdict
 from casekin.anatomy.organs import FIRST_LESION_LABEL
-from casekin.imaging.ct import AIR_HU, SPACING_MM
-from casekin.imaging.volume import Grid
-from casekin.phantoms.simulation import Recipe, recipes
+from casekin.anatomy.sites import BODY_PARTS
+from casekin.imaging.ct import isotropic_ct
+from casekin.imaging.nifti import read_label_map
+from casekin.imaging.volume import Volume
+from casekin.phantoms.diseases import DISEASES
+from casekin.phantoms.painter import Scanner
+from casekin.phantoms.simulation import CLEAR, Hardship, Recipe
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.regions import segment
+from casekin.segmentation.regions import Detector, Regions, segment
+from training.atlas import centre_of, is_held_out, organs_of
 
 HALVES = ("tuning", "held out")
-PER_SOURCE_AND_HALF = 50
-TOUCHING_MM = 5
+HARDSHIPS = (
+    Hardship(faint=0.25, lures=0.8),
+    Hardship(faint=0.25, lures=0.8, scanner=Scanner(blur_mm=(9, 12))),
+    Hardship(faint=0.25, lures=0.8, scanner=Scanner(noise=(0.22, 0.32))),
+)
+WAYS = {"with the network": Detector(), "without": Detector(with_network=False)}
+TOUCHING_MM, CLOSE_MM = 6, 25
+PART_BORDERS_MM = 245, 30, -360  # In the standard body.
 
 
-def half_of(patient: str) -> str:
-    return HALVES[zlib.crc32(patient.encode()) % 2]
+@dataclass
+class Tally:
+    lesions: Counter = field(default_factory=Counter)  # By site, as are the next two.
+    found: Counter = field(default_factory=Counter)
+    offered: Counter = field(default_factory=Counter)  # Found, or listed as a candidate.
+    false: Counter = field(default_factory=Counter)  # By part of the body.
+    studies: Counter = field(default_factory=Counter)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(own + vars(other)[name] for name, own in vars(self).items()))
 
 
-def cohort(half: str, count: int = PER_SOURCE_AND_HALF) -> list[Recipe]:
-    with_tumours = recipes(None, anatomy=unpacked("petct/aimi-lung-masks") / "ai")
-    with_organs = recipes(None, anatomy=unpacked("petct/organ-masks"), legend=ORGAN_LEGEND)
-    chosen = []
-    for source, patient in (
-        (with_tumours, lambda name: name.rsplit("_", 2)[0]),
-        (with_organs, lambda name: name.split("_")[1]),
-    ):
-        ours = [recipe for recipe in source if half_of(patient(recipe.patient_id)) == half]
-        chosen += ours[:: max(1, len(ours) // count)][:count]
-    return chosen
+def cohort(half: str, count: int = 36) -> list[Recipe]:
+    maps = filter(is_held_out, sorted((unpacked("petct/autopet-cohort") / "organs").glob("fdg*")))
+    ours = [file for file in maps if HALVES[zlib.crc32(file.name.encode()) % 2] == half][:count]
+    kinds = itertools.cycle(itertools.product(HARDSHIPS, [*DISEASES, CLEAR]))
+    return [
+        Recipe(file.name, 0, file, ORGAN_LEGEND, disease, hardship=hardship)
+        for file, (hardship, disease) in zip(ours, kinds, strict=False)
+    ]
 
 
-def segmented(phantom):
-    grid = Grid.spanning(*phantom.ct.grid.bounds_mm, SPACING_MM)
-    ct = phantom.ct.resampled(grid, fill=AIR_HU)
-    return ct, segment(ct, phantom.suv).corrected([])
+def tally(regions: Regions, truth: Volume, sites: list[str]) -> Tally:
+    """A lesion is found if one of ours overlaps it. One of ours that touches none is false."""
+
+    def hit(foci) -> Counter:
+        labels = {n for focus in foci for n in np.unique(truth.at(focus.voxels.points_mm()))}
+        return Counter(sites[n - FIRST_LESION_LABEL] for n in labels if n >= FIRST_LESION_LABEL)
+
+    false = Counter()
+    for lesion in regions.lesions:
+        near = morph.dilated(lesion.voxels, TOUCHING_MM).points_mm()
+        if truth.at(near).max() < FIRST_LESION_LABEL:
+            height = regions.body.standard(near.mean(axis=0))[2]
+            false[BODY_PARTS[np.digitize(height, PART_BORDERS_MM)]] += 1
+    painted = np.unique(truth.array[truth.array >= FIRST_LESION_LABEL])
+    lesions = Counter(sites[n - FIRST_LESION_LABEL] for n in painted)
+    about = {
+        "all": 1,
+        "candidates": len(regions.candidates),
+        "not assessed": regions.assessment == "none",
+        "diseased with nothing found": bool(lesions) and not regions.lesions,
+    }
+    offered = hit(regions.lesions + regions.candidates)
+    return Tally(lesions, hit(regions.lesions), offered, false, Counter(about))
 
 
-def score(recipe: Recipe) -> dict[str, float]:
-    """A lesion is found if a graph lesion overlaps it. One that touches none is false."""
-    phantom = recipe.phantom()
-    truth, (_, regions) = phantom.truth, segmented(phantom)
-    lungs = truth.holding((truth.array == 1) | (truth.array == 2))
-    low, high = lungs.trimmed().grid.bounds_mm
-    hits = [set(truth.at(lesion.voxels.points_mm()).tolist()) for lesion in regions.lesions]
-    wanted = set()
-    for label in np.unique(truth.array[truth.array >= FIRST_LESION_LABEL]).tolist():
-        lesion = truth.holding(truth.array == label)
-        if lesion.volume_ml > 1 and low[2] < lesion.points_mm()[:, 2].mean() < high[2] + 20:
-            wanted.add(label)
-    near = (truth.at(morph.dilated(x.voxels, TOUCHING_MM).points_mm()) for x in regions.lesions)
-    found = [mask for name, mask in regions.organs.items() if name.endswith("lung")]
-    ours = morph.placed(morph.union(found, truth.grid), truth.grid) & (
-        truth.array < FIRST_LESION_LABEL
-    )
+def organ_errors_mm(regions: Regions, labels: Volume) -> dict[str, float]:
+    """From the fitted centres to those of a map's organs."""
+    fitted = regions.body.centres_mm
     return {
-        "lesions": len(wanted),
-        "found": len(wanted & set().union(*hits)),
-        "false": sum(labels.max() < FIRST_LESION_LABEL for labels in near),
-        "dice": 2 * (ours & lungs.array).sum() / (ours.sum() + lungs.array.sum()),
-        "brains": (truth.array == 4).any(),
-        "brains_found": "brain" in regions.organs,
+        name: float(np.linalg.norm(fitted.get(name, np.inf) - centre_of(name, mask)))
+        for name, mask in organs_of(labels).items()
     }
 
 
+def score(recipe: Recipe) -> tuple[dict[str, Tally], dict[str, dict[str, float]]]:
+    phantom, labels = recipe.phantom(), read_label_map(recipe.label_map)
+    ct = isotropic_ct(phantom.ct)
+    found = {
+        name: segment(ct, phantom.suv, [], phantom.tracer, way).corrected([])
+        for name, way in WAYS.items()
+    }
+    tallies = {name: tally(one, phantom.truth, phantom.sites) for name, one in found.items()}
+    alone = segment(None, phantom.suv, [], phantom.tracer, WAYS["without"]).corrected([])
+    fits = {"PET and CT": found["without"], "PET alone": alone}
+    return tallies, {name: organ_errors_mm(one, labels) for name, one in fits.items()}
+
+
 def main() -> None:
-    for half in sys.argv[1:] or HALVES:
-        with ProcessPoolExecutor() as pool:
-            scores = list(pool.map(score, cohort(half)))
-        total = {name: sum(row[name] for row in scores) for name in scores[0]}
-        print(
-            f"{half}: {len(scores)} phantoms, {total['found']} of {total['lesions']} thoracic "
-            f"lesions over 1 ml found ({total['found'] / total['lesions']:.1%}), "
-            f"{total['false'] / len(scores):.2f} false a study, lung Dice "
-            f"{total['dice'] / len(scores):.3f} (least {min(row['dice'] for row in scores):.3f}), "
-            f"{total['brains_found']} of {total['brains']} brains"
+    with ProcessPoolExecutor() as pool:
+        tallies, errors = zip(
+            *pool.map(score, cohort(" ".join(sys.argv[1:]) or HALVES[1])), strict=True
         )
+    for way in WAYS:
+        total = sum((one[way] for one in tallies), Tally())
+        print(f"{way}: {dict(total.studies)}\n  false: {dict(total.false)}")
+        for site, count in [("all", total.lesions.total()), *total.lesions.most_common()]:
+            found, offered = (
+                one[site] if site in total.lesions else one.total()
+                for one in (total.found, total.offered)
+            )
+            print(f"  {site}: {found} of {count} found, {offered} with the candidates")
+    for fit in errors[0]:
+        rows = [one[fit] for one in errors]
+        close = {
+            name: [row[name] < CLOSE_MM for row in rows if name in row]
+            for name in rows[0] | rows[1]
+        }
+        print(f"{fit}:", ", ".join(f"{name} {np.mean(own):.0%}" for name, own in close.items()))
+        verdict("centres within 25 mm", np.concatenate([*close.values()]).mean(), at_least=0.9)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,9 @@ def paint_total_body(folder: Path, ct_slices: int, pet_slices: int) -> None:
         fine.append(volume.resampled(Grid.spanning(low, high, (high - low) / shape), fill=fill))
         legs = int((fine[-1].grid.coordinates_mm()[2] < volume.grid.bounds_mm[0][2]).sum()) + 8
         fine[-1].array[:legs] = fine[-1].array[legs]
-    write_study(*fine, Patient(folder.name, "F", 60, 70, date(2024, 1, 1), folder.name), folder)
+    write_study(
+        *fine, Patient(folder.name, "1", "F", 60, 70, date(2024, 1, 1), folder.name), folder
+    )
 
 
 def zip_of(system: System, members: int) -> str:

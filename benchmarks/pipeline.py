@@ -36,14 +36,16 @@ def main() -> None:
     ours_s, _ = timed(lambda: encode(analyse(files).case), repeats=3)
     reading_s, _ = timed(lambda: [pydicom.dcmread(file).pixel_array for file in files], repeats=3)
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder) / f"{name}.nii" for name in ("ct", *analysis.regions.organs)]
+        paths = [Path(folder) / f"{name}.nii" for name in ("ct", *analysis.regions.outlined)]
         write_nifti(analysis.ct, paths[0])
-        for path, organ in zip(paths[1:], analysis.regions.organs.values(), strict=True):
+        for path, organ in zip(paths[1:], analysis.regions.outlined.values(), strict=True):
             mask = organ.resampled(analysis.ct.grid)
             write_nifti(mask.holding(mask.array.astype(np.uint8)), path)
         command = [ROOT / ".venv-radiomics/bin/python", "-c", PEER, *paths]
         peer_s, *surfaces = map(float, subprocess.check_output(command, text=True).split())
-    np.testing.assert_allclose([o.surface_mm2 for o in analysis.case.organs], surfaces, rtol=0.01)
+    np.testing.assert_allclose(
+        [o.surface_mm2 for o in analysis.case.organs if not o.estimated], surfaces, rtol=0.01
+    )
     print(f"files to graph {ours_s:.2f} s; reading and decoding alone {reading_s:.2f} s")
     print(f"pyradiomics, organ features alone {peer_s:.2f} s")
     verdict("speed-up", peer_s / ours_s, at_least=3)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from benchmarks.data import CACHE, unpacked
+from benchmarks.data import CACHE, ORGAN_LEGEND, unpacked
 from casekin.api.findings import Case, case_of
 from casekin.durable import write_durably
 from casekin.graphs.encoding import encode
@@ -16,11 +16,6 @@ from casekin.pipeline.analysis import Review
 from casekin.pipeline.imported import ImportedStudy, analyse_import
 from casekin.status import PIPELINE_VERSION
 from casekin.tabular.studies import read_lesions, read_studies
-
-LEGEND = (
-    "1=spleen,2=kidneys,3=liver,4=bladder,5=lungs,6=brain,7=heart,8=stomach,9=prostate,"
-    "10=salivary_glands"
-)
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ def _analysed() -> list[dict]:
         read_lesions(folder / "lesions.csv", studies := read_studies(folder / "studies.csv"))
         rows = []
         for study in (study for study in studies.values() if study.lesions):
-            source = ImportedStudy(study.tracer, study.files, LEGEND, study.lesions)
+            source = ImportedStudy(study.tracer, study.files, ORGAN_LEGEND, study.lesions)
             case = asdict(analyse_import(folder, source, Review()).case)
             about = {"patient": study.patient.patient_id, "tracer": study.tracer, "case": case}
             rows.append(about | {"diagnosis": study.fields.get("diagnosis", "")})

@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from casekin.api.analysis import AnalysisSettings
 from casekin.status import Queue
 
 AE_TITLE = r"[ -\[\]-~]{1,16}"
@@ -33,7 +34,7 @@ CommaSeparated = BeforeValidator(
 )
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, AnalysisSettings):
     model_config = SettingsConfigDict(
         env_prefix="CASEKIN_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
@@ -80,7 +81,6 @@ class Settings(BaseSettings):
     queues: Annotated[list[Queue], NoDecode, CommaSeparated, Field(min_length=1)] = list(Queue)
     quiet_seconds: float = Field(60, gt=0)
     lease_seconds: float = Field(20, ge=2)
-    lesion_fraction: float = Field(0.4, ge=0.1, le=0.95)
     keep_originals_days: float | None = Field(None, ge=0)
 
     @field_validator("data_dir")

@@ -38,16 +38,19 @@ def describe(
     from casekin.findings.summary import places_of, summarise
     from casekin.imaging.files import dicom_files, is_dicom
     from casekin.pipeline.analysis import Review, analyse
+    from casekin.pipeline.configured import detector_of, segmenters_of
     from casekin.pipeline.outputs import write_outputs
     from casekin.settings import Settings
 
     given = {"weight_kg": weight_kg, "dose_mbq": dose_mbq, "injection_time": injection_time}
     drawn = [masks] if masks and is_dicom(masks) else []
+    settings = Settings()
     review = Review(
         TypeAdapter(Entries).validate_python(given),
         label_map=None if drawn else masks,
         legend=legend,
-        fraction=Settings().lesion_fraction,
+        detector=detector_of(settings),
+        segmenters=segmenters_of(settings),
     )
     with dicom_files([path, *drawn]) as files:
         analysis = analyse(files, review)
@@ -55,20 +58,23 @@ def describe(
         write_outputs(analysis, out)
     case = analysis.case
     if as_json:
-        parts = {name: getattr(case, name, []) for name in ("organs", "lesions", "candidates")}
+        kinds = "organs", "lesions", "candidates", "normal_uptake"
+        parts = {name: getattr(case, name, []) for name in kinds}
+        parts |= {name: getattr(case, name, {}) for name in ("references", "limits")}
+        parts["quality"] = [*parts["limits"]]
         about = {name: getattr(analysis, name) for name in ("tracer", "series", "notes")}
         summary = {"summary": summarise(case) if case and analysis.suv else None}
         print_json({"status": analysis.status, "reason": analysis.reason} | parts | summary | about)
     else:
-        print(f"Status: {analysis.status}")
+        print(f"Status: {analysis.status}", printable(analysis.reason or "") * analysis.is_result)
         print_findings(
             case,
-            summarise(case) if case else None,
+            summarise(case) if case and analysis.suv else None,
             places_of(case) if case else {},
             analysis.series,
             analysis.notes,
         )
-    if analysis.reason:
+    if analysis.reason and not analysis.is_result:
         raise CasekinError(printable(analysis.reason))
 
 
@@ -122,15 +128,24 @@ def print_findings(
             "centre_mm": centre,
         }
 
+    if case:
+        organs: list[dict[str, object]] = [
+            {
+                "organ": one.name,
+                "ml": one.volume_ml,
+                "cut_off": one.cut_off,
+                "estimated": one.estimated,
+            }
+            for one in case.organs
+        ]
+        section("Organs", organs)
     if case and summary:
-        partial = f" (partial: {summary.candidates} unreviewed candidates)" * summary.partial
-        section(
-            "Organs",
-            [{"organ": o.name, "ml": o.volume_ml, "cut_off": o.cut_off} for o in case.organs],
-        )
         lesions = [*map(row, places["lesions"], case.lesions)]
-        section(f"Lesions: {summary.tumour_volume_ml:.1f} ml in all{partial}", lesions)
+        total = f"{summary.tumour_volume_ml:.1f} ml in all{' (partial)' * summary.partial}"
+        section(f"Lesions: {total if lesions else summary.text}", lesions)
         section("Candidates", [*map(row, places["candidates"], case.candidates)])
+        section("Normal uptake", [row(one.organ, one) for one in case.normal_uptake])
+        section("Quality", [{"limit": name, "detail": text} for name, text in case.limits.items()])
     section("Series", [{k: v for k, v in asdict(s).items() if k != "series_uid"} for s in series])
     for note in notes:
         print(printable(note))

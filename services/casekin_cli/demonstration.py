@@ -18,7 +18,7 @@ from casekin.outlines.conforming import conformed
 from casekin.outlines.writing import write_table
 from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms import spines
-from casekin.phantoms.simulation import Recipe, recipes, write_labels
+from casekin.phantoms.simulation import Recipe, department, write_labels
 from casekin.settings import Settings, reachable
 from casekin.status import FINISHED
 from casekin_cli.local import DEMO_SENDER
@@ -31,8 +31,8 @@ SPINES = "synthetic vertebrae"
 def send_studies(settings: Settings, count: int) -> list[dict[str, str]]:
     """Those that are missing. Returns their labels. It needs only the receiver to be ready."""
     with closing(Archive(settings)) as archive:
-        done = {study.patient_id for study in list_studies(archive) if study.status in FINISHED}
-    missing = [recipe for recipe in recipes(count) if recipe.patient_id not in done]
+        done = {study.accession for study in list_studies(archive) if study.status in FINISHED}
+    missing = [recipe for recipe in department(count) if recipe.name not in done]
     node = Node(settings.ae_title, reachable(settings.dicom_host), settings.dicom_port)
     spawning = multiprocessing.get_context("spawn")
     with (
@@ -71,7 +71,7 @@ def show_first_search(client: Client) -> None:
 
 
 def _push(recipe: Recipe, node: Node, scratch: Path) -> dict[str, str]:
-    labels, folder = recipe.write(scratch), scratch / recipe.patient_id
+    labels, folder = recipe.write(scratch), scratch / recipe.name
     for _, problem in DicomClient(node, DEMO_SENDER).send(sorted(folder.rglob("*.dcm"))):
         if problem:
             raise CasekinError(f"A synthetic image was not stored. {problem}")

@@ -30,7 +30,7 @@ def up() -> None:
 
 @app.command()
 def demo(
-    count: Annotated[int, typer.Option(min=2, max=1000, help="Synthetic studies.")] = 50,
+    count: Annotated[int, typer.Option(min=2, max=1000, help="Synthetic studies.")] = 30,
 ) -> None:
     """Run all services on a separate archive of synthetic cases."""
     from casekin.settings import Settings

@@ -17,9 +17,10 @@ from casekin.archive.studies.volumes import kept_scan
 from casekin.errors import UnavailableError
 from casekin.logs import log_failure, trace
 from casekin.pipeline.analysis import Analysis, Review, measured, segmented
+from casekin.pipeline.configured import detector_of, segmenters_of
 from casekin.pipeline.imported import ImportedStudy, analyse_import
 from casekin.pipeline.preview import preview_png
-from casekin.status import Status
+from casekin.status import Queue, Status
 from casekin.wording import counted
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def analyse_study(archive: Archive, job: Job) -> Pause | None:
     try:
         if given := begin(archive, job):
             trace.set(given.study.trace)
-            _analyse(archive, given)
+            return _analyse(archive, given)
     except (OSError, OperationalError, UnavailableError) as error:
         # A fault of the machine is not the study's, so it is tried again without end.
         log_failure(log, f"Study {job.study} waits for its storage", error)
@@ -45,18 +46,25 @@ def analyse_study(archive: Archive, job: Job) -> Pause | None:
     return None
 
 
-def _analyse(archive: Archive, given: StudyInput) -> None:
+def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     if given.study.images_disagree or given.study.lacks_issuer:
         with archive.writing() as db:
             set_status(db, given.job, Status.NEEDS_ATTENTION, fault=None)
-        return
+        return None
     archive.check_storage()
     kept = kept_segmentation(archive, given) if given.job.kind == Kind.CORRECT else None
+    if not kept and archive.settings.has_segmenters and given.job.queue != Queue.SEGMENTATION:
+        with archive.writing() as db:
+            set_status(db, given.job, Status.QUEUED)
+        return Pause({}, 0, queue=Queue.SEGMENTATION)
     basis = kept or _segmented(given, _review(archive, given))
+    if basis.without_ct and given.has_ct:  # A damaged CT must not undo a good analysis.
+        basis.refuse(basis.without_ct)
     analysis = measured(basis, _CORRECTIONS.validate_python(given.corrections))
     _account_for(given.set_aside, analysis)
     if results.commit(archive, given, analysis, preview_png(analysis)):
         log.info("Study %d is %s.", given.study.id, analysis.status)
+    return None
 
 
 def _segmented(given: StudyInput, review: Review) -> Analysis:
@@ -72,7 +80,7 @@ def _account_for(problems: list[str], analysis: Analysis) -> None:
         for problem, count in Counter(problems).most_common(MOST_PROBLEMS)
     ]
     analysis.notes += told
-    if told and analysis.reason:
+    if told and analysis.reason and not analysis.is_result:
         own = [analysis.reason] * (analysis.status != Status.STORED)
         analysis.status, analysis.reason = Status.NEEDS_ATTENTION, " ".join(told[:1] + own)
 
@@ -82,6 +90,7 @@ def _review(archive: Archive, given: StudyInput) -> Review:
         _ENTRIES.validate_python(given.study.entries),
         label_map=given.study.label_map and given.folder / given.study.label_map,
         legend=given.study.legend,
-        fraction=archive.settings.lesion_fraction,
+        detector=detector_of(archive.settings),
+        segmenters=segmenters_of(archive.settings, given.folder),
         kept=kept_scan(given.folder, *given.kept) if given.kept else None,
     )

@@ -11,6 +11,7 @@ from celery import Celery, signals
 
 from casekin.archive.db.database import Archive
 from casekin.logs import log_failure
+from casekin.pipeline.configured import segmenters_of
 from casekin.processes import FORKING, Lifetime
 from casekin.settings import Settings
 from casekin.status import Queue
@@ -57,7 +58,9 @@ class Pool:
             ("quiet", "without_gossip", "without_mingle", "without_heartbeat"), True
         )
         queues = [queue.value for queue in self.queues]
-        app.Worker(queues=queues, concurrency=self._size, time_limit=JOB_SECONDS, **quiet).start()
+        models = len(segmenters_of(self._settings).each) * (Queue.SEGMENTATION in self.queues)
+        seconds = JOB_SECONDS + models * self._settings.segmenter_seconds
+        app.Worker(queues=queues, concurrency=self._size, time_limit=seconds, **quiet).start()
 
     def _publish(self, app: Celery) -> None:
         while self._lifetime.goes_on():

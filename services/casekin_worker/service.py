@@ -46,12 +46,15 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
 
 
 def _pool_sizes(settings: Settings) -> list[tuple[list[Queue], int]]:
-    """Interactive work has a process of its own, so that a reviewer never waits behind a batch."""
-    others: list[Queue] = [queue for queue in settings.queues if queue != Queue.INTERACTIVE]
-    reserved = [([Queue.INTERACTIVE], 1 if others else settings.workers)]
-    return reserved * (Queue.INTERACTIVE in settings.queues) + [(others, settings.workers)] * bool(
-        others
-    )
+    """Beside others, two queues get one process each, of their own.
+
+    So a reviewer never waits behind a batch, and a GPU holds one model at a time.
+    """
+    apart = [Queue.INTERACTIVE, *[Queue.SEGMENTATION] * settings.has_segmenters]
+    pools = [[queue] for queue in apart if queue in settings.queues]
+    others: list[Queue] = [queue for queue in settings.queues if queue not in apart]
+    size = settings.workers if len(settings.queues) == 1 else 1
+    return [(pool, size) for pool in pools] + [(others, settings.workers)] * bool(others)
 
 
 def _announce(archive: Archive, pool: Pool, queue: Queue) -> None:

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from benchmarks.real_cohort import LEGEND
+from benchmarks.data import ORGAN_LEGEND
 from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.studies import review, views
@@ -48,7 +48,7 @@ def some_of_the_cohort(folder, count):
 @on_both_databases
 def test_real_tables_are_searched_judged_and_erased(site, tmp_path):
     bundle = some_of_the_cohort(tmp_path, 12)
-    ids = send(site, tmp_path, bundle, legend=LEGEND).json["studies"]
+    ids = send(site, tmp_path, bundle, legend=ORGAN_LEGEND).json["studies"]
     work(site.archive)
     first = site.call("get", f"/studies/{ids[0]}")
     assert (first["records"], first["age_years"], first["sex"]) == (
@@ -70,7 +70,7 @@ def test_real_tables_are_searched_judged_and_erased(site, tmp_path):
     )
     assert "import it again" in refused.json["error"]
 
-    assert send(site, tmp_path, bundle, legend=LEGEND).json["studies"] == ids
+    assert send(site, tmp_path, bundle, legend=ORGAN_LEGEND).json["studies"] == ids
     assert {study.status for study in views.list_studies(site.archive)} == {"searchable"}
     assert all(len(names) == 2 for _, names in storage.named_files(site.archive))
     erasure.erase(site.archive, erasure.patient(first["patient_id"]))
@@ -148,26 +148,24 @@ def test_volumes_give_what_their_dicom_gives(site, tmp_path, phantoms, phantom_f
     }
     for name, volume in volumes.items():
         write_nifti(volume, tmp_path / f"{name}.nii.gz")
-    table = """accession,patient_id,suv,ct,lesion_mask,organ_mask
-A,A,suv.nii.gz,ct.nii.gz,,
-B,B,suv.nii.gz,ct.nii.gz,tumours.nii.gz,organs.nii.gz
-C,C,suv.nii.gz,,tumours.nii.gz,organs.nii.gz
-D,D,suv.nii.gz,,,
-E,E,bq.nii.gz,ct.nii.gz,,
+    table = """accession,patient_id,suv,ct,lesion_mask,organ_mask,tracer
+A,A,suv.nii.gz,ct.nii.gz,,,FDG
+B,B,suv.nii.gz,ct.nii.gz,tumours.nii.gz,organs.nii.gz,
+C,C,suv.nii.gz,,tumours.nii.gz,organs.nii.gz,
+D,D,suv.nii.gz,,,,FDG
+E,E,bq.nii.gz,ct.nii.gz,,,
 """
     ids = send(site, tmp_path, *tmp_path.glob("*.nii.gz"), studies=table).json["studies"]
     work(site.archive)
     whole, drawn, without_ct, alone, raw = (views.study_detail(site.archive, one) for one in ids)
     main = dicom.case.lesions[0]
     assert whole.findings.lesions[0].volume_ml == pytest.approx(main.volume_ml, rel=1e-4)
-    for study in (drawn, without_ct):
+    for study in (drawn, without_ct, alone):
         assert study.findings.lesions[0].suv_max == main.suv_max
         assert study.findings.lesions[0].site == main.site
-    assert ("PET alone" in alone.reason, "Bq/ml" in raw.reason, whole.tracer) == (
-        True,
-        True,
-        "unnamed",
-    )
+    assert "no_ct" in alone.summary.quality
+    assert "Bq/ml" in raw.reason
+    assert (drawn.tracer, drawn.summary.assessment) == ("unnamed", "mask")
     site.call(
         "post",
         f"/studies/{ids[0]}/corrections",
@@ -189,7 +187,7 @@ def test_an_import_without_an_issuer_is_held_until_it_is_given_one(site, tmp_pat
 
 
 def test_an_import_is_whole_after_a_restore(site, tmp_path):
-    ids = send(site, tmp_path, some_of_the_cohort(tmp_path, 2), legend=LEGEND).json["studies"]
+    ids = send(site, tmp_path, some_of_the_cohort(tmp_path, 2), legend=ORGAN_LEGEND).json["studies"]
     work(site.archive)
     backup.back_up(site.archive, tmp_path / "backup")
     with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:

@@ -16,9 +16,11 @@ NAMES = {
     "mediastinum": "Mediastinum",
     "brain": "Brain WholeBrain",
     "liver": "Liver",
+    "left_kidney": "Kidney_L kidney_left",
+    "salivary_glands": "salivary_glands",
     "bladder": "Bladder urinary_bladder",
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
-    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Kidney_L "
+    "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Kidney_cyst_L "
     "Tissue LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets",
 }
 

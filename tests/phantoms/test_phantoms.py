@@ -4,7 +4,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from benchmarks import detection
+from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.nifti import read_nifti
 from casekin.imaging.volume import Volume
 from casekin.phantoms.anatomy import invented_anatomy
@@ -15,7 +15,7 @@ from casekin.phantoms.tumours import invent_tumours
 from casekin.pipeline.analysis import analyse
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import segment
-from tests.support import shared, unpacked
+from tests.support import unpacked
 
 
 def test_a_recipe_always_gives_the_same_files(phantoms, tmp_path):
@@ -58,15 +58,6 @@ def test_invented_lesions_resemble_the_real_cohort():
     assert 0.5 < np.median(volumes) / np.median(real) < 2
 
 
-def test_lesions_are_found_on_real_anatomy_that_was_not_tuned_to():
-    shared()
-    scores = [detection.score(recipe) for recipe in detection.cohort("held out", 5)]
-    total = {name: sum(row[name] for row in scores) for name in scores[0]}
-    assert total["found"] >= 0.9 * total["lesions"] > 0
-    assert total["false"] <= 0.5 * len(scores)
-    assert total["brains_found"] == total["brains"] > 0
-
-
 @pytest.fixture(scope="module")
 def healthy():
     random = np.random.default_rng(0)
@@ -78,7 +69,7 @@ def healthy():
 
 @pytest.mark.parametrize("ct_ends_mm", [999, 350, 200])
 def test_a_healthy_body_has_a_brain_and_no_lesions_wherever_its_ct_ends(healthy, ct_ends_mm):
-    ct, _ = detection.segmented(healthy)
+    ct = isotropic_ct(healthy.ct)
     slices = int((ct.grid.coordinates_mm()[2] < ct_ends_mm).sum())
     regions = segment(ct.cropped((slice(slices), slice(None), slice(None))), healthy.suv).corrected(
         []

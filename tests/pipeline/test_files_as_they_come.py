@@ -262,19 +262,12 @@ def setting(**tags):
     [
         (lambda ct, pet, _: ct + pet[:30] + pet[31:], "PET series 2 has missing slices: a gap"),
         (lambda ct, pet, _: ct + pet[:-1], "NumberOfSlices (0054,0081)"),
-        (lambda ct, pet, _: ct[:30] + ct[31:] + pet, "CT series 1 has missing slices"),
-        (lambda ct, pet, _: pet, "no CT series"),
         (lambda ct, pet, to: ct + pet + edited(pet, to, second_frame), "dynamic"),
-        (
-            lambda ct, pet, to: pet + edited(ct, to, setting(FrameOfReferenceUID="1.2")),
-            "frames of reference",
-        ),
         (lambda ct, pet, to: pet + edited(ct, to, setting(PatientID="other")), "two patients"),
         (lambda ct, pet, to: pet + edited(ct, to, setting(StudyInstanceUID="1.2")), "2 studies"),
         (lambda ct, pet, to: ct + edited(pet, to, setting(RescaleIntercept=5)), "RescaleIntercept"),
         (lambda ct, pet, to: ct + edited(pet, to, setting(Rows=60_000)), "The limits are"),
         (lambda ct, pet, to: ct + edited(pet, to, setting(NumberOfFrames=10**9)), "The limits are"),
-        (lambda ct, pet, to: pet + edited(ct, to, setting(PixelSpacing=[900, 900])), "limit"),
         (lambda ct, pet, to: ct + edited(pet, to, setting(PixelData=b"\0\0")), "damaged"),
         (lambda ct, pet, to: ct + pet + edited(pet, to, setting(PatientWeight=1)), "but differ"),
     ],
@@ -284,6 +277,24 @@ def test_what_cannot_be_read_rightly_is_refused_by_name(phantoms, tmp_path, make
     analysis = analyse(make(ct, pet, tmp_path))
     assert analysis.status == "needs_attention"
     assert cause in analysis.reason
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda ct, _: ct[:30] + ct[31:], "CT series 1 has missing slices"),
+        (lambda ct, _: [], "no CT series"),
+        (lambda ct, to: edited(ct, to, setting(FrameOfReferenceUID="1.2")), "frames of reference"),
+        (lambda ct, to: edited(ct, to, setting(PixelSpacing=[900, 900])), "limit"),
+    ],
+)
+def test_a_pet_without_a_usable_ct_is_analysed_alone_and_says_why(phantoms, tmp_path, spoil, cause):
+    ct, pet = ([file for file in phantoms[0] if file.parent.name == name] for name in ("ct", "pet"))
+    analysis = analyse(spoil(ct, tmp_path) + pet)
+    assert (analysis.status, analysis.ct) == ("searchable", None)
+    assert "no_ct" in analysis.case.limits
+    assert cause in " ".join(analysis.notes)
+    assert analysis.case.lesions[0].site.endswith("lung")
 
 
 def test_zips_within_a_zip_are_unpacked_up_to_a_limit(phantoms, tmp_path):

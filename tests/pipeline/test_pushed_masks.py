@@ -60,10 +60,10 @@ def test_contours_from_a_coarser_series_give_one_whole_lesion(phantoms, drawn, e
 
 
 def test_a_file_for_each_lesion_gives_them_all(phantoms, drawn):
-    analysis = analyse([*phantoms[0], drawn(GTVp=RIGHT_MM), drawn(GTVn=LEFT_MM, Heart=0)])
+    analysis = analyse([*phantoms[0], drawn(GTVp=RIGHT_MM), drawn(GTVn=LEFT_MM, Cord=0)])
     assert places(analysis) == [RIGHT_MM, LEFT_MM]
     assert [used for used, _ in verdicts(analysis)] == [True, True]
-    assert verdicts(analysis)[1][1].endswith("lesion: Heart.")
+    assert verdicts(analysis)[1][1].endswith("lesion: Cord.")
 
 
 def test_a_file_that_redraws_a_lesion_replaces_the_older_files(phantoms, drawn):

@@ -13,7 +13,7 @@ from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.regions import segment
+from casekin.segmentation.regions import Detector, segment
 from tests.support import real_files, unpacked
 
 HILAR_MM, INLET_MM, HEART_MM = (-39, -15, -118), (-10, -38, 15), (37, -54, -193)
@@ -30,9 +30,9 @@ def near(foci, point_mm, reach_mm=12):
     )
 
 
-def resegmented(real, ct=None, suv=None, corrections=()):
+def resegmented(real, ct=None, suv=None, corrections=(), **options):
     ct, suv = ct or real.ct, suv or real.suv
-    return measure_case(ct, suv, segment(ct, suv).corrected(corrections))
+    return measure_case(ct, suv, segment(ct, suv, **options).corrected(corrections))
 
 
 def with_focus(suv, centre_mm, height=12):
@@ -45,11 +45,14 @@ def test_both_foci_are_found_and_normal_uptake_is_not(real):
     assert (hilar.organ, hilar.outside, inlet.organ) == ("right_lung", False, "mediastinum")
     assert hilar.suv_max == pytest.approx(42.2, abs=0.1)
     assert [hilar.volume_ml, inlet.volume_ml] == pytest.approx([14.4, 10.2], rel=0.2)
-    assert len(real.case.lesions) <= 4
+    assert len(real.case.lesions) <= 3
+    assert sum(focus.centroid_mm[2] < -160 for focus in real.case.candidates) <= 2
     assert all(lesion.centroid_mm[2] > -160 for lesion in real.case.lesions)
-    assert near(real.case.candidates, HEART_MM).site == "heart"
+    assert near(real.case.normal_uptake, HEART_MM).organ == "heart"
+    assert max(real.case.normal_uptake, key=lambda focus: focus.suv_max).organ == "kidney"
+    assert [*real.case.limits] == ["partial", "uptake_time"]
     assert summarise(real.case).partial
-    assert "unreviewed candidates" in summarise(real.case).text
+    assert "unreviewed candidate" in summarise(real.case).text
 
 
 def test_the_lungs_match_the_coarse_mask_without_the_trachea(real):
@@ -90,11 +93,11 @@ def test_a_hot_bone_is_a_lesion_outside_the_lungs(real, site, near_mm):
 def test_a_vertebral_focus_costs_less_to_move_than_to_remove(real):
     bone = real.ct.holding(real.ct.array > 200).points_mm()
     centre = bone[np.linalg.norm(bone - (4, 30, -170), axis=1).argmin()]
-    here, there = (
-        resegmented(real, suv=with_focus(real.suv, np.add(centre, (x, 0, 0)))) for x in (-2, 2)
-    )
+    scans = [*(with_focus(real.suv, np.add(centre, (x, 0, 0))) for x in (-2, 2)), real.suv]
+    steady = Detector(with_network=False)  # Or a doubtful node elsewhere may come and go.
+    here, there, without = (resegmented(real, suv=suv, detector=steady) for suv in scans)
     moved, removed = EditDistance.of(
-        Graphs.of([encode(there), encode(real.case)]), encode(here)
+        Graphs.of([encode(there), encode(without)]), encode(here)
     ).to_all()
     assert moved < 0.25 * removed
 
@@ -113,13 +116,17 @@ def test_lungs_cut_by_the_scans_edge_keep_their_sides(real, kept):
 
 
 def test_a_scan_with_no_lungs_has_none_despite_bowel_gas_and_the_couch(real):
-    assert segment(real.ct.cropped((slice(0, 46), slice(None), slice(None))), None).organs == {}
+    assert (
+        segment(real.ct.cropped((slice(0, 46), slice(None), slice(None))), None).body.organs == {}
+    )
 
 
 def test_lungs_that_touch_are_parted(real):
     x, y, z = real.ct.grid.coordinates_mm()
     bridge = (abs(x - 3) < 25) & (y > -118) & (y < -95) & (z > -150) & (z < -100)
-    organs = segment(real.ct.holding(np.where(bridge, np.int16(-850), real.ct.array)), None).organs
+    organs = segment(
+        real.ct.holding(np.where(bridge, np.int16(-850), real.ct.array)), None
+    ).body.organs
     for name in ("right_lung", "left_lung"):
         assert organs[name].volume_ml == pytest.approx(
             real.regions.organs[name].volume_ml, rel=0.04
@@ -133,7 +140,9 @@ def test_a_solid_board_with_foam_pockets_is_not_a_lung(real):
         (abs(abs(x) - 90) < 70) & (abs(y - 125) < 12),
     )
     ct = real.ct.holding(np.where(pockets, -850, np.where(board, 100, real.ct.array)).astype("h"))
-    assert max(organ.points_mm()[:, 1].max() for organ in segment(ct, None).organs.values()) < 95
+    assert (
+        max(organ.points_mm()[:, 1].max() for organ in segment(ct, None).body.organs.values()) < 95
+    )
 
 
 def test_a_large_tumour_against_the_chest_wall_belongs_to_its_lung(real):
@@ -168,7 +177,7 @@ def test_the_8_mm_ct_gives_two_lungs_from_its_softer_kernel():
 
 def test_corrections_remove_confirm_add_and_redraw(real):
     heart, inlet, hilar = (
-        near(real.case.candidates, HEART_MM),
+        near(real.case.normal_uptake, HEART_MM),
         near(real.case.lesions, INLET_MM),
         real.case.lesions[0],
     )

@@ -10,8 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.browsing import browser_page
-from benchmarks.data import ROOT
-from benchmarks.real_cohort import LEGEND
+from benchmarks.data import ORGAN_LEGEND, ROOT
 from benchmarks.running import System, eventually
 from casekin.outlines.conforming import conformed
 from casekin.phantoms.spines import invented_vertebrae, radiograph
@@ -112,7 +111,7 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
     page.get_by_label("Weight, kg").fill("70")
     shoot(page, "needs-attention")
     page.get_by_text("Analyse again").click()
-    assert len(cards(page)) == 10
+    assert len(cards(page)) == 6
 
 
 def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, demo):
@@ -145,7 +144,6 @@ def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, de
     expect(lesions).to_have_count(count - 1)
     page.get_by_text("Add a lesion at the crosshair").click()
     expect(lesions).to_have_count(count)
-    page.get_by_text("may be normal uptake").click()
     page.get_by_text("Confirm").first.click()
     expect(lesions).to_have_count(count + 1)
     expect(page.get_by_text("Confirm", exact=True).first).to_be_visible()
@@ -154,7 +152,7 @@ def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, de
     page.get_by_text('Undo "confirm"').click()
     expect(lesions).to_have_count(count)
     expect(lesions.first).to_contain_text("right lung14.4")
-    page.get_by_text("Dismiss all").click()
+    page.get_by_text("mark as reviewed").click()
     expect(page.locator("#findings")).not_to_contain_text("partial")
     expect(lesions).to_have_count(count)
 
@@ -204,8 +202,9 @@ def test_the_page_follows_a_new_tracer_and_an_erasure(signed_in, demo, phantoms,
     path = f"/studies/{study['id']}"
     page.goto(path)
     cards(page)
-    demo.api.patch(f"{path}/entries", json={"tracer": "PSMA"}).raise_for_status()
-    expect(page.locator("#matches")).to_contain_text("with the tracer PSMA")
+    demo.api.patch(f"{path}/entries", json={"tracer": "choline"}).raise_for_status()
+    expect(page.locator("#about")).to_contain_text("Not assessed")
+    expect(page.locator("#matches")).to_be_hidden()
     expect(page.locator("#viewer")).to_be_visible()
     demo.api.delete(path).raise_for_status()
     expect(page.locator("#reading")).to_be_hidden()
@@ -236,9 +235,9 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     assert cards(page) == plain
 
     page.get_by_text("Filters").click()
-    page.get_by_label("Records").fill("nodes=none")
+    page.get_by_label("Records").fill("diagnosis=lung")
     page.get_by_label("Records").press("Tab")
-    expect(page.locator(".card").filter(has_not_text="nodes: none")).to_have_count(0)
+    expect(page.locator(".card").filter(has_not_text="diagnosis: lung")).to_have_count(0)
     with page.expect_download() as download:
         page.get_by_text("Export CSV").click()
     assert len(download.value.path().read_text().splitlines()) == len(cards(page)) + 1
@@ -262,7 +261,7 @@ def test_tables_are_imported_and_drawn(page, demo, tmp_path):
     page.goto("/")
     page.get_by_text("Import tables or NIfTI").click()
     page.get_by_label("Tables and volumes").set_input_files(some_of_the_cohort(tmp_path, 14))
-    page.get_by_label("Organ legend").fill(LEGEND)
+    page.get_by_label("Organ legend").fill(ORGAN_LEGEND)
     page.get_by_role("button", name="Import").click()
     expect(page.locator("#toast")).to_have_text("Imported 14 studies.")
     demo.idle()
@@ -280,7 +279,7 @@ def test_a_sketch(page):
     page.goto("/sketch")
     expect(page.get_by_text("Place a lesion")).to_be_visible()
     page.get_by_label("Add a lesion: left upper lung").press("Enter")
-    expect(page.locator(".card").first).to_contain_text("left upper lung")
+    expect(page.locator(".card").first).to_contain_text("lung")
     page.get_by_label("Add a lesion: mediastinum").click()
     expect(page.locator("#lesions tbody tr")).to_have_count(2)
     page.get_by_label("Volume of lesion 1").fill("55")

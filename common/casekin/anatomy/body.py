@@ -15,6 +15,7 @@ STANDARD_LUNGS = [
 ]
 CHEST_MM = np.array([254, 184])  # Across and through both lungs.
 APEX_MM, BLADDER_FLOOR_MM = 235, -320
+APEX_ML = 500  # So little of a lung does not show the chest's size.
 SCALES = (0.6, 2)  # From a very large adult to a child. Beyond these, a landmark is wrong.
 
 
@@ -41,6 +42,8 @@ class Placement:
             reach = max(high[0] - case.midline_mm, case.midline_mm - low[0])
             low[0], high[0] = case.midline_mm - reach, case.midline_mm + reach
         scales = np.append(CHEST_MM / (high - low)[:2], 1)
+        if all(lung.cut_off and lung.volume_ml < APEX_ML for lung in lungs):
+            scales[:] = 1
         if (bladder := case.organ("bladder")) and bladder.low_mm[2] < low[2]:
             scales[2] = (APEX_MM - BLADDER_FLOOR_MM) / (high[2] - bladder.low_mm[2])
         origin = np.append((low + high)[:2] / 2, high[2])

@@ -3,12 +3,15 @@
 What could not be measured, as of a lesion that came without images, is null.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 Point = tuple[float, float, float]
+# Who says what the lesions are. "begun" is a reviewer's word on a study that was not assessed.
+Assessment = Literal["automatic", "mask", "reviewer", "begun", "none"]
 MAX_LESIONS = 200  # That a scan is searched for.
 MAX_LISTED_LESIONS = 1000  # That a table may give for one study.
 
@@ -35,6 +38,7 @@ class Organ:
     low_mm: Point  # Its box. A lung that is cut off gets a typical height.
     high_mm: Point
     cut_off: bool
+    estimated: bool = False  # By the atlas. Its centre is the patient's, and its size is typical.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +63,7 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A focus that may be normal uptake. It stays out of the graph until it is confirmed."""
+    """A focus that is worth a reviewer's look. It stays out of the graph until it is confirmed."""
 
     site: str
     volume_ml: float
@@ -69,6 +73,21 @@ class Candidate:
     within: dict[str, float] | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class NormalUptake(Candidate):
+    organ: str  # Or tissue, such as "brown fat".
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The SUV in a sphere of healthy tissue."""
+
+    suv_mean: float
+    suv_sd: float
+    centre_mm: Point
+    radius_mm: float
+
+
 @dataclass(frozen=True)
 class Case:
     organs: list[Organ]
@@ -76,6 +95,11 @@ class Case:
     lesions: list[Lesion]  # Largest first.
     candidates: list[Candidate]
     midline_mm: float
+    normal_uptake: list[NormalUptake] = field(default_factory=list)
+    assessment: Assessment = "automatic"
+    seen: list[str] = field(default_factory=lambda: ["chest"])  # The parts that were searched.
+    limits: dict[str, str] = field(default_factory=dict)  # Of the scan: a sentence for each.
+    references: dict[str, Reference] = field(default_factory=dict)
 
     def organ(self, name: str) -> Organ | None:
         return next((organ for organ in self.organs if organ.name == name), None)
@@ -92,6 +116,8 @@ class Summary:
     glycolysis_g: float | None
     suv_max: float | None
     partial: bool
+    assessment: Assessment = "automatic"
+    quality: list[str] = field(default_factory=list)  # What limits the scan, such as "clipped".
 
 
 def case_of(stored: object) -> Case:

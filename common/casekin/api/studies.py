@@ -54,11 +54,18 @@ NO_ENTRIES = Entries()
 
 @dataclass(frozen=True)
 class Correction:
-    """It names a place in the patient, not a lesion's number, so it survives reprocessing."""
+    """It names a place in the patient, not a lesion's number, so it survives reprocessing.
 
-    action: Literal["remove", "confirm", "add", "threshold"]
-    point_mm: tuple[Millimetres, Millimetres, Millimetres]
+    `finish` names none. It says that a reviewer has read the whole study.
+    """
+
+    action: Literal["remove", "confirm", "add", "threshold", "finish"]
+    point_mm: tuple[Millimetres, Millimetres, Millimetres] | None = None
     fraction: Annotated[float, Interval(ge=0.1, le=0.95)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.point_mm is None) != (self.action == "finish"):
+            raise ValueError("give point_mm with every action but finish")
 
 
 IDENTIFYING = ("study_uid", "patient_id", "issuer", "patient_name", "accession", "study_date")

@@ -1,23 +1,28 @@
 """Measure a scan's regions."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from casekin.anatomy.organs import ORGANS
-from casekin.anatomy.placing import with_detectors_word
-from casekin.anatomy.sites import LUNGS
-from casekin.api.findings import Candidate, Case, Lesion, Organ
+from casekin.anatomy.organs import MAIN_ORGANS, ORGANS
+from casekin.anatomy.placing import Places, with_detectors_word
+from casekin.anatomy.sites import ELSEWHERE, LUNGS, lineage, lung_or_site
+from casekin.api.findings import Candidate, Case, Lesion, NormalUptake, Organ, Point
 from casekin.arrays import as_point
-from casekin.findings.borders import Borders
+from casekin.findings.borders import Borders, unnotched_lungs
+from casekin.findings.peak import suv_peak
 from casekin.findings.shape import measure_shape
 from casekin.findings.texture import measure_texture
 from casekin.imaging.ct import SPACING_MM
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.chest import cut_ends, whole_extent
+from casekin.segmentation.lesions import Focus
 from casekin.segmentation.regions import Regions
+from casekin.segmentation.zones import VAGUE
 
 CT_BINS = {"low": -1000, "width": 25, "bins": 56}
 PET_BINS = 32  # Over each lesion's own range, so that texture does not repeat its SUV.
@@ -25,22 +30,46 @@ WHOLE_BRAIN_ML = 700
 SHAPE_MARGIN_MM = 4
 
 
-def measure_case(ct: Volume, suv: Volume | None, regions: Regions) -> Case:
+def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Case:
     masks = {name: regions.organs[name] for name in ORGANS if name in regions.organs}
-    organs = {name: _organ(name, mask, ct) for name, mask in masks.items()}
+    organs = {name: _organ(name, mask, ct, suv, regions) for name, mask in masks.items()}
     if "mediastinum" in organs and any(organs[name].cut_off for name in LUNGS & organs.keys()):
         organs["mediastinum"] = replace(organs["mediastinum"], cut_off=True)
-    borders = Borders(masks)
+    borders = Borders(masks if ct else masks | unnotched_lungs(regions.outlined))
     gaps = {
-        f"{first}-{second}": borders.gap_mm(first, borders.trees[second].data)
-        for first, second in itertools.combinations(masks, 2)
+        f"{first}-{second}": borders.gap_mm(first, borders.tree(second).data)
+        for first, second in itertools.combinations(MAIN_ORGANS, 2)
+        if {first, second} <= regions.outlined.keys()
     }
-    lesions, candidates = [], []
-    if suv is not None and masks:
-        lesions = [measure_lesion(one.voxels, one.site, suv, borders) for one in regions.lesions]
-    if suv is not None:
-        candidates = [_focus(one.voxels, one.site, suv, borders) for one in regions.candidates]
-    return Case(list(organs.values()), gaps, lesions, candidates, regions.midline_mm)
+    quality = regions.quality
+    case = Case(
+        list(organs.values()),
+        gaps,
+        [measure_lesion(one.voxels, one.site, suv, borders) for one in regions.lesions if suv],
+        [_focus(one.voxels, one.site, suv, borders) for one in regions.candidates if suv],
+        regions.body.midline_mm,
+        [_normal(one, suv) for one in regions.normal if suv],
+        regions.assessment,
+        quality.seen,
+        quality.limits,
+        {"liver": quality.liver} if quality.liver else {},
+    )
+    return with_sites(case)
+
+
+def with_sites(case: Case) -> Case:
+    """Where the CT tells only the part of the body, or not even that, the atlas names the site."""
+
+    def named(foci: Sequence[Any]) -> list[Any]:
+        return [
+            replace(one, site=lung_or_site(name))
+            if one.site in VAGUE and (one.site == ELSEWHERE or one.site not in lineage(name))
+            else one
+            for one, name in zip(foci, Places.of(case, foci).names, strict=True)
+        ]
+
+    kinds = ("lesions", "candidates", "normal_uptake")
+    return replace(case, **{kind: named(getattr(case, kind)) for kind in kinds})  # type: ignore[arg-type]
 
 
 def outlined_organ(name: str, mask: Volume, scan: Grid) -> Organ:
@@ -53,26 +82,44 @@ def outlined_organ(name: str, mask: Volume, scan: Grid) -> Organ:
     return Organ(name, mask.volume_ml, None, None, None, as_point(centroid), *box, cut_off)
 
 
-def _organ(name: str, mask: Volume, ct: Volume) -> Organ:
-    shape = measure_shape(mask)
-    scanned = ct.cropped(ct.grid.box_around(mask.grid))
-    texture = measure_texture(scanned.array, morph.placed(mask, scanned.grid), **CT_BINS)
-    sizes = {"surface_mm2": shape.surface_mm2, "length_mm": shape.length_mm}
-    return replace(outlined_organ(name, mask, ct.grid), texture=texture, **sizes)  # type: ignore[arg-type]
+def _organ(
+    name: str, mask: Volume, ct: Volume | None, suv: Volume | None, regions: Regions
+) -> Organ:
+    if name in regions.body.estimated and suv:
+        return replace(outlined_organ(name, mask, suv.grid), estimated=True)
+    if ct is None or name not in MAIN_ORGANS:
+        return outlined_organ(name, mask, (ct or suv or mask).grid)
+    key = name, mask.volume_ml, *mask.grid.origin_mm
+    if key not in regions.body.measured:
+        shape, scanned = measure_shape(mask), ct.cropped(ct.grid.box_around(mask.grid))
+        regions.body.measured[key] = replace(
+            outlined_organ(name, mask, ct.grid),
+            surface_mm2=shape.surface_mm2,
+            length_mm=shape.length_mm,
+            texture=measure_texture(scanned.array, morph.placed(mask, scanned.grid), **CT_BINS),
+        )
+    return regions.body.measured[key]
+
+
+def _basics(voxels: Volume, suv: Volume) -> tuple[float, float, Point, Point]:
+    """Its volume, its SUV maximum, its centroid and its hottest point."""
+    values = suv.at(points := voxels.points_mm())
+    places = as_point(points.mean(axis=0)), as_point(points[values.argmax()])
+    return voxels.volume_ml, float(values.max()), *places
 
 
 def _focus(voxels: Volume, site: str, suv: Volume, borders: Borders) -> Candidate:
-    points = voxels.points_mm()
-    values, centroid = suv.at(points), points.mean(axis=0)
-    within = with_detectors_word(borders.within(centroid[None])[0], str(site))
-    peak = as_point(points[values.argmax()])
-    return Candidate(
-        str(site), voxels.volume_ml, float(values.max()), as_point(centroid), peak, within
-    )
+    basics = _basics(voxels, suv)
+    within = with_detectors_word(borders.within(np.array([basics[2]]))[0], str(site))
+    return Candidate(str(site), *basics, within)
+
+
+def _normal(focus: Focus, suv: Volume) -> NormalUptake:
+    return NormalUptake(str(focus.site), *_basics(focus.voxels, suv), organ=str(focus.source))
 
 
 def measure_lesion(voxels: Volume, site: str, suv: Volume, borders: Borders) -> Lesion:
-    basics, points, organs = _focus(voxels, site, suv, borders), voxels.points_mm(), borders.masks
+    basics, points, organs = _focus(voxels, site, suv, borders), voxels.points_mm(), borders.main
     values = suv.at(points).astype(np.float64)
     overlaps = {name: float(mask.at(points).mean()) for name, mask in organs.items()}
     gaps = {name: 0.0 if overlaps[name] else borders.gap_mm(name, points) for name in organs}
@@ -98,6 +145,7 @@ def measure_lesion(voxels: Volume, site: str, suv: Volume, borders: Borders) -> 
         homogeneity=measure_texture(uptake, fine.array, values.min(), width, PET_BINS).homogeneity,
         suv_max=basics.suv_max,
         suv_mean=float(values.mean()),
+        suv_peak=suv_peak(suv, voxels),
         suv_variation=float(values.std() / values.mean()) if values.mean() > 0 else 0.0,
         centroid_mm=basics.centroid_mm,
         peak_mm=basics.peak_mm,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from casekin.anatomy.placing import Places
 from casekin.anatomy.sites import ELSEWHERE, SITES, lineage
 from casekin.api.findings import Case, Summary
-from casekin.wording import NUMBERS
+from casekin.wording import NUMBERS, listed
 
 MOST_GROUPS = 4
 
@@ -19,7 +19,9 @@ def summarise(case: Case) -> Summary:
         tumour_volume_ml=sum(lesion.volume_ml for lesion in case.lesions),
         glycolysis_g=sum(uptakes) if len(uptakes) == len(case.lesions) else None,
         suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
-        partial=bool(case.candidates),
+        partial=bool(case.candidates) or case.assessment in ("begun", "none"),
+        assessment=case.assessment,
+        quality=[*case.limits],
     )
 
 
@@ -27,7 +29,7 @@ def places_of(case: Case) -> dict[str, list[str]]:
     """Such as "right upper lung". The lobe is an estimate, so the word is not used."""
     return {
         kind: [_place(case, name) for name in Places.of(case, getattr(case, kind)).names]
-        for kind in ("lesions", "candidates")
+        for kind in ("lesions", "candidates", "normal_uptake")
     }
 
 
@@ -37,7 +39,7 @@ def _place(case: Case, name: str) -> str:
 
 def _in_words(case: Case) -> str:
     """Such as "right upper lung 14 ml, SUV 42; one mediastinal node". The largest comes first."""
-    parts = ["no lesions"]
+    parts = [_negative(case)]
     if case.lesions:
         main, (first, *others) = case.lesions[0], Places.of(case, case.lesions).names
         size, uptake = _rounded(main.volume_ml), _rounded(main.suv_max)
@@ -52,6 +54,16 @@ def _in_words(case: Case) -> str:
     if case.candidates:
         parts.append(_counted(len(case.candidates), "unreviewed candidate"))
     return "; ".join(parts)
+
+
+def _negative(case: Case) -> str:
+    """No detector finds everything, so only a reviewer or a mask makes a scan clear."""
+    if case.assessment in ("reviewer", "mask"):
+        return "no lesions"
+    if case.assessment != "automatic":
+        return "not assessed"
+    seen = case.seen if len(case.seen) < 3 else [f"{case.seen[0]} to {case.seen[-1]}"]
+    return f"none found automatically ({listed(seen) or 'in a short scan'})"
 
 
 def _kind(name: str) -> str:

@@ -25,7 +25,8 @@ SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|[A-Z][5-9]\d[A-Z]?\b|^Y[
 class Selection:
     pet: Series | None
     ct: Series | None
-    problem: str | None  # Why there is no PET and CT to fuse.
+    problem: str | None  # Why there is nothing to analyse.
+    ct_problem: str  # Why the PET stands alone.
     has_pet: bool
     reasons: dict[str, str]
 
@@ -57,6 +58,7 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     cts = [series for series in everything if series.modality == "CT"]
     reasons: dict[str, str] = {}
     pet = ct = problem = None
+    ct_problem = ""
     try:
         with_suv = _with_suv(pets, entries)
         pet = _best("PET", pets, entries.pet_series, _pet_objection, None, reasons, with_suv)
@@ -67,8 +69,8 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     try:
         ct = _best("CT", cts, entries.ct_series, lambda s: _ct_objection(s, pet), pet, reasons)
     except InputError as error:
-        problem = problem or str(error)
-    return Selection(pet, ct, problem, bool(pets), reasons)
+        problem, ct_problem = problem or (entries.ct_series and str(error)), str(error)
+    return Selection(pet, ct, problem, ct_problem, bool(pets), reasons)
 
 
 def _best(

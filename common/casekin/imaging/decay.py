@@ -66,6 +66,16 @@ def decay_times_s(
     )
 
 
+def uptake_s(
+    slices: Sequence[Dataset],
+    injection: Dataset,
+    half_life_s: float,
+    entered: time | datetime | None,
+) -> float:
+    began = min(map(_acquired, slices))
+    return (began - _injected(slices[0], injection, began, half_life_s, entered)).total_seconds()
+
+
 def _starts(slices: Sequence[Dataset], half_life_s: float) -> Iterator[tuple[str, datetime]]:
     """Yield the times that the values may have been corrected to, most trusted first."""
     if "DecayCorrected" in slices[0]:

@@ -32,14 +32,16 @@ def parse_legend(legend: str) -> dict[int, str]:
     return names
 
 
-def label_masks(labels: Volume, legend: str, ct: Volume | None) -> list[NamedMask]:
-    """Name a map's regions by the legend or, without one, by a convention that the CT confirms."""
+def label_masks(
+    labels: Volume, legend: str, ct: Volume | None, own_names: dict[int, str]
+) -> list[NamedMask]:
+    """Name a map's regions by the legend, its own names, or a convention that the CT confirms."""
     regions = {label: _sample(around, label) for label, around in _boxed(labels).items()}
     if ct is not None and not all(
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
         raise InputError("The mask has regions outside the scan. Is it this study's mask?")
-    roles = legend_roles(legend) if legend else _conventional_roles(regions, ct)
+    roles = legend_roles(legend) or known_roles(own_names) or _conventional_roles(regions, ct)
     if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
         raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
     return role_masks(labels, roles)
@@ -104,8 +106,8 @@ def _conventional_roles(regions: dict[int, Volume], ct: Volume | None) -> dict[i
         for label, region in regions.items()
         if is_lung_like(region, ct, SMALLEST_LUNG_ML)
     }
-    own = {label: role for role, label in ORGAN_LABELS.items() if label in regions}
-    own |= {label: "lesion" for label in regions if label >= FIRST_LESION_LABEL}
+    own = {label: "lesion" for label in regions if label >= FIRST_LESION_LABEL}
+    own |= {label: role for role, label in ORGAN_LABELS.items() if label in regions}
     if lungs.keys() == {1, 2} and lungs[1] < lungs[2] and own.keys() == regions.keys():
         return own
     if lungs.keys() == {1} and regions.keys() <= {1, 2}:

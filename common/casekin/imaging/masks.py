@@ -24,6 +24,7 @@ THICKEST_SLICE_MM = 10
 class NamedMask:
     role: str  # As `role_of` gives it.
     voxels: Volume
+    is_automatic: bool = False  # Made by a segmenter that Casekin ran, and seen by nobody.
 
 
 def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:

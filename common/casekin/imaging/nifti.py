@@ -1,6 +1,8 @@
 """Volumes as NIfTI files."""
 
+import io
 import itertools
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +22,7 @@ LPS_FROM_RAS = np.array([-1, -1, 1])
 MM_IN = {"meter": 1000, "micron": 0.001}
 LABEL_TOLERANCE = 0.01  # Some tools store a label as a scaled byte.
 MOST_LABELS = 2**16
+LONGEST_HEADER = 2**18
 
 
 def read_nifti(path: Path) -> Volume:
@@ -33,6 +36,14 @@ def read_nifti(path: Path) -> Volume:
 def read_grid(path: Path) -> Grid:
     with _opened(path) as (grid, _):
         return grid
+
+
+def label_names(path: Path) -> dict[int, str]:
+    """From the table that TotalSegmentator and Connectome Workbench put before the voxels."""
+    with _opened(path), path.open("rb") as file:
+        head = _unpacked(file).read(LONGEST_HEADER)
+    found = re.findall(rb'<Label Key="(\d{1,5})"[^>]*><!\[CDATA\[([^\]]{1,200})\]\]>', head)
+    return {int(label): name.decode(errors="replace") for label, name in found if int(label)}
 
 
 def check_nifti(path: Path) -> None:
@@ -77,7 +88,7 @@ def _opened(path: Path) -> Iterator[tuple[Grid, Iterator[Array]]]:
     from nibabel.nifti1 import Nifti1Header  # Slow to import.
 
     with path.open("rb") as file:
-        source: Any = igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        source = _unpacked(file)
         try:
             header = Nifti1Header(source.read(Nifti1Header.sizeof_hdr), check=False)
             if header["magic"] != b"n+1":
@@ -92,6 +103,10 @@ def _opened(path: Path) -> Iterator[tuple[Grid, Iterator[Array]]]:
             raise InputError(
                 "The file is not a readable NIfTI volume (.nii or .nii.gz)."
             ) from error
+
+
+def _unpacked(file: io.BufferedReader) -> Any:
+    return igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
 
 
 def _grid(header: Any) -> Grid:

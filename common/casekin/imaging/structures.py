@@ -2,9 +2,9 @@
 
 import re
 
-from casekin.anatomy.organs import ORGANS
+from casekin.anatomy.organs import ORGANS, PAIRS
 
-ROLES = ("lesion", "lung", *ORGANS)
+ROLES = ("lesion", *PAIRS, *ORGANS)
 TUMOUR = (
     r"(i?gtv[a-z]{0,2}|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
@@ -18,7 +18,7 @@ DERIVED = (
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
 STANDARD_LEVEL = r"LNs?_[A-Za-z]"  # As AAPM TG-263 names them.
-ORGAN_WORDS = {"lung": "lung", "lungs": "lung"} | {
+ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
 }
 SIDES = {"right": "right", "rt": "right", "r": "right", "left": "left", "lt": "left", "l": "left"}
@@ -26,12 +26,12 @@ SIDES = {"right": "right", "rt": "right", "r": "right", "left": "left", "lt": "l
 IDLE_WORDS = {
     "and", "both", "bilateral", "bilat", "combined", "total", "tot", "whole", "entire", "all",
     "parenchyma", "tissue", "organ", "anatomical", "structure", "oar", "segment", "seg", "label",
-    "mask", "roi", "auto",
+    "mask", "roi", "auto", "glands",
 }  # fmt: skip
 
 
 def role_of(name: str) -> str | None:
-    """One of ROLES. "lung" is both lungs."""
+    """One of ROLES. "lung" is both lungs, and "kidney" both kidneys."""
     spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
     if re.search(DERIVED, spaced):
         return None
@@ -44,5 +44,7 @@ def role_of(name: str) -> str | None:
     organs = {ORGAN_WORDS.get(word) for word in words - SIDES.keys()}
     sides = {SIDES[word] for word in words & SIDES.keys()}
     if len(sides) == 1:
-        return f"{sides.pop()}_lung" if organs == {"lung"} else None
+        return (
+            f"{sides.pop()}_{organs.pop()}" if len(organs) == 1 and organs <= PAIRS.keys() else None
+        )
     return organs.pop() if len(organs) == 1 else None

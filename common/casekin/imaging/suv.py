@@ -8,7 +8,7 @@ from pydicom import Dataset
 from casekin.api.studies import NO_ENTRIES, Entries
 from casekin.arrays import Floats
 from casekin.errors import InputError
-from casekin.imaging.decay import decay_times_s, made_by
+from casekin.imaging.decay import decay_times_s, made_by, uptake_s
 from casekin.imaging.series import Series
 from casekin.imaging.tags import INJECTIONS, item, named, number, private_text, text, words
 from casekin.imaging.volume import Volume
@@ -59,6 +59,17 @@ def suv_factors(
         mass = _normalising_mass(tags, weight, entries)
         return np.full(len(slices), weight / mass * _reweighing(tags, entries, notes))
     raise _refusal("Units", f"is {units or 'empty'}, with no factor that calibrates it")
+
+
+def uptake_minutes(pet: Series, entries: Entries) -> float | None:
+    """From the injection to the scan's start, where the headers tell."""
+    tags = [piece.tags for piece in pet.slices]
+    injection = item(tags[0], INJECTIONS)
+    try:
+        half_life_s = _positive(injection, "RadionuclideHalfLife")
+        return uptake_s(tags, injection, half_life_s, entries.injection_time) / 60
+    except InputError:
+        return None
 
 
 def as_kg(weight: float) -> float:

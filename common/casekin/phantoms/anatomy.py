@@ -1,12 +1,14 @@
 """A phantom's organs: invented, or taken from a real label map with the rest filled in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from casekin.anatomy.body import APEX_MM, BLADDER_FLOOR_MM, CHEST_MM
 from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
 from casekin.imaging.label_maps import parse_legend
@@ -15,8 +17,13 @@ from casekin.segmentation import morphology as morph
 
 SPACING_MM = (3.5, 3.5, 5.0)
 FIELD_MM = 448
+CHIN_MM, BRAIN_FLOOR_MM = 310, np.array([0, -30, 365])  # In the standard body.
+THIGHS_MM = 480  # Below the lungs.
 DEFAULT_LEGEND = "1=lung,2=tumour"
-PARTS = ("lung", "tumour", "heart", "liver", "spleen", "kidney", "bladder", "brain", "stomach")
+PARTS = (
+    "lung", "tumour", "heart", "liver", "spleen", "kidney", "bladder", "brain", "stomach",
+    "prostate", "salivary_gland",
+)  # fmt: skip
 # Where organs lie, as boxes from 0 to 1 across the lungs' (x, y, z).
 TYPICAL_BOXES = {
     "heart": [((0.31, 0.07, 0.10), (0.82, 0.64, 0.60))],
@@ -48,19 +55,44 @@ class Anatomy:
         x, y, z = (((axis - c) / r).astype(np.float32) ** 2 for axis, c, r in axes)
         return np.asarray(x + y <= 1 - z)
 
+    def from_standard(self, points_mm: ArrayLike) -> Floats:
+        """By the lungs' box and the bladder's floor, with the head where the brain is."""
+        points = np.asarray(points_mm, np.float64)
+        headward = np.interp(points[..., 2:], (APEX_MM, CHIN_MM), (0, 1))
+        return np.asarray(self._upright(points) + headward * self._lean_mm)
+
+    def _upright(self, points_mm: Floats) -> Floats:
+        return np.asarray(self.at([0.5, 0.5, 1]) + (points_mm - [0, 0, APEX_MM]) * self._scales)
+
+    @cached_property
+    def _lean_mm(self) -> Floats:
+        if not (brain := Volume(self.parts["brain"], self.grid).points_mm()).size:
+            return np.zeros(3)
+        floor_mm = np.append(brain[:, :2].mean(axis=0), brain[:, 2].min())
+        return np.asarray(floor_mm - self._upright(BRAIN_FLOOR_MM))
+
+    @cached_property
+    def _scales(self) -> Floats:
+        levels = self.grid.coordinates_mm()[2][self.parts["bladder"].any(axis=(1, 2))]
+        along = (
+            (self.high_mm[2] - levels.min()) / (APEX_MM - BLADDER_FLOOR_MM) if levels.size else 1
+        )
+        return np.append((self.high_mm - self.low_mm)[:2] / CHEST_MM, along)
+
     def spine_front_mm(self, z_mm: Floats) -> Floats:
-        """The spine curves forward towards the neck."""
+        """The spine curves forward towards the neck, and at the waist."""
         height = np.clip((z_mm - self.low_mm[2]) / (self.high_mm[2] - self.low_mm[2]), 0.5, 1.15)
-        return np.asarray(self.at([0, 0.72, 0])[1] - 90 * (height - 0.5) ** 2)
+        waist_mm = np.interp(z_mm - self.low_mm[2], (-300, -170, 0), (0, 35, 0))
+        return np.asarray(self.at([0, 0.72, 0])[1] - 90 * (height - 0.5) ** 2 - waist_mm)
 
     def typical(self, name: str) -> Mask:
         boxes = [(self.at(low), self.at(high)) for low, high in TYPICAL_BOXES[name]]
         return np.asarray(np.any([self.ellipsoid((a + b) / 2, (b - a) / 2) for a, b in boxes], 0))
 
 
-def invented_anatomy(random: Generator) -> Anatomy:
+def invented_anatomy(random: Generator, *, to_thighs: bool = False) -> Anatomy:
     size = np.array([263, 185, 238]) * np.exp(random.normal(0, 0.05) + random.normal(0, 0.055, 3))
-    whole_body = random.random() < 0.15
+    whole_body = random.random() < 0.15 or to_thighs
     anatomy = _empty(-size / 2, size / 2, head=whole_body, pelvis=whole_body)
     u, v, w = anatomy.relative_coordinates()
     x, y, z = anatomy.grid.coordinates_mm()
@@ -91,6 +123,9 @@ def mapped_anatomy(labels: Volume, legend: str) -> Anatomy:
     in_view = {part for part, mask in masks.items() if mask.array.any()}
     low, high = bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)
     anatomy = _empty(low, high, head="brain" in in_view, pelvis="bladder" in in_view)
+    if "brain" in in_view:  # Most scans end inside it.
+        slices = (anatomy.grid.coordinates_mm()[2] < labels.grid.bounds_mm[1][2]).sum()
+        anatomy = replace(anatomy, grid=anatomy.grid.cropped(np.s_[:slices, :, :]))
     for part in in_view | ({"tumour"} & masks.keys()):
         anatomy.parts[part] = morph.placed(masks[part], anatomy.grid)
     return _completed(anatomy)
@@ -105,7 +140,7 @@ def _part_name(name: str) -> str:
 
 def _empty(low_mm: Floats, high_mm: Floats, *, head: bool, pelvis: bool) -> Anatomy:
     centre, height = (low_mm + high_mm) / 2, high_mm[2] - low_mm[2]
-    bottom = low_mm[2] - (1.45 if pelvis else 0.45) * height
+    bottom = low_mm[2] - (THIGHS_MM if pelvis else 0.45 * height)
     top = high_mm[2] + (1.12 * height if head else 50)
     corners = (
         np.append(centre[:2] - FIELD_MM / 2, bottom),

@@ -59,11 +59,16 @@ def build_body(anatomy: Anatomy, random: Generator) -> Body:
         for mm in (8, 14)
     )
 
+    crotch_mm, loins_mm = anatomy.from_standard([[0, 0, -385], [0, 0, -270]])[:, 2]
+    face = anatomy.ellipsoid(anatomy.from_standard((0, -50, 350)), (76, 85, 75))
+
     def flesh(thickness_mm: float) -> Mask:
         wide, deep = half[:2] + thickness_mm
         trunk = (abs(x / wide) ** 2.6 + abs((y - middle[1]) / deep) ** 2.6 < 1) & (w < 1.16)
+        thighs = np.hypot(abs(x) - 0.52 * wide, y - middle[1]) < 0.5 * wide
         neck = (np.hypot(x, behind_mm - 5) < 42 + thickness_mm / 2) & (w < 1.7)
-        return np.asarray(trunk | neck | (beyond_mm < thickness_mm) | scalp)
+        ribcage = (beyond_mm < thickness_mm) & (w > -0.3)
+        return np.asarray(np.where(z < crotch_mm, thighs, trunk) | neck | ribcage | scalp | face)
 
     fat = flesh(random.uniform(30, 48))
     back_mm = float(y.ravel()[fat.any(axis=(0, 2))].max()) + random.uniform(-2, 8)
@@ -78,7 +83,7 @@ def build_body(anatomy: Anatomy, random: Generator) -> Body:
         & (w > 0.2)
         & (w < 1.05),
         ribs=ribs,
-        spine=spine & (w < 1.5),
+        spine=spine & (w < 1.5) & (z > loins_mm),
         skull=skull,
         airways=_airways(anatomy, x, behind_mm, z) & (w < 1.4),
         couch=np.broadcast_to(_couch(x, y - back_mm), grid.shape),

@@ -1,6 +1,8 @@
 """Paint an anatomy as a CT and a PET, with a scanner's blur and noise."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +14,7 @@ from casekin.arrays import Floats, Mask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.anatomy import Anatomy
 from casekin.phantoms.body import Body, build_body
+from casekin.phantoms.physiology import Spot
 from casekin.phantoms.tumours import invent_tumours, label_of
 from casekin.segmentation import morphology as morph
 
@@ -22,38 +25,85 @@ TUMOUR_SUV = (10, 0.45)  # Median, and deviation of the logarithm.
 FAINTEST_TUMOUR_SUV = 5
 
 
+# The ranges of SUV in organs, where they differ from FDG's.
+PSMA_SUVS = {
+    "liver": (3, 14), "spleen": (4, 14), "kidney": (15, 45), "bladder": (3, 50), "stomach": (1, 4),
+    "brain": (0.05, 0.15),
+}  # fmt: skip
+
+
+class Scanner(NamedTuple):
+    blur_mm: tuple[float, float] = (5, 7.5)  # The range of its full width at half maximum.
+    noise: tuple[float, float] = (0.06, 0.22)  # Of the blood pool.
+
+
 @dataclass(frozen=True)
 class Phantom:
     ct: Volume
     suv: Volume
     truth: Volume  # Numbered as a label map of Casekin's own.
     labels: dict[str, str]
+    tracer: str = "FDG"
+    sites: Sequence[str] = ()  # Of its lesions, where they were chosen by site.
 
 
 def paint(anatomy: Anatomy, random: Generator) -> Phantom:
+    """A lung cancer, with FDG."""
     body = build_body(anatomy, random)
     parts, grid = anatomy.parts, anatomy.grid
     tumours = parts["tumour"] if "tumour" in parts else invent_tumours(anatomy, body, random)
     lesions = list(morph.components(Volume(tumours, grid), connectivity=26))[:MAX_LESIONS]
-    hounsfield, uptake = _tissues(anatomy, body, random)
-    _add_normal_uptake(uptake, anatomy, random)
-
-    in_bone = (body.ribs | body.spine) & ~parts["lung"]
-    hounsfield[tumours & ~in_bone] = 40
+    canvas = Canvas(anatomy, body, "FDG", random)
     primary_suv = random.lognormal(np.log(TUMOUR_SUV[0]), TUMOUR_SUV[1])
-    mottle = 1 + 0.12 * _field(grid, 7, random)
-    truth = np.zeros(grid.shape, np.uint8)
-    is_right = anatomy.relative_coordinates()[0] < 0.5
-    truth[parts["lung"] & is_right] = ORGAN_LABELS["right_lung"]
-    truth[parts["lung"] & ~is_right] = ORGAN_LABELS["left_lung"]
-    truth[parts["brain"]] = ORGAN_LABELS["brain"]
-    for number, lesion in enumerate(lesions):
-        suv = max(FAINTEST_TUMOUR_SUV, primary_suv * (random.uniform(0.6, 1.1) if number else 1))
-        box = grid.box_around(lesion.grid)
-        uptake[box][lesion.array] = suv * mottle[box][lesion.array]
-        truth[box][lesion.array] = FIRST_LESION_LABEL + number
-    ct, pet = _scan_ct(hounsfield, grid, random), _scan_pet(Volume(uptake, grid), random)
-    return Phantom(ct, pet, Volume(truth, grid), label_of(anatomy, lesions))
+    shares = (random.uniform(0.6, 1.1) if number else 1 for number in range(len(lesions)))
+    canvas.add_lesions(lesions, (max(FAINTEST_TUMOUR_SUV, primary_suv * one) for one in shares))
+    return Phantom(*canvas.scanned(Scanner()), label_of(anatomy, lesions))
+
+
+class Canvas:
+    """A healthy body's densities and uptake, to paint on."""
+
+    def __init__(self, anatomy: Anatomy, body: Body, tracer: str, random: Generator):
+        self._anatomy, self._body, self._random = anatomy, body, random
+        self._hounsfield, self._uptake = _tissues(anatomy, body, random)
+        if tracer == "PSMA":
+            self._uptake *= 0.6
+            for part, suvs in PSMA_SUVS.items():
+                self._uptake[anatomy.parts[part]] = random.uniform(*suvs)
+        else:
+            _add_normal_uptake(self._uptake, anatomy, random)
+        self._truth = np.zeros(anatomy.grid.shape, np.uint8)
+        is_right = anatomy.relative_coordinates()[0] < 0.5
+        self._truth[anatomy.parts["lung"] & is_right] = ORGAN_LABELS["right_lung"]
+        self._truth[anatomy.parts["lung"] & ~is_right] = ORGAN_LABELS["left_lung"]
+        self._truth[anatomy.parts["brain"]] = ORGAN_LABELS["brain"]
+
+    def add_spots(self, spots: Iterable[Spot]) -> None:
+        """They take the place of flesh only."""
+        for voxels, suv, hounsfield in spots:
+            box = self._anatomy.grid.box_around(voxels.grid)
+            soft = voxels.array & (abs(self._hounsfield[box]) < 100) & (self._uptake[box] < suv)
+            self._hounsfield[box][soft], self._uptake[box][soft] = hounsfield, suv
+
+    def add_lesions(self, lesions: Sequence[Volume], suvs: Iterable[float]) -> None:
+        grid, body = self._anatomy.grid, self._body
+        in_bone = (body.ribs | body.spine) & ~self._anatomy.parts["lung"]
+        mottle = 1 + 0.12 * _field(grid, 7, self._random)
+        for number, (lesion, suv) in enumerate(zip(lesions, suvs, strict=True)):
+            box = grid.box_around(lesion.grid)
+            self._hounsfield[box][lesion.array & ~in_bone[box]] = 40
+            self._uptake[box][lesion.array] = suv * mottle[box][lesion.array]
+            self._truth[box][lesion.array] = FIRST_LESION_LABEL + number
+
+    def scanned(self, scanner: Scanner) -> tuple[Volume, Volume, Volume]:
+        """The CT, the PET and the truth."""
+        grid = self._anatomy.grid
+        ct = _scan_ct(self._hounsfield, grid, self._random)
+        return (
+            ct,
+            _scan_pet(Volume(self._uptake, grid), scanner, self._random),
+            Volume(self._truth, grid),
+        )
 
 
 def _tissues(anatomy: Anatomy, body: Body, random: Generator) -> tuple[Floats, Floats]:
@@ -98,9 +148,6 @@ def _add_normal_uptake(uptake: Floats, anatomy: Anatomy, random: Generator) -> N
         uptake[anatomy.ellipsoid(kidney.points_mm().mean(axis=0), (8, 8, 16))] = random.uniform(
             8, 40
         )
-    for _ in range(random.integers(0, 4)):
-        bowel = anatomy.at(random.uniform((0.3, 0.15, -0.8), (0.85, 0.45, -0.3)))
-        uptake[anatomy.ellipsoid(bowel, random.uniform(8, 20, 3))] = random.uniform(3, 8)
 
 
 def _scan_ct(hounsfield: Floats, grid: Grid, random: Generator) -> Volume:
@@ -109,11 +156,13 @@ def _scan_ct(hounsfield: Floats, grid: Grid, random: Generator) -> Volume:
     return Volume(np.rint(image.clip(-1024, 3000)).astype(np.int16), grid)
 
 
-def _scan_pet(uptake: Volume, random: Generator) -> Volume:
-    sigma = random.uniform(5, 7.5) / FWHM_PER_SIGMA / uptake.grid.spacing_mm
+def _scan_pet(uptake: Volume, scanner: Scanner, random: Generator) -> Volume:
+    sigma = random.uniform(*scanner.blur_mm) / FWHM_PER_SIGMA / uptake.grid.spacing_mm
     grid = Grid.spanning(*uptake.grid.bounds_mm, PET_SPACING_MM)
     mean = uptake.holding(ndimage.gaussian_filter(uptake.array, sigma, truncate=3)).resampled(grid)
-    noise = random.uniform(0.06, 0.22) * np.sqrt(mean.array * BLOOD_SUV) * _field(grid, 2.5, random)
+    noise = (
+        random.uniform(*scanner.noise) * np.sqrt(mean.array * BLOOD_SUV) * _field(grid, 2.5, random)
+    )
     return Volume((mean.array + noise).clip(min=0).astype(np.float32), grid)
 
 

@@ -12,12 +12,14 @@ from casekin.status import MANUFACTURER, PHANTOM_ISSUER
 
 HALF_LIFE_S = 6586.2
 DOSE_BQ = 300e6
+SPELLINGS = {"FDG": "Fluorodeoxyglucose", "PSMA": "PSMA-1007"}
 INJECTED, SCANNED, UPTAKE_S = "090000", "100000", 3600
 
 
 @dataclass(frozen=True)
 class Patient:
     patient_id: str
+    accession: str
     sex: str
     age_years: int
     weight_kg: int
@@ -28,12 +30,14 @@ class Patient:
         return uid.generate_uid(entropy_srcs=[self.patient_id, self.fingerprint, repr(role)])
 
 
-def write_study(ct: Volume, suv: Volume, patient: Patient, folder: Path) -> list[Path]:
+def write_study(
+    ct: Volume, suv: Volume, patient: Patient, folder: Path, tracer: str = "FDG"
+) -> list[Path]:
     to_activity = DOSE_BQ * 2 ** (-UPTAKE_S / HALF_LIFE_S) / (1000 * patient.weight_kg)
     files = _write(_ct_header(patient), ct, patient, folder / "ct")
     activity = suv.holding(suv.array * to_activity)
     return files + _write(
-        _pet_header(patient, suv.grid.shape[0]), activity, patient, folder / "pet"
+        _pet_header(patient, suv.grid.shape[0], tracer), activity, patient, folder / "pet"
     )
 
 
@@ -73,7 +77,7 @@ def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
         "StudyTime": SCANNED,
         "StudyID": "1",
         "StudyDescription": "Synthetic PET-CT",
-        "AccessionNumber": patient.patient_id[-16:],
+        "AccessionNumber": patient.accession,
         "ReferringPhysicianName": "",
         "Manufacturer": MANUFACTURER,
         "Modality": modality,
@@ -83,7 +87,7 @@ def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
         "SeriesTime": SCANNED,
         "AcquisitionDate": day,
         "AcquisitionTime": SCANNED,
-        "BodyPartExamined": "CHEST",
+        "BodyPartExamined": "WHOLEBODY",
         "FrameOfReferenceUID": patient.uid("frame"),
         "PositionReferenceIndicator": "",
         "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
@@ -114,9 +118,9 @@ def _ct_header(patient: Patient) -> Dataset:
     )
 
 
-def _pet_header(patient: Patient, slices: int) -> Dataset:
+def _pet_header(patient: Patient, slices: int, tracer: str) -> Dataset:
     injection = Dataset()
-    injection.Radiopharmaceutical = "Fluorodeoxyglucose"
+    injection.Radiopharmaceutical = SPELLINGS[tracer]
     injection.RadiopharmaceuticalStartTime = INJECTED
     injection.RadionuclideTotalDose = DOSE_BQ
     injection.RadionuclideHalfLife = HALF_LIFE_S

@@ -18,22 +18,26 @@ from casekin.imaging.ct import ct_volume
 from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
-from casekin.imaging.nifti import read_label_map
-from casekin.imaging.suv import suv_volume
+from casekin.imaging.nifti import label_names, read_label_map
+from casekin.imaging.suv import suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.pushed_masks import read_mask_files, replaced_roles, with_verdict
-from casekin.segmentation.foci import DEFAULT_FRACTION
-from casekin.segmentation.regions import Regions, Segmentation, segment
+from casekin.segmentation.external import Scan, Segmenters
+from casekin.segmentation.quality import check_uptake_time
+from casekin.segmentation.regions import Detector, Regions, Segmentation, segment
 from casekin.status import Status
+
+NOT_ASSESSED = "Not assessed."
+SEGMENTER_FAILED = "segmenter_failed"
 
 
 @dataclass(frozen=True)
 class KeptScan:
     """The volumes of an earlier analysis, for a study whose originals have been dropped."""
 
-    ct: Volume
+    ct: Volume | None
     suv: Volume
     tracer: str
     frame_of_reference: str
@@ -48,13 +52,16 @@ class Review:
     corrections: Sequence[Correction] = ()
     label_map: Path | None = None
     legend: str = ""
-    fraction: float = DEFAULT_FRACTION
+    detector: Detector = Detector()
+    segmenters: Segmenters = Segmenters()
     kept: KeptScan | None = None
 
     def masks(self, ct: Volume | None) -> list[NamedMask]:
         if not self.label_map:
             return []
-        return label_masks(read_label_map(self.label_map), self.legend, ct)
+        return label_masks(
+            read_label_map(self.label_map), self.legend, ct, label_names(self.label_map)
+        )
 
 
 @dataclass
@@ -77,6 +84,24 @@ class Analysis:
     frame_of_reference: str = ""
     grids: list[Grid] = field(default_factory=list)  # The series' own, on which contours lie.
     seconds: dict[str, float] = field(default_factory=dict)
+    uptake_minutes: float | None = None
+    without_ct: str = ""  # Why a CT was not used.
+
+    @property
+    def lattice(self) -> Grid:
+        """Of its label map."""
+        scan = self.ct or self.suv
+        assert scan
+        return scan.grid
+
+    @property
+    def is_result(self) -> bool:
+        """A study that was not assessed is one too: it replaces what was said of it before."""
+        return self.status == Status.SEARCHABLE or str(self.reason).startswith(NOT_ASSESSED)
+
+    @property
+    def fell_back(self) -> bool:
+        return bool(self.case and SEGMENTER_FAILED in self.case.limits)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -104,25 +129,36 @@ def segmented(files: Sequence[Path], review: Review) -> Analysis:
     masks = None
     with analysis.stage("assemble"):
         masks = _assemble(analysis, files, review)
-    if analysis.ct and masks is not None:
+    if (analysis.ct or analysis.suv) and masks is not None:
         with analysis.stage("segment"):
-            analysis.segmentation = segment(analysis.ct, analysis.suv, masks, review.fraction)
+            segment_scan(analysis, masks, review)
     return analysis
+
+
+def segment_scan(analysis: Analysis, masks: list[NamedMask], review: Review) -> None:
+    """The masks that people gave win over those of the site's segmenters."""
+    ct, suv, tracer = analysis.ct, analysis.suv, analysis.tracer or "unnamed"
+    made, failures = review.segmenters.masks(Scan(ct, suv), analysis.notes) if suv else ([], [])
+    masks = [mask for mask in made if mask.role not in replaced_roles(masks)] + masks
+    analysis.segmentation = segment(ct, suv, masks, tracer, review.detector)
+    quality = analysis.segmentation.quality
+    check_uptake_time(analysis.uptake_minutes, tracer, quality)
+    if failures:
+        quality.note(SEGMENTER_FAILED, " ".join(failures))
+    analysis.notes += [analysis.without_ct] * bool(analysis.without_ct)
 
 
 def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
     analysis = replace(basis, notes=[*basis.notes], basis=basis)
-    if not (basis.ct and basis.segmentation):
+    if not basis.segmentation:
         return analysis
     with analysis.stage("measure"):
         analysis.regions = regions = basis.segmentation.corrected(corrections)
         analysis.case = measure_case(basis.ct, basis.suv, regions)
         analysis.notes += regions.notes
-        if not regions.organs:
-            raise InputError(
-                "The CT shows neither lungs nor brain, so there is nothing to compare by. "
-                "If the lungs are in view, send a mask of them."
-            )
+    if regions.assessment == "none":
+        remedy = "It joins the search once a reviewer has read it, or a mask gives its lesions."
+        analysis.refuse(" ".join([NOT_ASSESSED, *regions.quality.unfit, remedy]))
     return analysis
 
 
@@ -140,6 +176,12 @@ def _assemble(analysis: Analysis, files: Sequence[Path], review: Review) -> list
     else:
         _read_volumes(analysis, chosen, review.entries)
         analysis.grids = [series.grid for series in chosen.both]
+        if (
+            not chosen.ct
+            and (kept := review.kept)
+            and kept.frame_of_reference == analysis.frame_of_reference
+        ):
+            analysis.ct, analysis.without_ct = kept.ct, ""
     analysis.tracer = tracer_name(review.entries.tracer or "") or analysis.tracer
     return _given_masks(analysis, images, review)
 
@@ -152,6 +194,7 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
     for series in chosen.both:
         analysis.frame_of_reference = text(series.tags, "FrameOfReferenceUID")
         analysis.notes += [f"{series.name} has lossy compression."] * series.is_lossy
+    analysis.without_ct = chosen.ct_problem
     if chosen.ct:
         analysis.ct = ct_volume(chosen.ct)
     if chosen.pet:
@@ -159,6 +202,7 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
             with decoding("The PET's header"):
                 analysis.tracer = tracer_of(chosen.pet.tags)
                 analysis.suv = suv_volume(chosen.pet, entries, analysis.notes)
+                analysis.uptake_minutes = uptake_minutes(chosen.pet, entries)
         except InputError as error:
             analysis.refuse(error)
 

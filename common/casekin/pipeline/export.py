@@ -61,6 +61,8 @@ def exported(
             _segmentation(sources, on_pet, case, _identity(pet.uid, key, 0)),
             _capture(sources[0], preview, _identity(pet.uid, key, 1)),
         ]
+    except InputError:
+        raise
     except (ValueError, AttributeError) as error:
         raise InputError("The PET's headers lack what a DICOM SEG has to copy.") from error
     for image in made:
@@ -85,9 +87,14 @@ def _segmentation(
     regions = {
         ORGAN_LABELS[organ.name]: (organ.name.replace("_", " "), NORMAL, ORGAN_CODES[organ.name])
         for organ in case.organs
+        if not organ.estimated
     }
     for i in range(len(case.lesions)):
         regions[FIRST_LESION_LABEL + i] = (f"lesion {i + 1}", ABNORMAL, codes.SCT.Lesion)
+    if not regions:
+        raise InputError(
+            "The study has no outlined organ and no lesion, so there is nothing to send."
+        )
     segment_of_label = np.zeros(256, np.uint8)
     segment_of_label[list(regions)] = np.arange(1, len(regions) + 1)
     algorithm = highdicom.AlgorithmIdentificationSequence(

@@ -1,33 +1,30 @@
 """Analyse a study that came as NIfTI volumes, or as a table of lesions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from casekin.anatomy.organs import ORGAN_LABELS, ORGANS
-from casekin.anatomy.placing import Places
-from casekin.anatomy.sites import ELSEWHERE, LUNGS, lung_or_site
-from casekin.api.findings import MAX_LISTED_LESIONS, Case, Lesion, Point
+from casekin.anatomy.organs import ORGAN_LABELS
+from casekin.anatomy.sites import ELSEWHERE, LUNGS
+from casekin.api.findings import Case, Lesion, Point
 from casekin.arrays import as_point
 from casekin.errors import InputError
-from casekin.findings.borders import Borders
-from casekin.findings.measuring import measure_lesion, outlined_organ
+from casekin.findings.borders import Borders, unnotched_lungs
+from casekin.findings.measuring import outlined_organ, with_sites
 from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
-from casekin.imaging.nifti import read_grid, read_label_map, read_nifti
+from casekin.imaging.nifti import label_names, read_grid, read_label_map, read_nifti
 from casekin.imaging.tracer import tracer_name
 from casekin.imaging.volume import Grid, Volume
-from casekin.pipeline.analysis import Analysis, Review
+from casekin.pipeline.analysis import Analysis, Review, segment_scan
 from casekin.pipeline.pushed_masks import replaced_roles
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.lungs import split_lungs
 from casekin.segmentation.regions import segment
 from casekin.wording import listed
 
 SMALLEST_LUNG_ML = 500  # Without a legend, a smaller label is not believed to be a lung.
-NOTCH_MM = 20
 HOTTEST_SUV = 2000
 NOT_PLACED = "It has no organ mask, so its lesions cannot be placed in the body."
 
@@ -43,24 +40,24 @@ class ImportedStudy:
 
 
 def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
-    """With both volumes it is segmented, and `measured` comes next. Otherwise it is complete."""
+    """With a PET it is segmented, and `measured` comes next. Otherwise it is complete."""
     files = {column: folder / name for column, name in source.files.items()}
     analysis = Analysis(tracer=tracer_name(review.entries.tracer or "") or source.tracer)
     with analysis.stage("segment"):
         organs = _organ_masks(files.get("organ_mask"), source.legend, analysis.notes)
         analysis.ct = ct = isotropic_ct(read_nifti(files["ct"])) if "ct" in files else None
-        analysis.suv = suv = _suv(files["suv"]) if "suv" in files else None
-        drawn = _lesion_masks(files.get("lesion_mask"), suv.grid) if suv else []
-        if ct and suv:
-            replaced = replaced_roles(entered := review.masks(ct))
-            masks = [mask for mask in organs + drawn if mask.role not in replaced] + entered
-            analysis.segmentation = segment(ct, suv, masks, review.fraction)
+        if "suv" in files:
+            analysis.suv = suv = _suv(files["suv"])
+            given, entered = (
+                organs + _lesion_masks(files.get("lesion_mask"), suv.grid),
+                review.masks(ct),
+            )
+            kept = [mask for mask in given if mask.role not in replaced_roles(entered)]
+            segment_scan(analysis, kept + entered, review)
             return analysis
-        if suv and not drawn:
-            raise InputError("Lesions cannot be found in a PET alone. Give a ct or a lesion_mask.")
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None
-        analysis.outlines = segment(ct, None, organs).organs if ct else _by_organ(organs)
-        analysis.case = _case(analysis.outlines, scan, suv, drawn, source.lesions)
+        analysis.outlines = segment(ct, None, organs).body.organs
+        analysis.case = _case(analysis.outlines, scan, source.lesions)
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis
 
@@ -88,16 +85,17 @@ def _lesion_masks(file: Path | None, scan: Grid) -> list[NamedMask]:
 def _organ_masks(file: Path | None, legend: str, notes: list[str]) -> list[NamedMask]:
     if file is None:
         return []
-    names = parse_legend(legend) or {label: name for name, label in ORGAN_LABELS.items()}
+    names = parse_legend(legend) or label_names(file)
+    is_named, names = bool(names), names or {label: name for name, label in ORGAN_LABELS.items()}
     roles = {label: role for label, role in known_roles(names).items() if role != "lesion"}
-    if unused := [name for label, name in names.items() if label not in roles]:
+    if legend and (unused := [name for label, name in names.items() if label not in roles]):
         notes.append(f"These organs of the legend are not used: {listed(unused)}.")
     masks = [one for one in role_masks(read_label_map(file), roles) if one.voxels.array.any()]
     lungs = [
         one.voxels for one in masks if one.role in LUNGS and one.voxels.volume_ml > SMALLEST_LUNG_ML
     ]
     if not (
-        legend or (len(lungs) == 2 and lungs[0].grid.origin_mm[0] < lungs[1].grid.origin_mm[0])
+        is_named or (len(lungs) == 2 and lungs[0].grid.origin_mm[0] < lungs[1].grid.origin_mm[0])
     ):
         raise InputError('Say what the organ_mask\'s labels mean, as in --organ-legend "5=lungs".')
     if not masks:
@@ -105,47 +103,16 @@ def _organ_masks(file: Path | None, legend: str, notes: list[str]) -> list[Named
     return masks
 
 
-def _by_organ(masks: list[NamedMask]) -> dict[str, Volume]:
-    """Without a CT, the lungs are parted about their own middle."""
-    organs = {}
-    for role in ("lung", *ORGANS):
-        if named := [mask.voxels for mask in masks if mask.role == role]:
-            organs[role] = morph.joined(named)
-    if both := organs.pop("lung", None):
-        middle_mm = float(np.mean(both.grid.bounds_mm, axis=0)[0])
-        organs = (
-            split_lungs(both, both.holding(np.zeros(both.grid.shape, np.int16)), middle_mm) | organs
-        )
-    return organs
-
-
-def _case(
-    organs: dict[str, Volume],
-    scan: Grid | None,
-    suv: Volume | None,
-    drawn: list[NamedMask],
-    rows: list[dict[str, float]],
-) -> Case:
-    # Many tools leave a tumour out of its lung.
-    whole = {
-        name: morph.filled(morph.closed(organs[name], NOTCH_MM)) for name in LUNGS & organs.keys()
-    }
-    borders = Borders(organs | whole)
-    if suv:
-        parts = list(morph.components(morph.union([drawn[0].voxels], suv.grid), connectivity=26))
-        if len(parts) > MAX_LISTED_LESIONS:
-            raise InputError(f"The lesion_mask is over the limit of {MAX_LISTED_LESIONS:,} pieces.")
-        lesions = [measure_lesion(part, ELSEWHERE, suv, borders) for part in parts]
-    else:
-        centres = np.array([[row[f"{axis}_mm"] for axis in "xyz"] for row in rows]).reshape(-1, 3)
-        lesions = [*map(_listed, rows, map(as_point, centres), borders.within(centres))]
+def _case(organs: dict[str, Volume], scan: Grid | None, rows: list[dict[str, float]]) -> Case:
+    centres = np.array([[row[f"{axis}_mm"] for axis in "xyz"] for row in rows]).reshape(-1, 3)
+    within = Borders(organs | unnotched_lungs(organs)).within(centres)
+    lesions = [*map(_listed, rows, map(as_point, centres), within)]
     lesions.sort(key=lambda lesion: -lesion.volume_ml)
     outlined = [outlined_organ(name, mask, scan) for name, mask in organs.items() if scan]
     lungs = [organ for organ in outlined if organ.name in LUNGS] or outlined
     ends = [end[0] for organ in lungs for end in (organ.low_mm, organ.high_mm)] or [0]
-    case = Case(outlined, {}, lesions, [], (min(ends) + max(ends)) / 2)
-    named = zip(lesions, Places.of(case, lesions).names, strict=True)
-    return replace(case, lesions=[replace(one, site=lung_or_site(name)) for one, name in named])
+    midline_mm = (min(ends) + max(ends)) / 2
+    return with_sites(Case(outlined, {}, lesions, [], midline_mm, assessment="mask", seen=[]))
 
 
 def _listed(row: dict[str, float], centre: Point, within: dict[str, float]) -> Lesion:

@@ -17,7 +17,7 @@ def write_outputs(analysis: Analysis, folder: Path) -> None:
         path.unlink(missing_ok=True)
     if analysis.suv:
         write_nifti(analysis.suv, suv)
-    if analysis.ct and analysis.regions:
-        write_nifti(analysis.regions.label_map(analysis.ct.grid), labels)
+    if analysis.regions:
+        write_nifti(analysis.regions.label_map(analysis.lattice), labels)
     if picture := preview_png(analysis):
         preview.write_bytes(picture)

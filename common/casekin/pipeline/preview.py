@@ -13,6 +13,7 @@ from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import Analysis
 from casekin.pipeline.diagram import diagram_panels
 from casekin.segmentation import morphology as morph
+from casekin.segmentation.projection_network import from_the_front
 
 SIDE = 400  # Pixels of each panel.
 FIELD_MM = 440
@@ -55,12 +56,9 @@ def _front(analysis: Analysis, image: Volume, centre_mm: Array) -> Array:
 
     def projected(volume: Volume) -> Array:
         if volume is analysis.ct:
-            flat = volume.array.mean(axis=1, keepdims=True) - AIR_HU
-        else:
-            flat = volume.array.max(axis=1, keepdims=True)
-        steps = volume.grid.steps_mm * [1, 0, 1] + [[0, 0, 0], [0, 10, 0], [0, 0, 0]]
-        grid = Grid(flat.shape, volume.grid.origin_mm * [1, 0, 1], steps)
-        return Volume(flat, grid).resampled(plane).array[::-1, 0]
+            means = volume.array.mean(axis=1, keepdims=True) - AIR_HU
+            volume = volume.cropped(np.s_[:, :1, :]).holding(means)
+        return from_the_front(volume).resampled(plane).array[::-1, 0]
 
     grey = projected(image) / (BRIGHTEST_SUV if analysis.suv else 800)
     panel = np.repeat(255 * grey.clip(0, 1)[..., None] ** 0.8, 3, axis=2).astype(np.uint8)
@@ -95,7 +93,7 @@ def _outlined(analysis: Analysis) -> list[tuple[tuple[int, int, int], list[Volum
     if (regions := analysis.regions) is None:
         return []
     return [
-        (ORGAN, [mask for name, mask in regions.organs.items() if name != "mediastinum"]),
+        (ORGAN, [mask for name, mask in regions.outlined.items() if name != "mediastinum"]),
         (CANDIDATE, [focus.voxels for focus in regions.candidates]),
         (LESION, [focus.voxels for focus in regions.lesions]),
     ]

@@ -38,7 +38,7 @@ class MaskFile:
         remarks = (
             roles and f"Gives the regions: {roles}.",
             self.was_replaced and "A newer mask replaces regions of it.",
-            names and f"Not taken for a lung, mediastinum, brain or lesion: {names}.",
+            names and f"Not taken for an organ or a lesion: {names}.",
             self.problem,
         )
         return [remark for remark in remarks if remark] or ["Outlines nothing."]

@@ -7,7 +7,8 @@ import numpy as np
 from casekin.arrays import Floats, Integers
 from casekin.compiled import kernel
 
-FREE = 0
+FREE, CLAIMED = 0, 1
+WALL = -2  # Growth goes round it, where it would stop at a claim.
 _QUEUED = -1
 
 
@@ -65,7 +66,7 @@ def flood(
             for j in range(max(0, y - 1), min(rows, y + 2)):
                 for i in range(max(0, x - 1), min(columns, x + 2)):
                     neighbour = (k * rows + j) * columns + i
-                    if state[neighbour] != _QUEUED and flat[neighbour] >= floor:
+                    if state[neighbour] >= FREE and flat[neighbour] >= floor:
                         heapq.heappush(frontier, (-flat[neighbour], neighbour))
                         if state[neighbour] == FREE:
                             state[neighbour] = _QUEUED

@@ -1,51 +1,54 @@
 """Find the spots of a PET that stand out, and outline each at a share of its maximum."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from casekin.arrays import Floats, Integers
+from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
-from casekin.imaging.volume import Volume, bounding_box
+from casekin.imaging.volume import Grid, Volume, bounding_box
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.flooding import FREE, flood, hottest_around, local_maxima
+from casekin.segmentation.flooding import FREE, WALL, flood, hottest_around, local_maxima
 
 DEFAULT_FRACTION = 0.4
 SMOOTHING_MM = 2.5  # Only for deciding what stands out. Outlines and SUVs use the PET as it is.
 FAINTEST_SUV = 1.3
 TYPICAL_BLOOD_SUV = 1.7
+BLOOD_SUVS = (0.7, 2.5)  # Beyond these, lung or tumour lies where the blood was expected.
 TYPICAL_NOISE = 0.12
 LARGEST_FOCUS_ML = 2500
-CORE_SHARE = 0.65  # A peak must fall this far before it meets a hotter one, or it is part of it.
-SURROUNDINGS_MM = (5, 15)
+CORE_SHARE = 0.68  # A peak must fall this far before it meets a hotter one, or it is part of it.
 LEAST_CONTRAST = 1.45
+MASS_SHARE, MASS_CONTRAST = 0.45, 2.6
+SURROUNDINGS_MM = (5, 15)
 NOISE_MARGIN = 3.5  # Standard deviations.
 NOISY_END_SLICES, END_NOISE = 3, 5  # A scanner sees few counts at the ends of its field.
 CLICK_REACH_MM = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Peak:
     voxel: int
     suv: float  # Smoothed.
     background_suv: float
+    core: Volume
 
 
 class Uptake:
     """A PET, and which of its voxels regions have claimed."""
 
-    def __init__(self, suv: Volume, blood_pool: Volume | None):
+    def __init__(self, suv: Volume, blood_mm: Floats):
         body = suv.array[::2, ::2, ::2] > FAINTEST_SUV / 4
         box = tuple(slice(2 * (s.start or 0), 2 * s.stop) for s in bounding_box(body, margin=6))
         self._whole, self._box = suv, box if body.any() else (slice(None),) * 3
         self.grid = suv.grid.cropped(self._box)
         self._owners = np.zeros(self.grid.shape, np.int8)
         self._most = int(LARGEST_FOCUS_ML / self.grid.voxel_ml)
-        self.blood_suv, self.noise = self._blood_pool(blood_pool)
+        self.blood_suv, self.noise = self._blood_pool(blood_mm)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has claims of its own, and smooths the PET again only if it needs to."""
@@ -61,23 +64,43 @@ class Uptake:
         sigmas = SMOOTHING_MM / self.grid.spacing_mm
         return np.asarray(ndimage.gaussian_filter(self.suv.array, sigmas, truncate=3))
 
-    def peaks(self) -> Iterator[Peak]:
-        """Yield those that stand out, hottest first, passing over what is claimed meanwhile."""
-        maxima = local_maxima(self.smooth, FAINTEST_SUV)
+    def peaks(self, least_suv: float) -> Iterator[Peak]:
+        """Yield those that stand out, hottest first. Their cores never overlap."""
+        maxima = local_maxima(self.smooth * (self._owners != WALL), max(least_suv, FAINTEST_SUV))
+        flooded = np.zeros(self.smooth.size, np.bool_)  # A cooler peak in there is no peak.
         for voxel in maxima[np.argsort(-self.smooth.flat[maxima], kind="stable")].tolist():
-            if self._owners.flat[voxel] != FREE:
-                continue
-            height = float(self.smooth.flat[voxel])
-            core, _, spill, _ = flood(
-                self.smooth, self._owners, voxel, CORE_SHARE * height, height, self._most
-            )
-            if spill == -np.inf:
-                background = self._background(core)
-                z = voxel // (self.grid.shape[1] * self.grid.shape[2])
-                at_end = min(z, self.grid.shape[0] - 1 - z) < NOISY_END_SLICES
-                noise = self.sigma(background) * (END_NOISE if at_end else 1)
-                if height > LEAST_CONTRAST * background + NOISE_MARGIN * noise:
-                    yield Peak(voxel, height, background)
+            if self._owners.flat[voxel] == FREE and not flooded[voxel]:
+                peak = self._with_core(voxel, CORE_SHARE, flooded)
+                if peak := peak and self._standing_out(peak):
+                    yield peak
+
+    def _standing_out(self, peak: Peak) -> Peak | None:
+        voxel = peak.voxel
+        # A mottled mass is its own peaks' background, and stands out only as a whole.
+        if 2 * self.blood_suv < peak.suv < MASS_CONTRAST * peak.background_suv and (
+            whole := self._with_core(voxel, MASS_SHARE)
+        ):
+            is_hot = np.median(self.smooth_at(whole.core.points_mm())) > 1.8 * self.blood_suv
+            if is_hot and whole.suv > MASS_CONTRAST * whole.background_suv:
+                peak = replace(peak, background_suv=whole.background_suv)
+        z = voxel // self.smooth[0].size
+        at_end = min(z, self.grid.shape[0] - 1 - z) < NOISY_END_SLICES
+        noise = self.sigma(peak.background_suv) * (END_NOISE if at_end else 1)
+        is_spike = at_end and peak.core.grid.shape[0] == 1
+        stands_out = peak.suv > LEAST_CONTRAST * peak.background_suv + NOISE_MARGIN * noise
+        return peak if stands_out and not is_spike else None
+
+    def _with_core(self, voxel: int, share: float, flooded: Mask | None = None) -> Peak | None:
+        """None if it meets a hotter peak before it has fallen to that share of its height."""
+        height = float(self.smooth.flat[voxel])
+        voxels, _, spill, _ = flood(
+            self.smooth, self._owners, voxel, share * height, height, self._most
+        )
+        if flooded is not None:
+            flooded[voxels] = True
+        if spill > -np.inf:
+            return None
+        return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
     def peak_near(self, point_mm: Floats) -> Peak:
         """The hottest voxel that no region has claimed, around a point that a person chose."""
@@ -92,16 +115,19 @@ class Uptake:
         place = np.add(np.unravel_index(free.argmax(), free.shape), [side.start for side in box])
         voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
         height = float(self.smooth.flat[voxel])
-        core, *_ = flood(
+        voxels, *_ = flood(
             self.smooth, self._owners, voxel, CORE_SHARE * height, 1.1 * height, self._most
         )
-        return Peak(voxel, height, self._background(core))
+        return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
-    def outline(self, peak: Peak, fraction: float, *, exactly: bool = False) -> Volume:
+    def outline(
+        self, peak: Peak, fraction: float, *, exactly: bool = False, alone: bool = False
+    ) -> Volume:
         """The voxels connected to the peak's hottest, down to a fraction of its SUV.
 
         The threshold rises where that would spill into another region or, unless a person asked
-        for `exactly` this fraction, into the background.
+        for `exactly` this fraction, into the background. `alone`, it also stops short of a hotter
+        neighbour that nobody has claimed.
         """
         place = hottest_around(
             self.suv.array, *map(int, np.unravel_index(peak.voxel, self.grid.shape))
@@ -119,13 +145,28 @@ class Uptake:
         hottest = float(self.suv.array.flat[seed])
         floor = max(fraction * hottest, 0 if exactly else min(clear, 0.8 * hottest))
         voxels, levels, spill, _ = flood(
-            self.suv.array, self._owners, seed, floor, np.inf, self._most
+            self.suv.array,
+            self._owners,
+            seed,
+            floor,
+            1.25 * hottest if alone else np.inf,
+            self._most,
         )
         keep = (levels > spill) & (levels >= fraction * self.suv.array.flat[voxels].max())
         return self._mask(voxels[keep] if keep.any() else voxels[:1])
 
-    def claim(self, region: Volume, claimed: bool = True) -> None:
-        morph.paint(self._owners, self.grid, region, int(claimed))
+    def mark(self, region: Volume, state: int) -> None:
+        morph.paint(self._owners, self.grid, region, state)
+
+    def is_free(self, peak: Peak) -> bool:
+        return bool(self._owners.flat[peak.voxel] == FREE)
+
+    def free_on(self, grid: Grid) -> Mask:
+        owners = self.suv.holding(self._owners).resampled(grid, nearest=True)
+        return np.asarray(owners.array == FREE)
+
+    def smooth_at(self, points_mm: Floats) -> Floats:
+        return self.suv.holding(self.smooth).at(points_mm)
 
     def _mask(self, voxels: Integers) -> Volume:
         indices = np.array(np.unravel_index(voxels, self.grid.shape))
@@ -135,9 +176,9 @@ class Uptake:
         array[tuple(indices - first[:, None])] = True
         return Volume(array, grid)
 
-    def _background(self, core: Integers) -> float:
+    def _background(self, core: Volume) -> float:
         """The warmer side of the surroundings, so that an organ's edge does not stand out."""
-        around = morph.shell(self._mask(core), *SURROUNDINGS_MM).points_mm()
+        around = morph.shell(core, *SURROUNDINGS_MM).points_mm()
         free = around[self.suv.holding(self._owners).at(around, fill=1) == FREE]
         return float(np.quantile(self.suv.holding(self.smooth).at(free), 0.7)) if len(free) else 0.0
 
@@ -145,15 +186,13 @@ class Uptake:
         """Counting noise, scaled from the blood pool's."""
         return float(self.noise * np.sqrt(max(suv, 0) * self.blood_suv))
 
-    def _blood_pool(self, region: Volume | None) -> tuple[float, float]:
+    def _blood_pool(self, points: Floats) -> tuple[float, float]:
         """Its median SUV, and its relative noise from differences between nearby voxels."""
-        if region is None:
-            return TYPICAL_BLOOD_SUV, TYPICAL_NOISE
-        points, smooth = morph.halved(region).points_mm(), self.suv.holding(self.smooth)
+        smooth = self.suv.holding(self.smooth)
         here, beside = smooth.at(points, np.nan), smooth.at(points + np.array([0, 10, 0]), np.nan)
         seen = np.isfinite(here + beside) & (here > 0)
         if seen.sum() < 100:
             return TYPICAL_BLOOD_SUV, TYPICAL_NOISE
         level = float(np.median(here[seen]))
         deviation = 1.48 * np.median(abs(here - beside)[seen]) / np.sqrt(2)
-        return level, float(deviation / level)
+        return float(np.clip(level, *BLOOD_SUVS)), float(deviation / level)

@@ -1,79 +1,111 @@
-"""Sort a PET's foci into lesions and candidates, and apply a reviewer's corrections."""
+"""Sort a PET's foci into lesions, candidates and normal uptake, and apply corrections."""
 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from casekin.anatomy.sites import LUNGS
-from casekin.api.findings import MAX_LESIONS
+from casekin.anatomy.tracers import Tracer, Verdict
+from casekin.api.findings import MAX_LESIONS, MAX_LISTED_LESIONS
 from casekin.api.studies import Correction
 from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
-from casekin.segmentation.chest import Chest
+from casekin.segmentation.body_map import BodyMap
+from casekin.segmentation.evidence import Evidence, Scene
+from casekin.segmentation.flooding import CLAIMED, FREE, WALL
 from casekin.segmentation.foci import CLICK_REACH_MM, Peak, Uptake
-from casekin.segmentation.locating import BULKY_ML, locate
-from casekin.segmentation.zones import TRUSTED, Zone
+from casekin.segmentation.judging import Ruling, judge
+from casekin.segmentation.locating import locate
+from casekin.segmentation.projection_network import Projections
+from casekin.segmentation.zones import Zone
 
-
-class Bar(NamedTuple):
-    """What a smoothed peak must exceed to be a candidate, and to be a lesion."""
-
-    doubtful_over_blood: float
-    clear_over_blood: float
-    clear_suv: float
-    clear_sigmas: float  # Above its surroundings.
-
-
-# Lung is so cold that a tumour need barely exceed the blood pool. Elsewhere the marrow, the
-# oesophagus and vessel walls reach twice the blood pool, and SUV 4 on a late scan.
-LUNG_BAR = Bar(1.0, 1.3, 2.0, 4)
-TISSUE_BAR = Bar(1.9, 2.3, 3.5, 8)
-CLEAR_CONTRAST = 2.2  # Against its surroundings. A large mass needs less to be believed.
-BRAIN_HALO_MM = 8  # The brain's uptake blurs beyond the skull.
+GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
+HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
+HOTTER_THAN_BRAIN = 1.6
+DISMISSED = "dismissed by a reviewer"
 
 
 @dataclass(frozen=True, eq=False)
 class Focus:
     voxels: Volume
     site: Zone
-    is_lesion: bool
+    verdict: Verdict
+    source: str | None = None  # Of normal uptake.
     is_chosen: bool = False  # By a reviewer.
 
 
 class Lesions:
-    def __init__(
-        self,
-        ct: Volume,
-        suv: Volume,
-        chest: Chest | None,
-        organs: dict[str, Volume],
-        fraction: float,
-    ):
-        self._ct, self._suv, self._chest, self._fraction = ct, suv, chest, fraction
-        self._brain = organs.get("brain")
-        self._uptake = Uptake(suv, organs.get("mediastinum"))
+    def __init__(self, ct: Volume | None, suv: Volume, body: BodyMap, fraction: float):
+        self._ct, self._suv, self._body, self._fraction = ct, suv, body, fraction
+        self._uptake = Uptake(suv, _blood_mm(body))
         self._foci: list[Focus] = []
         self.notes: list[str] = []
 
-    def detect(self, drawn: list[Volume]) -> None:
-        """Where lesions were drawn, they are the only ones: other foci become candidates."""
-        for mask in drawn:
-            on_pet = morph.union([mask], self._suv.grid)
-            for part in morph.components(on_pet, connectivity=26):
-                if not any(focus.voxels.at(part.points_mm()).mean() > 0.5 for focus in self._foci):
-                    self._add(Focus(part, self._locate(part), is_lesion=True))
-        halo = self._brain and morph.dilated(morph.halved(self._brain), BRAIN_HALO_MM)
-        if halo:
-            self._uptake.claim(halo)
-        for peak in self._uptake.peaks():
-            self._judge(peak, trusting=not drawn)
-        if halo:
-            self._uptake.claim(halo, claimed=False)
+    def draw(self, masks: list[Volume]) -> None:
+        for mask in masks:
+            parts = list(morph.components(morph.union([mask], self._suv.grid), connectivity=26))
+            if len(parts) + len(self._foci) > MAX_LISTED_LESIONS:
+                raise InputError(
+                    f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
+                )
+            for part in parts:
+                if self._uptake.free_on(part.grid)[part.array].mean() >= 0.5:
+                    self._add(part, "lesion")
+
+    def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:
+        """Unless `trusting`, what would be a lesion is only a candidate."""
+        uptake, drawn = self._uptake, [*self._foci]
+        halos = {name: morph.dilated(mask, HALO_MM) for name, mask in self._body.lit.items()}
+        for halo in halos.values():
+            uptake.mark(halo, WALL)
+        for focus in drawn:
+            uptake.mark(focus.voxels, CLAIMED)
+        network = Projections(uptake.suv) if with_network and tracer.has_network else None
+        scene = Scene(self._ct, self._body, uptake, network)
+        peaks = uptake.peaks(uptake.blood_suv * tracer.lung_bar.doubtful_over_blood)
+        rulings = {
+            peak: ruling for peak in peaks if (ruling := judge(Evidence(peak, scene), tracer))
+        }
+        self._outline(rulings, trusting)
+        for halo in halos.values():
+            uptake.mark(halo, FREE)
+        for focus in self._foci:
+            uptake.mark(focus.voxels, CLAIMED)
+        for name, organ in self._body.lit.items():
+            self._list_organ(name, organ)
+
+    def _outline(self, rulings: dict[Peak, Ruling], trusting: bool) -> None:
+        """A lesion takes in the foci that it touches, but stops short of normal uptake."""
+        normal = [peak for peak, ruling in rulings.items() if ruling.verdict == "normal"]
+        for peak in normal:
+            self._uptake.mark(peak.core, CLAIMED)
+        for verdict in ("lesion", "candidate", "normal"):
+            for peak in normal * (verdict == "normal"):
+                self._uptake.mark(peak.core, FREE)
+            for peak, ruling in rulings.items():
+                if ruling.verdict == verdict and self._uptake.is_free(peak):
+                    voxels = self._uptake.outline(peak, self._fraction)
+                    is_doubted = verdict == "lesion" and not trusting
+                    self._add(voxels, "candidate" if is_doubted else ruling.verdict, ruling.source)
+
+    def _list_organ(self, name: str, organ: Volume) -> None:
+        """As normal uptake, less any spot in the brain that is far hotter than its cortex."""
+        voxels = morph.union([organ], self._suv.grid)
+        values = self._uptake.smooth_at(points := voxels.points_mm())
+        if (
+            name == "brain"
+            and len(values)
+            and values.max() > HOTTER_THAN_BRAIN * np.quantile(values, 0.9)
+        ):
+            spot = self._uptake.peak_near(points[values.argmax()])
+            self._add(self._uptake.outline(spot, self._fraction), "candidate")
+        free = voxels.holding(voxels.array & self._uptake.free_on(voxels.grid))
+        if free.array.any():
+            self._add(free.trimmed(), "normal", name.split("_")[-1])
 
     def corrected(self, corrections: Sequence[Correction]) -> "Lesions":
         """A copy, to which the corrections have been applied in order."""
@@ -84,17 +116,24 @@ class Lesions:
         return other
 
     def _correct(self, correction: Correction) -> None:
-        point = np.array(correction.point_mm)
-        focus = self._focus_at(point, 0 if correction.action == "add" else CLICK_REACH_MM)
-        if focus and correction.action in ("remove", "threshold"):
-            self._foci.remove(focus)
-            self._uptake.claim(focus.voxels, claimed=False)
-        elif focus:
-            self._foci[self._foci.index(focus)] = replace(focus, is_lesion=True, is_chosen=True)
+        if correction.point_mm is None:
+            self._foci = [
+                _dismissed(one) if one.verdict == "candidate" else one for one in self._foci
+            ]
             return
-        if correction.action == "remove":
-            if not focus:
+        point, action = np.array(correction.point_mm), correction.action
+        focus = self._focus_at(point, 0 if action == "add" else CLICK_REACH_MM)
+        if action == "remove":
+            if focus:
+                self._foci[self._foci.index(focus)] = _dismissed(focus)
+            else:
                 self._note_futile(correction, "There is no lesion to remove there.")
+            return
+        if focus and (action == "threshold" or (action, focus.verdict) == ("add", "normal")):
+            self._drop(focus)
+        elif focus:
+            chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
+            self._foci[self._foci.index(focus)] = chosen
             return
         # What was confirmed or redrawn stays a lesion, even if it is no longer detected.
         try:
@@ -106,12 +145,13 @@ class Lesions:
         except InputError as error:
             self._note_futile(correction, str(error))
         else:
-            self._add(Focus(voxels, self._locate(voxels), is_lesion=True, is_chosen=True))
+            self._add(voxels, "lesion", is_chosen=True)
 
-    def ranked(self) -> tuple[list[Focus], list[Focus]]:
-        """Return the lesions and the candidates, each largest first."""
+    def ranked(self) -> dict[Verdict, list[Focus]]:
+        """Each kind, largest first."""
         foci = sorted(self._foci, key=lambda focus: -focus.voxels.volume_ml)
-        lesions = sorted((f for f in foci if f.is_lesion), key=lambda focus: not focus.is_chosen)
+        lesions = [focus for focus in foci if focus.verdict == "lesion"]
+        lesions.sort(key=lambda focus: not focus.is_chosen)
         if beyond := lesions[MAX_LESIONS:]:
             self.notes.append(
                 f"A study has at most {MAX_LESIONS} lesions: those that a reviewer chose, and then "
@@ -120,35 +160,26 @@ class Lesions:
                 * beyond[0].is_chosen
             )
         kept = set(lesions[:MAX_LESIONS])
-        return [f for f in foci if f in kept], [f for f in foci if f not in kept]
+        return {
+            "lesion": [focus for focus in foci if focus in kept],
+            "candidate": [one for one in foci if one not in kept and one.verdict != "normal"],
+            "normal": [focus for focus in foci if focus.verdict == "normal"],
+        }
 
     def _note_futile(self, correction: Correction, reason: str) -> None:
-        place = ", ".join(f"{value:.0f}" for value in correction.point_mm)
+        place = ", ".join(f"{value:.0f}" for value in correction.point_mm or ())
         self.notes.append(f"A correction at ({place}) mm has no effect. {reason}")
 
-    def _judge(self, peak: Peak, *, trusting: bool) -> None:
-        over_blood = peak.suv / self._uptake.blood_suv
-        if over_blood < LUNG_BAR.doubtful_over_blood:
-            return
-        voxels = self._uptake.outline(peak, self._fraction)
-        site = self._locate(voxels)
-        bar, background = LUNG_BAR if site in LUNGS else TISSUE_BAR, peak.background_suv
-        is_clear = over_blood > bar.clear_over_blood and peak.suv > max(
-            bar.clear_suv,
-            CLEAR_CONTRAST * background * (voxels.volume_ml < 2 * BULKY_ML),
-            background + bar.clear_sigmas * self._uptake.sigma(background),
-        )
-        # Where normal uptake abounds, a faint focus is not worth a reviewer's time.
-        least = bar.doubtful_over_blood if site in TRUSTED else bar.clear_over_blood
-        if site != Zone.BRAIN and over_blood > least:
-            self._add(Focus(voxels, site, is_lesion=trusting and is_clear and site in TRUSTED))
+    def _add(
+        self, voxels: Volume, verdict: Verdict, source: str | None = None, is_chosen: bool = False
+    ) -> None:
+        site = locate(voxels, self._ct, self._body.chest, self._body.organs.get("brain"))
+        self._foci.append(Focus(voxels, site, verdict, source, is_chosen))
+        self._uptake.mark(voxels, CLAIMED)
 
-    def _add(self, focus: Focus) -> None:
-        self._foci.append(focus)
-        self._uptake.claim(focus.voxels)
-
-    def _locate(self, voxels: Volume) -> Zone:
-        return locate(voxels, self._ct, self._chest, self._brain)
+    def _drop(self, focus: Focus) -> None:
+        self._foci.remove(focus)
+        self._uptake.mark(focus.voxels, FREE)
 
     def _focus_at(self, point_mm: Floats, reach_mm: float) -> Focus | None:
         def gap_mm(focus: Focus) -> float:
@@ -162,3 +193,16 @@ class Lesions:
 
         nearest = min(filter(is_near, self._foci), key=gap_mm, default=None)
         return nearest if nearest and gap_mm(nearest) <= reach_mm else None
+
+
+def _dismissed(focus: Focus) -> Focus:
+    """It stays listed, so that it can be confirmed again and a second dismissal finds it."""
+    return replace(focus, verdict="normal", source=focus.source or DISMISSED, is_chosen=False)
+
+
+def _blood_mm(body: BodyMap) -> Floats:
+    """Points that mostly lie in the blood."""
+    if mediastinum := body.organs.get("mediastinum"):
+        return morph.halved(mediastinum).points_mm()
+    lungs = [body.centres_mm[name] for name in LUNGS & body.centres_mm.keys()]
+    return np.mean(lungs, axis=0) + GREAT_VESSELS_MM if lungs else np.empty((0, 3))

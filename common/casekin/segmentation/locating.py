@@ -26,12 +26,12 @@ BONY_SHARE = 0.12  # A rib fills little of a focus that the PET has blurred.
 BULKY_ML = 25
 
 
-def locate(region: Volume, ct: Volume, chest: Chest | None, brain: Volume | None) -> Zone:
+def locate(region: Volume, ct: Volume | None, chest: Chest | None, brain: Volume | None) -> Zone:
     points = region.points_mm()
     z_mm = points[:, 2].mean()
     if brain is not None and brain.at(points).mean() > 0.25:
         return Zone.BRAIN
-    if chest is None:
+    if chest is None or ct is None:
         return Zone.ELSEWHERE
     if z_mm > chest.high_mm[2] + INLET_MM:
         return Zone.HEAD_AND_NECK

@@ -33,6 +33,11 @@ def dilated(mask: Volume, radius_mm: float) -> Volume:
     return roomy.holding(distance_to(roomy) <= radius_mm)
 
 
+def widened(mask: Volume, radius_mm: float) -> Volume:
+    """Roughly dilated."""
+    return dilated(halved(mask) if mask.grid.spacing_mm.max() < 3 else mask, radius_mm)
+
+
 def eroded(mask: Volume, radius_mm: float) -> Volume:
     return mask.holding(distance_to(mask.holding(~mask.array)) > radius_mm)
 
@@ -112,6 +117,18 @@ def union(masks: list[Volume], grid: Grid) -> Volume:
 
 def joined(masks: list[Volume]) -> Volume:
     """Their union, on the first one's lattice."""
-    corners = np.array([corner for mask in masks for corner in mask.grid.bounds_mm])
-    reach = float(np.ptp(corners, axis=0).max())
-    return masks[0] if len(masks) == 1 else union(masks, padded(masks[0], reach).grid)
+    if len(masks) == 1:
+        return masks[0]
+    (low, high), corners = masks[0].grid.bounds_mm, [mask.grid.bounds_mm for mask in masks]
+    reach = max(
+        (low - np.min(corners, axis=(0, 1))).max(), (np.max(corners, axis=(0, 1)) - high).max()
+    )
+    return union(masks, padded(masks[0], reach).grid)
+
+
+def sides(mask: Volume, midline_mm: float) -> tuple[Volume, Volume]:
+    """The parts on the patient's right and left."""
+    is_right = mask.grid.coordinates_mm()[0] < midline_mm
+    return mask.holding(mask.array & is_right).trimmed(), mask.holding(
+        mask.array & ~is_right
+    ).trimmed()

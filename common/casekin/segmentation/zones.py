@@ -16,5 +16,6 @@ class Zone(StrEnum):
     ELSEWHERE = "elsewhere"
 
 
-# Normal uptake is rare here. Anywhere else a focus waits for a reviewer, as a candidate.
+# Normal uptake is rare here, so a focus needs no atlas to be believed.
 TRUSTED = {Zone.RIGHT_LUNG, Zone.LEFT_LUNG, Zone.MEDIASTINUM, Zone.CHEST_WALL, Zone.SPINE}
+VAGUE = {Zone.ABDOMEN, Zone.HEAD_AND_NECK, Zone.ELSEWHERE}  # The atlas of sites can do better.

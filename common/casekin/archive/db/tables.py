@@ -158,7 +158,7 @@ analyses = _numbered(
     _needed("notes", JSON),
     _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
-    Column("lesion_fraction", Double),  # The setting that it was made with, if that is known.
+    Column("recipe", Text),  # The settings that it was made with, if that is known.
 )
 
 # What the index follows: each study's latest change. A row without a graph is a deletion.

@@ -32,10 +32,16 @@ class StudyInput:
     set_aside: list[str]  # Why each image that cannot be used is left out.
     corrections: list[dict[str, Any]]
     kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
+    has_ct: bool  # In the analysis that is in use.
 
 
 def await_images(db: Connection, study: int, **values: Any) -> None:
-    """New images void any analysis under way. The next is queued once they have all arrived."""
+    """New images void any analysis under way. The next is queued once they have all arrived.
+
+    Nobody has read them, so they void a reviewer's word that the study has been read.
+    """
+    is_finish = corrections.c.correction["action"].as_string() == "finish"
+    db.execute(delete(corrections).filter_by(study_id=study).where(is_finish))
     _restart(db, studies.c.id == study, values | {"status": Status.RECEIVING})
 
 
@@ -76,6 +82,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             archive.folder(study.study_uid),
             db.execute(images.order_by(instances.c.id)).all(),
         )
+        in_use = db.scalar(select(analyses.c.volumes).filter_by(id=study.analysis))
         return StudyInput(
             job,
             study,
@@ -84,6 +91,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             [problem for _, problem in rows if problem],
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
+            bool(in_use and in_use["ct"] and not study.is_reassigned),
         )
 
 

@@ -35,6 +35,7 @@ class Job:
     study: int | None  # That it analyses.
     lease: str
     attempt: int
+    queue: Queue
 
     @property
     def still_holds(self) -> ColumnElement[bool]:
@@ -48,6 +49,7 @@ class Pause:
     progress: dict[str, Any]
     seconds: float
     problem: str | None = None  # What it is waiting for, if something is wrong.
+    queue: Queue | None = None  # In which it goes on, if not its own.
 
 
 def to_announce(archive: Archive, queue: Queue) -> list[int]:
@@ -78,7 +80,9 @@ def claim(archive: Archive, job: int) -> Job | None:
         if (row := db.execute(due.values(running).returning(jobs)).first()) is None:
             return None
     given = json.loads(row.arguments), row.result or {}
-    return Job(row.id, Kind(row.kind), *given, row.study_id, row.lease, row.attempts)
+    return Job(
+        row.id, Kind(row.kind), *given, row.study_id, row.lease, row.attempts, Queue(row.queue)
+    )
 
 
 def extend(archive: Archive, job: Job, seconds: float) -> None:
@@ -90,6 +94,7 @@ def pause(archive: Archive, job: Job, step: Pause) -> None:
         "status": "waiting",
         "lease": None,
         "attempts": 0,
+        "queue": step.queue or job.queue,
         "due_at": time.time() + step.seconds,
     }
     _set(archive, job, **freed, result=step.progress, error=step.problem)

@@ -102,7 +102,7 @@ def queue_outdated(archive: Archive, *, everything: bool) -> int:
     is_current = exists().where(
         analyses.c.id == func.coalesce(studies.c.refusal, studies.c.analysis),
         analyses.c.pipeline_version >= PIPELINE_VERSION + everything,
-        analyses.c.lesion_fraction == archive.settings.lesion_fraction,
+        analyses.c.recipe == archive.settings.recipe,
     )
     is_held = studies.c.images_disagree | studies.c.lacks_issuer
     due = studies.c.status.in_(FINISHED) & ~is_held & (~is_current | studies.c.fault.is_not(None))

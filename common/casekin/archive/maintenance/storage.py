@@ -29,7 +29,7 @@ def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
     made = select(*analyses.c["study_id", "preview", "volumes"]).where(analyses.c.id.in_(in_use))
     for study, preview, stored in db.execute(made):
         volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
-        names[study] |= {preview, *(volume["file"] for volume in volumes)} - {None}
+        names[study] |= {preview, *(volume["file"] for volume in volumes if volume)} - {None}
     return names
 
 

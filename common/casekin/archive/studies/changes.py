@@ -74,10 +74,10 @@ def record_change(db: Connection, study: int, searchable: dict[str, Any]) -> Non
 def publish(db: Connection, study: int) -> None:
     """Offer a study's analysis to the index, as it and its patient stand now."""
     row = db.execute(_ANALYSED.where(studies.c.id == study)).first()
-    if row is None or row.findings is None or row.lacks_issuer:
+    case = case_of(row.findings) if row and row.findings and not row.lacks_issuer else None
+    if row is None or case is None or case.assessment == "none":
         record_change(db, study, {})
         return
-    case = case_of(row.findings)
     searchable = {
         "analysis": row.analysis,
         "patient": row.patient,

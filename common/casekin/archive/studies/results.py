@@ -27,7 +27,7 @@ from casekin.status import PIPELINE_VERSION, Status
 
 def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: bytes | None) -> bool:
     """Store the analysis, unless the lease or the input has changed."""
-    job, case = given.job, analysis.case if analysis.status == Status.SEARCHABLE else None
+    job, case = given.job, analysis.case if analysis.is_result else None
     prototypes = PrototypeSet.active(archive) if case else None
     vectors = prototypes.embed(Graphs.of([encode(case)])) if case and prototypes else None
     with holding(archive, Lock.RESULTS, shared=True):
@@ -36,7 +36,7 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
                 return False
         archive.check_storage()
         row = _stored(archive, given, analysis, preview) | {
-            "lesion_fraction": archive.settings.lesion_fraction,
+            "recipe": None if analysis.fell_back else archive.settings.recipe,
             "summary": case and asdict(summarise(case)),
             "findings": case and asdict(case),
         }

@@ -71,7 +71,7 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
     """What the analysis would refuse is refused here, as far as the study's CT is known."""
     from casekin.archive.studies.volumes import load_volume  # These load the imaging libraries.
     from casekin.imaging.label_maps import label_masks, legend_roles
-    from casekin.imaging.nifti import read_label_map
+    from casekin.imaging.nifti import label_names, read_label_map
 
     legend_roles(legend)
     labels = read_label_map(file)
@@ -85,7 +85,8 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
     _check_volumes(row)
     folder = archive.folder(row.study_uid)
     if row.volumes or legend:
-        label_masks(labels, legend, row.volumes and load_volume(folder, row.volumes["ct"]))
+        ct = row.volumes and row.volumes["ct"]
+        label_masks(labels, legend, ct and load_volume(folder, ct), label_names(file))
     name = nifti_name(file)
     with holding(archive, Lock.RESULTS, shared=True):
         archive.check_storage()
@@ -101,8 +102,8 @@ def detach_label_map(archive: Archive, study: int) -> None:
 
 
 def _check_volumes(study: AnyRow) -> None:
-    if study.imported and not {"ct", "suv"} <= study.imported["files"].keys():
-        raise InputError("This study lacks its ct or suv. Correct its source, and import it again.")
+    if study.imported and "suv" not in study.imported["files"]:
+        raise InputError("This study has no suv. Correct its source, and import it again.")
 
 
 @contextmanager

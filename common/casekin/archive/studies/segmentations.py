@@ -32,7 +32,7 @@ def keep_segmentation(archive: Archive, given: StudyInput, basis: Analysis) -> N
     """Its CT and PET are stored already, so it holds only their names."""
     if basis.stored:
         pickler = pickle.Pickler(content := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        scan = {id(basis.ct): basis.stored["ct"], id(basis.suv): basis.stored["suv"]}
+        scan = {id(getattr(basis, name)): basis.stored[name] for name in ("ct", "suv")}
         pickler.persistent_id = lambda value: scan.get(id(value))  # type: ignore[method-assign]
         pickler.dump(replace(basis, seconds={}))
         packed = igzip.compress(content.getbuffer(), 1)
@@ -61,9 +61,7 @@ def kept_segmentation(archive: Archive, given: StudyInput) -> Analysis | None:
 def _seal(archive: Archive, given: StudyInput, packed: bytes) -> bytes:
     study, settings = given.study, archive.settings
     made_from = [file.name for file in given.files], study.entries, study.label_map, study.legend
-    text = json.dumps(
-        [_code_version(), settings.lesion_fraction, made_from, study.imported], sort_keys=True
-    )
+    text = json.dumps([_code_version(), settings.recipe, made_from, study.imported], sort_keys=True)
     return hmac.digest(secret_for(settings, "cache").encode(), text.encode() + packed, "sha256")
 
 
@@ -73,7 +71,7 @@ def _code_version() -> str:
     root = Path(casekin.__file__).parent
     files = (
         file
-        for part in ("imaging", "segmentation", "pipeline")
-        for file in (root / part).glob("*.py")
+        for part in ("anatomy", "findings", "imaging", "segmentation", "pipeline", "trained")
+        for file in (root / part).glob("*.*")
     )
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()

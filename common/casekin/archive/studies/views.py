@@ -43,6 +43,7 @@ _REASON = case(
     (studies.c.lacks_issuer, LACKS_ISSUER),
     else_=func.coalesce(studies.c.fault, _REFUSAL.c.reason, analyses.c.reason),
 )
+_IS_ASSESSED = analyses.c.summary.is_not(None) & analyses.c.reason.is_(None)
 _STUDIES = (
     select(
         *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
@@ -51,7 +52,7 @@ _STUDIES = (
         _REASON.label("reason"),
         analyses.c.tracer,
         analyses.c.summary,
-        (analyses.c.summary.is_not(None) & ~studies.c.lacks_issuer).label("searchable"),
+        (_IS_ASSESSED & ~studies.c.lacks_issuer).label("searchable"),
         (studies.c.images_disagree | studies.c.lacks_issuer).label("is_held"),
         func.nullif(patients.c.issuer, "").label("issuer"),
         analyses.c.preview.is_not(None).label("has_preview"),

@@ -19,9 +19,9 @@ COARSE_MM = 4
 
 def store_scan(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
     """`ct` and `suv` are whole, for reprocessing. `view` has what the viewer loads."""
-    if not (analysis.ct and analysis.suv):
+    if not analysis.suv:
         return None
-    volumes = {"ct": analysis.ct, "suv": analysis.suv}
+    volumes = {name: one for name, one in (("ct", analysis.ct), ("suv", analysis.suv)) if one}
     whole = {name: _store(folder, volume) for name, volume in volumes.items()}
     view = whole | {
         name: _store(folder, volume.binned(COARSE_MM + 1))
@@ -29,15 +29,16 @@ def store_scan(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
         if volume.array.size > MOST_VIEWED[name]
     }
     grids = [*map(_place, analysis.grids)]
-    return whole | {"view": view, "frame_of_reference": analysis.frame_of_reference, "grids": grids}
+    about = {"view": view, "frame_of_reference": analysis.frame_of_reference, "grids": grids}
+    return {"ct": None} | whole | about
 
 
 def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
     """The stored scan, and in its `view` the regions as they have been corrected."""
     scan = analysis.basis and analysis.basis.stored
-    if not (scan and analysis.ct and analysis.regions):
+    if not (scan and analysis.regions):
         return None
-    labels = analysis.regions.label_map(analysis.ct.grid)
+    labels = analysis.regions.label_map(analysis.lattice)
     for focus in analysis.regions.candidates:
         morph.paint(labels.array, labels.grid, focus.voxels, CANDIDATE_LABEL)
     stored = _store(folder, labels.trimmed() if labels.array.any() else morph.halved(labels))
@@ -51,7 +52,10 @@ def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
 
 
 def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
-    ct, suv = load_volume(folder, volumes["ct"]), load_volume(folder, volumes["suv"])
+    ct, suv = (
+        volumes["ct"] and load_volume(folder, volumes["ct"]),
+        load_volume(folder, volumes["suv"]),
+    )
     return KeptScan(ct, suv, tracer, volumes["frame_of_reference"], [*map(_grid, volumes["grids"])])
 
 

@@ -1,5 +1,6 @@
 // A study's lesions and candidates, and a reviewer's corrections to them.
 import { call, expectChange, isReviewer, known } from "./api.js";
+import { findingsOf } from "./studies.js";
 import { $, button, h, rounded, stats, table, toast } from "./dom.js";
 
 const THRESHOLDS = [0.2, 0.3, 0.4, 0.5, 0.6];
@@ -21,23 +22,22 @@ function redraw(lesion) {
   return isReviewer && h("select.small.redraw", attributes, new Option("Redraw", ""), options);
 }
 
-async function dismissAll(candidates) {
-  if (!confirm(`Dismiss all ${candidates.length} candidates as normal uptake?`)) return;
-  for (const { peak_mm: point } of candidates) await correct("remove", point);
-}
-
 export function findingsPanel(study, jumpTo) {
   const { summary, findings, places, corrections, notes } = study;
   const list = (kind, heading, actions) => {
     const row = (focus, i) => [
-      button(places[kind][i], () => jumpTo(focus.peak_mm), "plain"),
+      button(
+        focus.organ && kind === "normal_uptake" ? focus.organ : places[kind][i],
+        () => jumpTo(focus.peak_mm),
+        "plain",
+      ),
       rounded(focus.volume_ml),
       rounded(focus.suv_max),
       study.has_volumes && actions(focus),
     ];
     return table([heading, "ml", "SUV max", ""], findings[kind].map(row), kind);
   };
-  const { lesions, candidates } = findings;
+  const { lesions, candidates, normal_uptake: normal, limits } = findings;
   const [number, last] = Object.entries(corrections).at(-1) ?? [];
   const undo = () => call("DELETE", `${path}/${number}`).then(expectChange);
   const totals = stats([
@@ -50,18 +50,28 @@ export function findingsPanel(study, jumpTo) {
     notes.filter((note) => note.includes("has no effect")).map((note) => h("p.problem", {}, note)),
     lesions.length
       ? list("lesions", "Lesion", (one) => [act("Remove", "remove", one), " ", redraw(one)])
-      : h("p.quiet", {}, "No lesions."),
+      : h("p.quiet", {}, `Lesions: ${findingsOf(study)}.`),
     candidates.length > 0 &&
+      list("candidates", "Candidate", (one) => [
+        act("Confirm", "confirm", one),
+        " ",
+        act("Dismiss", "remove", one),
+      ]),
+    normal.length > 0 &&
       h(
         "details",
         { open: $("#findings details")?.open }, // The list stays put while it is worked through.
-        h("summary", {}, `${candidates.length} candidates, which may be normal uptake`),
-        list("candidates", "Candidate", (one) => [
-          act("Confirm", "confirm", one),
-          " ",
-          act("Dismiss", "remove", one),
-        ]),
-        isReviewer && button("Dismiss all", () => dismissAll(candidates), "small"),
+        h("summary", {}, `Normal uptake (${normal.length})`),
+        list("normal_uptake", "Organ", (one) => act("It is a lesion", "confirm", one)),
       ),
+    isReviewer &&
+      study.has_volumes &&
+      (summary.assessment !== "reviewer" || candidates.length > 0) &&
+      button(
+        candidates.length ? "Dismiss the candidates, and mark as reviewed" : "Mark as reviewed",
+        () => correct("finish"),
+        "small",
+      ),
+    Object.values(limits).map((sentence) => h("p.quiet.limit", {}, sentence)),
   ];
 }

@@ -3,6 +3,9 @@
 import { viewerAddress } from "./api.js";
 import { badge, h, spaced } from "./dom.js";
 
+const MILD = ["partial", "uptake_time"]; // The study's page tells of these.
+const LIMITS = { no_ct: "PET alone" };
+
 export const nameOf = (study) =>
   (study.synthetic ? null : study.patient_name?.replaceAll("^", " ")) ||
   study.patient_id ||
@@ -24,6 +27,10 @@ export function badgesOf(study, mostRecords = 3) {
   const count = study.summary?.candidates;
   return [
     study.synthetic && badge("synthetic"),
+    study.summary?.assessment === "reviewer" && badge("reviewed", "searchable"),
+    study.summary?.quality
+      .filter((name) => !MILD.includes(name))
+      .map((name) => badge(LIMITS[name] ?? spaced(name), "candidates")),
     count ? badge(`${count} unreviewed`, "candidates") : null,
     Object.entries(study.records)
       .slice(0, mostRecords)

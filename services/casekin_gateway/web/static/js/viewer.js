@@ -11,9 +11,13 @@ const PLANES = {
   coronal: { right: 0, down: 2, downSign: -1, through: 1, letters: "RL" },
   sagittal: { right: 1, down: 2, downSign: -1, through: 0, letters: "AP" },
 };
-const [FIRST_LESION, CANDIDATE, MEDIASTINUM] = [10, 255, 3];
+const [FIRST_LESION, LAST_LESION, CANDIDATE, MEDIASTINUM] = [10, 240, 255, 3];
 const colourOf = (label) =>
-  label === CANDIDATE ? [190, 190, 130] : label >= FIRST_LESION ? [0, 160, 255] : [70, 130, 105];
+  label === CANDIDATE
+    ? [190, 190, 130]
+    : label >= FIRST_LESION && label <= LAST_LESION
+      ? [0, 160, 255]
+      : [70, 130, 105];
 
 export class Viewer {
   #images = {};
@@ -21,8 +25,9 @@ export class Viewer {
 
   constructor(volumes, findings) {
     const lungs = findings.organs.slice(0, 2).map((organ) => organ.centroid_mm);
+    const around = lungs.length ? lungs : [volumes.suv.low, volumes.suv.high];
     this.middle = [0, 1, 2].map(
-      (axis) => lungs.reduce((sum, point) => sum + point[axis], 0) / lungs.length,
+      (axis) => around.reduce((sum, point) => sum + point[axis], 0) / around.length,
     );
     this.point = [...(findings.lesions[0]?.peak_mm ?? this.middle)];
     this.form = $("#display");
@@ -87,7 +92,10 @@ export class Viewer {
   }
 
   #read(point) {
-    const [suv, hounsfield] = [this.volumes.suv.at(point, NaN), this.volumes.ct.at(point, NaN)];
+    const [suv, hounsfield] = [
+      this.volumes.suv.at(point, NaN),
+      this.volumes.ct?.at(point, NaN) ?? NaN,
+    ];
     const shown = (value, digits) => (Number.isNaN(value) ? "–" : value.toFixed(digits));
     const position = point.map((mm) => mm.toFixed(0)).join(", ");
     $("#readout").replaceChildren(
@@ -128,7 +136,8 @@ export class Viewer {
       SIDE,
     ];
     const [ct, suv] = [
-      this.volumes.ct.plane(...geometry, { fill: -1000 }),
+      this.volumes.ct?.plane(...geometry, { fill: -1000 }) ??
+        new Float32Array(SIDE ** 2).fill(-1000),
       this.volumes.suv.plane(...geometry),
     ];
     const { window, top, outlines } = this.form.elements;

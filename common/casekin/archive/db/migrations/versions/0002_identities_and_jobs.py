@@ -65,7 +65,7 @@ def _add_columns() -> None:
             ),
         ],
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
-        "analyses": [sa.Column("lesion_fraction", sa.Double())],
+        "analyses": [sa.Column("recipe", sa.Text())],
         "outline_batches": [sa.Column("patient_id", sa.Text()), sa.Column("issuer", sa.Text())],
         "erasures": [sa.Column("discards_until", sa.Double(), nullable=False, server_default="0")],
     }

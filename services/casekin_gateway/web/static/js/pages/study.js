@@ -67,7 +67,13 @@ function about(study) {
         button("Send regions to the PACS", send),
     ),
     study.reason && h("p.problem", {}, study.reason),
-    study.summary && h("p", {}, study.reason && "From its last good analysis: ", findingsOf(study)),
+    study.summary &&
+      h(
+        "p",
+        {},
+        study.reason && study.searchable && "From its last good analysis: ",
+        findingsOf(study),
+      ),
     h(
       "details",
       { open: Boolean(study.reason) },

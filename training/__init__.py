@@ -1,0 +1,1 @@
+"""Rebuilds the network and the atlas that Casekin ships, from public data."""
