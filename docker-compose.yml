@@ -4,17 +4,16 @@ name: casekin
 x-settings: &settings
   CASEKIN_DATABASE_URL: postgresql://casekin:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/casekin
   CASEKIN_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
-  CASEKIN_PUBLIC_URL: https://${SITE_NAME:-localhost}
   CASEKIN_INDEX_HOST: index
   CASEKIN_INDEX_PORT: "8401"
   CASEKIN_HTTP_PORT: "8400"
   CASEKIN_DICOM_PORT: "11112"
-  CASEKIN_WORKERS: "1"
 
 x-casekin: &casekin
-  build: .
   image: casekin
-  env_file: [{ path: casekin.env, required: false }]
+  pull_policy: never
+  # The later file wins, and `environment` wins over both. So that holds only the wiring.
+  env_file: [deploy/defaults.env, { path: casekin.env, required: false }]
   environment: *settings
   volumes: [data:/data]
   restart: unless-stopped
@@ -32,6 +31,7 @@ x-health: &health
 services:
   migrate:
     <<: *casekin
+    build: . # For all: two services may not build one image.
     command: [migrate]
     restart: "no"
     depends_on:

@@ -36,6 +36,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: { name: gateway }
 spec:
+  ingressClassName: nginx # Your controller's.
   tls: [{ hosts: [casekin.example.org], secretName: casekin-tls }]
   rules:
     - host: casekin.example.org

@@ -2,7 +2,10 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: { name: nothing-by-default }
 spec:
-  podSelector: {}
+  # Casekin's own pods only, so that a database in this namespace stays reachable.
+  podSelector:
+    matchExpressions:
+      - { key: app, operator: In, values: [gateway, index, migrate, receiver, worker] }
   policyTypes: [Ingress]
 ---
 apiVersion: networking.k8s.io/v1

@@ -10,8 +10,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
-        fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: casekin

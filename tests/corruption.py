@@ -49,7 +49,7 @@ def main(study: Path, scratch: Path) -> None:
         archive.write(ct[0], "image")
 
     def unzip(path):
-        with dicom_files([path]):
+        with dicom_files([path], []):
             pass
 
     def with_others(others):

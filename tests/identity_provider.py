@@ -14,9 +14,14 @@ from werkzeug.serving import make_server
 
 
 @contextmanager
-def identity_provider(port):
+def identity_provider(port, tls=None):
     """Yields the next person's claims, to be changed in place."""
-    app, issuer, claims, asked = Flask(__name__), f"http://127.0.0.1:{port}", {}, {}
+    app, issuer, claims, asked = (
+        Flask(__name__),
+        f"http{'s' * bool(tls)}://127.0.0.1:{port}",
+        {},
+        {},
+    )
     key = RSAKey.generate_key(2048, auto_kid=True)
     endpoints = {
         "authorization_endpoint": "authorize",
@@ -55,10 +60,19 @@ def identity_provider(port):
             "iat": now,
             "exp": now + 60,
         }
-        signed = jwt.encode({"alg": "RS256", "kid": key.kid}, standard | claims, key)
-        return {"access_token": "unused", "token_type": "Bearer", "id_token": signed}
+        told = {
+            name: value
+            for name, value in claims.items()
+            if name != "groups" or "groups" in asked["scope"]
+        }
+        signed, access = (
+            jwt.encode({"alg": "RS256", "kid": key.kid}, standard | told | more, key)
+            for more in ({}, claims.get("access", {}))
+        )
+        access = access if "access" in claims else "opaque"
+        return {"access_token": access, "token_type": "Bearer", "id_token": signed}
 
-    server = make_server("127.0.0.1", port, app)
+    server = make_server("127.0.0.1", port, app, ssl_context=tls and tuple(map(str, tls)))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         yield claims

@@ -1,7 +1,8 @@
 """Failures whose message is written for the person who can put them right."""
 
 import errno
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -40,3 +41,16 @@ def is_machine_fault(error: BaseException) -> bool:
     """Parsers raise OSError for bad content too, but only the system's own has a number."""
     has_number = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
     return has_number or isinstance(error, MemoryError | FileNotFoundError | UnavailableError)
+
+
+def all_of(*steps: Callable[[], Any]) -> list[Any]:
+    """Each step's result, or one refusal that gives all of theirs."""
+    results, problems = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError(" ".join(problems))
+    return results

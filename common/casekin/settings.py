@@ -60,7 +60,8 @@ class Settings(BaseSettings, AnalysisSettings):
     oidc_issuer: str | None = None
     oidc_client_id: str = "casekin"
     oidc_client_secret: SecretStr | None = None
-    oidc_roles_claim: str = "roles"
+    oidc_roles_claim: str | None = None
+    oidc_scope: str | None = None
 
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112

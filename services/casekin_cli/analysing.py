@@ -36,7 +36,7 @@ def describe(
 
     from casekin.api.studies import Entries
     from casekin.findings.summary import places_of, summarise
-    from casekin.imaging.files import dicom_files, is_dicom
+    from casekin.imaging.files import dicom_files, is_dicom, not_dicom
     from casekin.pipeline.analysis import Review, analyse
     from casekin.pipeline.configured import detector_of, segmenters_of
     from casekin.pipeline.outputs import write_outputs
@@ -52,8 +52,9 @@ def describe(
         detector=detector_of(settings),
         segmenters=segmenters_of(settings),
     )
-    with dicom_files([path, *drawn]) as files:
+    with dicom_files([path, *drawn], passed_over := list[str]()) as files:
         analysis = analyse(files, review)
+    analysis.notes += [not_dicom(passed_over)] * bool(passed_over)
     if out:
         write_outputs(analysis, out)
     case = analysis.case

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from casekin.errors import InputError
-from casekin_cli.output import AsJson, connect, group
+from casekin_cli.output import AsJson, EncodingOption, connect, group
 from casekin_cli.studies import Wait, show_studies
 
 app = group()
@@ -25,20 +25,29 @@ def import_studies(
     ] = None,
     organ_legend: Annotated[str, Option(help='Such as "3=liver,4=bladder,5=lungs".')] = "",
     dates: Literal["day-first", "month-first"] | None = None,
+    encoding: EncodingOption = None,
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
     """Add studies from NIfTI volumes, or from a table of lesions."""
+    from casekin.tabular.files import recode
     from casekin.tabular.studies import read_studies
 
-    client, files = connect(needs_services=wait), {"studies.csv": studies}
-    files |= {"lesions.csv": lesions} if lesions else {}
-    for row in read_studies(studies, dates).values():
-        for column, path in row.files.items():
-            if not (file := studies.parent / path.replace("\\", "/")).is_file():
-                raise InputError(f"Row {row.row} of the studies: its {column}, {path}, is missing.")
-            files[path] = file
+    client, tables = connect(needs_services=wait), {"studies.csv": studies, "lesions.csv": lesions}
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
+        files = {
+            name: Path(shutil.copyfile(one, Path(scratch, name)))
+            for name, one in tables.items()
+            if one
+        }
+        recode(files.values(), encoding)
+        for row in read_studies(files["studies.csv"], dates).values():
+            for column, path in row.files.items():
+                if not (file := studies.parent / path.replace("\\", "/")).is_file():
+                    raise InputError(
+                        f"Row {row.row} of the studies: its {column}, {path}, is missing."
+                    )
+                files[path] = file
         with zipfile.ZipFile(bundle := Path(scratch, "import.zip"), "w") as packed:
             for name, file in files.items():
                 with file.open("rb") as source, packed.open(name, "w", force_zip64=True) as target:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from casekin.errors import InputError
 from casekin_cli.output import (
     AsJson,
+    EncodingOption,
     Where,
     connect,
     group,
@@ -40,11 +41,14 @@ def import_outlines(
         bool, Option("--replace", help="Replace outlines of the same name.")
     ] = False,
     audience: Annotated[Audience, Option(help="Who sees a new collection.")] = "reviewers",
+    encoding: EncodingOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Add CSV, XLSX, TPS, ImageJ, 3D Slicer or RTSTRUCT files, wholly or not at all."""
     options = {"audience": audience, "closed": closed, "resample": resample, "replace": replace}
-    done = (client := connect(create=True)).outlines.import_files(collection, files, **options)
+    done = (client := connect(create=True)).outlines.import_files(
+        collection, files, encoding=encoding, **options
+    )
     if done.task and not client.url:  # No service runs, so the mean is fitted here.
         client.tasks.result(done.task)
     size = f"{done.collection} has {done.size} outlines of {done.points} points"
@@ -53,7 +57,7 @@ def import_outlines(
         lines.append(f"{done.mirrored} were mirrored, to face as the others do.")
     if done.unmatched_fields:
         lines.append(f"{done.unmatched_fields} rows of fields name no outline.")
-    report(as_json, done, "\n".join(lines))
+    report(as_json, done, "\n".join(lines + done.remarks))
 
 
 @shapes.command("list")

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 MOST_WRAPPED = 500  # Rich takes a millisecond a row.
 Item = TypeVar("Item")
+EncodingOption = Annotated[
+    str | None,
+    typer.Option("--encoding", help='Of text that is not Unicode, such as "windows-1250".'),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Where = Annotated[
     list[str] | None, typer.Option(help='On a field: "stage=III|IV", "age>60", "report~effusion".')

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from casekin_cli.output import AsJson, connect, group, report
+from casekin_cli.output import AsJson, EncodingOption, connect, group, report
 
 app, records = group(), group("Attach labels, clinical fields and reports to studies.")
 app.add_typer(records, name="records")
@@ -15,16 +15,19 @@ UNMATCHED_SHOWN = 20
 @records.command("import")
 def import_records(
     file: Annotated[Path, Argument(exists=True, dir_okay=False)],
-    date_column: Annotated[str | None, Option(help='By default "study date", or its like.')] = None,
+    date_column: Annotated[
+        str | None, Option(help='By default "study date" or its like. Or "none".')
+    ] = None,
     dates: Annotated[
         Literal["day-first", "month-first"] | None, Option(help="For 01/02/2024.")
     ] = None,
     within_days: Annotated[int, Option(min=0, help="How near a row's date a study must be.")] = 60,
+    encoding: EncodingOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Import a CSV or XLSX file with a patient_id or accession column, wholly or not at all."""
     outcome = connect().admin.import_records(
-        file, date_column=date_column, order=dates, within_days=within_days
+        file, date_column=date_column, order=dates, within_days=within_days, encoding=encoding
     )
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]
     lines += [

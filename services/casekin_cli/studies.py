@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from casekin.errors import CasekinError, InputError
-from casekin.imaging.files import dicom_files
+from casekin.imaging.files import dicom_files, not_dicom
 from casekin.status import Status
 from casekin_cli.analysing import print_findings
 from casekin_cli.output import (
@@ -19,6 +19,7 @@ from casekin_cli.output import (
     group,
     print_json,
     print_table,
+    printable,
     remark,
     tracked,
 )
@@ -36,8 +37,10 @@ Wait = Annotated[bool, Option("--wait", help="Return only when the analysis has 
 def add(paths: list[Path], wait: Wait = False, as_json: AsJson = False) -> None:
     """Send folders or zips of DICOM to the running system."""
     client = connect(needs_services=wait)
-    with dicom_files(paths) as files:
+    with dicom_files(paths, passed_over := list[str]()) as files:
         added = client.studies.add(tracked(files, "Adding"))
+    if passed_over:
+        remark(printable(not_dicom(passed_over)))
     show_studies(client, added.studies, wait, as_json)
     if refused := added.refused:
         raise CasekinError(f"{len(refused)} file(s) were not stored. The first is {refused[0]}")

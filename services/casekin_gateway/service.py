@@ -54,6 +54,9 @@ class _Request(Request):
         return ImmutableMultiDict() if self.path.startswith("/api/") else super().form
 
 
+KEPT_ALIVE_SECONDS = 130  # Longer than a proxy keeps one, or it sends on a connection just closed.
+
+
 def create_app(archive: Archive, index: IndexClient) -> Flask:
     app, settings = (
         Flask(__name__, "/static", "web/static", template_folder="web/templates"),
@@ -102,7 +105,9 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
             "Beyond this machine, passwords and images need HTTPS. Set CASEKIN_TLS_CERTIFICATE and "
             "CASEKIN_TLS_KEY, or CASEKIN_BEHIND_PROXY=true if a proxy provides it."
         )
-    serve_http(create, settings.http_host, settings.http_port, ready, **tls)
+    serve_http(
+        create, settings.http_host, settings.http_port, ready, keepalive=KEPT_ALIVE_SECONDS, **tls
+    )
 
 
 def _secure(response: Response) -> Response:

@@ -21,14 +21,17 @@ TRANSFER_SYNTAXES = [
     uid.ExplicitVRBigEndian,
     uid.JPEGLosslessSV1,
     uid.JPEGLossless,
-    uid.JPEGBaseline8Bit,
     uid.RLELossless,
-    *uid.JPEGLSTransferSyntaxes,
+    uid.JPEGLSLossless,
     uid.JPEG2000Lossless,
-    uid.JPEG2000,
     uid.HTJ2KLossless,
     uid.HTJ2KLosslessRPCL,
+    # These may be lossy, so they come last.
+    uid.JPEGLSNearLossless,
+    uid.JPEG2000,
     uid.HTJ2K,
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
 ]
 
 

@@ -28,7 +28,7 @@ def export(archive: Archive, study: int) -> dict[str, Any] | Pause:
     folder, stored = views.stored_files(archive, study)
     labels = load_volume(folder, stored.volumes["view"]["labels"])
     preview = (folder / stored.preview).read_bytes()
-    objects = exported(read_images(files), labels, detail.findings, preview, key=stored.preview)
+    objects = exported(read_images(files, []), labels, detail.findings, preview, key=stored.preview)
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
         paths = [Path(scratch, str(number)) for number in range(len(objects))]
         for image, path in zip(objects, paths, strict=True):

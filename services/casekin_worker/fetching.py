@@ -37,18 +37,25 @@ class Progress:
     fetched: int = 0
     skipped: int = 0
     failed: int = 0
+    objects_not_sent: int = 0  # Of studies that did arrive.
     last_failure: str | None = None
     outcome: str | None = None  # Why studies may be missing that were never listed.
 
 
 def fetch(archive: Archive, keys: dict[str, str]) -> dict[str, Any]:
-    answer = queries.find(pacs_client(archive.settings), **keys)
-    uids = [s.study_uid for s in answer.studies if s.has_pet and not _is_erased(archive, s)]
+    found = queries.find(pacs := pacs_client(archive.settings), **keys).studies
+    if len(found) > MOST_FETCHED:
+        raise InputError(f"The PACS answered with {len(found)} studies. Give the study's UID.")
+    uids = [
+        study.study_uid
+        for study in found
+        if not _is_erased(archive, study) and queries.holds_pet(pacs, study) is not False
+    ]
     if not uids:
         raise NotFoundError("The PACS has no such PET study, or it has been erased from Casekin.")
-    if len(uids) > MOST_FETCHED:
-        raise InputError(f"The PACS answered with {len(uids)} studies. Give the study's UID.")
-    return {"studies": [_bring(archive, uid, Urgency.AWAITED) for uid in uids]}
+    brought = dict(_bring(archive, uid, Urgency.AWAITED) for uid in uids)
+    unsent = sum(brought.values())
+    return {"studies": [*brought]} | ({"objects_not_sent": unsent} if unsent else {})
 
 
 def backfill(
@@ -78,10 +85,16 @@ def _look_further(archive: Archive, state: Progress) -> None:
     for _ in range(WINDOWS_A_STEP):
         end = date.fromisoformat(state.reached) - DAY
         start = max(date.fromisoformat(state.first), end - WINDOW)
-        listing = queries.find_between(pacs_client(archive.settings), start, end, state.cap)
-        state.pending, state.reached = _wanted(archive, listing.studies), str(start)
+        listing = queries.find_between(pacs := pacs_client(archive.settings), start, end, state.cap)
+        wanted = _wanted(archive, listing.studies)
+        verdicts = {one.study_uid: queries.holds_pet(pacs, one) for one in wanted}
+        state.pending, state.reached = [uid for uid in verdicts if verdicts[uid]], str(start)
         state.cap = listing.cap
-        state.skipped += len(listing.studies) - len(state.pending)
+        state.skipped += len(listing.studies) - len(wanted)
+        if None in verdicts.values():
+            state.outcome = (
+                "The PACS would not say whether some studies hold a PET, so they were not fetched."
+            )
         if listing.cut_days:
             state.outcome = (
                 f"The PACS cut short its list for {listing.cut_days[0]}, so studies may be "
@@ -91,12 +104,15 @@ def _look_further(archive: Archive, state: Progress) -> None:
             return
 
 
-def _wanted(archive: Archive, found: list[queries.Found]) -> list[str]:
+def _wanted(archive: Archive, found: list[queries.Found]) -> list[queries.Found]:
     """Those that are absent, or came only in part."""
     present = views.list_studies(archive, study_uids=[study.study_uid for study in found])
-    images = {s.study_uid: float("inf") if s.searchable else s.instances for s in present}
+    whole = {
+        s.id for s in present if s.searchable and s.summary and "no_ct" not in s.summary.quality
+    }
+    images = {s.study_uid: float("inf") if s.id in whole else s.instances for s in present}
     return [
-        study.study_uid
+        study
         for study in found
         if images.get(study.study_uid, -1) < study.instances and not _is_erased(archive, study)
     ]
@@ -112,7 +128,7 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
         ):
             state.skipped += 1
         else:
-            _bring(archive, uid, Urgency.BULK)
+            state.objects_not_sent += _bring(archive, uid, Urgency.BULK)[1]
             state.fetched += 1
     except InputError as error:
         state.failures.append(uid)
@@ -120,20 +136,20 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
     del state.pending[0]
 
 
-def _bring(archive: Archive, uid: str, urgency: Urgency) -> int:
+def _bring(archive: Archive, uid: str, urgency: Urgency) -> tuple[int, int]:
+    """The study's id, and how many of its objects the PACS could not send."""
     client = pacs_client(archive.settings)
-    queries.move(client, uid)
+    unsent = queries.move(client, uid)
     filing.file_all(archive)
     if not (arrived := views.list_studies(archive, study_uids=[uid])):
-        raise InputError(
-            f"{client.node} reports success, but nothing arrived. {queries.advice(client)}"
-        )
+        said = "could not send the study" if unsent else "reports success, but nothing arrived"
+        raise InputError(f"{client.node} {said}. {queries.advice(client)}")
     patient = PatientKey.of(arrived[0].patient_id, arrived[0].issuer)
     if Tombstones(archive).was_erased(uid, patient):
         erasure.erase(archive, erasure.study(arrived[0].id), filing.INTAKE)
         raise InputError("The patient was erased while the study was fetched.")
     completion.declare_arrived(archive, [arrived[0].id], urgency)
-    return arrived[0].id
+    return arrived[0].id, unsent
 
 
 def _is_erased(archive: Archive, study: queries.Found) -> bool:

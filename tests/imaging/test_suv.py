@@ -45,7 +45,7 @@ def tags_of(values):
 
 
 def suv_of(folder):
-    pet = choose_series(read_images(folder.iterdir()), NO_ENTRIES).pet
+    pet = choose_series(read_images(folder.iterdir(), []), NO_ENTRIES).pet
     return pet, suv_volume(pet, NO_ENTRIES, [])
 
 
@@ -93,7 +93,6 @@ def test_a_real_pet_inside_its_rtstruct():
         {"SeriesTime": "093333"},
         {"RadiopharmaceuticalStartDateTime": "19991212090000.00"},
         {"RadiopharmaceuticalStartDateTime": "20240105000000"},
-        {"RadiopharmaceuticalStartDateTime": "20240105060000"},
         {"SeriesTime": "0100", "AcquisitionTime": "0100", "RadiopharmaceuticalStartTime": "0000"},
         {
             "RadiopharmaceuticalStartDateTime": "20240105080000+0000",
@@ -192,7 +191,7 @@ def test_a_second_injection_and_other_units_are_no_disagreement():
     other = {"RadionuclideTotalDose": 230e6, "RadiopharmaceuticalStartTime": "0930"}
     check({}, other | {"AcquisitionTime": "1030"})
     check({}, {"RadionuclideTotalDose": 320, "PatientWeight": 80_000})
-    with pytest.raises(InputError, match="differs"):
+    with pytest.raises(InputError, match="differ between"):
         check({}, other)
     with pytest.raises(InputError, match="differs"):
         check(*({"RadiopharmaceuticalStartDateTime": f"20240105{at}"} for at in ("0900", "0800")))

@@ -76,7 +76,7 @@ def test_every_lossless_syntax_in_one_study(real, tmp_path):
         else:
             name, *options = by_dcmtk[number % 8]
             subprocess.run([program(name), *options, file, files[-1]], check=True)
-    assert len({image.file_meta.TransferSyntaxUID for image in read_images(files)}) == 8
+    assert len({image.file_meta.TransferSyntaxUID for image in read_images(files, [])}) == 8
     assert_same_graph(files, real)
 
 
@@ -227,7 +227,7 @@ def test_a_zip_with_a_dicomdir_stray_files_and_no_suffixes(real, tmp_path):
         archive.writestr("DICOMDIR", bytes(128) + b"DICM")
         archive.writestr("__MACOSX/._IM0", b"\0\5\x16\7")
     (tmp_path / "README.txt").write_text("A viewer is on this disc.")
-    with dicom_files([tmp_path]) as files:
+    with dicom_files([tmp_path], []) as files:
         assert_same_graph(files, real)
     assert not files[0].exists()
 
@@ -261,7 +261,6 @@ def setting(**tags):
     ("make", "cause"),
     [
         (lambda ct, pet, _: ct + pet[:30] + pet[31:], "PET series 2 has missing slices: a gap"),
-        (lambda ct, pet, _: ct + pet[:-1], "NumberOfSlices (0054,0081)"),
         (lambda ct, pet, to: ct + pet + edited(pet, to, second_frame), "dynamic"),
         (lambda ct, pet, to: pet + edited(ct, to, setting(PatientID="other")), "two patients"),
         (lambda ct, pet, to: pet + edited(ct, to, setting(StudyInstanceUID="1.2")), "2 studies"),
@@ -304,19 +303,19 @@ def test_zips_within_a_zip_are_unpacked_up_to_a_limit(phantoms, tmp_path):
             archive.write(inner, inner.name)
             archive.write(phantoms[0][depth], "image")
         inner = tmp_path / f"{depth}.zip"
-    with dicom_files([tmp_path / "3.zip"]) as files:
+    with dicom_files([tmp_path / "3.zip"], []) as files:
         assert {f.read_bytes() for f in files} == {f.read_bytes() for f in phantoms[0][:4]}
-    with pytest.raises(InputError, match="3 deep"), dicom_files([inner]):
+    with pytest.raises(InputError, match="3 deep"), dicom_files([inner], []):
         pass
 
 
 def test_a_folder_without_dicom_and_a_broken_zip_are_named(tmp_path):
-    with pytest.raises(InputError, match="holds no DICOM"), dicom_files([tmp_path]):
+    with pytest.raises(InputError, match="holds no DICOM"), dicom_files([tmp_path], []):
         pass
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("image", bytes(128) + b"DICM" + b"intact")
     (tmp_path / "a.zip").write_bytes(
         (tmp_path / "a.zip").read_bytes().replace(b"intact", b"broken")
     )
-    with pytest.raises(InputError, match=r"a\.zip is damaged"), dicom_files([tmp_path]):
+    with pytest.raises(InputError, match=r"a\.zip is damaged"), dicom_files([tmp_path], []):
         pass

@@ -1,4 +1,5 @@
 import re
+import ssl
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -23,7 +24,7 @@ from casekin.settings import Settings
 from casekin_gateway.auth import access
 from casekin_gateway.service import serve
 from tests.identity_provider import identity_provider
-from tests.support import Site, add_case, on_both_databases, program
+from tests.support import Site, add_case, certificate, on_both_databases, program
 
 PASSWORD = "a long passphrase"
 PUBLIC = {
@@ -327,3 +328,38 @@ def test_single_sign_on_takes_its_role_from_the_provider(site):
 def test_a_provider_that_names_another_issuer_is_not_used(site):
     with identity_provider(PROVIDER_PORT):
         assert site.client().get("/sso").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("claim", "said"),
+    [
+        (None, {"access": {"realm_access": {"roles": ["offline_access", "casekin-reviewer"]}}}),
+        (
+            "resource_access.casekin.roles",
+            {"access": {"resource_access": {"casekin": {"roles": ["casekin-reviewer"]}}}},
+        ),
+        ("groups", {"groups": ["/casekin-reviewer"]}),
+    ],
+    ids=["Keycloak's realm", "Keycloak's client", "Dex"],
+)
+def test_sign_on_takes_the_usual_tokens_from_behind_a_sites_own_authority(
+    claim, said, tmp_path, monkeypatch
+):
+    tls, port = certificate(tmp_path), free_port()
+    options = {"oidc_issuer": f"https://127.0.0.1:{port}", "oidc_client_secret": "secret"}
+    archive = Archive(
+        Settings(data_dir=tmp_path / "data", oidc_roles_claim=claim, **options), create=True
+    )
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with identity_provider(port, tls) as claims:
+        assert "SSL_CERT_FILE" in Site(archive).client().get("/sso").text
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls[0]))
+        claims.update(sub="CgNvbmU", name="one", **said)
+        client, trust = Site(archive).client(), ssl.create_default_context(cafile=tls[0])
+        back = httpx.get(client.get("/sso").location, trust_env=False, verify=trust).headers[
+            "Location"
+        ]
+        client.get(back[back.index("/sso") :])
+    assert client.get("/api/v1/me").json == {"name": "one", "role": "reviewer"}
+    archive.close()

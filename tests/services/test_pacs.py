@@ -1,3 +1,4 @@
+import subprocess
 from contextlib import closing, contextmanager
 from datetime import date
 
@@ -5,7 +6,7 @@ import pydicom
 import pytest
 from pynetdicom import AE, evt
 
-from benchmarks.running import free_port
+from benchmarks.running import free_port, server
 from benchmarks.servers import orthanc_server
 from casekin.archive.db.database import Archive
 from casekin.archive.intake import filing
@@ -285,7 +286,9 @@ def test_a_backfill_ends_although_the_pacs_ignores_times_and_breaks_off(site):
 
     def answer(query):
         queries.append(query)
-        yield from matches("1.2.1", "1.2.2")
+        for status, match in matches("1.2.1", "1.2.2"):
+            match.ModalitiesInStudy = ["CT", "PT"]
+            yield status, match
 
     with odd_pacs(answer, int(site.archive.settings.pacs.rpartition(":")[2])):
         day = {"first": "2023-03-01", "last": "2023-03-01"}
@@ -303,3 +306,68 @@ def test_the_doctor_finds_the_two_usual_mistakes(archive, pacs):
     assert finding()["ok"]
     assert "allow OTHER to query" in finding(ae_title="OTHER")["detail"]
     assert "CASEKIN_ALLOWED_SENDERS" in finding(allowed_senders=["PET1@127.0.0.1"])["detail"]
+
+
+QUERY_RETRIEVE = """
+NetworkTCPPort = {port}
+MaxPDUSize = 16384
+MaxAssociations = 16
+HostTable BEGIN
+casekin = (CASEKIN, 127.0.0.1, {ours})
+HostTable END
+VendorTable BEGIN
+VendorTable END
+AETable BEGIN
+ORTHANC {folder} RW (50, 100mb) ANY
+AETable END
+"""
+
+
+def test_a_pacs_that_ignores_the_modalities_gives_only_its_pet_studies(site, tmp_path):
+    settings, folder = site.archive.settings, tmp_path / "pacs"
+    folder.mkdir()
+    port = int(settings.pacs.rpartition(":")[2])
+    (folder / "config").write_text(
+        QUERY_RETRIEVE.format(port=port, ours=settings.dicom_port, folder=folder)
+    )
+    with server([program("dcmqrscp"), "+xm", "-c", folder / "config"], port), receiving(settings):
+        pacs = DicomClient(Node("ORTHANC", "127.0.0.1", port), "CASEKIN")
+        files = stock(
+            pacs, tmp_path, [("20230302", "0900", kind) for kind in ("MR", "PT", "US", "MG")]
+        )
+        film = pydicom.dcmread(files[1])  # In a syntax that it will not pass on.
+        film.SOPInstanceUID, film.file_meta.TransferSyntaxUID = "1.2.1.1", pydicom.uid.MPEG2MPML
+        film.add_new("PixelData", "OB", pydicom.encaps.encapsulate([bytes(8)]))
+        film.save_as(tmp_path / "film.dcm", enforce_file_format=True)
+        assert not any(problem for _, problem in pacs.send([tmp_path / "film.dcm"]))
+        result = backfill(site)["result"]
+        assert [result[name] for name in ("fetched", "failed", "objects_not_sent")] == [1, 0, 1]
+        assert (
+            "no such PET"
+            in site.finish(site.call("post", "/pacs/fetch", json={"accession": "A0"}))["error"]
+        )
+    assert [study.patient_id for study in views.list_studies(site.archive)] == ["P1"]
+
+
+def test_an_export_is_valid_and_reaches_a_node_of_implicit_vr_alone(site, phantoms, tmp_path):
+    def edit(image):
+        image.SpecificCharacterSet, image.PatientName = "ISO_IR 100", "Müller^Zoë"
+        image.add(pydicom.DataElement("PatientBirthDate", "DA", "00000000", validation_mode=0))
+
+    push(site.archive, edited(phantoms[0], tmp_path / "in", edit))
+    work(site.archive)
+    port = int(site.archive.settings.export_node.rpartition(":")[2])
+    with server([program("storescp"), "+xi", "-od", tmp_path, port], port):
+        assert site.finish(site.call("post", "/studies/1/export"))["result"] == {"sent": 2}
+    for file in (*tmp_path.glob("SG*"), *tmp_path.glob("SC*")):
+        said = subprocess.run(
+            [program("dciodvfy"), file], capture_output=True, errors="replace"
+        ).stderr
+        assert [line for line in said.splitlines() if line.startswith("Error")] == []
+        assert pydicom.dcmread(file).PatientName == "Müller^Zoë"
+    right = (
+        pydicom.dcmread(next(tmp_path.glob("SG*")))
+        .SegmentSequence[0]
+        .SegmentedPropertyTypeCodeSequence[0]
+    )
+    assert right.SegmentedPropertyTypeModifierCodeSequence[0].CodeMeaning == "Right"

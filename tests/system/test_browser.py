@@ -111,7 +111,7 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
     page.get_by_label("Weight, kg").fill("70")
     shoot(page, "needs-attention")
     page.get_by_text("Analyse again").click()
-    assert len(cards(page)) == 6
+    assert len(cards(page)) == 7
 
 
 def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, demo):

@@ -17,7 +17,7 @@ from PIL import Image
 
 from benchmarks.running import System, free_port
 from benchmarks.servers import orthanc_server
-from casekin.phantoms.simulation import Recipe, recipes
+from casekin.phantoms.simulation import Recipe, department
 from casekin.phantoms.spines import radiograph
 from casekin.settings import Settings
 from casekin_cli.main import app
@@ -40,7 +40,7 @@ def commands(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_only_files_commands_and_options_that_exist(page):
     text = page.read_text()
-    for link in re.findall(r"\]\(([^)#]+)", text):
+    for link in re.findall(r"\]\((?!https:)([^)#]+)", text):
         assert (page.parent / link).exists()
     for words in commands(text):
         command = typer.main.get_command(app)
@@ -74,10 +74,10 @@ def test_the_walk_through_runs_on_the_demo(tmp_path):
     program("curl")
     book = openpyxl.Workbook()
     book.active.append(["patient_id", "stage", "report"])
-    for number, recipe in enumerate(recipes(6)):
+    for number, recipe in enumerate(one for one in department(9) if not one.visit):
         book.active.append([recipe.patient_id, "III" if number % 2 else "I", "An effusion."])
     book.save(tmp_path / "stages.xlsx")
-    with System(tmp_path, "demo --count 6") as demo:
+    with System(tmp_path, "demo --count 9") as demo:
         run_sections(demo, *ON_THE_DEMO)
         token = demo.json("tokens", "create", "docs")["token"]
         (request,) = re.findall(r"^curl .+", SECTIONS["API"], re.MULTILINE)

@@ -3,8 +3,10 @@
 import json
 import shutil
 import signal
+import ssl
 import subprocess
 
+import httpx
 import kubernetes_validate
 import psycopg
 import pytest
@@ -13,7 +15,7 @@ import yaml
 from benchmarks import faults
 from benchmarks.data import ROOT
 from benchmarks.fleet import Fleet
-from benchmarks.running import CASEKIN, eventually, free_port
+from benchmarks.running import CASEKIN, System, eventually, free_port, server
 from casekin.pacs.sending import DicomClient, Node
 from tests.support import program
 
@@ -152,3 +154,41 @@ def test_the_named_commands_and_settings_carry_a_study_through(
 def test_the_short_fault_run_loses_nothing(tmp_path):
     program("pg_ctl"), program("redis-server")
     assert "survived" in faults.run(tmp_path, count=4, seed=0, has_servers=True)
+
+
+def test_one_service_builds_the_image_and_a_sites_settings_win(compose, tmp_path):
+    assert [name for name in compose if "build" in compose[name]] == ["migrate"]
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    (tmp_path / "casekin.env").write_text("CASEKIN_WORKERS=3\n")
+    given = dict.fromkeys(
+        ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "ALLOWED_SENDERS", "SITE_NAME"), "x"
+    )
+    command = [program("docker-compose"), "config", "--format", "json"]
+    worker = json.loads(subprocess.check_output(command, cwd=tmp_path, env=given))["services"][
+        "worker"
+    ]
+    assert worker["environment"]["CASEKIN_WORKERS"] == "3"
+    assert worker["environment"]["CASEKIN_PUBLIC_URL"] == "https://x"
+
+
+def test_caddy_serves_a_site_that_is_known_by_its_address(tmp_path):
+    port, system = free_port(), System(tmp_path, "serve gateway", behind_proxy=True)
+    given = {
+        "SITE_NAME": "127.0.0.1",
+        "BIND": "127.0.0.1",
+        "HTTPS_PORT": str(port),
+        "HOME": str(tmp_path),
+    }
+    given["GATEWAY"] = f"127.0.0.1:{system.http_port}"
+    caddy = [program("caddy"), "run", "--config", ROOT / "deploy/Caddyfile"]
+    gateway = [CASEKIN, "serve", "gateway"]
+    with server(gateway, system.http_port, env=system.environment), server(caddy, port, env=given):
+        eventually(lambda: list(tmp_path.rglob("127.0.0.1.crt")))
+        trust = ssl.create_default_context(cafile=next(tmp_path.rglob("root.crt")))
+        with httpx.Client(
+            base_url=f"https://127.0.0.1:{port}", verify=trust, trust_env=False
+        ) as client:
+            assert client.get("/health/live", timeout=30).status_code == 200
+            signing_in = client.get("/", follow_redirects=True)
+    assert (signing_in.status_code, signing_in.url.scheme) == (200, "https")

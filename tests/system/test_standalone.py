@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import subprocess
@@ -29,19 +28,16 @@ def test_simulate_then_describe(cli, tmp_path):
     assert labels["site"].split()[0] in described["lesions"][0]["organ"]
     numbered = read_nifti(tmp_path / "out/labels.nii.gz")
     assert numbered.at(described["lesions"][0]["peak_mm"]) == 10
-    assert numbered.at([o["centroid_mm"] for o in described["organs"]]).tolist() == [1, 2, 3]
+    assert numbered.at([o["centroid_mm"] for o in described["organs"][:3]]).tolist() == [1, 2, 3]
     assert read_nifti(tmp_path / "out/suv.nii.gz").array.max() >= described["lesions"][0]["suv_max"]
 
 
-def test_a_lone_pet_gives_what_it_can_and_fails(cli, tmp_path):
-    done = cli.run(
-        "describe", unpacked("petct/sts-001-petonly"), "--json", "--out", tmp_path / "out"
-    )
-    assert (done.returncode, json.loads(done.stdout)["status"]) == (1, "needs_attention")
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
-        "preview.png",
-        "suv.nii.gz",
-    ]
+def test_a_lone_pet_is_described_with_its_contours(cli, tmp_path):
+    described = cli.json("describe", unpacked("petct/sts-001-petonly"), "--out", tmp_path / "out")
+    assert (described["quality"], described["summary"]["assessment"]) == (["no_ct"], "mask")
+    assert described["lesions"][0]["suv_max"] == pytest.approx(7.911, abs=1e-3)
+    assert described["lesions"][0]["name"] == "GTV_Mass"
+    assert described["references"]["liver"]["suv_mean"] == pytest.approx(2, abs=0.3)
     assert read_nifti(tmp_path / "out/suv.nii.gz").array.shape == (267, 128, 128)
 
 

@@ -101,8 +101,18 @@ def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, s
     work(upgraded.archive)
     for study in (1, 2):
         now, then = upgraded.call("get", f"/studies/{study}"), said[f"/studies/{study}"]
-        del now["summary"]["text"], then["summary"]["text"]  # Places are named anew.
-        assert (now["status"], now["summary"]) == ("searchable", pytest.approx(then["summary"]))
+        assert (now["status"], now["summary"]["suv_max"]) == (
+            "searchable",
+            pytest.approx(then["summary"]["suv_max"]),
+        )
+        assert (now["corrections"], now["entries"]) == (then["corrections"], then["entries"])
+        # More may be found than before, but nothing that a reviewer removed.
+        places = [one["peak_mm"] for one in now["findings"]["lesions"]]
+        assert all(one["peak_mm"] in places for one in then["findings"]["lesions"])
+        removed = [
+            one["point_mm"] for one in then["corrections"].values() if one["action"] == "remove"
+        ]
+        assert not any(point in places for point in removed)
     learning = upgraded.call(
         "post", "/profiles/labels", json={"profile": "hot", "labels": ["uptake"]}
     )

@@ -26,7 +26,7 @@ class Bar(NamedTuple):
     clear_sigmas: float  # Above its surroundings.
 
 
-class Source(NamedTuple):
+class NormalSource(NamedTuple):
     """A kind of normal uptake. A focus that it could explain is a lesion beyond these limits."""
 
     most_suv: float = inf
@@ -38,7 +38,7 @@ class Source(NamedTuple):
 class Tracer:
     glows: dict[str, Glow]
     brightest: tuple[str, ...]  # Organs that outshine whatever lies beside them.
-    sources: dict[str, Source]
+    sources: dict[str, NormalSource]
     lung_bar: Bar
     tissue_bar: Bar
     liver_suv: tuple[float, float]  # The plausible range of its mean.
@@ -58,25 +58,25 @@ FDG = Tracer(
     },
     brightest=("brain", "bladder"),
     sources={
-        "brain": Source(if_network_objects="candidate"),
-        "heart": Source(if_network_objects="candidate"),
-        "kidney": Source(if_network_objects="candidate"),
-        "bladder": Source(if_network_objects="candidate"),
-        "ureter": Source(most_ml=25, if_network_objects="normal"),
-        "liver": Source(7),
-        "spleen": Source(6),
-        "brown fat": Source(25, if_network_objects="candidate"),
-        "tonsils": Source(14, 25),
-        "eye muscles": Source(14),
-        "throat": Source(8, 12),
-        "glands of the head": Source(5.5),
-        "thyroid": Source(8, 50),
-        "perineum": Source(9, 60),
-        "marrow": Source(5.5),
-        "stomach": Source(11),
-        "bowel": Source(18),
-        "oesophagus": Source(5),
-        "muscle": Source(8),
+        "brain": NormalSource(if_network_objects="candidate"),
+        "heart": NormalSource(if_network_objects="candidate"),
+        "kidney": NormalSource(if_network_objects="candidate"),
+        "bladder": NormalSource(if_network_objects="candidate"),
+        "ureter": NormalSource(most_ml=25, if_network_objects="normal"),
+        "liver": NormalSource(7),
+        "spleen": NormalSource(6),
+        "brown fat": NormalSource(25, if_network_objects="candidate"),
+        "tonsils": NormalSource(14, 25),
+        "eye muscles": NormalSource(14),
+        "throat": NormalSource(8, 12),
+        "glands of the head": NormalSource(5.5),
+        "thyroid": NormalSource(8, 50),
+        "perineum": NormalSource(9, 60),
+        "marrow": NormalSource(5.5),
+        "stomach": NormalSource(11),
+        "bowel": NormalSource(18),
+        "oesophagus": NormalSource(5),
+        "muscle": NormalSource(8),
     },
     # Lung is so cold that a tumour need barely exceed the blood pool. Elsewhere the marrow, the
     # oesophagus and vessel walls reach twice the blood pool, and SUV 4 on a late scan.
@@ -98,19 +98,19 @@ PSMA = Tracer(
     },
     brightest=("right_kidney", "left_kidney", "bladder"),
     sources={
-        "kidney": Source(),
-        "bladder": Source(),
-        "salivary glands": Source(),
-        "ureter": Source(most_ml=25),
-        "liver": Source(),
-        "spleen": Source(),
-        "glands of the head": Source(most_ml=60),
-        "throat": Source(16, 40),
-        "thyroid": Source(6, 50),
-        "perineum": Source(5, 60),
-        "stomach": Source(50),
-        "bowel": Source(50),
-        "oesophagus": Source(4),
+        "kidney": NormalSource(),
+        "bladder": NormalSource(),
+        "salivary glands": NormalSource(),
+        "ureter": NormalSource(most_ml=25),
+        "liver": NormalSource(),
+        "spleen": NormalSource(),
+        "glands of the head": NormalSource(most_ml=60),
+        "throat": NormalSource(16, 40),
+        "thyroid": NormalSource(6, 50),
+        "perineum": NormalSource(5, 60),
+        "stomach": NormalSource(50),
+        "bowel": NormalSource(50),
+        "oesophagus": NormalSource(4),
     },
     # Nerve ganglia and harmless spots in ribs stay under SUV 4.
     lung_bar=Bar(1.2, 1.6, 2.2, 4),

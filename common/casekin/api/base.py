@@ -11,6 +11,10 @@ Conditions = Annotated[
     tuple[Text, ...],
     Field(max_length=20, description='On fields, such as "stage=III|IV" or "report~effusion".'),
 ]
+Encoding = Annotated[
+    Annotated[str, Field(max_length=40)] | None,
+    Field(description='Of text files that are not Unicode, such as "windows-1250" or "gbk".'),
+]
 Coordinate = Annotated[float, Field(ge=-1e12, le=1e12)]
 MAX_RESULTS = 1000
 MAX_MARKS = 200

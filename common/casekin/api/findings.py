@@ -59,6 +59,8 @@ class Lesion:
     peak_mm: Point  # The hottest voxel. Unlike the centroid, it always lies in the lesion.
     gap_mm: float | None = None  # To the organ.
     within: dict[str, float] | None = None  # Its share in each site that masks or the CT show.
+    name: str | None = None  # Of its structure in a mask. Free text, so readers do not see it.
+    kind: Literal["primary", "node"] | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from casekin.api.base import (
     Conditions,
     Contract,
     Coordinate,
+    Encoding,
     LabelShare,
     Model,
     Ranking,
@@ -86,6 +87,7 @@ class Imported(Model):
     mirrored: int  # To match the collection's handedness.
     unmatched_fields: int  # Rows of fields for outlines that it does not have.
     task: int | None  # The refit of the mean, if one is due.
+    remarks: list[str] = []
 
 
 PointWeights = Annotated[list[Annotated[float, Field(ge=0, le=1e6)]], Field(max_length=2000)]
@@ -170,6 +172,7 @@ class ImportOptions(Contract):
     closed: bool | None = None
     resample: int | None = Field(None, ge=3, le=2000)
     replace: bool = False
+    encoding: Encoding = None
 
 
 class Configuration(Contract):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from casekin.api.base import Contract, Text
+from casekin.api.base import Contract, Encoding, Text
 
 WITHIN_DAYS = 60
 
@@ -25,9 +25,10 @@ class RecordsImported:
 
 
 class Dating(Contract):
-    date_column: Text | None = None
+    date_column: Text | None = Field(None, description='Or "none", if no date picks the study.')
     order: Literal["day-first", "month-first"] | None = None
     within_days: int = Field(WITHIN_DAYS, ge=0, le=36_500)
+    encoding: Encoding = None
 
 
 class SharedFields(Contract):

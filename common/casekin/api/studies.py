@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from annotated_types import Interval, Len
 from pydantic import Field
 
-from casekin.api.base import MAX_RESULTS, Contract, Model, RowId, Text
+from casekin.api.base import MAX_RESULTS, Contract, Encoding, Model, RowId, Text
 from casekin.api.findings import Case, Summary
 from casekin.status import Status
 
@@ -119,6 +119,9 @@ class Study(Model):
         hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
         if isinstance(self, StudyDetail):
             hidden |= {"series": [], "notes": [], "entries": Entries(), "ids": [], "issuers": []}
+            if case := self.findings:
+                unnamed = [replace(lesion, name=None) for lesion in case.lesions]
+                hidden["findings"] = replace(case, lesions=unnamed)
         return self.model_copy(update=hidden)
 
 
@@ -168,6 +171,7 @@ class Legend(Contract):
 class TableOptions(Contract):
     organ_legend: str = Field("", max_length=8000, description='Such as "3=liver,5=lungs".')
     dates: Literal["day-first", "month-first"] | None = None
+    encoding: Encoding = None
 
 
 class Voxels(Model):
@@ -191,3 +195,4 @@ class Reprocessing(Contract):
 class Uploaded(Model):
     studies: list[int]
     refused: list[str]
+    passed_over: list[str] = []  # The files that are not DICOM.

@@ -45,7 +45,7 @@ def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Cas
     case = Case(
         list(organs.values()),
         gaps,
-        [measure_lesion(one.voxels, one.site, suv, borders) for one in regions.lesions if suv],
+        [_lesion(one, suv, borders) for one in regions.lesions if suv],
         [_focus(one.voxels, one.site, suv, borders) for one in regions.candidates if suv],
         regions.body.midline_mm,
         [_normal(one, suv) for one in regions.normal if suv],
@@ -118,7 +118,8 @@ def _normal(focus: Focus, suv: Volume) -> NormalUptake:
     return NormalUptake(str(focus.site), *_basics(focus.voxels, suv), organ=str(focus.source))
 
 
-def measure_lesion(voxels: Volume, site: str, suv: Volume, borders: Borders) -> Lesion:
+def _lesion(focus: Focus, suv: Volume, borders: Borders) -> Lesion:
+    voxels, site = focus.voxels, focus.site
     basics, points, organs = _focus(voxels, site, suv, borders), voxels.points_mm(), borders.main
     values = suv.at(points).astype(np.float64)
     overlaps = {name: float(mask.at(points).mean()) for name, mask in organs.items()}
@@ -151,4 +152,6 @@ def measure_lesion(voxels: Volume, site: str, suv: Volume, borders: Borders) -> 
         peak_mm=basics.peak_mm,
         gap_mm=gaps[organ] if organ else None,
         within=basics.within,
+        name=focus.name,
+        kind=focus.kind,
     )

@@ -8,6 +8,7 @@ from casekin.api.studies import Entries
 from casekin.errors import InputError
 from casekin.imaging.suv import as_bq, as_kg
 from casekin.imaging.tags import INJECTIONS, item, named, number, text
+from casekin.wording import listed
 
 ROUNDING = 0.02  # Two series may give one weight or dose to different precision.
 
@@ -22,16 +23,16 @@ def check_agreement(series: Sequence[Dataset], entries: Entries) -> None:
     )
     if _differ(doses) and times_differ and _clocks_differ(series, "AcquisitionTime"):
         doses, times_differ = [], False  # There were two injections.
-    for keyword, is_open in (
-        ("PatientWeight", _differ(weights) and not entries.weight_kg),
-        ("RadionuclideTotalDose", _differ(doses) and not entries.dose_mbq),
-        ("RadiopharmaceuticalStartTime", times_differ and not entries.injection_time),
-    ):
-        if is_open:
-            raise InputError(
-                f"{named(keyword)} differs between the PET series, so SUV cannot be computed. "
-                "Enter the right value, or choose the series."
-            )
+    doubts = {
+        "PatientWeight": _differ(weights) and not entries.weight_kg,
+        "RadionuclideTotalDose": _differ(doses) and not entries.dose_mbq,
+        "RadiopharmaceuticalStartTime": times_differ and not entries.injection_time,
+    }
+    if names := [named(keyword) for keyword, is_open in doubts.items() if is_open]:
+        raise InputError(
+            f"{listed(names)} differ{'s' * (len(names) == 1)} between the PET series, so SUV "
+            "cannot be computed. Enter what is right, or choose the series."
+        )
 
 
 def _all(series: Sequence[Dataset], keyword: str) -> list[float]:

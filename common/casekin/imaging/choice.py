@@ -1,9 +1,12 @@
 """Choose the PET and the CT to analyse, and say why."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 
 from pydicom import Dataset
 
@@ -11,13 +14,18 @@ from casekin.api.studies import Entries, SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.agreement import check_agreement
 from casekin.imaging.frames import is_corrected, sections
-from casekin.imaging.series import Series, group_series
+from casekin.imaging.passes import group_series
+from casekin.imaging.series import Series
 from casekin.imaging.suv import suv_factors
-from casekin.imaging.tags import named, number, text, words
+from casekin.imaging.tags import dated, named, number, text, words
+from casekin.imaging.trunk import trunk_mm
 
 AXIAL_COSINE = 0.8  # Gantries tilt by at most 30 degrees.
 NEARLY_AS_LONG = 0.9  # A series this long, against the longest, competes on its other merits.
 REMEDIES = {"PET": "Send the corrected, axial PET.", "CT": "Send the PET's own, axial CT."}
+OTHER_PAIR_MINUTES = 5
+# Of a series among its rivals: what counts against it, weightiest first.
+Drawbacks = Callable[[Series, list[Series]], dict[str, float]]
 SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|[A-Z][5-9]\d[A-Z]?\b|^Y[A-F]$|^[DEL]$")
 
 
@@ -61,13 +69,15 @@ def choose_series(images: Sequence[Dataset], entries: Entries) -> Selection:
     ct_problem = ""
     try:
         with_suv = _with_suv(pets, entries)
-        pet = _best("PET", pets, entries.pet_series, _pet_objection, None, reasons, with_suv)
+        drawbacks = _pet_drawbacks(with_suv)
+        pet = _best("PET", pets, entries.pet_series, _pet_objection, drawbacks, reasons)
         rivals = [one.tags for one in with_suv if one is not pet and _is_original(one)]
         check_agreement([pet.tags, *rivals], entries)
     except InputError as error:
         problem = str(error)
     try:
-        ct = _best("CT", cts, entries.ct_series, lambda s: _ct_objection(s, pet), pet, reasons)
+        objection, drawbacks = partial(_ct_objection, pet=pet), _ct_drawbacks(pet, pets)
+        ct = _best("CT", cts, entries.ct_series, objection, drawbacks, reasons)
     except InputError as error:
         problem, ct_problem = problem or (entries.ct_series and str(error)), str(error)
     return Selection(pet, ct, problem, ct_problem, bool(pets), reasons)
@@ -78,9 +88,8 @@ def _best(
     offered: list[Series],
     entered_uid: str | None,
     objection: Callable[[Series], str | None],
-    pet: Series | None,
+    drawbacks_of: Drawbacks,
     reasons: dict[str, str],
-    with_suv: Sequence[Series] = (),
 ) -> Series:
     """Pick a series, and note a reason for each. A short one never stands in for a broken one."""
     if entered_uid:
@@ -95,9 +104,8 @@ def _best(
     if not suitable:
         largest = max(offered, key=lambda series: len(series.slices))
         raise InputError(f"{objections[largest.uid]} {REMEDIES[kind]}")
-    longest = max(_length_mm(series, pet) for series in suitable)
     ranked = sorted(
-        ((_drawbacks(series, pet, longest, with_suv), series) for series in suitable),
+        ((drawbacks_of(series, suitable) | _lateness(series), series) for series in suitable),
         key=lambda pair: ([*pair[0].values()], pair[1].uid),
     )
     least, best = ranked[0]
@@ -111,22 +119,76 @@ def _best(
     return best
 
 
-def _drawbacks(
-    series: Series, pet: Series | None, longest_mm: float, with_suv: Sequence[Series]
-) -> dict[str, float]:
-    """What counts against a series, weightiest first."""
-    tags = series.tags
+def _pet_drawbacks(with_suv: list[Series]) -> Drawbacks:
+    trunks: dict[str, float] = {}
+
+    def drawbacks(series: Series, rivals: list[Series]) -> dict[str, float]:
+        if not trunks and len({_place_of(one) for one in rivals}) > 1:
+            trunks.update({one.uid: trunk_mm(one) for one in rivals})
+        most_mm = max(trunks.values(), default=0)
+        return {
+            "shows less of the trunk": trunks.get(series.uid, 0) < most_mm / 2,
+            **_wholeness(
+                series, [one for one in rivals if trunks.get(one.uid, 0) >= most_mm / 2], None
+            ),
+            "gives no SUV": all(one is not series for one in with_suv),
+            **_fidelity(series),
+        }
+
+    return drawbacks
+
+
+def _ct_drawbacks(pet: Series | None, pets: list[Series]) -> Drawbacks:
+    def drawbacks(series: Series, rivals: list[Series]) -> dict[str, float]:
+        own = [one for one in rivals if not _is_anothers(one, pet, pets)] or rivals
+        kernels = words(series.tags, "ConvolutionKernel")
+        return {
+            "was acquired with another PET": all(one is not series for one in own),
+            **_wholeness(series, own, pet),
+            **_fidelity(series),
+            "has a sharper kernel": any(map(SHARP_KERNEL.search, kernels)),
+            "is contrast-enhanced": bool(text(series.tags, "ContrastBolusAgent")),
+            "matches the PET's slices less": round(abs(series.step_mm - pet.step_mm), 1)
+            if pet
+            else 0,
+        }
+
+    return drawbacks
+
+
+def _wholeness(series: Series, rivals: list[Series], pet: Series | None) -> dict[str, float]:
+    longest_mm = max(_length_mm(one, pet) for one in rivals)
     return {
         "covers less of the patient": _length_mm(series, pet) < NEARLY_AS_LONG * longest_mm,
-        "is incomplete": series.fault is not None,
-        "gives no SUV": all(one is not series for one in with_suv),
-        "is derived": not _is_original(series),
-        "has lossy compression": series.is_lossy,
-        "has a sharper kernel": any(map(SHARP_KERNEL.search, words(tags, "ConvolutionKernel"))),
-        "is contrast-enhanced": bool(text(tags, "ContrastBolusAgent")),
-        "matches the PET's slices less": round(abs(series.step_mm - pet.step_mm), 1) if pet else 0,
-        "has a later series number": number(tags, "SeriesNumber") or 0,
+        "is incomplete": 2 * bool(series.fault) + bool(series.shortfall),
     }
+
+
+def _fidelity(series: Series) -> dict[str, float]:
+    return {"is derived": not _is_original(series), "has lossy compression": series.is_lossy}
+
+
+def _lateness(series: Series) -> dict[str, float]:
+    return {"has a later series number": number(series.tags, "SeriesNumber") or 0}
+
+
+def _place_of(series: Series) -> tuple[object, ...]:
+    return text(series.tags, "FrameOfReferenceUID"), *(round(z, -2) for z in series.z_range_mm)
+
+
+def _is_anothers(ct: Series, pet: Series | None, pets: list[Series]) -> bool:
+    """A CT is followed at once by its PET."""
+
+    def minutes_to(other: Series) -> float:
+        first, second = _began(ct), _began(other)
+        return abs((second - first).total_seconds()) / 60 if first and second else math.inf
+
+    return pet is not None and min(map(minutes_to, pets)) + OTHER_PAIR_MINUTES < minutes_to(pet)
+
+
+def _began(series: Series) -> datetime | None:
+    ends = (dated(series.slices[end].tags, "Acquisition") for end in (0, -1))
+    return min(filter(None, ends), default=None) or dated(series.tags, "Series")
 
 
 def _with_suv(pets: list[Series], entries: Entries) -> list[Series]:

@@ -8,7 +8,7 @@ from datetime import datetime, time, timedelta
 from pydicom import Dataset
 
 from casekin.errors import InputError
-from casekin.imaging.tags import dated, moment, named, number, private_text, text
+from casekin.imaging.tags import dated, moment, named, number, private_text, scanners_zone, text
 
 CLOCK_JITTER = timedelta(seconds=1)
 NEAR_ACQUISITION = timedelta(hours=1)  # De-identification shifts some dates and not others.
@@ -150,7 +150,7 @@ def _injected(
     written = text(injection, "RadiopharmaceuticalStartDateTime")
     whole = moment(written, tags)
     clock = moment("20000101" + text(injection, "RadiopharmaceuticalStartTime"), tags)
-    if clock and re.search("[+-]", written) and not text(tags, "TimezoneOffsetFromUTC"):
+    if clock and re.search("[+-]", written) and scanners_zone(tags) is None:
         # The offset cannot be related to the scanner's clock, but the plain time is on it.
         whole = whole and datetime.combine(whole.date(), clock.time())
     if half_life_s >= REPAIRABLE_HALF_LIFE_S:
@@ -170,6 +170,13 @@ def _injected(
         raise InputError(
             f"{named('RadiopharmaceuticalStartTime')} is empty, invalid or a placeholder, so SUV "
             "cannot be computed. Enter the injection time."
+        )
+    told = [one for one in stated if one in credible or one.time() != time()]
+    if max(told) - min(told) > AGREEMENT:
+        raise InputError(
+            f"{named('RadiopharmaceuticalStartTime')} and "
+            f"{named('RadiopharmaceuticalStartDateTime')} disagree, "
+            "so SUV cannot be computed. Enter the injection time."
         )
     return credible[0]
 

@@ -86,8 +86,14 @@ def _frame_tags(image: Dataset) -> list[Dataset]:
 def _lift(groups: Dataset, tags: Dataset) -> None:
     for macro in groups:
         if macro.VR == "SQ" and macro.value and not macro.is_private:
-            for element in macro.value[0]:
+            for element in min(macro.value, key=_unit_rank):
                 tags[element.tag] = element
+
+
+def _unit_rank(mapping: Dataset) -> int:
+    """Of several mappings to real values, the one to Bq/ml is best, and then any that is known."""
+    code = text(item(mapping, "MeasurementUnitsCodeSequence"), "CodeValue")
+    return [*UNITS_OF_CODE, code].index(code)
 
 
 def _translate_enhanced_pet(tags: Dataset) -> None:

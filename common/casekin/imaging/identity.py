@@ -13,6 +13,7 @@ from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 
 from casekin.errors import InputError
+from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.limits import MAX_INFLATED_BYTES
 from casekin.imaging.tags import INJECTIONS, decoding, moment, named, read_header, text
 from casekin.patients import PatientKey, agreed
@@ -21,6 +22,7 @@ STUDY_UID = 0x0020_000D
 META_START, META_LENGTH = b"DICM\2\0\0\0UL", slice(140, 144)
 LONGEST_UID = 128  # The standard says 64, which some anonymisers exceed.
 LONGEST_TEXT = 256
+OLDEST_YEARS = 120  # Beyond this, an age or a birth date is a placeholder.
 DAYS_IN = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25}
 # Two files with one instance UID are the same image only if these agree.
 TELLING_TAGS = ("PatientID", "PatientWeight", "ImagePositionPatient", "RescaleSlope", INJECTIONS)
@@ -39,13 +41,13 @@ class Identity:
     @classmethod
     def of(cls, tags: Dataset) -> "Identity":
         studied, born = _day(tags, "StudyDate"), _day(tags, "PatientBirthDate")
-        if age := re.fullmatch(r"(\d{1,3})([DWMY])", text(tags, "PatientAge").upper()):
-            days: float | None = int(age[1]) * DAYS_IN[age[2]]
-        else:
-            days = (studied - born).days if studied and born else None
+        age = re.fullmatch(r"(\d{1,3})([DWMY])", text(tags, "PatientAge").upper())
+        stated = int(age[1]) * DAYS_IN[age[2]] if age else None
+        days = (studied - born).days if studied and born else None
         keywords = "StudyInstanceUID", "PatientName", "AccessionNumber", "PatientSex"
         study, name, accession, sex = (text(tags, word)[:LONGEST_TEXT] for word in keywords)
-        years = None if days is None else days / DAYS_IN["Y"]
+        lived = [one / DAYS_IN["Y"] for one in (stated, days) if one is not None]
+        years = next((one for one in lived if 0 <= one <= OLDEST_YEARS), None)
         return cls(study, patient_of(tags), name, accession, studied, sex, years)
 
 
@@ -80,13 +82,14 @@ def _day(tags: Dataset, keyword: str) -> date | None:
     return midnight.date() if midnight else None
 
 
-def read_images(paths: Iterable[Path]) -> list[Dataset]:
+def read_images(paths: Iterable[Path], notes: list[str]) -> list[Dataset]:
     """Read headers, keeping one of each image."""
     images: dict[str, Dataset] = {}
     for path in paths:
         image = read_header(path)
         with decoding(f"The file {path.name}"):
             if not (instance := text(image, "SOPInstanceUID")):
+                notes.append(f"{path.name} has no {named('SOPInstanceUID')}, so it is left out.")
                 continue
             first = images.setdefault(instance, image)
             if first is not image and any(first.get(t) != image.get(t) for t in TELLING_TAGS):
@@ -98,7 +101,9 @@ def read_images(paths: Iterable[Path]) -> list[Dataset]:
 
 def check_one_study(images: list[Dataset]) -> None:
     with decoding("An image's header"):
-        studies = {text(image, "StudyInstanceUID") for image in images}
+        # A planning system may put its contours in a study of their own.
+        scans = [one for one in images if text(one, "SOPClassUID") not in MASK_CLASSES] or images
+        studies = {text(image, "StudyInstanceUID") for image in scans}
         patient = agreed(set(map(patient_of, images)))
     if len(studies) > 1:
         raise InputError(

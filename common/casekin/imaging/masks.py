@@ -6,24 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import Dataset
 from pydicom.pixels.utils import iter_pixels
-from skimage.draw import polygon
 
-from casekin.arrays import Floats
 from casekin.errors import InputError
+from casekin.imaging.contours import closed_contours, filled
 from casekin.imaging.frames import slices_of
-from casekin.imaging.limits import check_size
-from casekin.imaging.series import SAME_POSITION_MM, normal_of
+from casekin.imaging.layers import Layers
+from casekin.imaging.series import normal_of
 from casekin.imaging.structures import role_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
-
-THICKEST_SLICE_MM = 10
 
 
 @dataclass(frozen=True)
 class NamedMask:
     role: str  # As `role_of` gives it.
     voxels: Volume
+    name: str | None = None  # As its author spelt it.
     is_automatic: bool = False  # Made by a segmenter that Casekin ran, and seen by nobody.
 
 
@@ -51,40 +49,30 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     slices = slices_of(image)
     if len(slices) != int(number(image, "NumberOfFrames") or 1):
         raise InputError(f"The mask has frames without an {named('ImagePositionPatient')}.")
-    normal, plane = normal_of(slices[0]), np.array(slices[0].plane)
+    normal, plane, tags = normal_of(slices[0]), np.array(slices[0].plane), slices[0].tags
     positions = np.array([piece.position_mm for piece in slices])
-    stated = number(slices[0].tags, "SpacingBetweenSlices") or max(g.spacing_mm[0] for g in grids)
-    depths = positions @ normal
-    places, step = _slice_numbers(depths, abs(stated))
-    shape = int(places.max()) + 1, int(plane[8]), int(plane[9])
-    check_size(*shape, what="The mask")
-    axes = np.array([normal * step, plane[3:6] * plane[6], plane[:3] * plane[7]])
-    grid = Grid(shape, positions[depths.argmin()], axes)
+    usual_mm = number(tags, "SliceThickness") or max(
+        (grid.spacing_mm[0] for grid in grids), default=1
+    )
+    layers = Layers.of(positions @ normal, abs(number(tags, "SpacingBetweenSlices") or 0), usual_mm)
+    axes = np.array([normal, plane[3:6] * plane[6], plane[:3] * plane[7]])
+    grid = layers.grid(Grid((1, int(plane[8]), int(plane[9])), positions[0], axes))
 
-    roles = {n: role for n, name in structure_names(image).items() if (role := role_of(name))}
-    arrays = {segment: np.zeros(shape, np.bool_) for segment in roles}
+    names = {n: name for n, name in structure_names(image).items() if role_of(name)}
+    arrays = {segment: np.zeros(grid.shape, np.bool_) for segment in names}
     level = (number(image, "MaximumFractionalValue") or 1) / 2
-    for piece, place, pixels in zip(slices, places.astype(int), iter_pixels(image), strict=True):
+    for piece, span, pixels in zip(slices, layers.spans, iter_pixels(image), strict=True):
         for segment, array in arrays.items():
             if text(image, "SegmentationType") == "LABELMAP":
-                array[place] |= pixels == segment
+                array[span] |= pixels == segment
             elif number(piece.tags, "ReferencedSegmentNumber") == segment:
-                array[place] |= pixels >= level
+                array[span] |= pixels >= level
     for segment, array in arrays.items():
-        yield NamedMask(roles[segment], Volume(array, grid).upright().trimmed())
+        yield _named(names[segment], Volume(array, grid))
 
 
-def _slice_numbers(depths_mm: Floats, stated_mm: float) -> tuple[Floats, float]:
-    """Each frame's slice, and the mean step. Empty frames are left out, so a gap can span many.
-
-    Counting gap by gap keeps one short gap, as at a join of beds, from adding empty slices.
-    """
-    levels, level_of = np.unique(depths_mm, return_inverse=True)
-    gaps = np.diff(levels)
-    steps = np.array([stated_mm, *gaps[gaps > SAME_POSITION_MM]])
-    step = float(np.median(steps[steps < 1.5 * steps.min()]))
-    numbers = np.cumsum([0, *np.rint(gaps / step)])
-    return numbers[level_of], np.ptp(levels) / numbers[-1] if numbers[-1] else step
+def _named(name: str, voxels: Volume) -> NamedMask:
+    return NamedMask(str(role_of(name)), voxels.upright().trimmed(), name.partition("; ")[0])
 
 
 def _segment_name(segment: Dataset) -> str:
@@ -96,34 +84,5 @@ def _segment_name(segment: Dataset) -> str:
 def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     names = structure_names(image)
     for roi in image.ROIContourSequence:
-        if not (role := role_of(names[roi.ReferencedROINumber])):
-            continue
-        contours = [
-            np.array(contour.ContourData, np.float64).reshape(-1, 3)
-            for contour in roi.get("ContourSequence", [])
-            if text(contour, "ContourGeometricType").startswith("CLOSED")
-        ]
-        if contours:
-            yield NamedMask(role, _filled(contours, grids))
-
-
-def _filled(contours: Sequence[Floats], grids: Sequence[Grid]) -> Volume:
-    for grid in grids:
-        outlines = [grid.to_index(contour) for contour in contours]
-        if all(np.abs(line[:, 0] - round(line[0, 0])).max() < 0.1 for line in outlines):
-            break
-    else:
-        raise InputError("The contours do not lie on the slices of the chosen PET or CT.")
-    outlines = [line for line in outlines if 0 <= round(line[0, 0]) < grid.shape[0]]
-    levels = [round(line[0, 0]) for line in outlines]
-    # Drawn on a coarser series, they lie on every second or third slice, and are as much thicker.
-    stride = int(np.gcd.reduce(np.diff([levels[0], *levels]))) if levels else 1
-    stride = stride if 0 < stride * grid.spacing_mm[0] <= THICKEST_SLICE_MM else 1
-    grid = grid.cropped(
-        (slice(min(levels, default=0) % stride, None, stride), slice(None), slice(None))
-    )
-    array = np.zeros(grid.shape, np.bool_)
-    for level, line in zip(levels, outlines, strict=True):
-        # A contour inside another is a hole.
-        array[level // stride][polygon(line[:, 1], line[:, 2], grid.shape[1:])] ^= True
-    return Volume(array, grid).upright().trimmed()
+        if role_of(name := names[roi.ReferencedROINumber]) and (contours := closed_contours(roi)):
+            yield _named(name, filled(contours, grids))

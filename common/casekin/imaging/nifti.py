@@ -85,13 +85,15 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Grid, Iterator[Array]]]:
-    from nibabel.nifti1 import Nifti1Header  # Slow to import.
+    from nibabel import Nifti1Header, Nifti2Header  # Slow to import.
 
     with path.open("rb") as file:
         source = _unpacked(file)
         try:
-            header = Nifti1Header(source.read(Nifti1Header.sizeof_hdr), check=False)
-            if header["magic"] != b"n+1":
+            start = source.read(Nifti1Header.sizeof_hdr)
+            kind: Any = Nifti2Header if start[4:7] == b"n+2" else Nifti1Header
+            header = kind(start + source.read(kind.sizeof_hdr - len(start)), check=False)
+            if header["magic"] != kind.single_magic:
                 raise ValueError
             grid = _grid(header)
             yield grid, _slices(source, header, grid.shape)

@@ -1,12 +1,13 @@
 """What a structure's name means. One that is not understood replaces nothing."""
 
 import re
+from typing import Literal
 
 from casekin.anatomy.organs import ORGANS, PAIRS
 
 ROLES = ("lesion", *PAIRS, *ORGANS)
 TUMOUR = (
-    r"(i?gtv[a-z]{0,2}|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
+    r"(i?gtv(par|vas|[a-z]{0,2})|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
 )
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
@@ -17,6 +18,8 @@ DERIVED = (
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
+# In TG-263, a tilde marks a part, and a leading z or underscore a helper for planning.
+NOT_WHOLE = r"~|^_|^z[A-Z_]|(?i:gtv_?sb)"
 STANDARD_LEVEL = r"LNs?_[A-Za-z]"  # As AAPM TG-263 names them.
 ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
@@ -32,6 +35,8 @@ IDLE_WORDS = {
 
 def role_of(name: str) -> str | None:
     """One of ROLES. "lung" is both lungs, and "kidney" both kidneys."""
+    if re.search(NOT_WHOLE, name):
+        return None
     spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
     if re.search(DERIVED, spaced):
         return None
@@ -48,3 +53,11 @@ def role_of(name: str) -> str | None:
             f"{sides.pop()}_{organs.pop()}" if len(organs) == 1 and organs <= PAIRS.keys() else None
         )
     return organs.pop() if len(organs) == 1 else None
+
+
+def kind_of(name: str | None) -> Literal["primary", "node"] | None:
+    """What a lesion's name says of it."""
+    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name or "").lower()
+    is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
+    is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)
+    return None if bool(is_primary) == bool(is_node) else "primary" if is_primary else "node"

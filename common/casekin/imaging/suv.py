@@ -7,8 +7,9 @@ from pydicom import Dataset
 
 from casekin.api.studies import NO_ENTRIES, Entries
 from casekin.arrays import Floats
-from casekin.errors import InputError
+from casekin.errors import InputError, all_of
 from casekin.imaging.decay import decay_times_s, made_by, uptake_s
+from casekin.imaging.plausibility import check_plausible
 from casekin.imaging.series import Series
 from casekin.imaging.tags import INJECTIONS, item, named, number, private_text, text, words
 from casekin.imaging.volume import Volume
@@ -26,7 +27,9 @@ def suv_volume(pet: Series, entries: Entries, notes: list[str]) -> Volume:
         raise _refusal("RescaleIntercept", "is not zero")
     slopes = np.array([_positive(tags, "RescaleSlope") for tags in slices])
     scales = slopes * suv_factors(slices, entries, notes)
-    return pet.stack(lambda i, stored: stored * scales[i], np.float32)
+    suv = pet.stack(lambda i, stored: stored * scales[i], np.float32)
+    check_plausible(suv, entries.weight_kg or as_kg(number(slices[0], "PatientWeight") or 0))
+    return suv
 
 
 def suv_factors(
@@ -84,21 +87,34 @@ def _from_activity(slices: Sequence[Dataset], entries: Entries, notes: list[str]
     if len(slices[0].get(INJECTIONS) or []) > 1:
         raise _refusal(INJECTIONS, "lists several injections")
     injections = [item(tags, INJECTIONS) for tags in slices]
-    weight_kg = _weight_kg(slices, entries, notes)
-    if entries.dose_mbq:
-        dose_bq = entries.dose_mbq * 1e6
-    else:
-        stated = _agreed(injections, "RadionuclideTotalDose", "Enter the dose.")
-        if (dose_bq := as_bq(stated)) != stated:
-            notes.append(f"The dose, {stated:g}, is read as MBq.")
+    weight_kg, dose_bq, growth = all_of(
+        lambda: _weight_kg(slices, entries, notes),
+        lambda: _dose_bq(injections, entries, notes),
+        lambda: _decayed_by(slices, injections, entries, notes),
+    )
     notes.append(f"SUV is for {weight_kg:g} kg and {dose_bq / 1e6:.4g} MBq.")
+    return np.asarray(1000 * weight_kg / dose_bq * growth)
+
+
+def _dose_bq(injections: list[Dataset], entries: Entries, notes: list[str]) -> float:
+    if entries.dose_mbq:
+        return entries.dose_mbq * 1e6
+    stated = _agreed(injections, "RadionuclideTotalDose", "Enter the dose.")
+    if as_bq(stated) != stated:
+        notes.append(f"The dose, {stated:g}, is read as MBq.")
+    return as_bq(stated)
+
+
+def _decayed_by(
+    slices: Sequence[Dataset], injections: list[Dataset], entries: Entries, notes: list[str]
+) -> Floats:
     half_life_s = _agreed(injections, "RadionuclideHalfLife")
     if not entries.injection_time:
         for keyword in ("RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"):
             if len({text(injection, keyword) for injection in injections}) > 1:
                 raise _refusal(keyword, "differs between slices", "Enter the injection time.")
     elapsed_s = decay_times_s(slices, injections[0], half_life_s, entries.injection_time, notes)
-    return np.asarray(1000 * weight_kg / dose_bq * np.exp2(np.array(elapsed_s) / half_life_s))
+    return np.asarray(np.exp2(np.array(elapsed_s) / half_life_s))
 
 
 def _reweighing(tags: Dataset, entries: Entries, notes: list[str]) -> float:

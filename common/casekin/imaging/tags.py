@@ -1,13 +1,14 @@
 """Read DICOM values as plain Python ones, and name tags in messages."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pydicom
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.valuerep import DT
@@ -17,6 +18,10 @@ from casekin.errors import CasekinError, InputError, is_machine_fault
 # Scanners bend the value rules, and pydicom's warnings about that would put patients in the log.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 INJECTIONS = "RadiopharmaceuticalInformationSequence"
+ZONED = (
+    "TimezoneOffsetFromUTC", "DecayCorrectionDateTime", "FrameReferenceDateTime",
+    "FrameAcquisitionDateTime", "AcquisitionDateTime",
+)  # fmt: skip
 DEFERRED_BYTES = 16_000  # Longer values, such as pixels, stay on disk until they are used.
 
 
@@ -36,6 +41,15 @@ def decoding(what: str) -> Iterator[None]:
 def read_header(path: Path) -> Dataset:
     with decoding(f"The file {path.name}"):
         return pydicom.dcmread(path, defer_size=DEFERRED_BYTES)
+
+
+def read_bare(path: Path) -> Dataset:
+    """A file that may lack its preamble, and even the name of its transfer syntax."""
+    image = pydicom.dcmread(path, force=True)
+    if "TransferSyntaxUID" not in image.file_meta:
+        syntaxes = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
+        image.file_meta.TransferSyntaxUID = syntaxes[bool(image.original_encoding[0])]
+    return image
 
 
 def named(keyword: str) -> str:
@@ -78,22 +92,24 @@ def item(tags: Dataset, keyword: str) -> Dataset:
 
 
 def private_text(tags: Dataset, group: int, element: int, creator: str) -> str:
-    """A vendor's value, unless another creator owns its block. Implicit VR leaves it as bytes."""
+    """A vendor's value, from whichever block it has reserved. Implicit VR leaves it as bytes."""
 
     def read(element: int) -> str:
         value = tags[group, element].value if (group, element) in tags else None
-        return (value.decode("latin-1") if isinstance(value, bytes) else str(value or "")).strip(
-            " \0"
-        )
+        plain = value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
+        return plain.strip(" \0")
 
-    return read(element) if read(element >> 8).upper() in ("", creator.upper()) else ""
+    for block in range(0x10, 0x20):
+        if read(block).upper() == creator.upper():
+            return read(block << 8 | element & 0xFF)
+    return "" if read(element >> 8) else read(element)  # Some anonymisers drop the creator.
 
 
 def moment(value: str, tags: Dataset) -> datetime | None:
     """Parse a date and time, given at least to the minute, as the scanner's local time."""
     try:
         parsed = DT(value.replace(":", "")) if value.replace(":", "")[:12].isdigit() else None
-        zone = DT("20000101" + text(tags, "TimezoneOffsetFromUTC")).utcoffset()
+        zone = scanners_zone(tags) if parsed and parsed.tzinfo else None
     except ValueError:
         return None
     if parsed is None or len(value) < len("YYYYMMDDhhmm"):
@@ -101,6 +117,13 @@ def moment(value: str, tags: Dataset) -> datetime | None:
     given = parsed.utcoffset()
     shift = timedelta() if given is None or zone is None else zone - given
     return datetime.combine(parsed.date(), parsed.time()) + shift
+
+
+def scanners_zone(tags: Dataset) -> timedelta | None:
+    """As the header states it, or as the scanner wrote it in one of its own times."""
+    offsets = (re.search(r"[-+]\d{4}$", text(tags, keyword)) for keyword in ZONED)
+    offset = next(filter(None, offsets), None)
+    return DT("20000101" + offset[0]).utcoffset() if offset else None
 
 
 def dated(tags: Dataset, event: str) -> datetime | None:

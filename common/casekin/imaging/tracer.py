@@ -4,6 +4,7 @@ import re
 
 from pydicom import Dataset
 
+from casekin.errors import InputError
 from casekin.imaging.tags import INJECTIONS, item, number, text
 
 HALF_LIVES_S = {
@@ -20,6 +21,7 @@ FAMILIES = {
     "choline": "CHOLIN",
     "fluoride": "^(F18|18F)?NAF|SODIUMFLUORIDE",
 }
+OLD_SNOMED = ("99SDM", "SNM3")
 NAMELESS = {"", "SOLUTION", "UNKNOWN", "OTHER", "NONE"}
 
 
@@ -36,12 +38,28 @@ def tracer_of(tags: Dataset) -> str:
     """An unnamed tracer is known by its nuclide alone: not all F-18 is FDG."""
     injection = item(tags, INJECTIONS)
     code = item(injection, "RadiopharmaceuticalCodeSequence")
-    spellings = text(code, "CodeMeaning"), text(injection, "Radiopharmaceutical")
+    coded = _standard_meaning(code) or text(code, "CodeMeaning")
+    spellings = coded, text(injection, "Radiopharmaceutical")
     names = [name for spelling in spellings if (name := tracer_name(spelling))]
-    if names:
-        return min(names, key=lambda name: name not in FAMILIES)
     half_life_s = number(injection, "RadionuclideHalfLife") or 0
-    for nuclide, known_s in HALF_LIVES_S.items():
-        if abs(half_life_s / known_s - 1) < HALF_LIFE_TOLERANCE:
-            return f"unnamed {nuclide}"
-    return "unnamed"
+    fitting = (n for n, s in HALF_LIVES_S.items() if abs(half_life_s / s - 1) < HALF_LIFE_TOLERANCE)
+    nuclide, families = next(fitting, ""), sorted(FAMILIES.keys() & names)
+    if len(families) > 1:
+        raise InputError(f"The header names the tracer both {' and '.join(families)}. Enter it.")
+    if families == ["FDG"] and nuclide not in ("F-18", ""):
+        raise InputError(
+            f"The header names FDG, but has the half-life of {nuclide}. Enter the tracer."
+        )
+    return next(iter(families or names), f"unnamed {nuclide}".strip())
+
+
+def _standard_meaning(code: Dataset) -> str | None:
+    """A code's value says what it means. Its own CodeMeaning may be in any language."""
+    if not (value := text(code, "CodeValue")):
+        return None
+    from pydicom.sr.codedict import codes  # Slow to import.
+    from pydicom.sr.coding import Code
+
+    scheme = text(code, "CodingSchemeDesignator")
+    given = Code(value, "SRT" if scheme in OLD_SNOMED else scheme, "")
+    return next((str(one.meaning) for one in codes.CID4021.concepts.values() if one == given), None)

@@ -21,6 +21,13 @@ class Catalogue:
     fields: Fields
     closed: bool
     resampled: bool
+    as_drawn: bool = False  # As in `Form`.
+    mirrored: frozenset[str] = frozenset()  # Their points are their drawings' reflections.
+
+    def as_given(self, rows: slice) -> Complex:
+        """Where they lie on their images."""
+        is_mirrored = np.array([name in self.mirrored for name in self.names[rows]], np.bool_)
+        return np.where(is_mirrored[:, None], self.points[rows].conj() + 0, self.points[rows])
 
     def row_of(self, name: str) -> int:
         if name not in self._rows:
@@ -44,7 +51,7 @@ class Catalogue:
 
     def passing(self, condition: Condition) -> Mask:
         values, codes = self.column(condition.field)
-        return np.array([condition.holds(value) for value in values], np.bool_)[codes]
+        return np.array(condition.passing(values), np.bool_)[codes]
 
     def of_patient(self, patient: PatientKey) -> Mask:
         """The outlines that may be this patient's. Letter case counts for nothing here."""

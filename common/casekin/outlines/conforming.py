@@ -1,5 +1,6 @@
 """Check outlines, and fit them to a collection's form."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from casekin.arrays import Complex, Integers, Mask
 from casekin.errors import InputError
 from casekin.outlines.catalogue import Catalogue
-from casekin.outlines.correspondence import Form, first_form, matched, resampled_evenly
+from casekin.outlines.correspondence import SAMPLE_SIZE, Form, first_form, matched, resampled_evenly
 from casekin.outlines.outlines import Outlines
 from casekin.outlines.procrustes import as_vectors, preshapes
 
@@ -17,6 +18,7 @@ POINT_COUNTS = range(3, 2001)
 MOST_OUTLINES, MOST_POINTS = 250_000, 10_000_000  # In one collection.
 USUAL_SHARE = 0.5  # If more than this share have one length, the others are faulty, not freehand.
 POINTS_AT_ONCE = 500_000  # Matching needs several times their memory.
+MOST = 0.8  # Of one volume's slices must face the other way, for all to be mirrored.
 THINNEST = 1e-6
 LARGEST = 1e15
 
@@ -50,7 +52,7 @@ def conformed(
         even = (resampled_evenly(outline, count, closed) for outline in outlines.points)
         points = np.fromiter(even, (np.complex128, count), len(lengths))
     else:
-        advice = "" if form else " If the points do not correspond, use --resample."
+        advice = "" if form else ' If the points do not correspond, set the option "resample".'
         _refuse(outlines, lengths != count, f"does not have the others' {count} points", advice)
         points = joined.reshape(-1, count)
     shapes = preshapes(points)
@@ -58,14 +60,19 @@ def conformed(
     is_flat = abs(np.einsum("ij,ij->i", shapes, shapes)) > 1 - THINNEST
     is_point = (points == points[:, :1]).all(axis=1)
     _refuse(outlines, is_point | (is_flat & closed), "is degenerate: it encloses no area")
-    form = form or first_form(shapes, closed, resampled)
-    mirrored = 0
+    form = form or first_form(shapes, closed, resampled, outlines.are_slices)
+    mirrored, together = np.zeros(len(points), np.bool_), None
+    if outlines.are_slices:
+        sample = slice(None, None, max(1, len(points) // SAMPLE_SIZE))
+        together = bool(matched(points[sample], shapes[sample], form)[1].mean() > MOST)
     for first in range(0, len(points), step := POINTS_AT_ONCE // count):
         some = slice(first, first + step)
-        points[some], is_mirrored = matched(points[some], shapes[some], form)
-        mirrored += int(is_mirrored.sum())
-    catalogue = Catalogue(outlines.names, points, outlines.fields, closed, resampled)
-    return Conformed(catalogue, form, mirrored)
+        points[some], mirrored[some] = matched(points[some], shapes[some], form, together)
+    names = frozenset(itertools.compress(outlines.names, mirrored.tolist()))
+    catalogue = Catalogue(
+        outlines.names, points, outlines.fields, closed, resampled, form.as_drawn, names
+    )
+    return Conformed(catalogue, form, len(names))
 
 
 def check_room(outlines: int, points_each: int) -> None:
@@ -106,7 +113,7 @@ def _correspondence(
     count = resample or (usual if correspond else RESAMPLED_POINTS)
     if count not in POINT_COUNTS:
         limits = f"{POINT_COUNTS[0]} to {POINT_COUNTS[-1]}"
-        raise InputError(f"An outline has {limits} points, not {count}. Use --resample.")
+        raise InputError(f'An outline has {limits} points, not {count}. Set the option "resample".')
     return count, bool(resample) or not correspond
 
 

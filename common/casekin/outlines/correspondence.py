@@ -17,6 +17,9 @@ class Form:
     mean: Complex
     closed: bool
     resampled: bool
+    # Nothing is mirrored. The outlines are slices of volumes, whose handedness is the patient's,
+    # and a guess for each would part two that lie side by side.
+    as_drawn: bool = False
 
 
 def resampled_evenly(outline: Complex, count: int, closed: bool) -> Complex:
@@ -34,26 +37,31 @@ def resampled_evenly(outline: Complex, count: int, closed: bool) -> Complex:
     return np.asarray(np.interp(even, along, outline))
 
 
-def first_form(shapes: Complex, closed: bool, resampled: bool) -> Form:
+def first_form(shapes: Complex, closed: bool, resampled: bool, as_drawn: bool) -> Form:
     """From the mean of a sample, in the handedness that most of it has."""
     sample = shapes[:: max(1, len(shapes) // SAMPLE_SIZE)]
     mean: Complex = sample[0]
     for _ in range(8 if resampled else 2):
-        alike, mirrored = matched(sample, sample, Form(mean, closed, resampled))
+        alike, mirrored = matched(sample, sample, Form(mean, closed, resampled, as_drawn))
         mean = procrustes_mean(alike)
     if mirrored.mean() > 0.5:
         mean = mean.conj()[::-1] if resampled else mean.conj()
-    return Form(mean, closed, resampled)
+    return Form(mean, closed, resampled, as_drawn)
 
 
-def matched(points: Complex, shapes: Complex, form: Form) -> tuple[Complex, Mask]:
+def matched(
+    points: Complex, shapes: Complex, form: Form, mirror_all: bool | None = None
+) -> tuple[Complex, Mask]:
     """Mirror each outline, and renumber a resampled one, where that brings it nearer the mean."""
+    mirror_all = False if form.as_drawn else mirror_all
     target, count = form.mean.conj(), len(form.mean)
     if not form.resampled:
         mirrored = abs(shapes @ form.mean) > abs(shapes @ target) + 1e-9
+        mirrored = mirrored if mirror_all is None else np.full(len(points), mirror_all)
         return _mirrored(points, mirrored), mirrored
     # A mirrored ring is reversed as well, to stay clockwise. An open line may go either way.
     variants = [(False, 1), (True, -1)] + ([] if form.closed else [(False, -1), (True, 1)])
+    variants = [one for one in variants if mirror_all in (None, one[0])]
     scores = []
     for mirror, step in variants:
         variant = (shapes.conj() if mirror else shapes)[:, ::step]

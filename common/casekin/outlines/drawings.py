@@ -1,6 +1,8 @@
 """Outlines drawn in other programs: ImageJ, 3D Slicer, and radiotherapy contours."""
 
+import csv
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +14,16 @@ from roifile import ROI_TYPE
 
 from casekin.arrays import Complex, Floats
 from casekin.errors import CasekinError, InputError, is_machine_fault
+from casekin.imaging.contours import AREAS
 from casekin.imaging.identity import patient_of
-from casekin.imaging.tags import read_header, text
+from casekin.imaging.tags import read_bare, text
 from casekin.outlines.outlines import SUBJECT, Outlines
-from casekin.tabular.files import MAX_BYTES, read_bytes
+from casekin.tabular.files import MAX_BYTES, lines_of, read_bytes
 from casekin.tabular.identifiers import ISSUER
+from casekin.wording import counted
 
 OPEN_ROIS = {ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.LINE, ROI_TYPE.ANGLE}
+THINNEST_MM = 0.02
 FLATNESS = 0.02  # How thick, against its width, a drawing in space may be.
 # The screen's axes in LPS, for a sagittal, a coronal and an axial slice.
 RIGHT_AND_DOWN = (((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0, 1, 0)))
@@ -26,7 +31,7 @@ LPS_FROM_RAS = np.array([-1, -1, 1])
 
 
 def read_imagej(path: Path) -> Outlines:
-    outlines = Outlines()
+    outlines, slices = Outlines(), set()
     with _parsing(path, "an ImageJ ROI or a zip of them"):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -41,9 +46,16 @@ def read_imagej(path: Path) -> Outlines:
             files = {path.name: read_bytes(path)}
         for name, content in files.items():
             roi = roifile.ImagejRoi.frombytes(content)
-            points = np.asarray(roi.coordinates()) @ np.array([1, 1j])
+            paths, stem = roi.coordinates(multi=True), Path(name).stem
             closed = None if roi.roitype == ROI_TYPE.POINT else roi.roitype not in OPEN_ROIS
-            outlines.extend(_drawing(Path(name).stem, points, path, closed))
+            for number, pairs in enumerate(paths, start=1):
+                own, points = (
+                    f"{stem}-{number}" if len(paths) > 1 else stem,
+                    pairs @ np.array([1, 1j]),
+                )
+                outlines.extend(_drawing(own, points, path, closed))
+            slices.add(roi.z_position or roi.position)
+    outlines.are_slices = len(slices) > 1
     return outlines
 
 
@@ -65,23 +77,40 @@ def read_slicer(path: Path) -> Outlines:
     return outlines
 
 
+def read_fcsv(path: Path) -> Outlines:
+    """3D Slicer's older format, which is in RAS unless it says otherwise."""
+    lines, name = list(lines_of(path)), path.name.partition(".")[0]
+    with _parsing(path, "a 3D Slicer markups file"):
+        rows = csv.reader(line for line in lines if line.strip() and not line.startswith("#"))
+        points = np.array([row[1:4] for row in rows], np.float64)
+        is_lps = any(re.match(r"# *CoordinateSystem *= *(LPS|1)", line) for line in lines)
+        return _drawing(
+            name, _flattened(points * (1 if is_lps else LPS_FROM_RAS), name), path, None
+        )
+
+
 def read_rtstruct(path: Path) -> Outlines:
     """Each closed contour is an outline, labelled with its structure's name."""
-    outlines, image = Outlines(closed=True, corresponding=False), read_header(path)
+    outlines, specks = Outlines(closed=True, corresponding=False, are_slices=True), 0
     with _parsing(path, "a DICOM RTSTRUCT"):
+        image = read_bare(path)
         names = {roi.ROINumber: text(roi, "ROIName") for roi in image.StructureSetROISequence}
+        patient = patient_of(image)
         for roi in image.ROIContourSequence:
             label = names[roi.ReferencedROINumber]
+            fields = {"label": label, SUBJECT: patient.patient_id, ISSUER: patient.issuer}
             for number, contour in enumerate(roi.get("ContourSequence", []), start=1):
-                if text(contour, "ContourGeometricType").startswith("CLOSED"):
-                    # The name appears in addresses, so it is made from the UID, not the patient.
-                    name = (
-                        f"{text(image, 'SOPInstanceUID')[-8:]}-{roi.ReferencedROINumber}-{number}"
-                    )
-                    points = np.array(contour.ContourData, np.float64).reshape(-1, 3)
-                    patient = patient_of(image)
-                    fields = {"label": label, SUBJECT: patient.patient_id, ISSUER: patient.issuer}
+                if text(contour, "ContourGeometricType") not in AREAS:
+                    continue
+                # The name appears in addresses, so it is made from the UID, not the patient.
+                name = f"{text(image, 'SOPInstanceUID')[-8:]}-{roi.ReferencedROINumber}-{number}"
+                points = np.array(contour.ContourData, np.float64).reshape(-1, 3)
+                if np.linalg.matrix_rank(points - points[0], tol=THINNEST_MM) < 2:
+                    specks += 1
+                else:
                     outlines.add(name, _flattened(points, name), path.name, **fields)
+    if specks:
+        outlines.remarks.append(f"{path.name}: left out {counted(specks, 'contour')} of no area.")
     return outlines
 
 

@@ -36,6 +36,8 @@ class Outlines:
     # What the format says, if anything.
     closed: bool | None = None
     corresponding: bool | None = None
+    are_slices: bool = False  # Of volumes.
+    remarks: list[str] = field(default_factory=list)
 
     @classmethod
     def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> "Outlines":
@@ -58,6 +60,9 @@ class Outlines:
             raise InputError(
                 f'{other.origins[0]}: "{other.names[0]}" is {kind}, unlike the outlines before it.'
             )
+        if other.names:
+            self.are_slices = other.are_slices and (self.are_slices or not self.names)
+        self.remarks += other.remarks
         self.names += other.names
         self.points += other.points
         self.origins += other.origins

@@ -33,7 +33,7 @@ def embedded_query(
     if outline is not None:
         row = catalogue.row_of(outline)
         return EmbeddedQuery(space.shapes[row], row, weights, mirrored=False)
-    form = Form(space.mean, catalogue.closed, catalogue.resampled)
+    form = Form(space.mean, catalogue.closed, catalogue.resampled, catalogue.as_drawn)
     fitted = conformed(Outlines.one("query", points or []), form)
     return EmbeddedQuery(
         space.embed(fitted.catalogue.points)[0], None, weights, bool(fitted.mirrored)

@@ -43,7 +43,7 @@ def _formatted(
     """Names, and each outline's x and y in a form, in the shortest digits that read back alike."""
     each = 2 * catalogue.points.shape[1]
     for first in range(0, len(catalogue.names), step := max(1, NUMBERS_AT_ONCE // each)):
-        points = catalogue.points[first : first + step]
+        points = catalogue.as_given(slice(first, first + step))
         values = as_vectors(points.conj() + 0 if flip else points).ravel().tolist()
         numbers = (to_json(values)[1:-1] + b",").replace(b".0,", b",").split(b",")
         bodies = [form % tuple(numbers[i : i + each]) for i in range(0, len(values), each)]

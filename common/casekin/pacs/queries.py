@@ -12,7 +12,7 @@ from casekin.pacs.sending import OUT_OF_RESOURCES, DicomClient
 
 FIND = "1.2.840.10008.5.1.4.1.2.2.1"  # Study root.
 MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
-SUCCESS, UNKNOWN_DESTINATION = 0x0000, 0xA801
+SUCCESS, SOME_FAILED, UNKNOWN_DESTINATION = 0x0000, 0xB000, 0xA801
 MOVE_SECONDS = 600
 LAST_SECOND = 86_399
 RETURN_KEYS = (
@@ -29,18 +29,20 @@ class Found:
     issuer: str
     patient_id: str
     instances: int  # Zero if the PACS does not say.
-    has_pet: bool
+    modalities: frozenset[str]  # Empty if the PACS does not say.
+
+    @property
+    def may_have_pet(self) -> bool:
+        return "PT" in self.modalities or not self.modalities
 
     @classmethod
     def of(cls, tags: Dataset) -> "Found":
-        # Matching on modalities is optional, so a PACS may answer with every study.
-        modalities = set(filter(None, words(tags, "ModalitiesInStudy")))
         return cls(
             text(tags, "StudyInstanceUID"),
             text(tags, "IssuerOfPatientID"),
             text(tags, "PatientID"),
             int(number(tags, "NumberOfStudyRelatedInstances") or 0),
-            has_pet="PT" in modalities or not modalities,
+            frozenset(filter(None, words(tags, "ModalitiesInStudy"))),
         )
 
 
@@ -104,6 +106,27 @@ def find(pacs: DicomClient, **keys: str) -> Answer:
     return Answer(found, was_cut=code != SUCCESS or len(found) < len(matches))
 
 
+def holds_pet(pacs: DicomClient, study: Found) -> bool | None:
+    """None if the PACS will not say.
+
+    Matching on a study's modalities is optional, so a PACS may answer with every study, and even
+    echo the "PT" that was asked for. Every PACS must match on a series' modality.
+    """
+    if len(study.modalities) > 1 or not study.may_have_pet:
+        return study.may_have_pet
+    query = Dataset()
+    query.QueryRetrieveLevel, query.StudyInstanceUID = "SERIES", study.study_uid
+    query.SeriesInstanceUID = None
+    for wanted in (None, "PT"):  # The second, as the list of all may have been cut short.
+        query.Modality = wanted
+        with pacs.associated([build_context(FIND)]) as association:
+            answers = [tags for _, tags in association.send_c_find(query, FIND) if tags]
+        kinds = {text(tags, "Modality").upper() for tags in answers} - {""}
+        if "PT" in kinds or (not wanted and not kinds):
+            return "PT" in kinds or bool(study.modalities) or None
+    return False
+
+
 def find_between(pacs: DicomClient, first: date, last: date, cap: int = 0) -> Listing:
     """Every PET study in a range of days, however low the PACS's cap on answers is.
 
@@ -138,7 +161,7 @@ def find_between(pacs: DicomClient, first: date, last: date, cap: int = 0) -> Li
     # A long answer was cut only if this PACS cuts at all, as it does if the halves gave more.
     cuts = len(found) > len(whole.studies)
     days = {day for day, own in stuck if own.was_cut or (cuts and len(own.studies) == cap)}
-    return Listing([study for study in found.values() if study.has_pet], cap, sorted(days))
+    return Listing([study for study in found.values() if study.may_have_pet], cap, sorted(days))
 
 
 def _repeat(whole: Answer, halves: list[Answer]) -> bool:
@@ -152,8 +175,8 @@ def _fall_short(whole: Answer, halves: list[Answer]) -> bool:
     return are_whole and sum(len(half.studies) for half in halves) < fewest
 
 
-def move(pacs: DicomClient, study_uid: str) -> None:
-    """Have the PACS send a study to our AE title, and wait until it has."""
+def move(pacs: DicomClient, study_uid: str) -> int:
+    """Have the PACS send a study to our AE title. Returns how many objects it could not send."""
     query = Dataset()
     query.QueryRetrieveLevel, query.StudyInstanceUID = "STUDY", study_uid
     with pacs.associated([build_context(MOVE)]) as association:
@@ -165,10 +188,11 @@ def move(pacs: DicomClient, study_uid: str) -> None:
         raise UnavailableError(
             f"{pacs.node} does not know {pacs.own_title}. Add it there as a destination."
         )
-    if code != SUCCESS:
+    if code not in (SUCCESS, SOME_FAILED):
         raise InputError(
             f"{pacs.node} did not send the whole study (status 0x{code:04X}). {advice(pacs)}"
         )
+    return int(status.get("NumberOfFailedSuboperations") or 0)
 
 
 def advice(pacs: DicomClient) -> str:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydicom import Dataset, dcmread, uid
 from pydicom.filereader import read_file_meta_info
 from pynetdicom import AE, _config, evt
 from pynetdicom.association import Association
@@ -16,6 +17,7 @@ from pynetdicom.status import code_to_category
 from casekin.errors import UnavailableError
 
 CONNECT_SECONDS = 10
+EXPLICIT, IMPLICIT = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
 OUT_OF_RESOURCES = range(0xA700, 0xA800)
 
 _config.LOG_HANDLER_LEVEL = "none"
@@ -81,16 +83,24 @@ class DicomClient:
             file: (meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID)
             for file, meta in metas.items()
         }
-        with self.associated([build_context(*kind) for kind in set(kinds.values())]) as association:
+        # Implicit VR is the one syntax that every node must take.
+        plain = {kind: (kind[0], IMPLICIT) for kind in kinds.values() if kind[1] == EXPLICIT}
+        offers = [build_context(*kind) for kind in {*kinds.values(), *plain.values()}]
+        with self.associated(offers) as association:
             accepted = {
                 (c.abstract_syntax, c.transfer_syntax[0]) for c in association.accepted_contexts
             }
             for file, kind in kinds.items():
-                unwelcome = f"{self.node} does not accept {kind[0].name}."
-                yield file, _store(association, file, self.node) if kind in accepted else unwelcome
+                if kind in accepted or plain.get(kind) in accepted:
+                    yield (
+                        file,
+                        _store(association, file if kind in accepted else dcmread(file), self.node),
+                    )
+                else:
+                    yield file, f"{self.node} does not accept {kind[0].name}."
 
 
-def _store(association: Association, file: Path, node: Node) -> str | None:
+def _store(association: Association, file: Path | Dataset, node: Node) -> str | None:
     status = association.send_c_store(file).get("Status") if association.is_established else None
     if status is None:
         raise UnavailableError(

@@ -14,7 +14,7 @@ from casekin.arrays import Floats, Mask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.anatomy import Anatomy
 from casekin.phantoms.body import Body, build_body
-from casekin.phantoms.physiology import Spot
+from casekin.phantoms.physiology import HotSpot
 from casekin.phantoms.tumours import invent_tumours, label_of
 from casekin.segmentation import morphology as morph
 
@@ -78,7 +78,7 @@ class Canvas:
         self._truth[anatomy.parts["lung"] & ~is_right] = ORGAN_LABELS["left_lung"]
         self._truth[anatomy.parts["brain"]] = ORGAN_LABELS["brain"]
 
-    def add_spots(self, spots: Iterable[Spot]) -> None:
+    def add_spots(self, spots: Iterable[HotSpot]) -> None:
         """They take the place of flesh only."""
         for voxels, suv, hounsfield in spots:
             box = self._anatomy.grid.box_around(voxels.grid)

@@ -18,30 +18,32 @@ BROWN_FAT = (
 )  # fmt: skip
 
 
-class Spot(NamedTuple):
+class HotSpot(NamedTuple):
     voxels: Volume
     suv: float
     hounsfield: float = 35
 
 
-def normal_spots(anatomy: Anatomy, tracer: str, lures: float, random: Generator) -> Iterator[Spot]:
+def normal_spots(
+    anatomy: Anatomy, tracer: str, lures: float, random: Generator
+) -> Iterator[HotSpot]:
     """`lures` is the chance of each kind that only some patients show."""
 
     def pair(
         centre: tuple[int, int, int], radii: object, suv: float, hu: float = 35
-    ) -> Iterator[Spot]:
+    ) -> Iterator[HotSpot]:
         for side in (-1, 1):
             place = anatomy.from_standard(
                 np.multiply(centre, (side, 1, 1)) + random.normal(0, 2, 3)
             )
-            yield Spot(
+            yield HotSpot(
                 blob(anatomy.grid, place, np.array(radii)), suv * random.uniform(0.85, 1.15), hu
             )
 
     glands = random.uniform(8, 22) if tracer == "PSMA" else random.uniform(1.5, 3)
     if "salivary_gland" in anatomy.parts:
         own = Volume(anatomy.parts["salivary_gland"], anatomy.grid).trimmed()
-        yield Spot(own.holding(own.array | own.array[..., ::-1]), glands)  # Maps lack some.
+        yield HotSpot(own.holding(own.array | own.array[..., ::-1]), glands)  # Maps lack some.
     else:
         yield from pair((60, -38, 355), (13, 17, 26), glands)
         yield from pair((30, -58, 312), (10, 12, 16), glands)
@@ -59,10 +61,10 @@ def normal_spots(anatomy: Anatomy, tracer: str, lures: float, random: Generator)
             (-100, -70, -270), (100, -22, -50)
         )
         suv = random.uniform(3, 14 if tracer == "PSMA" else 9)
-        yield Spot(tube(anatomy.grid, anatomy.from_standard(loop), random.uniform(7, 11)), suv)
+        yield HotSpot(tube(anatomy.grid, anatomy.from_standard(loop), random.uniform(7, 11)), suv)
 
 
-def _ureters(anatomy: Anatomy, lures: float, random: Generator) -> Iterator[Spot]:
+def _ureters(anatomy: Anatomy, lures: float, random: Generator) -> Iterator[HotSpot]:
     """A stretch of the way from each kidney to the bladder."""
     if not anatomy.parts["bladder"].any():
         return
@@ -77,4 +79,4 @@ def _ureters(anatomy: Anatomy, lures: float, random: Generator) -> Iterator[Spot
             way = np.array([centre + side * (-22, -12, -15), *bends, bladder + side * (24, 20, 5)])
             steps = random.uniform(0, 2.4) + np.linspace(0, random.uniform(0.15, 0.6), 3)
             stretch = np.column_stack([np.interp(steps, range(4), axis) for axis in way.T])
-            yield Spot(tube(anatomy.grid, stretch, 3.6), random.uniform(10, 40))
+            yield HotSpot(tube(anatomy.grid, stretch, 3.6), random.uniform(10, 40))

@@ -11,7 +11,7 @@ from pydicom import Dataset
 
 from casekin.api.findings import Case
 from casekin.api.studies import NO_ENTRIES, Correction, Entries, SeriesChoice
-from casekin.errors import InputError
+from casekin.errors import InputError, all_of
 from casekin.findings.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
 from casekin.imaging.ct import ct_volume
@@ -163,7 +163,7 @@ def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
 
 
 def _assemble(analysis: Analysis, files: Sequence[Path], review: Review) -> list[NamedMask]:
-    images = read_images(files)
+    images = read_images(files, analysis.notes)
     check_one_study(images)
     with decoding("An image's header"):
         chosen = choose_series(images, review.entries)
@@ -193,16 +193,23 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
         analysis.refuse(chosen.problem)
     for series in chosen.both:
         analysis.frame_of_reference = text(series.tags, "FrameOfReferenceUID")
-        analysis.notes += [f"{series.name} has lossy compression."] * series.is_lossy
+        analysis.notes += series.remarks
     analysis.without_ct = chosen.ct_problem
     if chosen.ct:
         analysis.ct = ct_volume(chosen.ct)
     if chosen.pet:
+        pet = chosen.pet
+
+        def name_tracer() -> None:
+            analysis.tracer = tracer_name(entries.tracer or "") or tracer_of(pet.tags)
+
+        def convert() -> None:
+            analysis.suv = suv_volume(pet, entries, analysis.notes)
+            analysis.uptake_minutes = uptake_minutes(pet, entries)
+
         try:
             with decoding("The PET's header"):
-                analysis.tracer = tracer_of(chosen.pet.tags)
-                analysis.suv = suv_volume(chosen.pet, entries, analysis.notes)
-                analysis.uptake_minutes = uptake_minutes(chosen.pet, entries)
+                all_of(convert, name_tracer)
         except InputError as error:
             analysis.refuse(error)
 

@@ -15,15 +15,17 @@ from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS, ORGANS
 from casekin.api.findings import Case
 from casekin.arrays import Array
 from casekin.errors import InputError
+from casekin.findings.summary import places_of
 from casekin.imaging.frames import sections
-from casekin.imaging.series import group_series
-from casekin.imaging.tags import text
+from casekin.imaging.passes import group_series
+from casekin.imaging.tags import moment, text
 from casekin.imaging.volume import Grid, Volume
 from casekin.status import MANUFACTURER
 
 SERIES_NUMBER = 9000
 NORMAL, ABNORMAL = codes.SCT.AnatomicalStructure, codes.SCT.MorphologicallyAbnormalStructure
 ORGAN_CODES = {name: getattr(codes.SCT, organ.snomed) for name, organ in ORGANS.items()}
+SIDES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
 # highdicom copies these, and fails where an anonymiser has removed them.
 MAY_BE_EMPTY = (
     "PatientID",
@@ -47,6 +49,10 @@ def exported(
     pieces = pet.slices if is_classic else sorted(pet.slices, key=lambda piece: piece.frame)
     sources = list({id(piece.image): piece.image for piece in pieces}.values())
     for image in sources:
+        image.decode()  # Or its text would be copied as bytes, into another character set.
+        for keyword in ("PatientBirthDate", "StudyDate"):
+            if not moment(text(image, keyword) + "0000", image):
+                image.pop(keyword, None)
         for keyword in MAY_BE_EMPTY:
             image.setdefault(keyword, None)
         # highdicom also refuses an unknown sex, and orientations that differ at all.
@@ -89,8 +95,8 @@ def _segmentation(
         for organ in case.organs
         if not organ.estimated
     }
-    for i in range(len(case.lesions)):
-        regions[FIRST_LESION_LABEL + i] = (f"lesion {i + 1}", ABNORMAL, codes.SCT.Lesion)
+    for i, place in enumerate(places_of(case)["lesions"]):
+        regions[FIRST_LESION_LABEL + i] = (f"lesion {i + 1}, {place}", ABNORMAL, codes.SCT.Lesion)
     if not regions:
         raise InputError(
             "The study has no outlined organ and no lesion, so there is nothing to send."
@@ -104,6 +110,12 @@ def _segmentation(
         highdicom.seg.SegmentDescription(number, name, category, code, "AUTOMATIC", algorithm)
         for number, (name, category, code) in enumerate(regions.values(), start=1)
     ]
+    for description in descriptions:
+        if side := SIDES.get(description.SegmentLabel.split()[0]):
+            kind = description.SegmentedPropertyTypeCodeSequence[0]
+            kind.SegmentedPropertyTypeModifierCodeSequence = [
+                highdicom.sr.CodedConcept.from_code(side)
+            ]
     return highdicom.seg.Segmentation(
         sources,
         segment_of_label[labels],
@@ -118,7 +130,7 @@ def _segmentation(
 
 
 def _capture(source: Dataset, preview: bytes, identity: dict[str, Any]) -> Dataset:
-    return highdicom.sc.SCImage.from_ref_dataset(
+    capture = highdicom.sc.SCImage.from_ref_dataset(
         source,
         np.asarray(Image.open(io.BytesIO(preview)).convert("RGB")),
         "RGB",
@@ -128,3 +140,5 @@ def _capture(source: Dataset, preview: bytes, identity: dict[str, Any]) -> Datas
         series_description="Casekin summary, not for diagnosis",
         **identity,
     )
+    capture.Laterality = ""  # Required, and empty for a picture of both sides.
+    return capture

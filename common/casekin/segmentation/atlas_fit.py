@@ -26,7 +26,7 @@ FOUND_MM, CUT_MM = 8, 25  # How exactly an organ is found, and one that the scan
 
 
 @dataclass(frozen=True)
-class Match:
+class OrganMatch:
     """The log odds of an organ's centre at each voxel, and its share in view at each height."""
 
     odds: Volume
@@ -102,7 +102,7 @@ def _likeness(
     return shown if masked is None else 1.0 * masked
 
 
-def _match(shape: Floats, likeness: Volume, air: Mask) -> Match:
+def _match(shape: Floats, likeness: Volume, air: Mask) -> OrganMatch:
     inside = np.pad(shape, RING_MM // VOXEL_MM)
     ring = (ndimage.gaussian_filter(inside, RING_MM / VOXEL_MM / 1.5) - inside).clip(0)
     means, shares = [], []
@@ -116,11 +116,11 @@ def _match(shape: Floats, likeness: Volume, air: Mask) -> Match:
         shares.append(seen / kernel.sum())
     odds = WEIGHT * np.sqrt(shares[0])[:, None, None] * (means[0] - means[1] - FAINTEST_CONTRAST)
     grid = Grid(odds.shape, likeness.grid.to_mm([-reach, 0, 0]), likeness.grid.steps_mm)
-    return Match(Volume(odds, grid), shares[0])
+    return OrganMatch(Volume(odds, grid), shares[0])
 
 
 def _place(
-    usual_mm: dict[str, Floats], matches: dict[str, Match], middle_mm: Floats
+    usual_mm: dict[str, Floats], matches: dict[str, OrganMatch], middle_mm: Floats
 ) -> tuple[float, Floats]:
     """The body's best height, and its log odds. An organ beyond the scan counts for nothing."""
     heights = middle_mm[2] + np.arange(-1800, 1800, COARSE_MM)

@@ -48,7 +48,7 @@ class BodyMap:
         Without a fit of the atlas, only the midline is known.
         """
         if not self.centres_mm:
-            return points_mm - np.array([self.midline_mm, 0, 0])
+            return np.asarray(points_mm - np.array([self.midline_mm, 0, 0]))
         own = np.array([np.mean([self.centres_mm[n] for n in level], axis=0) for level in LEVELS])
         usual = np.array([np.mean([ORGANS[n].centre for n in level], axis=0) for level in LEVELS])
         heights = np.maximum.accumulate(own[:, 2])

@@ -6,7 +6,7 @@ widely, and its no gives way to a focus that is hot or bulky and that nothing no
 
 from typing import NamedTuple
 
-from casekin.anatomy.tracers import Source, Tracer, Verdict
+from casekin.anatomy.tracers import NormalSource, Tracer, Verdict
 from casekin.segmentation.evidence import Evidence
 from casekin.segmentation.locating import BULKY_ML
 from casekin.segmentation.normal_uptake import COLLARBONE_MM, STRAP, could_be_urine, normal_source
@@ -60,7 +60,7 @@ def judge(focus: Evidence, tracer: Tracer) -> Ruling | None:
     return None if is_dismissed and over_blood < bar.clear_over_blood else Ruling("candidate")
 
 
-def _against(source: Source, focus: Evidence, is_sure: bool) -> Verdict:
+def _against(source: NormalSource, focus: Evidence, is_sure: bool) -> Verdict:
     """Normal uptake is seldom both hot and ball-shaped."""
     excess = focus.peak.suv / source.most_suv
     if source.most_ml < focus.voxels.volume_ml and (excess > NEAR_THE_LIMIT or not excess):

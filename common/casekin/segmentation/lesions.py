@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from casekin.api.findings import MAX_LESIONS, MAX_LISTED_LESIONS
 from casekin.api.studies import Correction
 from casekin.arrays import Floats
 from casekin.errors import InputError
+from casekin.imaging.masks import NamedMask
+from casekin.imaging.structures import kind_of
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.body_map import BodyMap
@@ -36,6 +39,8 @@ class Focus:
     verdict: Verdict
     source: str | None = None  # Of normal uptake.
     is_chosen: bool = False  # By a reviewer.
+    name: str | None = None
+    kind: Literal["primary", "node"] | None = None
 
 
 class Lesions:
@@ -45,16 +50,18 @@ class Lesions:
         self._foci: list[Focus] = []
         self.notes: list[str] = []
 
-    def draw(self, masks: list[Volume]) -> None:
+    def draw(self, masks: list[NamedMask]) -> None:
         for mask in masks:
-            parts = list(morph.components(morph.union([mask], self._suv.grid), connectivity=26))
+            parts = list(
+                morph.components(morph.union([mask.voxels], self._suv.grid), connectivity=26)
+            )
             if len(parts) + len(self._foci) > MAX_LISTED_LESIONS:
                 raise InputError(
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
                 if self._uptake.free_on(part.grid)[part.array].mean() >= 0.5:
-                    self._add(part, "lesion")
+                    self._add(part, "lesion", name=mask.name, kind=kind_of(mask.name))
 
     def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:
         """Unless `trusting`, what would be a lesion is only a candidate."""
@@ -171,10 +178,10 @@ class Lesions:
         self.notes.append(f"A correction at ({place}) mm has no effect. {reason}")
 
     def _add(
-        self, voxels: Volume, verdict: Verdict, source: str | None = None, is_chosen: bool = False
+        self, voxels: Volume, verdict: Verdict, source: str | None = None, **more: Any
     ) -> None:
         site = locate(voxels, self._ct, self._body.chest, self._body.organs.get("brain"))
-        self._foci.append(Focus(voxels, site, verdict, source, is_chosen))
+        self._foci.append(Focus(voxels, site, verdict, source, **more))
         self._uptake.mark(voxels, CLAIMED)
 
     def _drop(self, focus: Focus) -> None:

@@ -16,9 +16,8 @@ PIXEL_MM = 2.0
 STRIDE = 32
 # The operating point. A patch counts if it is sure somewhere, and no speck. Where several are, the
 # disease is widespread, and any trace of another is likely to be one too.
-TRACE, OUTLINE, SURE = 0.01, 0.4, 0.98
-SURE_PIXELS, TRACE_PIXELS, WIDESPREAD = 20, 15, 4
-DOUBT = 0.1
+TRACE, OUTLINE, SURE = 0.1, 0.4, 0.9
+SURE_PIXELS, TRACE_PIXELS, WIDESPREAD = 25, 15, 4
 HIDDEN_SHARE = 0.5  # Of a focus, behind or before brighter things, for it to need a slab.
 SLAB_MM = 60
 
@@ -83,7 +82,7 @@ def _judged(suv: Volume) -> tuple[Volume, Volume]:
     grid = Grid.spanning(*flat.grid.bounds_mm, (PIXEL_MM, flat.grid.spacing_mm[1], PIXEL_MM))
     picture = flat.resampled(grid).array[::-1, 0]
     chance = chances(picture)
-    opinions = np.where(lesion_mask(chance), Opinion.LESION, chance > DOUBT)
+    opinions = np.where(lesion_mask(chance), Opinion.LESION, chance > TRACE)
     return flat, Volume(opinions[::-1, None], grid)
 
 

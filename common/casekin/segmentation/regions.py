@@ -101,7 +101,7 @@ def segment(
     tumours = [mask for mask in tumours if not (mask.is_automatic and quality.unfit)]
     if tumours:
         found.notes.append("A mask gives the lesions, so any other focus is only a candidate.")
-    found.draw([mask.voxels for mask in tumours])
+    found.draw(tumours)
     assessment: Assessment = "none" if quality.unfit else "automatic"
     if tumours:
         assessment = "automatic" if all(mask.is_automatic for mask in tumours) else "mask"

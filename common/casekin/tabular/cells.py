@@ -1,9 +1,19 @@
-"""A heading's plain name, and text that a spreadsheet will not run."""
+"""A heading's plain name, cells that say nothing, and text that a spreadsheet will not run."""
 
 import re
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
+_EMPTY = re.compile(
+    r"|n/?a|n\.a\.|<na>|nan|null|\\n|#(n/a|(div/0|value|ref|num|null)!|name\?)"
+    r"|not (collected|available|recorded( in database)?)",
+    re.IGNORECASE,
+)
+
+
+def is_empty(cell: str) -> bool:
+    """As R, SQL, spreadsheets and registries write it. "None" is an answer, and so is a dash."""
+    return len(cell) < 40 and bool(_EMPTY.fullmatch(cell))
 
 
 def inert(text: str) -> str:

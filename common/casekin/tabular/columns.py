@@ -11,6 +11,7 @@ import numpy as np
 from casekin.arrays import Array, Floats, Integers
 from casekin.errors import InputError
 from casekin.tabular.blocks import Block
+from casekin.tabular.cells import is_empty
 from casekin.tabular.sheets import IsHeader, read_sheet
 from casekin.tabular.texts import Texts
 
@@ -48,7 +49,7 @@ def read_columns(
         for name, codes in known.items():
             is_new = block.changes(firsts + places[name])
             own = [
-                codes.setdefault(cell, len(codes))
+                codes.setdefault("" if is_empty(cell) else cell, len(codes))
                 for cell in block.strings(firsts[is_new] + places[name])
             ]
             parts[name].append(np.array(own, np.int64)[np.cumsum(is_new) - 1])
@@ -67,7 +68,9 @@ def _plain(block: Block, numeric: dict[str, int], width: int) -> dict[str, Float
 
 def _number(cell: str, column: str, file: str, row: int) -> float:
     try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") or "nan")
+        return float(
+            cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") if not is_empty(cell) else "nan"
+        )
     except ValueError:
         raise InputError(
             f'{file}, row {row}: {column} is "{cell}", which is not a number.'

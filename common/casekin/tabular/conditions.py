@@ -3,14 +3,18 @@
 import operator
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
+from casekin.wording import listed
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-NUMBER = re.compile(r"[-+]?(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)
-MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Joined to its number, only these are units: 3a is a stage.
+UNIT = r"%|[cmμ]?m[23]?|[mdμ]?l|cc|[kmμ]?g|lbs?|y|yrs?|gy|[mg]bq|(?<= )[^\W\d]{1,12}|[^\W\d]+/\S+"
+QUANTITY = re.compile(rf"(?P<number>[-+]?(?:\d*[.,])?\d+(?:e[-+]?\d+)?) ?(?P<unit>{UNIT})?")
+MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}(\D.*)?")
 SIGN = re.compile(r"\+|-(?!\w)")  # But no hyphen.
 DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---")
 FORM = re.compile(r"([^=!<>~]+)(<=|>=|!=|=|<|>|~)(.+)", re.DOTALL)
@@ -37,6 +41,20 @@ class Condition:
             if MAYBE_THOUSANDS.fullmatch(condition.wanted):
                 raise InputError(f'The comma in "{text}" may mark decimals or thousands.')
         return condition
+
+    def passing(self, values: Sequence[str]) -> list[bool]:
+        """For a field's values together, as numbers can be ordered only if they have one unit."""
+        if self.relation in ORDERINGS:
+            found = [match for one in {*values} if (match := QUANTITY.fullmatch(_plain(one)))]
+            if not found and any(values):
+                raise InputError(f"The values of {self.field} are not numbers.")
+            found += filter(None, [QUANTITY.fullmatch(self.wanted)])
+            if len(units := {one["unit"].removesuffix("s") for one in found if one["unit"]}) > 1:
+                raise InputError(
+                    f"{self.field} is given in {listed(sorted(units))}. Use one unit throughout."
+                )
+        verdicts = {value: self.holds(value) for value in {*values}}
+        return [verdicts[value] for value in values]
 
     def holds(self, value: str) -> bool:
         if not (value := _plain(value)):
@@ -67,8 +85,8 @@ def words_of(text: str) -> set[str]:
 
 
 def as_number(text: str) -> float | None:
-    text = text.removesuffix("%").rstrip()
-    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
+    match = QUANTITY.fullmatch(text)
+    return float(match["number"].replace(",", ".")) if match else None
 
 
 def _signed_words(text: str) -> set[str]:

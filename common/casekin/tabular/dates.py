@@ -14,7 +14,7 @@ YEAR_FIRST = re.compile(r"(?<!\d)(19|20)\d\d([-/. ]\d\d?[-/. ]\d|\d{4})")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
-def read_dates(cells: dict[int, str], order: DateOrder | None) -> dict[int, date]:
+def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
     """Take row numbers and their texts. One unmistakable date settles the order for them all."""
     numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}
     if order is None:
@@ -24,8 +24,8 @@ def read_dates(cells: dict[int, str], order: DateOrder | None) -> dict[int, date
         unclear = [row for row, m in numeric.items() if int(m[1]) != int(m[3])]
         if day_first == month_first and unclear:
             raise InputError(
-                f'Row {unclear[0]}: "{cells[unclear[0]]}" could have the day or the month first. '
-                "Add --dates day-first or --dates month-first."
+                f'Row {unclear[0]}, {column}: "{cells[unclear[0]]}" could have the day or the '
+                'month first. Set the option "dates" to day-first or month-first.'
             )
         order = "day-first" if day_first else "month-first"
     dates = {}
@@ -33,7 +33,7 @@ def read_dates(cells: dict[int, str], order: DateOrder | None) -> dict[int, date
         try:
             dates[row] = _date(text, numeric.get(row), order)
         except (ValueError, OverflowError):
-            fault = f'Row {row}: "{text}" is not a whole, clear date, such as 2024-03-31.'
+            fault = f'Row {row}, {column}: "{text}" is not a whole, clear date, such as 2024-03-31.'
             raise InputError(fault) from None
     return dates
 

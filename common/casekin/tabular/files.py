@@ -3,7 +3,8 @@
 import codecs
 import io
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from isal import igzip
@@ -14,6 +15,13 @@ MAX_BYTES = 256 * 2**20  # Once unpacked.
 PIECE_BYTES = 2**18
 LONGEST_LINE = 16 * 2**20
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # The first that fits holds. UTF-16 needs its mark.
+# Nearly any bytes fit Windows-1252. These betray another code page: a word without an ASCII
+# letter, a letter that western languages lack, or a sign in the middle of a word.
+NOT_WESTERN = re.compile(
+    r"(?<![A-Za-z])[¡-ÿ]{2,}(?![A-Za-z])|[À-ÿ]{4}|\S*[ŠšŽžÐðÞþÝýŸƒ¨¯\xb8¤¦]\S*|\w*[A-Za-z][£¥³¹¼½¾¿±¶]\w+"
+)
+REMEDY = 'Save it as CSV UTF-8 or XLSX, or set the option "encoding", such as to windows-1250.'
+BINARY = re.compile(rb"PK|Iout|.{128}DICM|\x08\0", re.DOTALL)
 
 
 def pieces_of(path: Path) -> Iterator[bytes]:
@@ -52,13 +60,24 @@ def encoding_of(path: Path) -> str:
 
     matches = from_bytes(sample, threshold=math.inf, cp_isolation=ENCODINGS)
     fitting = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in ENCODINGS if name in fitting), "utf_8")
+    encoding = next((name for name in ENCODINGS if name in fitting), "utf_8")
+    if encoding == "cp1252" and (odd := NOT_WESTERN.search(sample.decode(encoding))):
+        raise InputError(f'{path.name} is not UTF-8, and has "{odd[0]}" as Windows-1252. {REMEDY}')
+    return encoding
+
+
+def recode(paths: Iterable[Path], encoding: str | None) -> None:
+    """Rewrite our own copies of text files as UTF-8."""
+    for path in paths if encoding else ():
+        if not BINARY.match(content := read_bytes(path)):
+            try:
+                path.write_bytes(content.decode(str(encoding)).encode())
+            except (LookupError, ValueError):
+                raise InputError(f'{path.name} cannot be read as "{encoding}".') from None
 
 
 def utf8_pieces(path: Path, encoding: str) -> Iterator[bytes]:
-    refusal = InputError(
-        f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX."
-    )
+    refusal = InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. {REMEDY}")
     try:
         for text in codecs.iterdecode(pieces_of(path), encoding.replace("utf_8", "utf_8_sig")):
             if "\0" in text:

@@ -12,7 +12,7 @@ from typing import IO
 
 from casekin.errors import InputError
 from casekin.patients import PatientKey
-from casekin.tabular.cells import column_name
+from casekin.tabular.cells import column_name, is_empty
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
@@ -24,8 +24,12 @@ DATE_COLUMNS = (
     *(form.format(event) for event in EVENTS for form in ("{}_date", "{}date", "date_of_{}")),
     "date",
 )
-OTHER_DATE = re.compile(r"(?!.*(birth|death))(.*_)?date(_.*)?")
-FORMULA_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
+# One that may say when a row applies, unlike those of the patient's history.
+HISTORY = (
+    "birth|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery|treatment|therapy"
+)
+OTHER_DATE = re.compile(rf"(?!.*({HISTORY}))(.*_)?date(_.*)?")
+NO_DATE_COLUMN = "none"
 
 
 @dataclass(slots=True)
@@ -55,13 +59,13 @@ class RecordFile:
 def read_records(
     path: Path, date_column: str | None, order: DateOrder | None
 ) -> Iterator[RecordFile]:
-    sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field")
+    sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
     dated = next((name for name in options if name in sheet.columns), "")
-    if date_column and not dated:
+    if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
-    other_dates = list(filter(OTHER_DATE.fullmatch, sheet.columns))
+    other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     records, dates = list[Record](), {}
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
@@ -74,7 +78,7 @@ def read_records(
             other = next(filter(fields.__contains__, other_dates), None)
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             records.append(Record(number, PatientKey(patient_id, issuer), accession, other, place))
-        days = read_dates(dates, order)
+        days = read_dates(dates, dated, order)
         for record in records:
             record.day = days.get(record.row)
         del dates, days
@@ -84,6 +88,10 @@ def read_records(
 def _is_header(names: list[str]) -> bool:
     kinds = set(map(identifier_in, names))
     return sum(map(bool, names)) > 1 and bool(kinds & {PATIENT_ID, ACCESSION})
+
+
+def _is_key(name: str) -> bool:
+    return bool(identifier_in(name)) or name in DATE_COLUMNS
 
 
 def _key_columns(names: list[str], file: str) -> dict[str, str]:
@@ -98,8 +106,4 @@ def _key_columns(names: list[str], file: str) -> dict[str, str]:
 
 def _filled(names: list[str], cells: list[str]) -> dict[str, str]:
     pairs = zip(names, cells, strict=True)
-    return {
-        name: cell
-        for name, cell in pairs
-        if name and cell and not (cell[0] == "#" and FORMULA_ERROR.fullmatch(cell))
-    }
+    return {name: cell for name, cell in pairs if name and not is_empty(cell)}

@@ -4,13 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from casekin.errors import InputError
 from casekin.tabular.blocks import Block, MisquotedError, Rows, delimited_blocks
 from casekin.tabular.cells import column_name
 from casekin.tabular.files import encoding_of, pieces_of, utf8_pieces
+from casekin.tabular.headings import has_second_row, joined, numbered, told_apart
 from casekin.tabular.workbooks import worksheets
 
 MAX_COLUMNS = 20_000
@@ -27,6 +28,7 @@ class Sheet:
 
     columns: list[str]
     blocks: Iterator[Block]
+    heading: list[str]  # As it stands in the file, where a new page may repeat it.
 
     @property
     def rows(self) -> Rows:
@@ -42,12 +44,17 @@ class Sheet:
                     f"Row {number} has more cells than the header. Is a separator unquoted?"
                 )
             cells = cells[:width] + [""] * (width - len(cells))
-            if any(cells) and not all(map(str.__eq__, map(column_name, cells), self.columns)):
+            if any(cells) and not all(map(str.__eq__, map(column_name, cells), self.heading)):
                 yield number, cells
 
 
-def read_sheet(path: Path, is_header: IsHeader, wanted: str) -> Sheet:
-    """Skip titles and blank rows. `wanted` describes the header, for when there is none."""
+def read_sheet(
+    path: Path, is_header: IsHeader, wanted: str, is_key: Callable[[str], bool] | None = None
+) -> Sheet:
+    """Skip titles and blank rows. `wanted` describes the header, for when there is none.
+
+    With `is_key`, the other columns are free: those that repeat or lack a name are numbered.
+    """
     if next(pieces_of(path), b"").startswith(b"PK"):
         found = [own for rows in worksheets(path) if (own := _below(_packed(rows), is_header))]
     else:  # By the separator that gives the widest header.
@@ -61,9 +68,10 @@ def read_sheet(path: Path, is_header: IsHeader, wanted: str) -> Sheet:
         raise InputError(
             f"{path.name} has several sheets with {wanted}. Save each as its own file."
         )
-    if twice := [name for name, count in Counter(found[0].columns).items() if name and count > 1]:
+    sheet, counts = found[0], Counter(filter(None, found[0].columns))
+    if twice := [name for name in counts if counts[name] > 1 and (not is_key or is_key(name))]:
         raise InputError(f'{path.name} has two columns named "{twice[0]}". Rename one.')
-    return found[0]
+    return replace(sheet, columns=numbered(sheet.columns)) if is_key else sheet
 
 
 def _below(blocks: Iterator[Block], is_header: IsHeader) -> Sheet | None:
@@ -72,11 +80,19 @@ def _below(blocks: Iterator[Block], is_header: IsHeader) -> Sheet | None:
             for place, (number, cells) in enumerate(block.rows()):
                 if number > HEADER_ROWS:
                     return None
-                if is_header(columns := [column_name(cell) for cell in cells[:MAX_COLUMNS]]):
+                if is_header([column_name(cell) for cell in cells[:MAX_COLUMNS]]):
                     if any(cells[MAX_COLUMNS:]):
                         raise InputError(f"The table is over the limit of {MAX_COLUMNS:,} columns.")
-                    return Sheet(columns, itertools.chain([block.below(place)], blocks))
+                    return _headed(cells[:MAX_COLUMNS], block.below(place), blocks)
     return None
+
+
+def _headed(cells: list[str], rest: Block, blocks: Iterator[Block]) -> Sheet:
+    top = headings = [cell.strip() for cell in cells]
+    below = [cell.strip() for cell in next(rest.rows(), (0, []))[1][:MAX_COLUMNS]]
+    if has_second_row(top, below):
+        headings, rest = joined(top, below), rest.below(0)
+    return Sheet(told_apart(headings), itertools.chain([rest], blocks), [*map(column_name, top)])
 
 
 def _packed(rows: Iterator[list[str]]) -> Iterator[Block]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from casekin.api.findings import MAX_LISTED_LESIONS
 from casekin.errors import InputError
 from casekin.patients import PatientKey
-from casekin.tabular.cells import unguarded
+from casekin.tabular.cells import is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
@@ -23,7 +23,10 @@ PLACE = (-1e5, 1e5)
 UPTAKE = (0, 1e5)
 NEEDED = {"x_mm": PLACE, "y_mm": PLACE, "z_mm": PLACE, "volume_ml": (1e-4, 1e5), "suv_max": UPTAKE}
 OPTIONAL = {"suv_mean": UPTAKE, "suv_peak": UPTAKE}
-NO_VALUE = re.compile(r"|n/?a|nan|null|none|-", re.IGNORECASE)
+NO_VALUE = re.compile(r"|none|-", re.IGNORECASE)  # Where a number or a sex is due.
+UNITS = {"age": "y|yrs?|years?", "volume_ml": "ml|cc|cm3|cm³"} | dict.fromkeys(
+    ("x_mm", "y_mm", "z_mm"), "mm"
+)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -49,9 +52,19 @@ def holds_lesions(names: list[str]) -> bool:
     return ACCESSION in map(identifier_in, names) and bool({"x_mm", "y_mm", "z_mm"} & set(names))
 
 
+def _is_key(name: str) -> bool:
+    return bool(identifier_in(name)) or name in (
+        *FILE_COLUMNS,
+        "study_date",
+        "tracer",
+        "sex",
+        "age",
+    )
+
+
 def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyRow]:
     """By accession."""
-    sheet = read_sheet(path, holds_studies, "accession and patient_id")
+    sheet = read_sheet(path, holds_studies, "accession and patient_id", _is_key)
     found, dates = dict[str, StudyRow](), dict[int, str]()
     for number, cells in _rows(sheet.columns, sheet.rows):
         if len(found) == MAX_STUDIES:
@@ -64,7 +77,7 @@ def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyR
             raise InputError(f"{with_row} has the accession of row {first.row}.")
     if not found:
         raise InputError("The table of studies has no rows.")
-    days = read_dates(dates, order)
+    days = read_dates(dates, "study_date", order)
     for study in found.values():
         study.study_date = days.get(study.row)
     return found
@@ -107,7 +120,11 @@ def _rows(
     for number, cells in rows:
         yield (
             number,
-            {n: unguarded(cell) for n, cell in zip(names, cells, strict=True) if n and cell},
+            {
+                n: unguarded(cell)
+                for n, cell in zip(names, cells, strict=True)
+                if n and not is_empty(cell)
+            },
         )
 
 
@@ -131,7 +148,8 @@ def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: st
     if NO_VALUE.fullmatch(text := cells.get(name, "")):
         return None
     try:
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        bare = re.sub(rf" *({UNITS.get(name, '')})$", "", text, flags=re.IGNORECASE)
+        value = float(bare.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         value = math.nan
     if not ends[0] <= value <= ends[1]:

@@ -3,13 +3,17 @@
 import io
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from casekin.errors import InputError
-from casekin.tabular.files import MAX_BYTES, read_bytes, too_large
+from casekin.tabular.files import MAX_BYTES, PIECE_BYTES, read_bytes, too_large
+
+MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+WIDEST_MERGE = 500
 
 
 def worksheets(path: Path) -> list[Iterator[list[str]]]:
@@ -32,9 +36,38 @@ def worksheets(path: Path) -> list[Iterator[list[str]]]:
 def _rows(sheet: Any, name: str) -> Iterator[list[str]]:
     try:
         sheet.reset_dimensions()  # Some programs write wrong ones.
-        yield from ([*map(_shown, row)] for row in sheet.iter_rows())
+        yield from _unmerged(([*map(_shown, row)] for row in sheet.iter_rows()), _merges(sheet))
     except Exception as error:
         raise InputError(f"{name} is damaged.") from error
+
+
+def _merges(sheet: Any) -> dict[int, list[tuple[int, int, int]]]:
+    """By first row: the first and last column, and the last row. openpyxl streams without them."""
+    from openpyxl.utils import range_boundaries
+
+    merges, tail = defaultdict(list), b""
+    with sheet._get_source() as source:
+        while piece := source.read(PIECE_BYTES):
+            whole, bracket, rest = (tail + piece).rpartition(b"<")
+            for cells in MERGE.findall(whole):
+                left, top, right, bottom = cast(tuple[int, ...], range_boundaries(cells.decode()))
+                merges[top].append((left, min(right, WIDEST_MERGE + left), bottom))
+            tail = (bracket + rest)[:200]
+    return merges
+
+
+def _unmerged(
+    rows: Iterator[list[str]], merges: dict[int, list[tuple[int, int, int]]]
+) -> Iterator[list[str]]:
+    """Every cell of a merged range has its value."""
+    under_way: list[tuple[int, int, int, str]] = []
+    for number, cells in enumerate(rows, start=1):
+        under_way = [merge for merge in under_way if merge[2] >= number]
+        under_way += [(*one, "".join(cells[one[0] - 1 : one[0]])) for one in merges.get(number, ())]
+        for left, right, _, value in under_way:
+            cells += [""] * (right - len(cells))
+            cells[left - 1 : right] = [value] * (right - left + 1)
+        yield cells
 
 
 def _shown(cell: Any) -> str:

@@ -31,10 +31,10 @@ def upload() -> Uploaded:
     with (
         uploaded_files() as paths,
         uploading(backends.archive) as taken,
-        dicom_files(paths, may_be_empty=True) as files,
+        dicom_files(paths, passed_over := list[str](), may_be_empty=True) as files,
     ):
         taken.add_files(files)
-    return Uploaded(studies=_arrived(taken), refused=taken.refused)
+    return Uploaded(studies=_arrived(taken), refused=taken.refused, passed_over=passed_over)
 
 
 @route("POST /imports", Role.REVIEWER, "changed", upload=FORM)
@@ -42,7 +42,7 @@ def import_tables(query: TableOptions) -> Uploaded:
     """Add studies from a form's `files`: their tables and NIfTI volumes, loose or in a zip."""
     from casekin.archive.intake import bundles, imports  # These load the imaging libraries.
 
-    with uploaded_files() as paths, bundles.bundled(paths) as bundle:
+    with uploaded_files() as paths, bundles.bundled(paths, query.encoding) as bundle:
         ids = imports.import_studies(backends.archive, bundle, query.organ_legend, query.dates)
     audited("import", ids)
     return Uploaded(studies=ids, refused=[])

@@ -24,6 +24,7 @@ from casekin.archive.profiles import profiles
 from casekin.outlines.reading import read_outlines
 from casekin.outlines.writing import WRITERS
 from casekin.roles import Role
+from casekin.tabular.files import recode
 from casekin_gateway.api.collection_access import ask_about, check_filters, conceal, opened
 from casekin_gateway.api.multipart import FORM, uploaded_files
 from casekin_gateway.api.routing import download, route
@@ -43,10 +44,9 @@ def list_collections() -> list[Collection]:
 def import_outlines(name: str, query: ImportOptions) -> Imported:
     """Add the outlines in a form's `files`, creating the collection if need be."""
     with uploaded_files(MAX_OUTLINE_FILES) as paths, backends.outline_work:
-        outlines = read_outlines(paths)
-        imported = collections.import_outlines(
-            backends.archive, name, outlines, actor(), **dict(query)
-        )
+        recode(paths, query.encoding)
+        outlines, options = read_outlines(paths), query.model_dump(exclude={"encoding"})
+        imported = collections.import_outlines(backends.archive, name, outlines, actor(), **options)
     audited(f"collection {imported.id}")
     return imported
 

@@ -4,6 +4,7 @@ from casekin.api.records import Dating, RecordsImported, SharedFields
 from casekin.archive.records import fields, importing
 from casekin.errors import InputError
 from casekin.roles import Role
+from casekin.tabular.files import recode
 from casekin_gateway.api.multipart import FORM, uploaded_files
 from casekin_gateway.api.routing import route
 from casekin_gateway.auth.access import audited
@@ -16,7 +17,9 @@ def import_records(query: Dating) -> RecordsImported:
     with uploaded_files() as paths:
         if len(paths) > 1:
             raise InputError("Import one file at a time.")
-        return importing.import_records(backends.archive, paths[0], **dict(query))
+        recode(paths, query.encoding)
+        options = query.model_dump(exclude={"encoding"})
+        return importing.import_records(backends.archive, paths[0], **options)
 
 
 @route("PUT /records/shared", Role.ADMIN, "changed")

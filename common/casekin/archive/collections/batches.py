@@ -26,7 +26,7 @@ def add_batch(
     source: Source,
     names: list[str],
     fields: Fields,
-    points: Complex | None,
+    fitted: Catalogue | None,
     drawn: list[Complex] | None,
 ) -> None:
     """`drawn` are the points as they were before resampling."""
@@ -37,7 +37,8 @@ def add_batch(
         "issuer": source.patient.issuer or None,
         "names": names,
         "fields": _columns(fields),
-        "points": b"" if points is None else np.ascontiguousarray(points).data.cast("B"),
+        "points": np.ascontiguousarray(fitted.points).data.cast("B") if fitted else b"",
+        "mirrored": fitted and sorted(fitted.mirrored),
         "drawn_lengths": drawn and [len(outline) for outline in drawn],
         "drawn_points": drawn and np.concatenate(drawn).tobytes(),
     }
@@ -52,7 +53,12 @@ def read_batches(db: Connection, collection: AnyRow) -> Catalogue:
     joined = np.frombuffer(b"".join(batch.points for batch in batches), np.complex128)
     points = joined.reshape(-1, len(np.frombuffer(collection.mean, np.complex128)))
     points = points if len(latest) == len(points) else points[list(latest.values())]
-    return Catalogue(list(latest), points, fields, collection.closed, collection.resampled)
+    mirrored = set[str]()
+    for batch in batches:
+        mirrored.difference_update(batch.names)
+        mirrored.update(batch.mirrored or ())
+    form = collection.closed, collection.resampled, collection.as_drawn
+    return Catalogue(list(latest), points, fields, *form, frozenset(mirrored))
 
 
 def revise(db: Connection, collection: int, **values: Any) -> None:
@@ -79,6 +85,7 @@ def thin(db: Connection, batch_id: int, gone: set[str], anonymous: set[str]) -> 
     fields |= without({name: own for name, own in fields.items() if identifier_in(name)}, anonymous)
     values = {
         "names": [name for name in batch.names if name not in gone],
+        "mirrored": [name for name in batch.mirrored or () if name not in gone],
         "fields": _columns(fields),
         "points": points[kept.repeat(len(points) // max(1, len(kept)))].tobytes(),
     }

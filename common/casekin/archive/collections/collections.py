@@ -99,16 +99,17 @@ def import_outlines(
         if (again := known.intersection(outlines.names)) and not replace:
             raise InputError(
                 f'{len(again)} of these outlines are there already, such as "{min(again)}". '
-                "Add --replace to replace them."
+                'Set the option "replace" to replace them.'
             )
         known.update(outlines.names)
         if len(again) < len(outlines.names):
             check_room(len(known), len(_form(row).mean))
         unmatched = set[str]().union(*outlines.fields.values()) - known
         fields = batches.without(outlines.fields, unmatched)
-        points = fitted.catalogue.points if fitted else None
         drawn = outlines.points if fitted and row.resampled else None
-        batches.add_batch(db, row.id, source, outlines.names, fields, points, drawn)
+        batches.add_batch(
+            db, row.id, source, outlines.names, fields, fitted.catalogue if fitted else None, drawn
+        )
         batches.revise(db, row.id, size=len(known))
         task = None
         if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):
@@ -123,6 +124,7 @@ def import_outlines(
         mirrored=fitted.mirrored if fitted else 0,
         unmatched_fields=len(unmatched),
         task=task,
+        remarks=outlines.remarks,
     )
 
 
@@ -167,12 +169,14 @@ def delete_collection(archive: Archive, collection: Collection) -> None:
 
 
 def _create(db: Connection, form: Form, **about: str) -> AnyRow:
-    shared = {"closed": form.closed, "resampled": form.resampled, "mean": form.mean.tobytes()}
+    shared = vars(form) | {"mean": form.mean.tobytes()}
     return db.execute(insert(collections).returning(collections), about | shared).one()
 
 
 def _form(row: AnyRow) -> Form:
-    return Form(np.frombuffer(row.mean, np.complex128).copy(), row.closed, row.resampled)
+    return Form(
+        np.frombuffer(row.mean, np.complex128).copy(), row.closed, row.resampled, row.as_drawn
+    )
 
 
 def _row(db: Connection, name: str, *, lock: bool = False) -> AnyRow | None:

@@ -237,6 +237,7 @@ collections = _numbered(
     _needed("shared_with", JSON, default=[]),
     _needed("closed", Boolean),
     _needed("resampled", Boolean),
+    _flag("as_drawn"),
     _needed("parts", JSON, default={}),
     _needed("size", Integer, default=0),
     _needed("revision", Integer, default=0),  # Of the outlines and the mean together.
@@ -256,6 +257,7 @@ outline_batches = _numbered(
     _needed("points", LargeBinary),
     Column("drawn_lengths", JSON(none_as_null=True)),  # The points as drawn, if resampled.
     Column("drawn_points", LargeBinary),
+    Column("mirrored", JSON(none_as_null=True)),  # The names of those whose points are.
     Column("patient_id", Text),  # If it was fitted to an uploaded image that bears one.
     Column("issuer", Text),
 )

@@ -15,7 +15,7 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES, MODALITY_OF_CLASS, is_corrected, sections
 from casekin.imaging.identity import Identity, checked_study_uid, leading_tags, meta_length
 from casekin.imaging.skimming import skim
-from casekin.imaging.tags import decoding, number, text
+from casekin.imaging.tags import decoding, item, number, text
 from casekin.status import MANUFACTURER
 
 
@@ -104,7 +104,8 @@ def _described(image: Dataset) -> dict[str, Any]:
     expected = len(slices) if len(slices) > 1 else number(image, "NumberOfSlices")
     return {
         "series_uid": text(image, "SeriesInstanceUID"),
-        "frame_of_reference": text(image, "FrameOfReferenceUID"),
+        "frame_of_reference": text(image, "FrameOfReferenceUID")
+        or text(item(image, "StructureSetROISequence"), "ReferencedFrameOfReferenceUID"),
         "role": role,
         "heights_mm": [float(piece.position_mm[2]) for piece in slices],
         "expected_slices": int(min(expected, 2**16)) if expected and expected > 0 else None,

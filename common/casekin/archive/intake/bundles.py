@@ -11,6 +11,7 @@ from pathlib import Path
 
 from casekin.errors import InputError
 from casekin.imaging.files import Room, unpacking
+from casekin.tabular.files import recode
 from casekin.tabular.sheets import IsHeader, read_sheet
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".csv.gz")
@@ -27,7 +28,7 @@ class Bundle:
         found = []
         for name in tables:
             with suppress(InputError):
-                read_sheet(self.files[name], is_header, "")
+                read_sheet(self.files[name], is_header, "", lambda _: False)
                 found.append(name)
         if len(found) > 1:
             raise InputError(f"Both {found[0]} and {found[1]} list {what}. Send one of them.")
@@ -47,7 +48,7 @@ class Bundle:
 
 
 @contextmanager
-def bundled(uploads: list[Path]) -> Iterator[Bundle]:
+def bundled(uploads: list[Path], encoding: str | None) -> Iterator[Bundle]:
     with tempfile.TemporaryDirectory(prefix="casekin-") as scratch:
         files: dict[str, Path] = {}
         for upload in uploads:
@@ -57,6 +58,9 @@ def bundled(uploads: list[Path]) -> Iterator[Bundle]:
             ):
                 if files.setdefault(name, file) != file:
                     raise InputError(f"Two files are named {name}. Send their folder as a zip.")
+        recode(
+            [file for name, file in files.items() if name.lower().endswith(TABLE_ENDINGS)], encoding
+        )
         yield Bundle(files)
 
 

@@ -6,7 +6,18 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive
@@ -87,12 +98,52 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             job,
             study,
             folder,
-            [folder / f"{digest}.dcm" for digest, problem in rows if not problem],
+            [folder / f"{digest}.dcm" for digest, problem in rows if not problem]
+            + [
+                archive.folder(uid) / f"{digest}.dcm" for uid, digest in db.execute(_lent_to(study))
+            ],
             [problem for _, problem in rows if problem],
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
             bool(in_use and in_use["ct"] and not study.is_reassigned),
         )
+
+
+def queue_borrowers(db: Connection, study: AnyRow) -> None:
+    """Have the patient's scans take in the masks that came in this study, which has no PET."""
+    scans = _kin(study, own="mask", theirs="PT").with_only_columns(studies.c.id)
+    queue_analysis(
+        db,
+        studies.c.id.in_(db.scalars(scans).all())
+        & studies.c.status.in_([Status.PROCESSING, *FINISHED]),
+    )
+
+
+def _lent_to(study: AnyRow) -> Select[str, str]:
+    """The masks of its scan that a planning system has put in a study of their own."""
+    scan = instances.alias()
+    has_pet = exists().where(scan.c.study_id == studies.c.id, scan.c.role == "PT")
+    masks = _kin(study, own="PT", theirs="mask").where(
+        ~has_pet, ~studies.c.was_pruned | (studies.c.status == Status.STORED)
+    )
+    return masks.order_by(instances.c.id)
+
+
+def _kin(study: AnyRow, own: str, theirs: str) -> Select[str, str]:
+    """The images of the patient's other studies that share a frame of reference with its own."""
+    ours = instances.alias()
+    frames = select(ours.c.frame_of_reference).filter_by(
+        study_id=study.id, role=own, is_current=True
+    )
+    return (
+        select(studies.c.study_uid, instances.c.digest)
+        .join_from(studies, instances)
+        .where(
+            studies.c.patient == study.patient, studies.c.id != study.id, ~studies.c.images_disagree
+        )
+        .where(instances.c.role == theirs, instances.c.is_current, instances.c.problem.is_(None))
+        .where(instances.c.frame_of_reference.in_(frames), instances.c.frame_of_reference != "")
+    )
 
 
 def set_status(db: Connection, job: Job, status: Status, **values: Any) -> AnyRow | None:

@@ -32,7 +32,9 @@ def studies_passing(archive: Archive, condition: Condition) -> list[int]:
             rows = rows.where(records.c.value.icontains(word, autoescape=True))
     with archive.reading() as db:
         check_known(db, condition.field)
-        return [study for study, value in db.execute(rows) if condition.holds(value)]
+        found = db.execute(rows).all()
+    verdicts = condition.passing([value for _, value in found])
+    return [study for (study, _), holds in zip(found, verdicts, strict=True) if holds]
 
 
 def label_counts(archive: Archive) -> dict[str, dict[str, int]]:

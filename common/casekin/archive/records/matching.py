@@ -58,12 +58,14 @@ class Matcher:
         if record.accession and len(found) == 1:
             return found[0], 0
         if record.day is None:
-            if len(found) > 1 and (field := record.other_date):
+            if field := record.other_date:
                 raise LookupError(
-                    f"the patient has several studies. If {field} says which, add "
-                    f"--date-column {field}. If not, add a study_date column."
+                    f'its {field} may say which study it describes. Set the option "date column" '
+                    f'to {field}, or to "none".'
                 )
             return min(found, key=lambda one: (one.study_date or date.max, one.id)), UNDATED
+        if len(found) == 1 and not found[0].study_date:
+            return found[0], UNDATED
         gaps = [(abs((one.study_date - record.day).days), one) for one in found if one.study_date]
         if not gaps or min(gaps)[0] > self._within_days:
             raise LookupError(f"the patient has no study within {self._within_days} days of it.")

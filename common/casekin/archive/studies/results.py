@@ -11,7 +11,7 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, jobs, state, studies
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import StudyInput, set_status
+from casekin.archive.jobs.analysing import StudyInput, queue_borrowers, set_status
 from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
@@ -44,6 +44,8 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
             if (study := set_status(db, job, analysis.status, fault=None)) is None:
                 return False
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
+            if analysis.status == Status.STORED:
+                queue_borrowers(db, study)
             own = update(studies).where(studies.c.id == study.id)
             if case is None and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))

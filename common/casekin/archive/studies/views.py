@@ -82,6 +82,8 @@ def matched_studies(archive: Archive, wanted: dict[int, int]) -> dict[int, dict[
                 row["lesions"] = db.scalar(
                     select(_LESIONS).where(analyses.c.id == wanted[row["id"]])
                 )
+    for lesion in (lesion for row in rows for lesion in row["lesions"] or ()):
+        lesion.pop("name", None)  # Readers search too.
     return {row["id"]: row for row in rows if row["lesions"] is not None}
 
 

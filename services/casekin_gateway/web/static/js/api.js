@@ -25,6 +25,10 @@ export async function call(...parts) {
   return text ? JSON.parse(text) : null;
 }
 
+// A form's filled text fields, as a query.
+export const queryOf = (values) =>
+  new URLSearchParams(Object.entries(values).filter(([, value]) => value && typeof value === "string"));
+
 // Only XMLHttpRequest reports an upload's progress.
 export function upload(path, files, onProgress = () => {}) {
   const form = new FormData();

@@ -66,7 +66,14 @@ def _add_columns() -> None:
         ],
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
         "analyses": [sa.Column("recipe", sa.Text())],
-        "outline_batches": [sa.Column("patient_id", sa.Text()), sa.Column("issuer", sa.Text())],
+        "outline_batches": [
+            sa.Column("patient_id", sa.Text()),
+            sa.Column("issuer", sa.Text()),
+            sa.Column("mirrored", sa.JSON()),
+        ],
+        "collections": [
+            sa.Column("as_drawn", sa.Boolean(), nullable=False, server_default=sa.false())
+        ],
         "erasures": [sa.Column("discards_until", sa.Double(), nullable=False, server_default="0")],
     }
     for table, own in columns.items():

@@ -1,5 +1,5 @@
 import { bind, state } from "../address.js";
-import { call, upload } from "../api.js";
+import { call, queryOf, upload } from "../api.js";
 import { $, button, empty, h, onSubmit, show, table } from "../dom.js";
 
 function drawPeople() {
@@ -72,12 +72,13 @@ async function grant(kind, values) {
 }
 
 onSubmit($("#grant"), (values, pressed) => grant(pressed.value, values));
-onSubmit($("#records"), ({ files }) =>
+onSubmit($("#records"), ({ files, ...options }) =>
   show($("#records-result"), async () => {
-    const { studies, fields, unmatched } = await upload("/records", [files]);
+    const { studies, fields, unmatched } = await upload(`/records?${queryOf(options)}`, [files]);
     return [
       h("p", {}, `Attached ${fields.join(", ")} to ${studies} studies.`),
-      unmatched.slice(0, 50).map(({ row, reason }) => h("p.quiet", {}, `Row ${row}: ${reason}`)),
+      unmatched.length > 0 && h("p.problem", {}, `Rows that were not used: ${unmatched.length}.`),
+      h("pre.scrolling", {}, unmatched.map(({ row, reason }) => `Row ${row}: ${reason}\n`).join("")),
     ];
   }),
 );

@@ -1,4 +1,4 @@
-import { call, collectionPath, upload } from "../api.js";
+import { call, collectionPath, queryOf, upload } from "../api.js";
 import { $, empty, h, onSubmit, percent, show, table } from "../dom.js";
 
 const addressOf = (name) => `/shapes/${encodeURIComponent(name)}`;
@@ -24,10 +24,10 @@ show($("#collections"), async () => {
   );
 });
 
-onSubmit($("#import"), async ({ name, resample }) => {
+onSubmit($("#import"), async ({ name, ...options }) => {
   const progress = Object.assign($("progress"), { hidden: false });
   try {
-    const path = `${collectionPath(name)}/import${resample ? `?resample=${resample}` : ""}`;
+    const path = `${collectionPath(name)}/import?${queryOf(options)}`;
     const imported = await upload(
       path,
       $("[name=files]").files,
@@ -36,6 +36,7 @@ onSubmit($("#import"), async ({ name, resample }) => {
     const { mirrored, unmatched_fields: unmatched } = imported;
     if (mirrored) alert(`${mirrored} outlines were mirrored, to face as the others do.`);
     if (unmatched) alert(`${unmatched} rows of fields name no outline, and were left out.`);
+    if (imported.remarks.length) alert(imported.remarks.join("\n"));
     location.assign(addressOf(name));
   } finally {
     progress.hidden = true;

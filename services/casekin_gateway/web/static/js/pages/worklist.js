@@ -1,5 +1,5 @@
 import { bind, go, state } from "../address.js";
-import { call, isReviewer, upload, watchStudies } from "../api.js";
+import { call, isReviewer, queryOf, upload, watchStudies } from "../api.js";
 import { $, button, empty, guarded, h, show, table, toast } from "../dom.js";
 import { retry } from "../remedies.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, statusOf } from "../studies.js";
@@ -106,9 +106,8 @@ async function send(files) {
 
 async function sendImport(event) {
   event.preventDefault();
-  const { bundle, organ_legend: legend, dates } = event.target.elements;
-  const options = new URLSearchParams({ organ_legend: legend.value });
-  if (dates.value) options.set("dates", dates.value);
+  const { bundle } = event.target.elements;
+  const options = queryOf(Object.fromEntries(new FormData(event.target)));
   toast("Importing…");
   const { studies } = await upload(`/imports?${options}`, [...bundle.files]);
   toast(studies.length === 1 ? "Imported one study." : `Imported ${studies.length} studies.`);

@@ -1,0 +1,108 @@
+import openpyxl
+import pytest
+
+from casekin.errors import InputError
+from casekin.tabular.conditions import Condition
+from casekin.tabular.files import recode
+from casekin.tabular.records import read_records
+from tests.support import add_case, shared
+
+
+@pytest.fixture
+def fields(tmp_path):
+    def read(content=None, encoding=None, date_column=None):
+        file = tmp_path / "table"
+        if content:
+            file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        recode([file], encoding)
+        with read_records(file, date_column, None) as table:
+            return [(one.patient.patient_id, table.fields_of(one)) for one in table.records]
+
+    return read
+
+
+def test_na_and_null_are_empty_but_none_is_a_value(fields):
+    table = "patient_id,accession,date,a,b,c\n1,NULL,NA,Not Collected,none,-\n"
+    assert fields(table) == [("1", {"b": "none", "c": "-"})]
+
+
+def test_headings_that_are_alike_or_missing_each_give_a_field(fields):
+    ((_, read),) = fields('"",Patient ID,Done?,Done?,CD8+,CD8-,N (#),N (%),\n1,P,a,b,c,d,e,f,g\n')
+    assert [*read] == [
+        "done",
+        "done_2",
+        "cd8_plus",
+        "cd8_minus",
+        "n_number",
+        "n_percent",
+        "column_9",
+    ]
+    with pytest.raises(InputError, match="two columns"):
+        fields("patient_id,stage,Patient ID\n1,I,2\n")
+
+
+def test_merged_cells_and_a_header_of_two_rows(fields, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["Patient ID", "TNM", None, "Note"],
+        [None, "T", "N"],
+        ["P", "T2", "N1", "a"],
+        [None, "T3"],
+    ):
+        book.active.append(row)
+    for cells in ("A1:A2", "B1:C1", "D1:D2", "A3:A4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "table")
+    expected = [("P", {"tnm_t": "T2", "tnm_n": "N1", "note": "a"}), ("P", {"tnm_t": "T3"})]
+    assert fields() == expected
+    assert fields("Patient ID,TNM,,Note\n,T,N,\nP,T2,N1,a\nP,T3,,\n") == expected
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("gbk", "腺癌"),
+        ("cp932", "腺癌"),
+        ("cp1251", "Рак"),
+        ("cp1250", "płuca"),
+        ("cp1254", "akciğer"),
+    ],
+)
+def test_a_national_code_page_is_asked_for_and_never_guessed(fields, encoding, word):
+    content = f"patient_id,histology\n1,{word}\n".encode(encoding)
+    with pytest.raises(InputError, match='"encoding"'):
+        fields(content)
+    assert fields(content, encoding) == [("1", {"histology": word})]
+
+
+def test_western_text_needs_no_option(fields):
+    text = "Größe à l'épiderme ação 5 µg 3 cm³ ±2 °C «x» ½"
+    assert fields(f"patient_id,note\n1,{text}\n".encode("cp1252")) == [("1", {"note": text})]
+
+
+def test_a_bad_date_is_named_by_row_and_column(fields):
+    with pytest.raises(InputError, match='Row 3, pet_date: "soon"'):
+        fields("patient_id,PET date,a\n1,2020-01-01,x\n2,soon,y\n")
+
+
+def test_a_number_with_its_unit_is_a_number_but_units_are_never_mixed():
+    larger = Condition.parse("size>3")
+    assert larger.passing(["3.5 cm", "1,8cm", "4", "4a", ""]) == [True, False, True, False, False]
+    for values, cause in ((["3.5 cm", "18 mm"], "cm and mm"), (["big"], "not numbers")):
+        with pytest.raises(InputError, match=cause):
+            larger.passing(values)
+
+
+def test_a_date_that_may_pick_the_study_is_asked_about(site, tmp_path):
+    add_case(site.archive, "RUL", "P", StudyDate="20200101")
+    (file := tmp_path / "visits.csv").write_text("patient_id,visit_date,stage\nP,2024-01-01,IV\n")
+    assert "date column" in site.upload("/records", file).json["error"]
+    assert site.upload("/records?date_column=none", file).json["studies"] == 1
+
+
+def test_the_lung_cohorts_records_import_as_published(site):
+    study = add_case(site.archive, "RUL", "AMC-001")
+    assert site.upload("/records", shared("petct/lung-cohort-records.csv")).json["studies"] == 1
+    records = site.call("get", f"/studies/{study}")["records"]
+    assert (records["histology"], records["survival_status"]) == ("Adenocarcinoma", "Dead")
+    assert "weight_lbs" not in records
