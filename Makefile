@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= graph_search point_search pipeline corrections memory projections detection psma cohort whole_body adaptation shapes \
+BENCHMARKS ?= graph_search point_search pipeline corrections memory projections detection psma change cohort whole_body adaptation shapes \
 	template feedback intake limits restart load pages everything
 
 .PHONY: demo test lint faults bench trained segmenters lock environment

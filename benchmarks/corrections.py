@@ -11,7 +11,7 @@ from benchmarks.data import CACHE, real_study
 from benchmarks.limits import paint_total_body
 from benchmarks.running import System, eventually
 from benchmarks.timing import timed, verdict
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.client import Client
 from casekin.phantoms.simulation import Recipe
 
@@ -62,9 +62,10 @@ def main() -> None:
             time.sleep(1)
             found = client.studies.get(study).findings
             lesion = found.lesions[0].peak_mm if found.lesions else found.candidates[-1].peak_mm
+            others = found.candidates + found.normal_uptake[::-1]
             corrections = [
-                *(Correction("remove", focus.peak_mm) for focus in found.candidates[:2]),
-                Correction("confirm", found.candidates[2].peak_mm),
+                *(Correction("remove", focus.peak_mm) for focus in others[:2]),
+                Correction("confirm", others[2].peak_mm),
                 Correction("threshold", lesion, 0.5),
                 Correction("remove", lesion),
                 Correction("add", lesion),

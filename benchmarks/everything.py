@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import typer
 
 from benchmarks.archives import copy_of_large_archive
@@ -42,22 +43,26 @@ def prepare(folder: Path, size: int) -> None:
     studies, lesions = (folder / f"tables/{name}.csv" for name in ("studies", "lesions"))
     studies.write_text("accession,patient_id,tracer\nA,A,FDG")
     lesions.write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\nA,0,0,0,5,8")
-    (folder / "real").mkdir()
+    for name in ("real", "again"):
+        (folder / name).mkdir()
     for number, file in enumerate(real_study()):
         shutil.copy(file, folder / f"real/{number}.dcm")
+        image = pydicom.dcmread(file)
+        image.StudyInstanceUID, image.StudyDate, image.AccessionNumber = "1.2.3", "20260101", "B"
+        image.save_as(folder / f"again/{number}.dcm")
     for name in ("in-pacs", "uploaded"):
         Recipe(name).write(folder)
 
 
 def time_commands(system: System, size: int) -> Timings:
     for command in COMMANDS:
-        words = shlex.split(command.format(real=size + 1, task=last_task(system)))
+        words = shlex.split(command.format(real=size + 1, again=size + 2, task=last_task(system)))
         target = System(system.folder / "other") if words[0] == "restore" else system
         seconds, done = timed(
             lambda target=target, words=words: target.run(*words, cwd=system.folder)
         )
         assert done.returncode == 0, (command, done.stderr)
-        yield f"casekin {command.format(real='REAL', task='TASK')}", seconds
+        yield f"casekin {command.format(real='REAL', again='AGAIN', task='TASK')}", seconds
         system.idle()
 
 
@@ -84,8 +89,8 @@ def time_routes(system: System, size: int) -> Timings:
 
 def time_pages(page, size: int) -> Timings:
     for address, selector in PAGES.items():
-        seconds = seconds_until(page, address.format(real=size + 1), selector, 3)
-        yield f"The page {address.format(real='REAL').partition('#')[0]}", seconds
+        seconds = seconds_until(page, address.format(real=size + 1, again=size + 2), selector, 3)
+        yield f"The page {address.format(real='REAL', again='AGAIN').partition('#')[0]}", seconds
 
 
 def time_functions(size: int) -> Timings:

@@ -129,7 +129,7 @@ def paint_total_body(folder: Path, ct_slices: int, pet_slices: int) -> None:
         legs = int((fine[-1].grid.coordinates_mm()[2] < volume.grid.bounds_mm[0][2]).sum()) + 8
         fine[-1].array[:legs] = fine[-1].array[legs]
     write_study(
-        *fine, Patient(folder.name, "1", "F", 60, 70, date(2024, 1, 1), folder.name), folder
+        *fine, Patient(folder.name, "1", "F", 60, 130, date(2024, 1, 1), folder.name), folder
     )
 
 

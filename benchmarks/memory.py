@@ -26,7 +26,7 @@ def main() -> None:
     phantom = recipes(1, anatomy=unpacked("petct/organ-masks"), legend=ORGAN_LEGEND)[0].phantom()
     low, high = phantom.ct.grid.bounds_mm
     low[2], noise = high[2] - 1800, np.random.default_rng(0)
-    patient, seconds = Patient("LARGE", "1", "F", 60, 70, date(2024, 1, 1), ""), []
+    patient, seconds = Patient("LARGE", "1", "F", 60, 130, date(2024, 1, 1), ""), []
     for share in (0.5, 1):
         volumes = []
         for volume, shape, fill in (

@@ -11,7 +11,7 @@ from benchmarks.running import System
 from benchmarks.timing import verdict
 
 SCROLL = """async () => {
-    const [canvas, start] = [document.querySelector("#axial"), performance.now()];
+    const [canvas, start] = [document.querySelector(".axial"), performance.now()];
     for (let i = 0; i < 90; i++) {
         const deltaY = i < 45 ? 1 : -1;
         canvas.dispatchEvent(new WheelEvent("wheel", { deltaY, cancelable: true }));
@@ -49,12 +49,12 @@ def main() -> None:
         system.json("add", *{file.parent for file in real_study()}, "--wait")
         verdict(
             "seconds to the real study's first picture",
-            seconds_until(page, "/studies/1", "#preview:not([hidden]), #viewer:not([hidden])"),
+            seconds_until(page, "/studies/1", "#preview:not([hidden]), #images:not([hidden])"),
             at_most=1,
         )
         print(
             "its slices are ready after "
-            f"{seconds_until(page, '/studies/1', '#viewer:not([hidden])'):.2f} s"
+            f"{seconds_until(page, '/studies/1', '#images:not([hidden])'):.2f} s"
         )
         verdict("slices a second", page.evaluate(SCROLL), at_least=30)
     worklists = []

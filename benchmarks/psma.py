@@ -54,7 +54,7 @@ def painted(case: Case) -> tuple[Volume, Volume, list[str]]:
     places, sites = Places.of(case, lesions), []
     uptake, truth = suv.array.copy(), np.zeros(suv.grid.shape, np.uint8)
     for lesion, place, site in zip(lesions, places.points, places.names, strict=True):
-        centre = (place - body.anchor) / body.scales + body.origin
+        centre = body.own(place)
         ball = blob(suv.grid, centre, np.cbrt(lesion.volume_ml * 750 / np.pi))
         if ball.array.any() and suv.at(centre)[0] > 0.15:
             box = suv.grid.box_around(ball.grid, margin_mm=12)

@@ -1,4 +1,7 @@
-"""Every command, route and page, in an order in which each can run. {real} is the real study."""
+"""Every command, route and page, in an order in which each can run. {real} is the real study.
+
+{again} is the same images as a later scan.
+"""
 
 from collections.abc import Iterator
 
@@ -21,6 +24,8 @@ studies
 studies --json
 show {{real}}
 search {{real}}
+add again --wait
+compare {{real}} {{again}}
 search --sketch RUL
 enter {{real}} --weight-kg 70 --wait
 identify {{real}} --patient-id ACRIN-NSCLC-FDG-PET-042
@@ -73,6 +78,8 @@ PAGES = {
     "/": "#studies tbody tr",
     "/studies/{real}": "#matches .card",
     "/studies/{real}/compare/7": "svg.anatomy",
+    "/studies/{again}/since/{real}": "table.changes",
+    "/patients/7": "#patient table",
     "/sketch#lesion=upper,right,20,10": "#matches .card",
     "/shapes": "#collections tbody tr",
     "/shapes/spines": "#gallery .card",
@@ -116,6 +123,9 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("POST", "/judgements", study=real, marks={"8": True})
     yield send("POST", f"{study}/corrections", action="remove", point_mm=[-10, -38, 15])
     yield send("DELETE", f"{study}/corrections/1")
+    yield send("POST", f"{study}/corrections/batch", corrections=[{"action": "finish"}])
+    yield from map(get, (f"{study}/slice?z_mm=0", f"/studies/{real + 1}/since/{real}"))
+    yield send("POST", "/studies/lookup", "by site, sorted", site="lung", sort="date", limit=25)
     yield send("PATCH", f"{study}/entries", weight_kg=None)
     labels = (system.folder / "described/labels.nii.gz").read_bytes()
     yield "PUT", f"{study}/masks", "", {"content": labels}

@@ -27,6 +27,7 @@ def describe(
     ] = "",
     out: Annotated[Path | None, Option(help="A folder for the volumes and the preview.")] = None,
     weight_kg: float | None = None,
+    height_cm: float | None = None,
     dose_mbq: float | None = None,
     injection_time: Annotated[str | None, Option(metavar="HH:MM[:SS]")] = None,
     as_json: AsJson = False,
@@ -42,7 +43,12 @@ def describe(
     from casekin.pipeline.outputs import write_outputs
     from casekin.settings import Settings
 
-    given = {"weight_kg": weight_kg, "dose_mbq": dose_mbq, "injection_time": injection_time}
+    given = {
+        "weight_kg": weight_kg,
+        "height_cm": height_cm,
+        "dose_mbq": dose_mbq,
+        "injection_time": injection_time,
+    }
     drawn = [masks] if masks and is_dicom(masks) else []
     settings = Settings()
     review = Review(
@@ -61,7 +67,8 @@ def describe(
     if as_json:
         kinds = "organs", "lesions", "candidates", "normal_uptake"
         parts = {name: getattr(case, name, []) for name in kinds}
-        parts |= {name: getattr(case, name, {}) for name in ("references", "limits")}
+        parts |= {name: getattr(case, name, {}) for name in ("references", "limits", "lacks")}
+        parts["sul_per_suv"] = case and case.sul_per_suv
         parts["quality"] = [*parts["limits"]]
         about = {name: getattr(analysis, name) for name in ("tracer", "series", "notes")}
         summary = {"summary": summarise(case) if case and analysis.suv else None}

@@ -131,6 +131,7 @@ def enter(
     study: StudyReference,
     weight_kg: float | None = None,
     height_cm: float | None = None,
+    sex: Annotated[Literal["F", "M"] | None, Option(case_sensitive=False)] = None,
     dose_mbq: float | None = None,
     injection_time: Annotated[str | None, Option(metavar="[YYYY-MM-DDT]HH:MM[:SS]")] = None,
     tracer: str | None = None,
@@ -144,7 +145,7 @@ def enter(
     given = {
         "weight_kg": weight_kg, "height_cm": height_cm, "dose_mbq": dose_mbq,
         "injection_time": injection_time, "tracer": tracer, "pet_series": pet_series,
-        "ct_series": ct_series,
+        "ct_series": ct_series, "sex": sex,
     }  # fmt: skip
     entries = {name: value for name, value in given.items() if clear or value is not None}
     if not entries:

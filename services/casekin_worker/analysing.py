@@ -6,7 +6,8 @@ from collections import Counter
 from pydantic import TypeAdapter
 from sqlalchemy.exc import OperationalError
 
-from casekin.api.studies import Correction, Entries
+from casekin.api.review import Correction
+from casekin.api.studies import Entries
 from casekin.api.system import Kind
 from casekin.archive.db.database import Archive
 from casekin.archive.jobs.analysing import StudyInput, begin, set_status

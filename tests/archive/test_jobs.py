@@ -2,7 +2,7 @@
 
 import pytest
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.api.system import Kind
 from casekin.archive.intake.arrivals import Arrival, ArrivalReader
 from casekin.archive.intake.inbox import StoredImage
@@ -21,7 +21,7 @@ from tests.support import add_case, on_both_databases, push, real_files, unpacke
 def test_each_kind_of_work_waits_in_its_own_queue(archive):
     studies = [add_case(archive, "RUL") for _ in range(3)]
     health.queue_outdated(archive, everything=True)
-    review.correct(archive, studies[2], Correction("remove", (0, 0, 0)))
+    review.correct(archive, studies[2], [Correction("remove", (0, 0, 0))], "a")
     queueing.submit(archive, Kind.FETCH, keys={})
     heads = {
         queue: [leasing.claim(archive, job).kind for job in leasing.to_announce(archive, queue)]
@@ -70,7 +70,7 @@ def test_a_correction_reuses_the_segmentation_and_gives_what_a_full_analysis_doe
             Correction("add", second),
             Correction("remove", (900, 0, 0)),
         ):
-            review.correct(site.archive, 1, correction)
+            review.correct(site.archive, 1, [correction], "a")
             reused = shown()
     assert reused[0]["status"] == "searchable"
     assert reused[0]["findings"] != found
@@ -89,7 +89,7 @@ def test_a_segmentation_of_other_input_or_another_maker_is_not_reused(archive, p
     else:
         (cache,) = archive.folder(before.study_uid).glob("*.cache")
         cache.write_bytes(cache.read_bytes()[:32] + b"not what was sealed")
-    review.correct(archive, 1, Correction("remove", (900, 0, 0)))
+    review.correct(archive, 1, [Correction("remove", (900, 0, 0))], "a")
     work(archive)
     after = views.study_detail(archive, 1)
     factor = 2 if change == "weight" else 1

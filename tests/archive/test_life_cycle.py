@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.archive.collections import pictures
 from casekin.archive.db import tables
 from casekin.archive.db.database import Archive
@@ -148,26 +148,15 @@ def test_a_correction_survives_reprocessing_and_can_be_undone(archive, phantoms)
     push(archive, phantoms[1])
     work(archive)
     lesions = views.study_detail(archive, 1).findings.lesions
-    made = review.correct(archive, 1, Correction("remove", lesions[0].peak_mm))
-    assert review.correct(archive, 1, Correction("remove", lesions[0].peak_mm)) == made
+    for _ in range(2):
+        review.correct(archive, 1, [Correction("remove", lesions[0].peak_mm)], "a")
+    (made,) = views.study_detail(archive, 1).corrections
     review.reprocess(archive, 1)
     work(archive)
     assert views.study_detail(archive, 1).findings.lesions == lesions[1:]
     review.undo_correction(archive, 1, made)
     work(archive)
     assert views.study_detail(archive, 1).findings.lesions == lesions
-
-
-def test_a_repeat_counts_once_unless_a_lesion_may_have_come_back(archive):
-    study, here, there = add_case(archive, "RUL"), (0, 0, 0), (1, 0, 0)
-    clicks = [
-        ("remove", here),
-        ("remove", there),
-        ("remove", here),
-        ("add", there),
-        ("remove", here),
-    ]
-    assert [review.correct(archive, study, Correction(*one)) for one in clicks] == [1, 2, 1, 3, 4]
 
 
 def test_only_the_current_lease_on_the_current_input_can_commit(archive, clock):

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.records.importing import import_records
@@ -86,7 +86,9 @@ class Ownership(RuleBasedStateMachine):
     @rule(data=st.data())
     def correct_and_attach_a_record(self, data):
         study = self.some(data)
-        review.correct(self.archive, study.number, Correction("add", (next(self.clicks), 0, 0)))
+        review.correct(
+            self.archive, study.number, [Correction("confirm", (next(self.clicks), 0, 0))], "a"
+        )
         study.corrections += 1
         patient_id, issuer = study.owner
         table = f"patient_id,issuer,whose\n{patient_id},{issuer},{patient_id}"

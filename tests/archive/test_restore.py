@@ -5,7 +5,7 @@ from contextlib import closing
 import pydicom
 import pytest
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.archive.access import accounts
 from casekin.archive.collections import collections
 from casekin.archive.db import tables
@@ -219,7 +219,7 @@ def test_later_studies_keep_their_numbers_pseudonyms_and_corrections(site, tmp_p
     backup.back_up(site.archive, tmp_path / "backup")
     later = [add_case(site.archive, "LUL", uid=uid) for uid in ("1.9", "1.5", "1.7")]
     site.call("delete", f"/studies/{later.pop(1)}")
-    review.correct(site.archive, later[0], Correction("remove", (0, 0, 0)))
+    review.correct(site.archive, later[0], [Correction("remove", (0, 0, 0))], "a")
     before = [site.call("get", f"/studies/{study}") for study in later]
     restore(site.archive, tmp_path)
     assert [site.call("get", f"/studies/{study}") for study in later] == before
@@ -232,7 +232,7 @@ def test_a_restore_says_what_it_cannot_keep_before_it_acts(site, tmp_path):
     add_case(site.archive, "LUL", "P3")
     (tmp_path / "records.csv").write_text("patient_id,stage\nP1,I\nP2,II\nP3,III")
     import_records(site.archive, tmp_path / "records.csv")
-    review.correct(site.archive, 1, Correction("remove", (0, 0, 0)))
+    review.correct(site.archive, 1, [Correction("remove", (0, 0, 0))], "a")
     site.call("post", "/judgements", json={"study": 1, "marks": {2: True}})
     said = (
         "It keeps 1 later study. It cannot keep 1 correction, 2 record values and 1 judgement that "

@@ -1,6 +1,6 @@
 import pytest
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.archive.maintenance import retention, storage
 from casekin.archive.studies import review, views
 from casekin.errors import InputError
@@ -28,7 +28,7 @@ def test_without_its_originals_a_study_can_still_be_viewed_corrected_and_reproce
     review.reprocess(site.archive, study)
     work(site.archive)
     assert views.study_detail(site.archive, study).findings == before
-    review.correct(site.archive, study, Correction("confirm", before.candidates[0].peak_mm))
+    review.correct(site.archive, study, [Correction("confirm", before.candidates[0].peak_mm)], "a")
     work(site.archive)
     assert views.study_detail(site.archive, study).summary.lesions == len(before.lesions) + 1
     assert set(site.call("get", f"/studies/{study}/volumes")) == {"ct", "suv", "labels"}

@@ -6,7 +6,9 @@ from casekin.findings.measuring import measure_case
 from casekin.findings.shape import measure_shape
 from casekin.findings.texture import measure_texture
 from casekin.imaging.nifti import read_nifti
+from casekin.segmentation.body_map import BodyMap
 from casekin.segmentation.lesions import Focus
+from casekin.segmentation.quality import Quality
 from casekin.segmentation.regions import Regions
 from casekin.segmentation.zones import Zone
 from tests.support import shared
@@ -20,7 +22,9 @@ def test_the_features_meet_ibsis_digital_phantom():
     )
     mask = mask.holding(mask.array > 0)
     shape, texture = measure_shape(mask), measure_texture(image.array, mask.array, 1, 1, 6)
-    regions = Regions({"right_lung": mask}, [Focus(mask, Zone.RIGHT_LUNG, True)], [], 0, [])
+    regions = Regions(
+        {"right_lung": mask}, BodyMap({}, 0), Quality(), [Focus(mask, Zone.RIGHT_LUNG, "lesion")]
+    )
     lesion = measure_case(image, image, regions).lesions[0]
     ours = {
         "morph_volume": shape.mesh_volume_mm3,
@@ -30,6 +34,7 @@ def test_the_features_meet_ibsis_digital_phantom():
         "morph_pca_maj_axis": lesion.length_mm,
         "stat_mean": lesion.suv_mean,
         "stat_var": (lesion.suv_variation * lesion.suv_mean) ** 2,
+        "loc_peak_glob": lesion.suv_peak,
         "stat_max": lesion.suv_max,
         "cm_joint_entr_3D_avg": texture.entropy,
         "cm_contrast_3D_avg": texture.contrast,

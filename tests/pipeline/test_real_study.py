@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.findings.measuring import measure_case
 from casekin.findings.summary import summarise
 from casekin.graphs.distance import EditDistance

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from benchmarks import detection, psma
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.findings.measuring import measure_case
 from casekin.findings.peak import RADIUS_MM, suv_peak
 from casekin.findings.summary import summarise

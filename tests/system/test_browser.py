@@ -114,47 +114,142 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
     assert len(cards(page)) == 7
 
 
-def test_the_real_study_is_shown_right_on_the_left_and_can_be_corrected(page, demo):
+@pytest.fixture(scope="module")
+def real_study(demo):
     (study,) = demo.json("add", *{file.parent for file in real_files()}, "--wait")
-    page.goto(f"/studies/{study['id']}")
-    expect(page.locator("#readout")).to_contain_text("SUV 42.2")
+    return study
+
+
+def pixels_of(page, view):
+    return np.asarray(Image.open(io.BytesIO(page.locator(view).screenshot())).convert("RGB"))
+
+
+def test_the_real_study_is_shown_right_on_the_left_at_every_width(page, real_study):
+    with page.expect_response(re.compile("/slice")):
+        page.goto(f"/studies/{real_study['id']}")
+    readout = page.locator(".readout")
+    expect(readout).to_contain_text("SUV 42.2")
     expect(page.locator("#findings")).to_contain_text("partial")
+    expect(page.locator("#about")).to_contain_text(real_study["patient_id"])
     expect(page.locator("#about").get_by_text("Open in viewer")).to_have_attribute(
-        "href", re.compile(study["study_uid"])
+        "href", re.compile(real_study["study_uid"])
     )
     cards(page)
-    for view in ("axial", "coronal", "projection"):
-        pixels = np.asarray(
-            Image.open(io.BytesIO(page.locator(f"#{view}").screenshot())).convert("RGB")
-        )
-        chest = pixels[len(pixels) // 3 : 2 * len(pixels) // 3 - 20].min(axis=2) > 235
-        assert 0.3 < np.median(np.nonzero(chest)[1]) / pixels.shape[1] < 0.46, (
-            "the mass is in the right lung"
-        )
+    for view in (".axial", ".coronal"):
+        pixels = pixels_of(page, view)
+        chest = pixels[len(pixels) // 4 : 3 * len(pixels) // 4].min(axis=2) > 235
+        assert 0.3 < np.median(np.nonzero(chest)[1]) / pixels.shape[1] < 0.48, "in the right lung"
     shoot(page, "real-study")
 
-    before = page.locator("#readout").inner_text()
-    page.locator("#axial").press("ArrowUp")
-    expect(page.locator("#readout")).not_to_have_text(before)
-    lesions = page.locator("table.lesions tbody tr")
-    count = lesions.count()
-    lesions.nth(1).get_by_text("mediastinum").click()
-    expect(page.locator("#readout")).to_contain_text("SUV 13.4")
-    lesions.nth(1).get_by_text("Remove").click()
-    expect(lesions).to_have_count(count - 1)
-    page.get_by_text("Add a lesion at the crosshair").click()
-    expect(lesions).to_have_count(count)
-    page.get_by_text("Confirm").first.click()
-    expect(lesions).to_have_count(count + 1)
-    expect(page.get_by_text("Confirm", exact=True).first).to_be_visible()
-    page.get_by_label("Large views").check()
+    # The crosshair shows where the projection has the largest lesion.
+    rows, columns = np.nonzero(
+        (pixels_of(page, ".projection") == (30, 175, 100)).all(axis=2)[:, 30:-30]
+    )
+    page.locator("table.references").get_by_text("blood pool").click()
+    expect(readout).to_contain_text(re.compile(r"SUV [12]\.\d · \d\d HU"))
+    shoot(page, "blood-pool")
+    page.locator(".projection").click(position={"x": np.median(columns) + 30, "y": np.median(rows)})
+    expect(readout).to_contain_text("SUV 42.2")
+    page.locator(".axial").press("ArrowUp")
+    expect(readout).not_to_contain_text("SUV 42.2")
+
+    def ruler_mm():
+        drag(page, page.locator(".axial"), (0.5, 0.25), (0.5, 0.75))
+        return float(readout.inner_text().split()[-2])
+
+    page.get_by_label("Dragging").select_option("ruler")
+    assert ruler_mm() == pytest.approx(170, abs=1.5)
+    page.get_by_label("Zoom in").click()
+    assert ruler_mm() == pytest.approx(136, abs=1.5)
+    page.get_by_label("Dragging").select_option("window")
+    drag(page, page.locator(".axial"), (0.5, 0.25), (0.5, 0.75))
+    expect(page.locator(".scale")).not_to_have_text("8")
+    page.locator("[name=mode]").select_option("ct")
+    page.locator("[name=window]").select_option("lung")
+    page.locator(".axial").dblclick()
+    expect(page.locator(".coronal")).to_be_hidden()
+    page.wait_for_timeout(500)
     shoot(page, "real-study-large")
-    page.get_by_text('Undo "confirm"').click()
+    page.reload()
+    for width in (820, 390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator(".axial").bounding_box()["width"] > 350
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.screenshot(path=ROOT / f"build/screenshots/real-study-{width}.png")
+
+
+def test_a_study_is_reviewed_by_keyboard_through_a_cut_network(signed_in, demo, real_study):
+    page, path = signed_in, f"/studies/{real_study['id']}"  # Its console will show the cut.
+    found = demo.api.get(path).json()["findings"]
+    page.goto(path)
+    expect(page.locator(".readout")).to_contain_text("SUV 42.2")
+    lesions, count = page.locator("table.lesions tbody tr"), len(found["lesions"])
+    page.context.set_offline(True)
+    for key in "raf":
+        page.keyboard.press(key)
+    expect(page.locator("#toast")).to_contain_text("Not saved. Casekin cannot be reached")
+    expect(page.get_by_role("button", name="Accept").first).to_be_visible()
+    page.context.set_offline(False)
+    assert demo.api.get(path).json()["history"] == []
+
+    page.keyboard.press("r")
+    for key, focus in zip("ax" * 9, found["candidates"], strict=False):
+        expect(page.locator(".readout")).to_contain_text(f"SUV {focus['suv_max']:.1f}")
+        page.keyboard.press(key)
+    page.keyboard.press("f")
+    expect(page.locator("#about")).to_contain_text("reviewed")
+    expect(page.locator("table.candidates")).to_have_count(0)
+    expect(lesions).to_have_count(count := count + (len(found["candidates"]) + 1) // 2)
+
+    lesions.filter(has_text="mediastinum").first.get_by_role("button").first.click()
+    lesions.filter(has_text="mediastinum").first.get_by_text("Remove").dblclick()
+    expect(lesions).to_have_count(count - 1)
+    page.get_by_text("Add a lesion").click()
     expect(lesions).to_have_count(count)
-    expect(lesions.first).to_contain_text("right lung14.4")
-    page.get_by_text("mark as reviewed").click()
-    expect(page.locator("#findings")).not_to_contain_text("partial")
-    expect(lesions).to_have_count(count)
+    lesions.first.get_by_role("button").first.click()
+    page.get_by_role("button", name="Primary", exact=True).click()
+    expect(lesions.first).to_contain_text("(primary)")
+    shoot(page, "reviewed")
+    page.reload()
+    page.locator("table.history").get_by_text("Undo").first.dblclick()
+    expect(lesions.first).not_to_contain_text("(primary)")
+    assert len(demo.api.get(path).json()["history"]) == len(found["candidates"]) + 3
+
+
+def test_a_patient_is_followed_from_scan_to_scan(page, demo):
+    patients = [one["pseudonym"] for one in demo.api.get("/studies").json()["studies"]]
+    followed = min(one for one in patients if patients.count(one) > 1)
+    page.goto("/#sort=date&descending=true")
+    page.get_by_label("Find a study").fill(followed)
+    expect(page.get_by_role("row")).to_have_count(3)
+    page.get_by_role("row").nth(1).get_by_role("link").click()
+    page.go_back()
+    page.wait_for_timeout(400)
+    expect(page.get_by_role("row")).to_have_count(
+        3 if page.get_by_label("Find a study").input_value() else len(patients) + 1
+    )
+    page.go_forward()
+    page.get_by_text("2 scans of this patient").click()
+    expect(page.locator("svg.trend")).to_have_count(2)
+    shoot(page, "patient")
+    page.get_by_text("Since the scan before").click()
+    earlier, later = re.findall(r"\d+", page.url.removeprefix(demo.url))[::-1]
+    said = demo.json("compare", earlier, later)
+    changes = [one["change"].replace("_", " ") for one in said["lesions"]]
+    expect(page.locator("table.changes .badge")).to_have_text(changes)
+    expect(page.locator(".axial")).to_have_count(2)
+    before = page.locator("#later .readout").inner_text()
+    page.locator("#earlier .axial").press("PageUp")
+    expect(page.locator("#later .readout")).not_to_have_text(before)
+    page.locator("table.changes button").first.click()
+    page.get_by_label("It is lymphoma").check()
+    expect(page.locator(".criteria")).to_have_count(2)
+    shoot(page, "change")
+    page.get_by_label("Your own category").select_option("stable")
+    expect(page.locator("#change")).to_contain_text("confirmed: stable disease")
+    page.get_by_label("Later lesion 1 was").select_option("new")
+    expect(page.locator("#change")).to_contain_text("A reviewer says that it is new")
+    demo.idle()
 
 
 def test_a_mark_is_undone_in_the_profile_that_it_taught(page, demo):

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from benchmarks.running import System, eventually, free_port
 from benchmarks.servers import redis_server
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.archive.db import tables
 from casekin.archive.db.database import Archive
 from casekin.client import Client

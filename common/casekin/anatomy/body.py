@@ -52,6 +52,9 @@ class Placement:
     def standard(self, points_mm: Floats) -> Floats:
         return np.asarray((points_mm - self.origin) * self.scales + self.anchor)
 
+    def own(self, standard_mm: Floats) -> Floats:
+        return np.asarray((standard_mm - self.anchor) / self.scales + self.origin)
+
 
 def place_in(organ: Organ, points_mm: Floats) -> Floats:
     """From -1 to 1 across the organ's box: leftward, backward, upward."""

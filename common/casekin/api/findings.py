@@ -86,6 +86,7 @@ class Reference:
 
     suv_mean: float
     suv_sd: float
+    suv_max: float
     centre_mm: Point
     radius_mm: float
 
@@ -102,6 +103,10 @@ class Case:
     seen: list[str] = field(default_factory=lambda: ["chest"])  # The parts that were searched.
     limits: dict[str, str] = field(default_factory=dict)  # Of the scan: a sentence for each.
     references: dict[str, Reference] = field(default_factory=dict)
+    sul_per_suv: float | None = None  # Lean mass over weight.
+    uptake_minutes: float | None = None
+    lacks: dict[str, str] = field(default_factory=dict)  # Why each of those three is missing.
+    heights_mm: tuple[float, float] | None = None  # Of the scan's ends.
 
     def organ(self, name: str) -> Organ | None:
         return next((organ for organ in self.organs if organ.name == name), None)
@@ -120,6 +125,8 @@ class Summary:
     partial: bool
     assessment: Assessment = "automatic"
     quality: list[str] = field(default_factory=list)  # What limits the scan, such as "clipped".
+    dmax_mm: float | None = None  # Between the centres of the two farthest lesions.
+    sites: list[str] = field(default_factory=list)  # That hold a lesion, at every level.
 
 
 def case_of(stored: object) -> Case:

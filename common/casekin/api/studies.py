@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from annotated_types import Interval, Len
 from pydantic import Field
 
-from casekin.api.base import MAX_RESULTS, Contract, Encoding, Model, RowId, Text
+from casekin.anatomy.sites import SITES
+from casekin.api.base import MAX_RESULTS, Conditions, Contract, Encoding, Model, RowId, Text, one_of
 from casekin.api.findings import Case, Summary
+from casekin.api.review import Correction, Millimetres, Step
 from casekin.status import Status
-
-Millimetres = Annotated[float, Interval(ge=-1e5, le=1e5)]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Entries:
     height_cm: Annotated[float, Interval(ge=20, le=280)] | None = None
     dose_mbq: Annotated[float, Interval(ge=1, le=9999)] | None = None
     injection_time: time | datetime | None = None
+    sex: Literal["F", "M"] | None = None  # For SUL.
     tracer: Annotated[str, Len(1, 64)] | None = None
     pet_series: Annotated[str, Len(1, 64)] | None = None
     ct_series: Annotated[str, Len(1, 64)] | None = None
@@ -50,22 +51,6 @@ class Entries:
 
 
 NO_ENTRIES = Entries()
-
-
-@dataclass(frozen=True)
-class Correction:
-    """It names a place in the patient, not a lesion's number, so it survives reprocessing.
-
-    `finish` names none. It says that a reviewer has read the whole study.
-    """
-
-    action: Literal["remove", "confirm", "add", "threshold", "finish"]
-    point_mm: tuple[Millimetres, Millimetres, Millimetres] | None = None
-    fraction: Annotated[float, Interval(ge=0.1, le=0.95)] | None = None
-
-    def __post_init__(self) -> None:
-        if (self.point_mm is None) != (self.action == "finish"):
-            raise ValueError("give point_mm with every action but finish")
 
 
 IDENTIFYING = ("study_uid", "patient_id", "issuer", "patient_name", "accession", "study_date")
@@ -119,6 +104,7 @@ class Study(Model):
         hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
         if isinstance(self, StudyDetail):
             hidden |= {"series": [], "notes": [], "entries": Entries(), "ids": [], "issuers": []}
+            hidden["history"] = []
             if case := self.findings:
                 unnamed = [replace(lesion, name=None) for lesion in case.lesions]
                 hidden["findings"] = replace(case, lesions=unnamed)
@@ -131,6 +117,8 @@ class StudyDetail(Study):
     notes: list[str]
     entries: Entries
     corrections: dict[int, Correction]
+    history: list[Step]
+    report: str  # The findings, as a paragraph.
     has_originals: bool
     has_label_map: bool
     has_volumes: bool
@@ -152,6 +140,17 @@ class StudyLookup(StudyListing):
     words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
     study_uid: Text | None = None
     ids: list[RowId] | None = Field(None, max_length=1000)
+    date_from: date | None = None
+    date_to: date | None = None
+    site: Annotated[str, one_of([*SITES])] | None = Field(None, description="Has a lesion there.")
+    tracer: Text | None = None
+    review: Literal["reviewed", "unreviewed", "candidates", "not_assessed"] | None = None
+    where: Conditions = ()
+    sort: Text | None = Field(
+        None, description='"date", "site", "tracer", "review", "volume", or a record field.'
+    )
+    descending: bool = False
+    offset: int = Field(0, ge=0, lt=2**31, description="The last page's `next`, with `sort`.")
 
 
 class StudyPage(Model):
@@ -184,6 +183,10 @@ class Voxels(Model):
     steps_mm: list[list[float]]
 
 
+class Height(Contract):
+    z_mm: Millimetres
+
+
 class Arrived(Contract):
     ids: list[RowId] = Field(max_length=MAX_RESULTS)
 
@@ -195,4 +198,5 @@ class Reprocessing(Contract):
 class Uploaded(Model):
     studies: list[int]
     refused: list[str]
+    unchanged: list[int] = []  # The studies that had all of these images already.
     passed_over: list[str] = []  # The files that are not DICOM.

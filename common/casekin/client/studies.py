@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from casekin.api.base import MAX_RESULTS
-from casekin.api.studies import Correction, Study, StudyDetail, StudyPage, Uploaded
+from casekin.api.changes import Comparison
+from casekin.api.review import Batch, Correction
+from casekin.api.studies import Study, StudyDetail, StudyPage, Uploaded
 from casekin.api.system import Task
 from casekin.client.connection import ApiConnection
 from casekin.errors import NotFoundError
@@ -88,8 +90,18 @@ class StudiesClient:
             "PUT", study, "/patient", json={"patient_id": patient_id, "issuer": issuer}
         )
 
-    def correct(self, study: Reference, correction: Correction) -> StudyDetail:
-        return self._about("POST", study, "/corrections", json=correction)
+    def correct(self, study: Reference, *corrections: Correction) -> StudyDetail:
+        """Several are one step, which one undo takes back."""
+        return self._about(
+            "POST", study, "/corrections/batch", json=Batch(corrections=[*corrections])
+        )
+
+    def compare(
+        self, earlier: Reference, later: Reference, *, lymphoma: bool = False
+    ) -> Comparison:
+        """Two scans of one patient."""
+        address = f"GET /studies/{self.id_of(later)}/since/{self.id_of(earlier)}"
+        return self._api.call(Comparison, address, query={"lymphoma": lymphoma})
 
     def undo_correction(self, study: Reference, correction: int) -> StudyDetail:
         return self._about("DELETE", study, f"/corrections/{correction:d}")

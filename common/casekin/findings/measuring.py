@@ -52,9 +52,17 @@ def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Cas
         regions.assessment,
         quality.seen,
         quality.limits,
-        {"liver": quality.liver} if quality.liver else {},
+        quality.references,
+        quality.sul_per_suv,
+        quality.uptake_minutes,
+        quality.lacks,
+        heights_of(suv.grid) if suv else None,
     )
     return with_sites(case)
+
+
+def heights_of(scan: Grid) -> tuple[float, float]:
+    return float(scan.bounds_mm[0][2]), float(scan.bounds_mm[1][2])
 
 
 def with_sites(case: Case) -> Case:
@@ -119,7 +127,7 @@ def _normal(focus: Focus, suv: Volume) -> NormalUptake:
 
 
 def _lesion(focus: Focus, suv: Volume, borders: Borders) -> Lesion:
-    voxels, site = focus.voxels, focus.site
+    voxels, site = focus.voxels, lung_or_site(focus.named_site or focus.site)
     basics, points, organs = _focus(voxels, site, suv, borders), voxels.points_mm(), borders.main
     values = suv.at(points).astype(np.float64)
     overlaps = {name: float(mask.at(points).mean()) for name, mask in organs.items()}
@@ -151,7 +159,7 @@ def _lesion(focus: Focus, suv: Volume, borders: Borders) -> Lesion:
         centroid_mm=basics.centroid_mm,
         peak_mm=basics.peak_mm,
         gap_mm=gaps[organ] if organ else None,
-        within=basics.within,
+        within={focus.named_site: 1.0} if focus.named_site else basics.within,
         name=focus.name,
         kind=focus.kind,
     )

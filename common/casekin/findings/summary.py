@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+import numpy as np
+
 from casekin.anatomy.placing import Places
 from casekin.anatomy.sites import ELSEWHERE, SITES, lineage
 from casekin.api.findings import Case, Summary
@@ -12,8 +14,10 @@ MOST_GROUPS = 4
 
 def summarise(case: Case) -> Summary:
     uptakes = [one.volume_ml * one.suv_mean for one in case.lesions if one.suv_mean is not None]
+    names = Places.of(case, case.lesions).names
+    centres = np.array([one.centroid_mm for one in case.lesions])
     return Summary(
-        text=_in_words(case),
+        text=_in_words(case, names),
         lesions=len(case.lesions),
         candidates=len(case.candidates),
         tumour_volume_ml=sum(lesion.volume_ml for lesion in case.lesions),
@@ -22,6 +26,10 @@ def summarise(case: Case) -> Summary:
         partial=bool(case.candidates) or case.assessment in ("begun", "none"),
         assessment=case.assessment,
         quality=[*case.limits],
+        dmax_mm=float(np.linalg.norm(centres[:, None] - centres, axis=2).max())
+        if len(names) > 1
+        else None,
+        sites=sorted({site for name in names for site in lineage(name)}),
     )
 
 
@@ -37,11 +45,11 @@ def _place(case: Case, name: str) -> str:
     return name.replace("_", " ") if case.organs else "not placed"
 
 
-def _in_words(case: Case) -> str:
+def _in_words(case: Case, names: list[str]) -> str:
     """Such as "right upper lung 14 ml, SUV 42; one mediastinal node". The largest comes first."""
     parts = [_negative(case)]
     if case.lesions:
-        main, (first, *others) = case.lesions[0], Places.of(case, case.lesions).names
+        main, (first, *others) = case.lesions[0], names
         size, uptake = _rounded(main.volume_ml), _rounded(main.suv_max)
         parts = [f"{_place(case, first)} {size} ml, SUV {uptake}"]
         groups = defaultdict(list)

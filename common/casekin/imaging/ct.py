@@ -4,7 +4,8 @@ import numpy as np
 
 from casekin.arrays import Array
 from casekin.errors import InputError
-from casekin.imaging.series import Series
+from casekin.imaging.frames import Slice
+from casekin.imaging.series import Series, normal_of, stored_values
 from casekin.imaging.tags import named, number
 from casekin.imaging.volume import Grid, Volume, bounding_box
 
@@ -17,6 +18,12 @@ SOLID_HU = -300
 
 def ct_volume(ct: Series) -> Volume:
     return _resampled(ct.stack(lambda i, stored: _hounsfield(ct, i, stored), np.int16))
+
+
+def ct_slice(piece: Slice, thickness_mm: float) -> Volume:
+    plane, values = np.array(piece.plane), _hounsfield(Series([piece]), 0, stored_values(piece))
+    steps = np.array([normal_of(piece) * thickness_mm, plane[3:6] * plane[6], plane[:3] * plane[7]])
+    return Volume(values[None].astype(np.int16), Grid((1, *values.shape), piece.position_mm, steps))
 
 
 def isotropic_ct(hounsfield: Volume) -> Volume:

@@ -75,6 +75,21 @@ def uptake_minutes(pet: Series, entries: Entries) -> float | None:
         return None
 
 
+def lean_share(tags: Dataset, entries: Entries) -> float | None:
+    """Lean mass over weight, after Janmahasatian, which holds for the obese too."""
+    weight = entries.weight_kg or as_kg(number(tags, "PatientWeight") or 0)
+    height = entries.height_cm or 100 * (number(tags, "PatientSize") or 0)
+    sex = entries.sex or text(tags, "PatientSex")
+    if not (weight > 0 and 20 < height < 100 * TALLEST_M and sex in ("M", "F")):
+        return None
+    return _janmahasatian(weight, height)[sex == "F"] / weight
+
+
+def _janmahasatian(weight: float, height_cm: float) -> tuple[float, float]:
+    bmi = weight / (height_cm / 100) ** 2
+    return 9270 * weight / (6680 + 216 * bmi), 9270 * weight / (8780 + 244 * bmi)
+
+
 def as_kg(weight: float) -> float:
     return weight / 1000 if weight >= LARGEST_WEIGHT_KG else weight
 
@@ -143,17 +158,19 @@ def _normalising_mass(tags: Dataset, weight: float, entries: Entries) -> float:
         raise _refusal("PatientSize", "is not a height in metres", "Enter the height.")
     if text(tags, "Units") == "CM2ML":
         return float(10 * 0.007184 * height**0.725 * weight**0.425)
-    ratio, bmi = (weight / height) ** 2, weight / (height / 100) ** 2
+    ratio = (weight / height) ** 2
     male_and_female = {
         "LBM": (1.10 * weight - 120 * ratio, 1.07 * weight - 148 * ratio),
         "LBMJAMES128": (1.10 * weight - 128 * ratio, 1.07 * weight - 148 * ratio),
-        "LBMJANMA": (9270 * weight / (6680 + 216 * bmi), 9270 * weight / (8780 + 244 * bmi)),
+        "LBMJANMA": _janmahasatian(weight, height),
         "IBW": (48 + 1.06 * (height - 152), 45.5 + 0.91 * (height - 152)),
     }.get(text(tags, "SUVType"))
     if male_and_female is None:
         raise _refusal("SUVType", "is not one that can be converted")
     male, female = male_and_female
-    mass = {"M": male, "F": female, "O": (male + female) / 2}.get(text(tags, "PatientSex"))
+    mass = {"M": male, "F": female, "O": (male + female) / 2}.get(
+        entries.sex or text(tags, "PatientSex")
+    )
     if mass is None:
         raise _refusal("PatientSex", "is not M, F or O")
     if mass <= 0:

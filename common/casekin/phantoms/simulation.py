@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from casekin.errors import InputError
 from casekin.imaging.nifti import read_nifti, write_nifti
+from casekin.imaging.volume import Volume
 from casekin.phantoms.anatomy import DEFAULT_LEGEND, Anatomy, invented_anatomy, mapped_anatomy
 from casekin.phantoms.body import build_body
 from casekin.phantoms.diseases import DISEASES, invent_disease, treated
@@ -74,7 +75,7 @@ class Recipe:
             accession=self.name[-16:],
             sex="M" if phantom.tracer == "PSMA" else sex,
             age_years=int(random.integers(45, 86)),
-            weight_kg=int(random.integers(55, 105)),
+            weight_kg=max(int(random.integers(55, 105)), int(_uptake_kg(phantom.suv)) + 1),
             study_date=FIRST_DAY
             + timedelta(days=int(random.integers(1800)) + self.visit * DAYS_BETWEEN_VISITS),
             fingerprint=hashlib.sha256(phantom.suv.array.tobytes()).hexdigest(),
@@ -105,6 +106,11 @@ class Recipe:
     def _random(self, *purpose: str) -> Generator:
         words = (self.patient_id, *purpose)
         return np.random.default_rng([self.seed, *(zlib.crc32(word.encode()) for word in words)])
+
+
+def _uptake_kg(suv: Volume) -> float:
+    """A lighter patient's image would hold more than the dose."""
+    return float(suv.array.sum()) * suv.grid.voxel_ml / 1000
 
 
 def department(count: int, seed: int = 0) -> list[Recipe]:

@@ -10,7 +10,8 @@ from typing import Any
 from pydicom import Dataset
 
 from casekin.api.findings import Case
-from casekin.api.studies import NO_ENTRIES, Correction, Entries, SeriesChoice
+from casekin.api.review import Correction
+from casekin.api.studies import NO_ENTRIES, Entries, SeriesChoice
 from casekin.errors import InputError, all_of
 from casekin.findings.measuring import measure_case
 from casekin.imaging.choice import Selection, choose_series
@@ -19,7 +20,7 @@ from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_label_map
-from casekin.imaging.suv import suv_volume, uptake_minutes
+from casekin.imaging.suv import lean_share, suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.volume import Grid, Volume
@@ -42,6 +43,8 @@ class KeptScan:
     tracer: str
     frame_of_reference: str
     grids: list[Grid]
+    uptake_minutes: float | None = None
+    sul_per_suv: float | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Analysis:
     grids: list[Grid] = field(default_factory=list)  # The series' own, on which contours lie.
     seconds: dict[str, float] = field(default_factory=dict)
     uptake_minutes: float | None = None
+    sul_per_suv: float | None = None
     without_ct: str = ""  # Why a CT was not used.
 
     @property
@@ -143,6 +147,9 @@ def segment_scan(analysis: Analysis, masks: list[NamedMask], review: Review) -> 
     analysis.segmentation = segment(ct, suv, masks, tracer, review.detector)
     quality = analysis.segmentation.quality
     check_uptake_time(analysis.uptake_minutes, tracer, quality)
+    quality.sul_per_suv = analysis.sul_per_suv
+    if quality.sul_per_suv is None:
+        quality.lacks["sul"] = "SUL needs the patient's height, weight and sex."
     if failures:
         quality.note(SEGMENTER_FAILED, " ".join(failures))
     analysis.notes += [analysis.without_ct] * bool(analysis.without_ct)
@@ -172,6 +179,7 @@ def _assemble(analysis: Analysis, files: Sequence[Path], review: Review) -> list
     if chosen.problem and not chosen.pet and (kept := review.kept):
         analysis.ct, analysis.suv, analysis.tracer = kept.ct, kept.suv, kept.tracer
         analysis.frame_of_reference, analysis.grids = kept.frame_of_reference, kept.grids
+        analysis.uptake_minutes, analysis.sul_per_suv = kept.uptake_minutes, kept.sul_per_suv
         analysis.notes.append("The originals have been dropped, so the kept volumes are used.")
     else:
         _read_volumes(analysis, chosen, review.entries)
@@ -206,6 +214,7 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
         def convert() -> None:
             analysis.suv = suv_volume(pet, entries, analysis.notes)
             analysis.uptake_minutes = uptake_minutes(pet, entries)
+            analysis.sul_per_suv = lean_share(pet.tags, entries)
 
         try:
             with decoding("The PET's header"):

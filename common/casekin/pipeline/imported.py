@@ -1,6 +1,6 @@
 """Analyse a study that came as NIfTI volumes, or as a table of lesions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from casekin.api.findings import Case, Lesion, Point
 from casekin.arrays import as_point
 from casekin.errors import InputError
 from casekin.findings.borders import Borders, unnotched_lungs
-from casekin.findings.measuring import outlined_organ, with_sites
+from casekin.findings.measuring import heights_of, outlined_organ, with_sites
 from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
@@ -112,7 +112,8 @@ def _case(organs: dict[str, Volume], scan: Grid | None, rows: list[dict[str, flo
     lungs = [organ for organ in outlined if organ.name in LUNGS] or outlined
     ends = [end[0] for organ in lungs for end in (organ.low_mm, organ.high_mm)] or [0]
     midline_mm = (min(ends) + max(ends)) / 2
-    return with_sites(Case(outlined, {}, lesions, [], midline_mm, assessment="mask", seen=[]))
+    case = Case(outlined, {}, lesions, [], midline_mm, assessment="mask", seen=[])
+    return with_sites(replace(case, heights_mm=heights_of(scan) if scan else None))
 
 
 def _listed(row: dict[str, float], centre: Point, within: dict[str, float]) -> Lesion:

@@ -44,7 +44,7 @@ class Uptake:
     def __init__(self, suv: Volume, blood_mm: Floats):
         body = suv.array[::2, ::2, ::2] > FAINTEST_SUV / 4
         box = tuple(slice(2 * (s.start or 0), 2 * s.stop) for s in bounding_box(body, margin=6))
-        self._whole, self._box = suv, box if body.any() else (slice(None),) * 3
+        self.whole, self._box = suv, box if body.any() else (slice(None),) * 3
         self.grid = suv.grid.cropped(self._box)
         self._owners = np.zeros(self.grid.shape, np.int8)
         self._most = int(LARGEST_FOCUS_ML / self.grid.voxel_ml)
@@ -57,7 +57,7 @@ class Uptake:
 
     @cached_property
     def suv(self) -> Volume:
-        return Volume(np.ascontiguousarray(self._whole.array[self._box], np.float32), self.grid)
+        return Volume(np.ascontiguousarray(self.whole.array[self._box], np.float32), self.grid)
 
     @cached_property
     def smooth(self) -> Floats:
@@ -121,7 +121,13 @@ class Uptake:
         return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
     def outline(
-        self, peak: Peak, fraction: float, *, exactly: bool = False, alone: bool = False
+        self,
+        peak: Peak,
+        fraction: float,
+        *,
+        exactly: bool = False,
+        alone: bool = False,
+        least_suv: float | None = None,
     ) -> Volume:
         """The voxels connected to the peak's hottest, down to a fraction of its SUV.
 
@@ -143,6 +149,10 @@ class Uptake:
             seed, int(core[self.suv.array.flat[core].argmax()]), key=self.suv.array.flat.__getitem__
         )
         hottest = float(self.suv.array.flat[seed])
+        if least_suv:
+            if least_suv > hottest:
+                raise InputError(f"Its hottest voxel is under SUV {least_suv:g}.")
+            fraction = least_suv / hottest
         floor = max(fraction * hottest, 0 if exactly else min(clear, 0.8 * hottest))
         voxels, levels, spill, _ = flood(
             self.suv.array,
@@ -152,7 +162,9 @@ class Uptake:
             1.25 * hottest if alone else np.inf,
             self._most,
         )
-        keep = (levels > spill) & (levels >= fraction * self.suv.array.flat[voxels].max())
+        keep = (levels > spill) & (
+            levels >= (least_suv or fraction * self.suv.array.flat[voxels].max())
+        )
         return self._mask(voxels[keep] if keep.any() else voxels[:1])
 
     def mark(self, region: Volume, state: int) -> None:

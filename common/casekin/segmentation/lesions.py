@@ -1,16 +1,14 @@
-"""Sort a PET's foci into lesions, candidates and normal uptake, and apply corrections."""
+"""Sort a PET's foci into lesions, candidates and normal uptake."""
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from casekin.anatomy.sites import LUNGS
 from casekin.anatomy.tracers import Tracer, Verdict
 from casekin.api.findings import MAX_LESIONS, MAX_LISTED_LESIONS
-from casekin.api.studies import Correction
 from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.imaging.masks import NamedMask
@@ -20,7 +18,7 @@ from casekin.segmentation import morphology as morph
 from casekin.segmentation.body_map import BodyMap
 from casekin.segmentation.evidence import Evidence, Scene
 from casekin.segmentation.flooding import CLAIMED, FREE, WALL
-from casekin.segmentation.foci import CLICK_REACH_MM, Peak, Uptake
+from casekin.segmentation.foci import Peak, Uptake
 from casekin.segmentation.judging import Ruling, judge
 from casekin.segmentation.locating import locate
 from casekin.segmentation.projection_network import Projections
@@ -29,7 +27,6 @@ from casekin.segmentation.zones import Zone
 GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
 HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
 HOTTER_THAN_BRAIN = 1.6
-DISMISSED = "dismissed by a reviewer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +38,14 @@ class Focus:
     is_chosen: bool = False  # By a reviewer.
     name: str | None = None
     kind: Literal["primary", "node"] | None = None
+    named_site: str | None = None  # By a reviewer.
 
 
 class Lesions:
     def __init__(self, ct: Volume | None, suv: Volume, body: BodyMap, fraction: float):
-        self._ct, self._suv, self._body, self._fraction = ct, suv, body, fraction
-        self._uptake = Uptake(suv, _blood_mm(body))
-        self._foci: list[Focus] = []
+        self._ct, self._suv, self._body, self.fraction = ct, suv, body, fraction
+        self.uptake = Uptake(suv, _blood_mm(body))
+        self.foci: list[Focus] = []
         self.notes: list[str] = []
 
     def draw(self, masks: list[NamedMask]) -> None:
@@ -55,17 +53,21 @@ class Lesions:
             parts = list(
                 morph.components(morph.union([mask.voxels], self._suv.grid), connectivity=26)
             )
-            if len(parts) + len(self._foci) > MAX_LISTED_LESIONS:
+            if len(parts) + len(self.foci) > MAX_LISTED_LESIONS:
                 raise InputError(
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
-                if self._uptake.free_on(part.grid)[part.array].mean() >= 0.5:
-                    self._add(part, "lesion", name=mask.name, kind=kind_of(mask.name))
+                if self.uptake.free_on(part.grid)[part.array].mean() >= 0.5:
+                    self.keep(
+                        replace(
+                            self.outlined(part, "lesion"), name=mask.name, kind=kind_of(mask.name)
+                        )
+                    )
 
     def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:
         """Unless `trusting`, what would be a lesion is only a candidate."""
-        uptake, drawn = self._uptake, [*self._foci]
+        uptake, drawn = self.uptake, [*self.foci]
         halos = {name: morph.dilated(mask, HALO_MM) for name, mask in self._body.lit.items()}
         for halo in halos.values():
             uptake.mark(halo, WALL)
@@ -80,7 +82,7 @@ class Lesions:
         self._outline(rulings, trusting)
         for halo in halos.values():
             uptake.mark(halo, FREE)
-        for focus in self._foci:
+        for focus in self.foci:
             uptake.mark(focus.voxels, CLAIMED)
         for name, organ in self._body.lit.items():
             self._list_organ(name, organ)
@@ -89,74 +91,43 @@ class Lesions:
         """A lesion takes in the foci that it touches, but stops short of normal uptake."""
         normal = [peak for peak, ruling in rulings.items() if ruling.verdict == "normal"]
         for peak in normal:
-            self._uptake.mark(peak.core, CLAIMED)
+            self.uptake.mark(peak.core, CLAIMED)
         for verdict in ("lesion", "candidate", "normal"):
             for peak in normal * (verdict == "normal"):
-                self._uptake.mark(peak.core, FREE)
+                self.uptake.mark(peak.core, FREE)
             for peak, ruling in rulings.items():
-                if ruling.verdict == verdict and self._uptake.is_free(peak):
-                    voxels = self._uptake.outline(peak, self._fraction)
+                if ruling.verdict == verdict and self.uptake.is_free(peak):
+                    voxels = self.uptake.outline(peak, self.fraction)
                     is_doubted = verdict == "lesion" and not trusting
-                    self._add(voxels, "candidate" if is_doubted else ruling.verdict, ruling.source)
+                    self.keep(
+                        self.outlined(
+                            voxels, "candidate" if is_doubted else ruling.verdict, ruling.source
+                        )
+                    )
 
     def _list_organ(self, name: str, organ: Volume) -> None:
         """As normal uptake, less any spot in the brain that is far hotter than its cortex."""
         voxels = morph.union([organ], self._suv.grid)
-        values = self._uptake.smooth_at(points := voxels.points_mm())
+        values = self.uptake.smooth_at(points := voxels.points_mm())
         if (
             name == "brain"
             and len(values)
             and values.max() > HOTTER_THAN_BRAIN * np.quantile(values, 0.9)
         ):
-            spot = self._uptake.peak_near(points[values.argmax()])
-            self._add(self._uptake.outline(spot, self._fraction), "candidate")
-        free = voxels.holding(voxels.array & self._uptake.free_on(voxels.grid))
+            spot = self.uptake.peak_near(points[values.argmax()])
+            self.keep(self.outlined(self.uptake.outline(spot, self.fraction), "candidate"))
+        free = voxels.holding(voxels.array & self.uptake.free_on(voxels.grid))
         if free.array.any():
-            self._add(free.trimmed(), "normal", name.split("_")[-1])
+            self.keep(self.outlined(free.trimmed(), "normal", name.split("_")[-1]))
 
-    def corrected(self, corrections: Sequence[Correction]) -> "Lesions":
-        """A copy, to which the corrections have been applied in order."""
+    def copy(self) -> "Lesions":
         other = copy(self)
-        other._foci, other._uptake, other.notes = [*self._foci], copy(self._uptake), [*self.notes]
-        for correction in corrections:
-            other._correct(correction)
+        other.foci, other.uptake, other.notes = [*self.foci], copy(self.uptake), [*self.notes]
         return other
 
-    def _correct(self, correction: Correction) -> None:
-        if correction.point_mm is None:
-            self._foci = [
-                _dismissed(one) if one.verdict == "candidate" else one for one in self._foci
-            ]
-            return
-        point, action = np.array(correction.point_mm), correction.action
-        focus = self._focus_at(point, 0 if action == "add" else CLICK_REACH_MM)
-        if action == "remove":
-            if focus:
-                self._foci[self._foci.index(focus)] = _dismissed(focus)
-            else:
-                self._note_futile(correction, "There is no lesion to remove there.")
-            return
-        if focus and (action == "threshold" or (action, focus.verdict) == ("add", "normal")):
-            self._drop(focus)
-        elif focus:
-            chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
-            self._foci[self._foci.index(focus)] = chosen
-            return
-        # What was confirmed or redrawn stays a lesion, even if it is no longer detected.
-        try:
-            voxels = self._uptake.outline(
-                self._uptake.peak_near(point),
-                correction.fraction or self._fraction,
-                exactly=correction.fraction is not None,
-            )
-        except InputError as error:
-            self._note_futile(correction, str(error))
-        else:
-            self._add(voxels, "lesion", is_chosen=True)
-
     def ranked(self) -> dict[Verdict, list[Focus]]:
-        """Each kind, largest first."""
-        foci = sorted(self._foci, key=lambda focus: -focus.voxels.volume_ml)
+        """Largest first, except that the hottest candidate is the most suspicious."""
+        foci = sorted(self.foci, key=lambda focus: -focus.voxels.volume_ml)
         lesions = [focus for focus in foci if focus.verdict == "lesion"]
         lesions.sort(key=lambda focus: not focus.is_chosen)
         if beyond := lesions[MAX_LESIONS:]:
@@ -167,28 +138,31 @@ class Lesions:
                 * beyond[0].is_chosen
             )
         kept = set(lesions[:MAX_LESIONS])
+        doubted = [one for one in foci if one not in kept and one.verdict != "normal"]
+        doubted.sort(key=lambda focus: -self._suv.at(focus.voxels.points_mm()).max())
         return {
             "lesion": [focus for focus in foci if focus in kept],
-            "candidate": [one for one in foci if one not in kept and one.verdict != "normal"],
+            "candidate": doubted,
             "normal": [focus for focus in foci if focus.verdict == "normal"],
         }
 
-    def _note_futile(self, correction: Correction, reason: str) -> None:
-        place = ", ".join(f"{value:.0f}" for value in correction.point_mm or ())
-        self.notes.append(f"A correction at ({place}) mm has no effect. {reason}")
-
-    def _add(
-        self, voxels: Volume, verdict: Verdict, source: str | None = None, **more: Any
-    ) -> None:
+    def outlined(self, voxels: Volume, verdict: Verdict, source: str | None = None) -> Focus:
         site = locate(voxels, self._ct, self._body.chest, self._body.organs.get("brain"))
-        self._foci.append(Focus(voxels, site, verdict, source, **more))
-        self._uptake.mark(voxels, CLAIMED)
+        return Focus(voxels, site, verdict, source)
 
-    def _drop(self, focus: Focus) -> None:
-        self._foci.remove(focus)
-        self._uptake.mark(focus.voxels, FREE)
+    def keep(self, focus: Focus) -> None:
+        self.foci.append(focus)
+        self.uptake.mark(focus.voxels, CLAIMED)
 
-    def _focus_at(self, point_mm: Floats, reach_mm: float) -> Focus | None:
+    def drop(self, focus: Focus) -> None:
+        self.foci.remove(focus)
+        self.uptake.mark(focus.voxels, FREE)
+
+    def swap(self, old: Focus, new: Focus) -> None:
+        """For one with the same voxels."""
+        self.foci[self.foci.index(old)] = new
+
+    def focus_at(self, point_mm: Floats, reach_mm: float) -> Focus | None:
         def gap_mm(focus: Focus) -> float:
             if focus.voxels.at(point_mm)[0]:
                 return 0.0
@@ -198,13 +172,8 @@ class Lesions:
             low, high = focus.voxels.grid.bounds_mm
             return bool(((low - reach_mm <= point_mm) & (point_mm <= high + reach_mm)).all())
 
-        nearest = min(filter(is_near, self._foci), key=gap_mm, default=None)
+        nearest = min(filter(is_near, self.foci), key=gap_mm, default=None)
         return nearest if nearest and gap_mm(nearest) <= reach_mm else None
-
-
-def _dismissed(focus: Focus) -> Focus:
-    """It stays listed, so that it can be confirmed again and a second dismissal finds it."""
-    return replace(focus, verdict="normal", source=focus.source or DISMISSED, is_chosen=False)
 
 
 def _blood_mm(body: BodyMap) -> Floats:

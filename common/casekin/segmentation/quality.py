@@ -1,6 +1,7 @@
 """What limits a scan, and whether it is fit to be searched for lesions at all."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
@@ -8,11 +9,12 @@ from scipy import ndimage
 from casekin.anatomy.sites import LUNGS
 from casekin.anatomy.tracers import TRACERS
 from casekin.api.findings import Reference
+from casekin.api.review import Correction
 from casekin.imaging.ct import SOLID_HU
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.body_map import BodyMap
-from casekin.segmentation.references import liver_reference
+from casekin.segmentation.references import RADII_MM, find_references, sphere
 from casekin.wording import listed
 
 CLIPPED_ML, CLIPPED_VOXELS = 1, 12  # At the very same highest value.
@@ -34,7 +36,10 @@ class Quality:
     limits: dict[str, str] = field(default_factory=dict)  # A sentence under each one's name.
     unfit: list[str] = field(default_factory=list)  # Why no lesion is sought.
     seen: list[str] = field(default_factory=list)
-    liver: Reference | None = None
+    references: dict[str, Reference] = field(default_factory=dict)
+    lacks: dict[str, str] = field(default_factory=dict)
+    sul_per_suv: float | None = None
+    uptake_minutes: float | None = None
 
     def note(self, name: str, sentence: str, *, is_unfit: bool = False) -> None:
         self.limits[name] = sentence
@@ -42,10 +47,8 @@ class Quality:
 
 
 def judge_quality(ct: Volume | None, suv: Volume, body: BodyMap, tracer: str) -> Quality:
-    liver = body.organs.get("liver")
-    quality = Quality(
-        seen=_parts_seen(suv, body), liver=liver_reference(suv, liver) if liver else None
-    )
+    quality = Quality(seen=_parts_seen(suv, body))
+    quality.references, quality.lacks = find_references(ct, suv, body)
     if tracer not in TRACERS:
         remedy = " Enter it if it is one of them." * tracer.startswith("unnamed")
         sentence = f"Lesions are sought with {listed([*TRACERS])} only, and the tracer is {tracer}."
@@ -55,8 +58,8 @@ def judge_quality(ct: Volume | None, suv: Volume, body: BodyMap, tracer: str) ->
     elif unseen := [part for part in USUAL_PARTS if part not in quality.seen]:
         quality.note("partial", f"Not all of the {listed(unseen)} was seen.")
     _check_clipping(suv, quality)
-    if quality.liver:
-        _check_liver(quality.liver, tracer, quality)
+    if liver := quality.references.get("liver"):
+        _check_liver(liver, tracer, quality)
     if ct is None:
         quality.note("no_ct", "It was analysed from the PET alone, so sites are less sure.")
     elif body.flesh and (askew_mm := _askew_mm(ct, body.flesh)) > ASKEW_MM:
@@ -65,7 +68,21 @@ def judge_quality(ct: Volume | None, suv: Volume, body: BodyMap, tracer: str) ->
     return quality
 
 
+def with_references(quality: Quality, suv: Volume, corrections: Sequence[Correction]) -> Quality:
+    """Where a reviewer has last put them."""
+    moves = (one for one in corrections if one.action in RADII_MM)
+    placed = {
+        one.action: sphere(suv, np.array(one.point_mm), RADII_MM[one.action]) for one in moves
+    }
+    references = quality.references | {name: one for name, one in placed.items() if one}
+    lacks = {name: why for name, why in quality.lacks.items() if name not in references}
+    return replace(quality, references=references, lacks=lacks)
+
+
 def check_uptake_time(minutes: float | None, tracer: str, quality: Quality) -> None:
+    quality.uptake_minutes = minutes
+    if minutes is None:
+        quality.lacks["uptake_time"] = "The time from the injection to the scan is not known."
     if minutes is not None and tracer in TRACERS:
         least, most = TRACERS[tracer].uptake_minutes
         if not least <= round(minutes) <= most:

@@ -10,15 +10,16 @@ from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.anatomy.sites import LUNGS
 from casekin.anatomy.tracers import TRACERS, UNKNOWN
 from casekin.api.findings import Assessment
-from casekin.api.studies import Correction
+from casekin.api.review import Correction
 from casekin.imaging.label_maps import is_lung_like
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.body_map import BodyMap, map_body
+from casekin.segmentation.corrections import corrected
 from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.lesions import Focus, Lesions
-from casekin.segmentation.quality import Quality, judge_quality
+from casekin.segmentation.quality import Quality, judge_quality, with_references
 
 LUNG_SIZED_ML = 500
 
@@ -48,13 +49,17 @@ class Regions:
 
     def label_map(self, scan: Grid) -> Volume:
         """Number the regions on the scan's lattice, carried on as far as they reach."""
-        masks = [(ORGAN_LABELS[name], organ) for name, organ in self.outlined.items()]
-        masks += [(FIRST_LESION_LABEL + i, focus.voxels) for i, focus in enumerate(self.lesions)]
-        grid = scan.extended_over([mask.grid for _, mask in masks])
+        return self.labels_on(scan.extended_over([mask.grid for _, mask in self._numbered()]))
+
+    def labels_on(self, grid: Grid) -> Volume:
         labels = np.zeros(grid.shape, np.uint8)
-        for label, mask in masks:
+        for label, mask in self._numbered():
             morph.paint(labels, grid, mask, label)
         return Volume(labels, grid)
+
+    def _numbered(self) -> list[tuple[int, Volume]]:
+        masks = [(ORGAN_LABELS[name], organ) for name, organ in self.outlined.items()]
+        return masks + [(FIRST_LESION_LABEL + i, one.voxels) for i, one in enumerate(self.lesions)]
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Segmentation:
     def corrected(self, corrections: Sequence[Correction]) -> Regions:
         if self.found is None:
             return Regions(self.body.organs, self.body, self.quality)
-        found = self.found.corrected(corrections)
+        found = corrected(self.found, corrections)
         foci, assessment = found.ranked(), self.assessment
         if any(correction.action == "finish" for correction in corrections):
             assessment = "reviewer"
@@ -77,7 +82,8 @@ class Segmentation:
             assessment = "begun"
         organs = _with_their_tumours(self.body, foci["lesion"])
         kinds = foci["lesion"], foci["candidate"], foci["normal"]
-        return Regions(organs, self.body, self.quality, *kinds, assessment, found.notes)
+        quality = with_references(self.quality, found.uptake.whole, corrections)
+        return Regions(organs, self.body, quality, *kinds, assessment, found.notes)
 
 
 def segment(

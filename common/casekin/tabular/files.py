@@ -18,7 +18,7 @@ ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # The first that fits holds. UTF-16 n
 # Nearly any bytes fit Windows-1252. These betray another code page: a word without an ASCII
 # letter, a letter that western languages lack, or a sign in the middle of a word.
 NOT_WESTERN = re.compile(
-    r"(?<![A-Za-z])[¡-ÿ]{2,}(?![A-Za-z])|[À-ÿ]{4}|\S*[ŠšŽžÐðÞþÝýŸƒ¨¯\xb8¤¦]\S*|\w*[A-Za-z][£¥³¹¼½¾¿±¶]\w+"
+    r"(?<![A-Za-z])[¡-ÿ]{2,}(?![A-Za-z])|[À-ÿ]{4}|\w*[ŠšŽžÐðÞþÝýŸƒ¨¯\xb8¤¦]\w*|\w*[A-Za-z][£¥³¹¼½¾¿±¶]\w+"
 )
 REMEDY = 'Save it as CSV UTF-8 or XLSX, or set the option "encoding", such as to windows-1250.'
 BINARY = re.compile(rb"PK|Iout|.{128}DICM|\x08\0", re.DOTALL)

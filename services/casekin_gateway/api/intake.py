@@ -17,6 +17,7 @@ from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import leading_tags
 from casekin.imaging.tags import text
 from casekin.roles import Role
+from casekin.status import FINISHED
 from casekin_gateway.api.multipart import FORM, RELATED, parts, uploaded_files
 from casekin_gateway.api.routing import route
 from casekin_gateway.auth.access import audited
@@ -34,7 +35,12 @@ def upload() -> Uploaded:
         dicom_files(paths, passed_over := list[str](), may_be_empty=True) as files,
     ):
         taken.add_files(files)
-    return Uploaded(studies=_arrived(taken), refused=taken.refused, passed_over=passed_over)
+    ids = _arrived(taken)
+    found = views.list_studies(backends.archive, ids=ids)
+    unchanged = [study.id for study in found if study.status in FINISHED]
+    return Uploaded(
+        studies=ids, unchanged=unchanged, refused=taken.refused, passed_over=passed_over
+    )
 
 
 @route("POST /imports", Role.REVIEWER, "changed", upload=FORM)

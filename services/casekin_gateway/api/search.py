@@ -14,7 +14,6 @@ from casekin.api.search import (
 from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.profiles import profiles
 from casekin.archive.profiles.scopes import StudyScope
-from casekin.archive.records.fields import fields_shared
 from casekin.archive.studies import views
 from casekin.archive.studies.changes import archive_state
 from casekin.errors import CasekinError, InputError
@@ -25,7 +24,7 @@ from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
 from casekin.tabular.labels import label_shares
 from casekin_gateway.api.routing import route
-from casekin_gateway.auth.access import actor, audited, require, shown
+from casekin_gateway.auth.access import audited, require, require_fields, shown
 from casekin_gateway.context import backends
 
 EXPORTED = (
@@ -105,9 +104,7 @@ def _check_filters(filters: Filters) -> None:
     youngest, beyond = filters.age_min or 0, (filters.age_max or 0) + 1
     if max(youngest, beyond) > OLDEST_SHOWN or youngest % 1:
         require(Role.REVIEWER, f"Filtering by ages over {OLDEST_SHOWN}, or by parts of a year,")
-    fields = {Condition.parse(condition).field for condition in filters.where}
-    if fields and not actor().may(Role.REVIEWER) and fields - fields_shared(backends.archive):
-        require(Role.REVIEWER, "Filtering by a field that is not shared with readers")
+    require_fields([Condition.parse(condition).field for condition in filters.where])
 
 
 def _why_not_searchable(study: int | None) -> CasekinError | None:

@@ -2,14 +2,17 @@
 
 import shutil
 import tempfile
+from json import dumps
 from pathlib import Path
 
 from flask import Response, request, send_file
 
+from casekin.api.changes import Comparing, Comparison
+from casekin.api.review import Batch, Correction
 from casekin.api.studies import (
     ChosenPatient,
-    Correction,
     Entries,
+    Height,
     Legend,
     Reprocessing,
     StudyDetail,
@@ -20,12 +23,14 @@ from casekin.api.studies import (
 )
 from casekin.archive.collections import pictures
 from casekin.archive.maintenance.health import queue_outdated
-from casekin.archive.studies import identity, review, views
+from casekin.archive.studies import identity, review, views, worklist
 from casekin.errors import NotFoundError
 from casekin.patients import PatientKey
 from casekin.roles import Role
+from casekin.tabular.cells import column_name
+from casekin.tabular.conditions import Condition
 from casekin_gateway.api.routing import route
-from casekin_gateway.auth.access import audited, require, shown
+from casekin_gateway.auth.access import actor, audited, require, require_fields, shown
 from casekin_gateway.context import backends
 
 
@@ -77,6 +82,31 @@ def get_voxels(study: int, file: str) -> Response:
     return response
 
 
+@route("GET /studies/<int:study>/slice", Role.REVIEWER)
+def get_slice(study: int, query: Height) -> Response:
+    """The nearest original CT slice, as 16-bit HU. The header X-Voxels says where it lies.
+
+    Where there is none, the answer is empty.
+    """
+    from casekin.archive.studies.slices import original_ct_slice  # It loads the imaging libraries.
+    from casekin.archive.studies.volumes import place_of
+
+    if (volume := original_ct_slice(backends.archive, study, query.z_mm)) is None:
+        return Response(status=204)
+    place = dumps(place_of(volume.grid) | {"dtype": "int16"})
+    return Response(volume.array.tobytes(), 200, {"X-Voxels": place}, "application/octet-stream")
+
+
+@route("GET /studies/<int:study>/since/<int:earlier>", Role.READER, "viewed")
+def compare(study: int, earlier: int, query: Comparing) -> Comparison:
+    """How each lesion has changed since an earlier scan of the patient."""
+    from casekin.archive.studies import comparing  # It loads the imaging libraries.
+
+    audited(studies=[earlier])
+    with backends.image_work:
+        return comparing.compare(backends.archive, earlier, study, query.lymphoma)
+
+
 @route("GET /studies/<int:study>/images", Role.REVIEWER)
 def list_images(study: int) -> list[str]:
     """The names of a study's single images, to fit a template to."""
@@ -117,9 +147,15 @@ def choose_patient(study: int, json: ChosenPatient) -> StudyDetail:
 
 @route("POST /studies/<int:study>/corrections", Role.REVIEWER, "changed", status=202)
 def correct(study: int, json: Correction) -> StudyDetail:
-    """Remove, confirm, add or redraw the lesion at a point, such as its `peak_mm`."""
-    review.correct(backends.archive, study, json)
-    audited(detail=json.action)
+    """Correct the focus at a point, such as its `peak_mm`, or mark the study as reviewed."""
+    return correct_in_one(study, Batch(corrections=[json]))
+
+
+@route("POST /studies/<int:study>/corrections/batch", Role.REVIEWER, "changed", status=202)
+def correct_in_one(study: int, json: Batch) -> StudyDetail:
+    """Make several corrections as one step, which one undo takes back."""
+    review.correct(backends.archive, study, json.corrections, actor().name)
+    audited(detail=", ".join(dict.fromkeys(one.action for one in json.corrections)))
     return views.study_detail(backends.archive, study)
 
 
@@ -127,7 +163,7 @@ def correct(study: int, json: Correction) -> StudyDetail:
     "DELETE /studies/<int:study>/corrections/<int:correction>", Role.REVIEWER, "changed", status=202
 )
 def undo_correction(study: int, correction: int) -> StudyDetail:
-    """Undo a correction."""
+    """Undo a correction, with the rest of its batch."""
     review.undo_correction(backends.archive, study, correction)
     return views.study_detail(backends.archive, study)
 
@@ -157,20 +193,18 @@ def detach_masks(study: int) -> StudyDetail:
 
 
 def _page(asked: StudyLookup) -> StudyPage:
-    if asked.study_uid or (asked.words and not views.PSEUDONYM.fullmatch(asked.words)):
+    """What a reader may not see, they may not filter or sort by."""
+    if asked.study_uid or (asked.words and not worklist.PSEUDONYM.fullmatch(asked.words)):
         require(Role.REVIEWER, "Looking up anything but a pseudonym, such as CK-12,")
-    found = views.list_studies(
-        backends.archive,
-        status=asked.status,
-        study_uids=[asked.study_uid] if asked.study_uid else None,
-        ids=asked.ids,
-        words=asked.words,
-        before=asked.before,
-        limit=asked.limit + 1,
+    if asked.date_from or asked.date_to:
+        require(Role.REVIEWER, "Filtering by date")
+    sorted_by = (
+        [column_name(asked.sort)] if asked.sort and asked.sort not in worklist.ORDERS else []
     )
-    page = found[: asked.limit]
+    require_fields([*sorted_by, *(Condition.parse(one).field for one in asked.where)])
+    page, following = worklist.look_up(backends.archive, asked)
     audited("worklist", (study.id for study in page))
-    return StudyPage(studies=shown(page), next=page[-1].id if len(found) > len(page) else None)
+    return StudyPage(studies=shown(page), next=following)
 
 
 def _stored_volumes(study: int) -> tuple[Path, dict[str, Voxels]]:

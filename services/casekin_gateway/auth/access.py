@@ -1,6 +1,6 @@
 """Who may call each route. A route without a rule is refused."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from flask import Response, current_app, g, redirect, request, session, url_for
@@ -50,6 +50,11 @@ def actor() -> Actor:
 def require(role: Role, what: str) -> None:
     if not actor().may(role):
         raise ForbiddenError(f"{what} needs the {role} role.")
+
+
+def require_fields(fields: Collection[str]) -> None:
+    if fields and not actor().may(Role.REVIEWER) and {*fields} - fields_shared(backends.archive):
+        require(Role.REVIEWER, "Filtering by a field that is not shared with readers")
 
 
 def shown(studies: Iterable[Shown]) -> list[Shown]:

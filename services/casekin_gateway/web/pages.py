@@ -19,6 +19,8 @@ PAGES = {
     "/": "worklist",
     "/studies/<int:study>": "study",
     "/studies/<int:study>/compare/<int:match>": "compare",
+    "/studies/<int:study>/since/<int:earlier>": "change",
+    "/patients/<int:patient>": "patient",
     "/sketch": "sketch",
     "/shapes": "collections",
     "/shapes/<name>": "collection",

@@ -28,6 +28,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from casekin.archive.db.folding import fold
 from casekin.archive.db.tables import instances, studies
 from casekin.errors import CasekinError, NotFoundError, UnavailableError
 from casekin.settings import Settings
@@ -237,4 +238,7 @@ def _sqlite(file: Path, *, create: bool) -> Engine:
         **ENGINE_OPTIONS,
     )
     event.listen(engine, "connect", lambda connection, _: connection.executescript(PRAGMAS))
+    event.listen(
+        engine, "connect", lambda connection, _: connection.create_function("fold", 1, fold)
+    )
     return engine

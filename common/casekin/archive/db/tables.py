@@ -141,7 +141,14 @@ feeds = Table(
     "feeds", metadata, _of_study(primary_key=True), _needed("association", Text, primary_key=True)
 )
 
-corrections = _numbered("corrections", _of_study(index=True), _needed("correction", JSON))
+corrections = _numbered(
+    "corrections",
+    _of_study(index=True),
+    _needed("correction", JSON),
+    Column("revision", Integer),  # Of its study, once it was made. A batch shares one.
+    Column("author", Text),
+    Column("made_at", Double),
+)
 
 analyses = _numbered(
     "analyses",

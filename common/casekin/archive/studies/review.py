@@ -1,26 +1,27 @@
 """What people add to a study. Each change queues it again, and leaves its images untouched."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.api.studies import Correction, Entries
+from casekin.api.review import MAX_CORRECTIONS, Correction
+from casekin.api.studies import Entries
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, queue_analysis
-from casekin.archive.studies.views import no_study, study_detail
+from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
+from casekin.status import FINISHED
 
-MAX_CORRECTIONS = 1000
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 
 
@@ -41,30 +42,55 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
 
 
-def correct(archive: Archive, study: int, correction: Correction) -> int:
-    if correction.action == "threshold" and correction.fraction is None:
-        raise InputError("Changing a lesion's threshold needs the new fraction of its maximum.")
+def correct(archive: Archive, study: int, batch: Sequence[Correction], author: str) -> None:
+    for correction in batch:
+        _check(archive, study, correction)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
-        _check_volumes(row)
-        own = select(*corrections.c["id", "correction"]).filter_by(study_id=study).order_by("id")
-        made = [(number, _CORRECTION.validate_python(one)) for number, one in db.execute(own)]
-        # A second click on Remove would otherwise reach a neighbour.
-        for number, earlier in reversed(made):
-            if earlier == correction:
-                return int(number)
-            if not earlier.action == correction.action == "remove":
-                break
-        if len(made) >= MAX_CORRECTIONS:
+        if not all(one.earlier for one in batch):
+            _check_volumes(row)
+        own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
+        made = [*map(_CORRECTION.validate_python, db.scalars(own))]
+        if made[-len(batch) :] == [*batch]:  # It came twice.
+            return
+        if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
-        new = {"study_id": study, "correction": asdict(correction)}
-        return int(db.scalars(insert(corrections).returning(corrections.c.id), new).one())
+        shared = {
+            "study_id": study,
+            "revision": row.revision + 1,
+            "author": author,
+            "made_at": time.time(),
+        }
+        rows = [
+            shared | {"correction": _CORRECTION.dump_python(one, exclude_defaults=True)}
+            for one in batch
+        ]
+        db.execute(insert(corrections), rows)
 
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
+    """With the rest of its batch."""
     with _changing(archive, study, Kind.CORRECT) as (db, _):
-        it = corrections.c.study_id == study, corrections.c.id == correction
-        if not db.execute(delete(corrections).where(*it)).rowcount:
+        batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
+        it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
+        if not db.execute(delete(corrections).filter_by(study_id=study).where(it)).rowcount:
             raise NotFoundError(f"Study {study} has no correction {correction}.")
+
+
+def _check(archive: Archive, study: int, correction: Correction) -> None:
+    if correction.action == "threshold" and bool(correction.fraction) == bool(correction.suv):
+        raise InputError("A new threshold is a fraction of the maximum, or else an SUV.")
+    if correction.earlier:
+        check_pair(study_detail(archive, correction.earlier), study_detail(archive, study))
+    elif correction.action == "add" and (detail := study_detail(archive, study)).has_volumes:
+        from casekin.archive.studies.volumes import load_volume  # These load the imaging libraries.
+        from casekin.segmentation.additions import check_addition
+
+        folder, stored = stored_files(archive, study)
+        suv, labels = (
+            load_volume(folder, stored.volumes["view"][name]) for name in ("suv", "labels")
+        )
+        # The labels are out of date while a correction is pending.
+        check_addition(correction.point_mm, suv, labels if detail.status in FINISHED else None)
 
 
 def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> None:

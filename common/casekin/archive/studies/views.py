@@ -1,13 +1,14 @@
 """Studies as people and programs see them."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Result, and_, bindparam, case, func, select, true
+from sqlalchemy import ColumnElement, Connection, Result, bindparam, case, func, select
 
 from casekin.api.findings import case_of
+from casekin.api.review import Step
 from casekin.api.studies import BorneId, Study, StudyDetail
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import (
@@ -20,12 +21,12 @@ from casekin.archive.db.tables import (
     state,
     studies,
 )
-from casekin.errors import NotFoundError
+from casekin.errors import InputError, NotFoundError
+from casekin.findings.report import paragraph
 from casekin.findings.summary import places_of
 from casekin.status import FINISHED, PHANTOM_ISSUER, Status
 
 LARGEST_ID = 2**31 - 1
-PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
 IDS_AT_ONCE = 5000
 IMAGES_DISAGREE = (
     "Its images name two patients or more. Say whose it is, or correct them at their source and "
@@ -94,12 +95,13 @@ def list_studies(
     study_uids: Iterable[str] | None = None,
     ids: Iterable[int] | None = None,
     accession: str | None = None,
-    words: str | None = None,
-    before: int | None = None,
+    where: Iterable[ColumnElement[bool]] = (),
+    order: Iterable[ColumnElement[Any]] = (),
+    offset: int = 0,
     limit: int | None = None,
 ) -> list[Study]:
-    """Newest first."""
-    conditions: list[ColumnElement[bool]] = []
+    """The last to arrive first, where `order` does not say."""
+    conditions = [*where]
     if status:
         conditions.append(studies.c.status == status)
     if study_uids is not None:
@@ -108,23 +110,14 @@ def list_studies(
         conditions.append(studies.c.id.in_(ids))
     if accession is not None:
         conditions.append(studies.c.accession == accession)
-    if words:
-        conditions.append(_is_called(words))
-    if before:
-        conditions.append(studies.c.id < before)
-    newest = _STUDIES.where(*conditions).order_by(studies.c.id.desc()).limit(limit)
+    newest = (
+        _STUDIES.where(*conditions)
+        .order_by(*order, studies.c.id.desc())
+        .offset(offset or None)
+        .limit(limit)
+    )
     with archive.reading() as db:
         return [Study.of(row) for row in _with_records(db, db.execute(newest))]
-
-
-def _is_called(words: str) -> ColumnElement[bool]:
-    """By part of a name, id or accession, or by a whole pseudonym."""
-    if match := PSEUDONYM.fullmatch(words):
-        return studies.c.patient == int(match[1])
-    patient_id = func.coalesce(patients.c.patient_id, "")
-    label = studies.c.patient_name + " " + patient_id + " " + studies.c.accession
-    parts = words.replace(",", " ").split()
-    return and_(true(), *(label.icontains(part, autoescape=True) for part in parts))
 
 
 def _with_records(db: Connection, result: Result[Any]) -> list[dict[str, Any]]:
@@ -154,22 +147,48 @@ def study_detail(archive: Archive, study: int) -> StudyDetail:
         studies.c.label_map.is_not(None).label("has_label_map"),
         studies.c.imported.is_not(None).label("is_imported"),
         analyses.c.volumes.is_not(None).label("has_volumes"),
-        *analyses.c["findings", "series", "notes"],
+        *analyses.c["findings", "series", "notes", "revision"],
         _REFUSAL.c.series.label("refused_series"),
     )
-    made = select(corrections.c.id, corrections.c.correction).where(corrections.c.study_id == study)
+    made = select(corrections).where(corrections.c.study_id == study).order_by(corrections.c.id)
     with archive.reading() as db:
         if not (rows := _with_records(db, db.execute(whole.where(studies.c.id == study)))):
             raise no_study(study)
-        applied = dict(db.execute(made.order_by(corrections.c.id)).all())
+        applied = db.execute(made).all()
         row = rows[0]
         in_use = select(studies.c.issuer).join(patients).where(studies.c.issuer != "").distinct()
         issuers = db.scalars(in_use.where(patients.c.patient_id == (row["patient_id"] or "")))
-        more = {"corrections": applied, "issuers": sorted(issuers), "ids": _borne_ids(db, study)}
+        more: dict[str, Any] = {"issuers": sorted(issuers), "ids": _borne_ids(db, study)}
+    more["corrections"] = {one.id: one.correction for one in applied}
+    more["history"] = _history(applied, row["revision"] or 0)
     found = row["findings"] and case_of(row["findings"])
-    places = {"places": places_of(found) if found else {}}
+    places = {
+        "places": places_of(found) if found else {},
+        "report": paragraph(found, row["tracer"]) if found else "",
+    }
     series = row["refused_series"] or row["series"] or []  # Of the images that it has now.
     return StudyDetail.of(row, series=series, notes=row["notes"] or [], **more | places)
+
+
+def _history(rows: Sequence[AnyRow], analysed_revision: int) -> list[Step]:
+    batches = ([*own] for _, own in groupby(rows, lambda row: row.revision or -row.id))
+    return [
+        Step(
+            id=batch[0].id,
+            author=batch[0].author,
+            made_at=batch[0].made_at,
+            corrections=[row.correction for row in batch],
+            is_pending=(batch[0].revision or 0) > analysed_revision,
+        )
+        for batch in batches
+    ]
+
+
+def check_pair(earlier: Study, later: Study) -> None:
+    if earlier.pseudonym != later.pseudonym or earlier.id == later.id:
+        raise InputError("Give two different studies of one patient.")
+    if earlier.study_date and later.study_date and earlier.study_date > later.study_date:
+        raise InputError(f"Study {earlier.id} is the later of the two. Give the earlier one first.")
 
 
 def _borne_ids(db: Connection, study: int) -> list[BorneId]:
@@ -184,7 +203,7 @@ def _borne_ids(db: Connection, study: int) -> list[BorneId]:
 
 def stored_files(archive: Archive, study: int) -> tuple[Path, AnyRow]:
     """A study's folder, and the names of its `preview` and `volumes`."""
-    columns = select(studies.c.study_uid, analyses.c.preview, analyses.c.volumes)
+    columns = select(studies.c.study_uid, *analyses.c["preview", "volumes", "findings"])
     active = columns.join_from(studies, analyses, analyses.c.id == studies.c.analysis)
     with archive.reading() as db:
         row = db.execute(active.where(studies.c.id == study)).first()

@@ -15,6 +15,7 @@ from casekin.segmentation import morphology as morph
 CANDIDATE_LABEL = 255
 MOST_VIEWED = {"ct": 32_000_000, "suv": 12_000_000}  # Voxels. A larger volume is shown coarser.
 COARSE_MM = 4
+FROM_HEADERS = ("uptake_minutes", "sul_per_suv")
 
 
 def store_scan(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
@@ -28,21 +29,29 @@ def store_scan(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
         for name, volume in volumes.items()
         if volume.array.size > MOST_VIEWED[name]
     }
-    grids = [*map(_place, analysis.grids)]
-    about = {"view": view, "frame_of_reference": analysis.frame_of_reference, "grids": grids}
+    grids = [*map(place_of, analysis.grids)]
+    about: dict[str, Any] = {
+        "view": view,
+        "frame_of_reference": analysis.frame_of_reference,
+        "grids": grids,
+    }
+    about |= {name: getattr(analysis, name) for name in FROM_HEADERS}
     return {"ct": None} | whole | about
 
 
 def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
-    """The stored scan, and in its `view` the regions as they have been corrected."""
-    scan = analysis.basis and analysis.basis.stored
-    if not (scan and analysis.regions):
+    """The stored scan, and in its `view` the corrected regions, on the very voxels measured."""
+    scan, regions = analysis.basis and analysis.basis.stored, analysis.regions
+    if not (scan and analysis.suv and regions):
         return None
-    labels = analysis.regions.label_map(analysis.lattice)
-    for focus in analysis.regions.candidates:
+    foci = [focus.voxels for focus in regions.lesions + regions.candidates]
+    corners = [end for mask in (*regions.outlined.values(), *foci) for end in mask.grid.bounds_mm]
+    low, high = (of(corners or [analysis.suv.grid.origin_mm], axis=0) for of in (np.min, np.max))
+    around = analysis.suv.grid.box_around(Grid.spanning(low, high, 1), margin_mm=COARSE_MM)
+    labels = regions.labels_on(analysis.suv.grid.cropped(around))
+    for focus in regions.candidates:
         morph.paint(labels.array, labels.grid, focus.voxels, CANDIDATE_LABEL)
-    stored = _store(folder, labels.trimmed() if labels.array.any() else morph.halved(labels))
-    return scan | {"view": scan["view"] | {"labels": stored}}
+    return scan | {"view": scan["view"] | {"labels": _store(folder, labels)}}
 
 
 def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
@@ -56,7 +65,8 @@ def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
         volumes["ct"] and load_volume(folder, volumes["ct"]),
         load_volume(folder, volumes["suv"]),
     )
-    return KeptScan(ct, suv, tracer, volumes["frame_of_reference"], [*map(_grid, volumes["grids"])])
+    place = volumes["frame_of_reference"], [*map(_grid, volumes["grids"])]
+    return KeptScan(ct, suv, tracer, *place, *map(volumes.get, FROM_HEADERS))
 
 
 def _store(folder: Path, volume: Volume) -> dict[str, Any]:
@@ -65,10 +75,10 @@ def _store(folder: Path, volume: Volume) -> dict[str, Any]:
     file = folder / f"{hashlib.sha256(voxels).hexdigest()[:32]}.voxels.gz"
     if not file.exists():
         write_durably(file, igzip.compress(voxels.cast("B"), 1))
-    return _place(volume.grid) | {"file": file.name, "dtype": volume.array.dtype.name}
+    return place_of(volume.grid) | {"file": file.name, "dtype": volume.array.dtype.name}
 
 
-def _place(grid: Grid) -> dict[str, Any]:
+def place_of(grid: Grid) -> dict[str, Any]:
     return {
         "shape": grid.shape,
         "origin_mm": grid.origin_mm.tolist(),

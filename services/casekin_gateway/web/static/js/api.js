@@ -2,6 +2,7 @@
 
 const { dataset } = document.body;
 const csrf = document.querySelector('meta[name="csrf-token"]').content;
+const UNREACHED = "Casekin cannot be reached. Check the network, and try again.";
 export const known = JSON.parse(dataset.known);
 export const user = dataset.user;
 export const isAdmin = dataset.role === "admin";
@@ -14,10 +15,13 @@ export async function request(method, path, body, { polling = false } = {}) {
     method,
     headers,
     body: body && JSON.stringify(body),
+  }).catch((cause) => {
+    throw new Error(UNREACHED, { cause });
   });
   if (response.status === 401) location.reload(); // The session has ended, so hide the patients.
-  if (!response.ok) throw new Error((await response.json()).error);
-  return response;
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({ error: UNREACHED })); // From a proxy.
+  throw Object.assign(new Error(error), { status: response.status });
 }
 
 export async function call(...parts) {
@@ -27,7 +31,9 @@ export async function call(...parts) {
 
 // A form's filled text fields, as a query.
 export const queryOf = (values) =>
-  new URLSearchParams(Object.entries(values).filter(([, value]) => value && typeof value === "string"));
+  new URLSearchParams(
+    Object.entries(values).filter(([, value]) => value && typeof value === "string"),
+  );
 
 // Only XMLHttpRequest reports an upload's progress.
 export function upload(path, files, onProgress = () => {}) {
@@ -40,7 +46,9 @@ export function upload(path, files, onProgress = () => {}) {
     sending.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     sending.onerror = () => reject(new Error("The upload was cut off. Try again."));
     sending.onload = () =>
-      sending.status < 300 ? resolve(sending.response) : reject(new Error(sending.response?.error));
+      sending.status < 300
+        ? resolve(sending.response)
+        : reject(new Error(sending.response?.error ?? UNREACHED));
     sending.send(form);
   });
 }

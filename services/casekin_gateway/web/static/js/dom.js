@@ -31,6 +31,15 @@ export const button = (text, onclick, kind = "", more = {}) =>
   h(`button.${kind}`, { type: "button", onclick, ...more }, text);
 export const badge = (text, kind = "") => h(`span.badge.${kind}`, { title: text }, text);
 export const empty = (text) => h("p.empty", {}, text);
+export const problem = (error) => h("p.empty.problem", { role: "alert" }, error.message);
+
+// A field that outlives the change keeps the keyboard.
+export function fill(container, build) {
+  const { activeElement } = document;
+  container.replaceChildren(...shown([typeof build === "function" ? build() : build]));
+  if (container.contains(activeElement)) activeElement.focus({ preventScroll: true });
+}
+
 export const bar = (share, background) =>
   h("div.bar", { style: { width: `${100 * share}%`, background } });
 export const stats = (pairs) =>
@@ -92,10 +101,8 @@ const latest = new WeakMap();
 export async function show(container, build) {
   latest.set(container, build);
   container.setAttribute("aria-busy", "true");
-  const content = await build().catch((error) =>
-    h("p.empty.problem", { role: "alert" }, error.message),
-  );
+  const content = await build().catch(problem);
   if (latest.get(container) !== build) return;
-  container.replaceChildren(...shown([content]));
+  fill(container, content);
   container.removeAttribute("aria-busy");
 }

@@ -1,77 +1,100 @@
-// A study's lesions and candidates, and a reviewer's corrections to them.
-import { call, expectChange, isReviewer, known } from "./api.js";
+// A study's foci, with what a reviewer can do to each.
+
+import { isReviewer } from "./api.js";
+import { $, button, h, rounded, table } from "./dom.js";
+import { isAt } from "./review.js";
 import { findingsOf } from "./studies.js";
-import { $, button, h, rounded, stats, table, toast } from "./dom.js";
 
-const THRESHOLDS = [0.2, 0.3, 0.4, 0.5, 0.6];
-const path = `/studies/${known.study}/corrections`;
+const THRESHOLDS = [
+  ...[20, 30, 40, 50, 60].map((share) => [`${share}% of its maximum`, { fraction: share / 100 }]),
+  ...[2.5, 3, 4, 5, 10].map((suv) => [`SUV ${suv}`, { suv }]),
+];
+const FATES = { remove: "rejected", confirm: "accepted" };
 
-export async function correct(action, point, fraction) {
-  await call("POST", path, { action, point_mm: point, fraction });
-  expectChange();
-  toast("The study is being measured again.");
+function tools(review, lesion) {
+  const menu = (name, options, choose) =>
+    h(
+      "select.small",
+      { "aria-label": name, onchange: ({ target }) => choose(target.value) },
+      new Option(name, ""),
+      options,
+    );
+  const thresholds = THRESHOLDS.map(([text], i) => new Option(`at ${text}`, i));
+  return h(
+    "div.row.tools",
+    {},
+    menu("Redraw", thresholds, (i) => review.decide("threshold", lesion, THRESHOLDS[i][1])),
+    menu("Site", $("#sites").content.cloneNode(true), (site) =>
+      review.decide("site", lesion, { site }),
+    ),
+    button("Primary", () => review.decide("primary", lesion), "small"),
+    button("Split", () => review.decide("split", lesion), "small"),
+  );
 }
 
-const act = (text, action, focus) =>
-  isReviewer && button(text, () => correct(action, focus.peak_mm), "small");
-
-function redraw(lesion) {
-  const options = THRESHOLDS.map((share) => new Option(`at ${100 * share}% of its maximum`, share));
-  const onchange = ({ target }) => correct("threshold", lesion.peak_mm, target.value);
-  const attributes = { "aria-label": "Threshold", onchange };
-  return isReviewer && h("select.small.redraw", attributes, new Option("Redraw", ""), options);
-}
-
-export function findingsPanel(study, jumpTo) {
-  const { summary, findings, places, corrections, notes } = study;
+export function findingsPanel(review) {
+  const { study, focus: current } = review.page.now;
+  const { summary, findings, places } = study;
+  const { lesions, candidates, normal_uptake: normal } = findings;
+  const canCorrect = isReviewer && study.has_volumes;
   const list = (kind, heading, actions) => {
-    const row = (focus, i) => [
-      button(
-        focus.organ && kind === "normal_uptake" ? focus.organ : places[kind][i],
-        () => jumpTo(focus.peak_mm),
-        "plain",
-      ),
-      rounded(focus.volume_ml),
-      rounded(focus.suv_max),
-      study.has_volumes && actions(focus),
-    ];
-    return table([heading, "ml", "SUV max", ""], findings[kind].map(row), kind);
+    const row = (focus, i) => {
+      const fate = review.fateOf(focus);
+      const name = kind === "normal_uptake" ? focus.organ : places[kind][i];
+      // A double click's second half would reach the row that slid into place.
+      const act = ([text, action]) =>
+        button(text, ({ detail }) => detail < 2 && review.decide(action, focus), "small");
+      return [
+        [
+          button(
+            focus.kind ? `${name} (${focus.kind})` : name,
+            () => review.page.set({ focus: [...focus.peak_mm] }),
+            "plain",
+            { "aria-current": isAt(focus, current) && "true" },
+          ),
+        ],
+        rounded(focus.volume_ml),
+        rounded(focus.suv_max),
+        focus.suv_peak ? rounded(focus.suv_peak) : "",
+        fate
+          ? h("i.quiet", {}, `${FATES[fate] ?? "changing"}…`)
+          : canCorrect && Object.entries(actions).map(act),
+      ];
+    };
+    const headings = [heading, "ml", "Max", kind === "lesions" && "Peak", ""];
+    return table(headings, findings[kind].map(row), kind);
   };
-  const { lesions, candidates, normal_uptake: normal, limits } = findings;
-  const [number, last] = Object.entries(corrections).at(-1) ?? [];
-  const undo = () => call("DELETE", `${path}/${number}`).then(expectChange);
-  const totals = stats([
-    [summary.partial ? "ml of tumour, partial" : "ml of tumour", rounded(summary.tumour_volume_ml)],
-    ["TLG, g", summary.glycolysis_g === null ? "unknown" : rounded(summary.glycolysis_g)],
-  ]);
-  if (last && isReviewer) totals.append(button(`Undo "${last.action}"`, undo, "small"));
+  const chosen = lesions.find((lesion) => isAt(lesion, current));
+  const undecided = candidates.filter((one) => !review.fateOf(one));
+  const isFinishing = review.pending.some(({ action }) => action === "finish");
   return [
-    totals,
-    notes.filter((note) => note.includes("has no effect")).map((note) => h("p.problem", {}, note)),
-    lesions.length
-      ? list("lesions", "Lesion", (one) => [act("Remove", "remove", one), " ", redraw(one)])
-      : h("p.quiet", {}, `Lesions: ${findingsOf(study)}.`),
+    study.notes
+      .filter((note) => note.includes("has no effect"))
+      .map((note) => h("p.problem", {}, note)),
     candidates.length > 0 &&
-      list("candidates", "Candidate", (one) => [
-        act("Confirm", "confirm", one),
-        " ",
-        act("Dismiss", "remove", one),
-      ]),
+      list("candidates", "Candidate", { Accept: "confirm", Reject: "remove" }),
+    lesions.length
+      ? list("lesions", "Lesion", { Remove: "remove" })
+      : h("p.quiet", {}, `Lesions: ${findingsOf(study)}.`),
+    canCorrect && chosen && !review.fateOf(chosen) && tools(review, chosen),
     normal.length > 0 &&
       h(
-        "details",
-        { open: $("#findings details")?.open }, // The list stays put while it is worked through.
+        "details.normal",
+        { open: $("details.normal")?.open }, // The list stays put while it is worked through.
         h("summary", {}, `Normal uptake (${normal.length})`),
-        list("normal_uptake", "Organ", (one) => act("It is a lesion", "confirm", one)),
+        list("normal_uptake", "Organ", { "It is a lesion": "confirm" }),
       ),
-    isReviewer &&
-      study.has_volumes &&
+    canCorrect &&
+      !isFinishing &&
       (summary.assessment !== "reviewer" || candidates.length > 0) &&
-      button(
-        candidates.length ? "Dismiss the candidates, and mark as reviewed" : "Mark as reviewed",
-        () => correct("finish"),
-        "small",
+      h(
+        "p",
+        {},
+        button(
+          undecided.length ? "Reject the rest, and mark as reviewed" : "Mark as reviewed",
+          () => review.correct({ action: "finish" }),
+          "small.primary",
+        ),
       ),
-    Object.values(limits).map((sentence) => h("p.quiet.limit", {}, sentence)),
   ];
 }

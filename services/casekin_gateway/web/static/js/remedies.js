@@ -1,7 +1,7 @@
 // What a reviewer can do for a study that needs attention.
 
 import { call } from "./api.js";
-import { button, h, onSubmit, table, toast } from "./dom.js";
+import { $, button, h, onSubmit, table, toast } from "./dom.js";
 
 const ENTRIES = [
   ["weight_kg", "Weight, kg", "number"],
@@ -14,7 +14,14 @@ const ENTRIES = [
 export const retry = (study) =>
   button("Retry", () => call("POST", `/studies/${study.id}/reprocess`), "small");
 
+// One that is being filled in is kept, whatever becomes of the study meanwhile.
 export function entriesForm(study) {
+  if ($("form.edited")) return $("form.edited");
+  const sexes = [
+    ["as in the header", ""],
+    ["female", "F"],
+    ["male", "M"],
+  ].map(([text, value]) => new Option(text, value, false, study.entries.sex === value));
   const inputs = ENTRIES.map(([name, label, type]) =>
     h("label", {}, label, h("input", { name, type, step: "any", value: study.entries[name] })),
   );
@@ -36,8 +43,9 @@ export function entriesForm(study) {
   };
   const form = h(
     "form.options",
-    {},
+    { oninput: () => form.classList.add("edited") },
     inputs,
+    h("label", {}, "Sex", h("select", { name: "sex" }, sexes)),
     chooser("pet_series", "PET series", "PT"),
     chooser("ct_series", "CT series", "CT"),
     h("button.primary", {}, "Analyse again"),
@@ -51,6 +59,7 @@ export function entriesForm(study) {
       `/studies/${study.id}/entries`,
       Object.fromEntries(edited.map(([name, value]) => [name, value || null])),
     );
+    form.classList.remove("edited");
     toast("The study is being analysed again.");
   });
   return form;

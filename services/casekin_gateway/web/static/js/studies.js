@@ -1,6 +1,6 @@
 // How a study is named and summed up, wherever it appears.
 
-import { viewerAddress } from "./api.js";
+import { call, viewerAddress } from "./api.js";
 import { badge, h, spaced } from "./dom.js";
 
 const MILD = ["partial", "uptake_time"]; // The study's page tells of these.
@@ -10,6 +10,14 @@ export const nameOf = (study) =>
   (study.synthetic ? null : study.patient_name?.replaceAll("^", " ")) ||
   study.patient_id ||
   study.pseudonym;
+export const idsOf = (study) =>
+  [study.patient_id, study.accession && `accession ${study.accession}`].filter(
+    (id) => id && id !== nameOf(study),
+  );
+export const patientAddress = (study) => `/patients/${study.pseudonym.slice("CK-".length)}`;
+export const scansOf = async (words, polling) =>
+  (await call("POST", "/studies/lookup", { words, sort: "date", limit: 1000 }, { polling }))
+    .studies;
 export const pictureOf = (study) =>
   `/api/v1/studies/${study.id}/preview.png?${Math.round(100 * (study.summary?.glycolysis_g ?? study.summary?.tumour_volume_ml ?? 0))}`;
 export const statusOf = (study) => badge(spaced(study.status), study.status);

@@ -64,6 +64,11 @@ def _add_columns() -> None:
                 for name in ("images_disagree", "lacks_issuer", "is_reassigned")
             ),
         ],
+        "corrections": [
+            sa.Column("revision", sa.Integer()),
+            sa.Column("author", sa.Text()),
+            sa.Column("made_at", sa.Double()),
+        ],
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
         "analyses": [sa.Column("recipe", sa.Text())],
         "outline_batches": [

@@ -78,7 +78,11 @@ onSubmit($("#records"), ({ files, ...options }) =>
     return [
       h("p", {}, `Attached ${fields.join(", ")} to ${studies} studies.`),
       unmatched.length > 0 && h("p.problem", {}, `Rows that were not used: ${unmatched.length}.`),
-      h("pre.scrolling", {}, unmatched.map(({ row, reason }) => `Row ${row}: ${reason}\n`).join("")),
+      h(
+        "pre.scrolling",
+        {},
+        unmatched.map(({ row, reason }) => `Row ${row}: ${reason}\n`).join(""),
+      ),
     ];
   }),
 );

@@ -1,118 +1,71 @@
-import { call, isAdmin, isReviewer, known, resultOf, watchStudies } from "../api.js";
-import { $, button, guarded, h, show, table, toast } from "../dom.js";
-import { correct, findingsPanel } from "../findings.js";
-import { entriesForm, maskRemoval, patientIds, retry } from "../remedies.js";
+import { about } from "../about.js";
+import { call, isReviewer, known, watchStudies } from "../api.js";
+import { $, fill, guarded, problem } from "../dom.js";
+import { findingsPanel } from "../findings.js";
+import { history, references, totals } from "../measures.js";
+import { Review } from "../review.js";
 import { showSimilar } from "../similar.js";
-import {
-  badgesOf,
-  detailsOf,
-  findingsOf,
-  nameOf,
-  pictureOf,
-  statusOf,
-  viewerLink,
-} from "../studies.js";
-import { Viewer } from "../viewer.js";
-import { loadVolumes } from "../volumes.js";
+import { Store } from "../store.js";
+import { pictureOf, scansOf } from "../studies.js";
+import { displayOf } from "../viewer/display.js";
+import { Viewer } from "../viewer/viewer.js";
 
-const path = `/studies/${known.study}`;
-const canExport = isReviewer && $("#about").dataset.canExport;
-let [viewer, redrawSimilar, shownStudy] = [null, null, null];
+const page = new Store({ study: null, scans: [], unsent: [], focus: null });
+const viewer = new Viewer($("#viewer"), displayOf($("#display")));
+const review = new Review(page, reload);
+const same = (...pair) => JSON.stringify(pair[0]) === JSON.stringify(pair[1]);
+let [latest, measured, similar] = [null, null, null];
 
-function about(study) {
-  const erase = async () => {
-    if (!confirm(`Erase for good? ${(await call("GET", `${path}/erasure`)).text}`)) return;
-    await call("DELETE", path);
-    location.assign("/");
-  };
-  const send = async () => {
-    await resultOf((await call("POST", `${path}/export`)).id);
-    toast("The regions have been sent.");
-  };
-  const series = study.series.map((one) => [
-    one.modality,
-    one.description,
-    one.images,
-    one.used ? "used" : "",
-    one.reason,
-  ]);
-  const more = [
-    isReviewer && patientIds(study),
-    isReviewer && study.has_originals && !study.is_held && entriesForm(study),
-    series.length > 0 && table(["Modality", "Series", "Images", "", "Reason"], series),
-    study.notes.map((note) => h("p.quiet", {}, note)),
-    Object.entries(study.records).map(([field, value]) =>
-      h("p", {}, h("span.quiet", {}, `${field}: `), value),
-    ),
-    h(
-      "div.row.heading",
-      {},
-      isReviewer && retry(study),
-      isReviewer && study.has_label_map && maskRemoval(study),
-      isAdmin && button("Erase", erase, "small.danger"),
-    ),
-  ];
-  return [
-    h(
-      "div.row.heading",
-      {},
-      h("h1", {}, nameOf(study)),
-      h("span.quiet", {}, detailsOf(study)),
-      h("span", {}, statusOf(study), badgesOf(study)),
-      viewerLink(study),
-      h("span.spacer", {}),
-      canExport &&
-        study.searchable &&
-        !study.is_imported &&
-        button("Send regions to the PACS", send),
-    ),
-    study.reason && h("p.problem", {}, study.reason),
-    study.summary &&
-      h(
-        "p",
-        {},
-        study.reason && study.searchable && "From its last good analysis: ",
-        findingsOf(study),
-      ),
-    h(
-      "details",
-      { open: Boolean(study.reason) },
-      h("summary.quiet", {}, "Series, entries and records"),
-      more,
-    ),
-  ];
+async function reload(polling = false) {
+  const loading = (latest = call("GET", `/studies/${known.study}`, undefined, { polling }));
+  const study = await loading.catch((error) => error);
+  if (loading !== latest) return latest.catch(() => {});
+  if (!(study instanceof Error)) {
+    if (!same(study, page.now.study)) page.set({ study });
+    const keep = (scans) => same(scans, page.now.scans) || page.set({ scans });
+    scansOf(study.pseudonym, polling).then(keep, () => {});
+  } else if (study.status === 404 || !page.now.study) {
+    page.set({ study: null });
+    fill($("#about"), problem(study));
+    $("#reading").hidden = $("#similar").hidden = true;
+  }
 }
 
-const jumpTo = (point) => viewer?.jumpTo(point);
+function showFindings({ study }) {
+  const lists = () => [
+    totals(study),
+    findingsPanel(review),
+    references(review, viewer),
+    history(review, viewer),
+  ];
+  fill($("#findings"), study?.findings && lists());
+}
 
 async function showImages(study) {
-  if (!viewer && study.has_preview)
+  if (!viewer.study && study.has_preview)
     Object.assign($("#preview"), { hidden: false, src: pictureOf(study) });
   if (!study.findings || !study.has_volumes || !isReviewer) return;
-  const volumes = await loadVolumes(study.id, viewer?.volumes);
-  if (viewer) viewer.update(volumes, study.findings);
-  else viewer = new Viewer(volumes, study.findings);
-  [$("#preview").hidden, $("#viewer").hidden] = [true, false];
+  await viewer.show(study);
+  [$("#preview").hidden, $("#images").hidden] = [true, false];
 }
 
-async function refresh(polling) {
-  const loading = call("GET", path, undefined, { polling });
-  const study = await loading.catch(() => null);
-  const before = shownStudy;
-  if (study && JSON.stringify(study) === JSON.stringify(before)) return;
-  shownStudy = study;
-  await show($("#about"), async () => about(await loading));
-  const regions = ({ findings, corrections, tracer, notes, searchable }) =>
-    JSON.stringify([findings, corrections, tracer, notes, searchable]);
-  [$("#reading").hidden, $("#similar").hidden] = [!study, !study?.searchable];
-  if (!study || (before?.findings && regions(study) === regions(before))) return;
-  show($("#findings"), async () => study.findings && findingsPanel(study, jumpTo));
+async function showMeasured({ study }) {
+  if (!study) return;
+  [$("#reading").hidden, $("#similar").hidden] = [false, !study.searchable];
+  const now = [study.findings, study.tracer, study.notes, study.searchable];
+  if (same(now, measured)) return;
+  measured = now;
   const searching = async () =>
-    redrawSimilar
-      ? redrawSimilar()
-      : (redrawSimilar = await showSimilar(() => ({ study: study.id })));
+    similar ? (await similar)() : (similar = showSimilar(() => ({ study: study.id })));
   await Promise.all([showImages(study), study.searchable && searching()]);
 }
 
-$("#add").onclick = guarded(() => correct("add", viewer.point));
-watchStudies(guarded(refresh));
+page.watch(
+  ({ study, scans }) => study && fill($("#about"), () => about(study, scans)),
+  ["study", "scans"],
+);
+page.watch(showFindings, ["study", "unsent", "focus"]);
+page.watch(guarded(showMeasured), ["study"]);
+page.watch(({ focus }) => focus && viewer.jumpTo(focus), ["focus"]);
+$("#add").onclick = () => review.correct({ action: "add", point_mm: viewer.view.now.point });
+watchStudies(reload);

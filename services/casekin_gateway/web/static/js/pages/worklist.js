@@ -1,10 +1,11 @@
-import { bind, go, state } from "../address.js";
+import { bind, conditions, go, state } from "../address.js";
 import { call, isReviewer, queryOf, upload, watchStudies } from "../api.js";
 import { $, button, empty, guarded, h, show, table, toast } from "../dom.js";
 import { retry } from "../remedies.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, statusOf } from "../studies.js";
 
 const PAGE_SIZE = 25;
+const OPTIONS = "status review site tracer date_from date_to sort descending".split(" ");
 const FILES_AT_ONCE = 100;
 
 function row(study) {
@@ -47,8 +48,13 @@ function draw(polling = false) {
   // The words can be a patient's name, so they stay out of the address.
   const asked = {
     words: $("#words").value.trim() || null,
-    status: state().get("status"),
-    before: state().get("before"),
+    ...Object.fromEntries(
+      OPTIONS.filter((name) => state().has(name)).map((name) => [name, state().get(name)]),
+    ),
+    ...(state().has("where") && { where: conditions() }),
+    ...(state().has("before") && {
+      [state().has("sort") ? "offset" : "before"]: state().get("before"),
+    }),
   };
   return show($("#studies"), async () => {
     const page = await call("POST", "/studies/lookup", { ...asked, limit: PAGE_SIZE }, { polling });
@@ -59,8 +65,8 @@ function draw(polling = false) {
     const paging = h(
       "div.row.heading",
       {},
-      asked.before && button("Newest", () => go({ before: null })),
-      page.next && button("Older", () => go({ before: page.next })),
+      state().has("before") && button("First", () => go({ before: null })),
+      page.next && button("Next", () => go({ before: page.next })),
     );
     return [table(["", "Patient", "Scan", "Findings", "Status"], page.studies.map(row)), paging];
   });
@@ -77,7 +83,8 @@ async function filesUnder(entry) {
 }
 
 async function send(files) {
-  const [progress, ids, refused] = [$("#progress"), new Set(), []];
+  const [progress, ids, changed] = [$("#progress"), new Set(), new Set()];
+  const [refused, others] = [[], []];
   Object.assign(progress, { hidden: false, max: files.length, value: 0 });
   try {
     for (let start = 0; start < files.length; start += FILES_AT_ONCE) {
@@ -88,20 +95,23 @@ async function send(files) {
         (share) => (progress.value = start + share * batch.length),
       );
       for (const id of result.studies) ids.add(id);
+      for (const id of result.studies) if (!result.unchanged.includes(id)) changed.add(id);
+      others.push(...result.passed_over);
       refused.push(...result.refused);
     }
     // All has been sent, so no study need wait for more.
     await call("POST", "/studies/arrived", { ids: [...ids] });
   } finally {
     progress.hidden = true;
+    $("#files").value = $("#folder").value = ""; // Or choosing the same again would do nothing.
   }
-  toast(
-    refused.length
-      ? `${refused.length} files were refused. ${refused[0]}`
-      : ids.size
-        ? "Uploaded."
-        : "None of those files is DICOM.",
-  );
+  const sentences = [
+    changed.size && `Uploaded ${changed.size === 1 ? "one study" : `${changed.size} studies`}.`,
+    ids.size > changed.size && `Already here, and unchanged: ${ids.size - changed.size}.`,
+    refused.length && `Files refused: ${refused.length}. ${refused[0]}`,
+    others.length && `Not DICOM: ${others.length}, such as ${others[0]}.`,
+  ];
+  toast(sentences.filter(Boolean).join(" ") || "None of those files is DICOM.");
 }
 
 async function sendImport(event) {
@@ -135,4 +145,5 @@ $("#words").oninput = () => {
   typing = setTimeout(() => (state().has("before") ? go({ before: null }) : draw()), 250);
 };
 bind($("#options"), draw, () => ({ before: null }));
+addEventListener("pageshow", () => $("#words").value && draw()); // Back restores the words late.
 watchStudies((isChange) => isChange && draw(true));

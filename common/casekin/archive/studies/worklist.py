@@ -1,0 +1,96 @@
+"""Find and sort studies."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Double, Text, and_, bindparam, case, cast, func, select, true
+
+from casekin.api.studies import Study, StudyLookup
+from casekin.archive.db.database import Archive
+from casekin.archive.db.folding import fold, folded
+from casekin.archive.db.tables import analyses, patients, records, studies
+from casekin.archive.records.fields import check_known, studies_passing
+from casekin.archive.studies.views import list_studies
+from casekin.imaging.tracer import tracer_name
+from casekin.tabular.cells import column_name
+from casekin.tabular.conditions import Condition
+
+PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
+_ASSESSMENT = analyses.c.summary["assessment"].as_string()
+REVIEWS = {  # What is most in need of a reviewer comes first.
+    "not_assessed": _ASSESSMENT == "none",
+    "candidates": analyses.c.summary["candidates"].as_integer() > 0,
+    "unreviewed": _ASSESSMENT != "reviewer",
+    "reviewed": _ASSESSMENT == "reviewer",
+}
+ORDERS: dict[str, ColumnElement[Any]] = {
+    "date": studies.c.study_date,
+    "site": analyses.c.summary["text"].as_string(),
+    "tracer": analyses.c.tracer,
+    "review": case(*((holds, rank) for rank, holds in enumerate(REVIEWS.values()))),
+    "volume": analyses.c.summary["tumour_volume_ml"].as_float(),
+}
+
+
+def look_up(archive: Archive, asked: StudyLookup) -> tuple[list[Study], int | None]:
+    """A page, and what asks for the next."""
+    keys = _order(archive, asked.sort) if asked.sort else []
+    found = list_studies(
+        archive,
+        status=asked.status,
+        study_uids=[asked.study_uid] if asked.study_uid else None,
+        ids=asked.ids,
+        where=_conditions(archive, asked),
+        order=[(key.desc() if asked.descending else key.asc()).nulls_last() for key in keys],
+        offset=asked.offset,
+        limit=asked.limit + 1,
+    )
+    page = found[: asked.limit]
+    if len(found) == len(page):
+        return page, None
+    return page, asked.offset + len(page) if asked.sort else page[-1].id
+
+
+def _conditions(archive: Archive, asked: StudyLookup) -> Iterator[ColumnElement[bool]]:
+    if asked.words:
+        yield _is_called(asked.words)
+    if asked.before:
+        yield studies.c.id < asked.before
+    if asked.date_from:
+        yield studies.c.study_date >= asked.date_from
+    if asked.date_to:
+        yield studies.c.study_date <= asked.date_to
+    if asked.site:
+        yield cast(analyses.c.summary, Text).contains(f'"{asked.site}"', autoescape=True)
+    if asked.tracer:
+        yield analyses.c.tracer == tracer_name(asked.tracer)
+    if asked.review:
+        yield REVIEWS[asked.review]
+    for condition in asked.where:
+        passing = studies_passing(archive, Condition.parse(condition))
+        yield studies.c.id.in_(bindparam(None, passing, expanding=True, literal_execute=True))
+
+
+def _is_called(words: str) -> ColumnElement[bool]:
+    """By part of a name, id or accession, or by a whole pseudonym."""
+    if match := PSEUDONYM.fullmatch(words):
+        return studies.c.patient == int(match[1])
+    patient_id = func.coalesce(patients.c.patient_id, "")
+    label = folded(studies.c.patient_name + " " + patient_id + " " + studies.c.accession)
+    parts = fold(words).replace(",", " ").split()
+    return and_(true(), *(label.contains(part, autoescape=True) for part in parts))
+
+
+def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
+    """A field of plain numbers is sorted as numbers."""
+    if sort in ORDERS:
+        return [ORDERS[sort]]
+    with archive.reading() as db:
+        check_known(db, field := column_name(sort))
+        values = set(db.scalars(select(records.c.value).filter_by(field=field)))
+    own = records.c.study_id == studies.c.id, records.c.field == field
+    value = select(records.c.value).where(*own).scalar_subquery()
+    if not all(re.fullmatch(r"-?\d{1,30}(\.\d{1,30})?", one) for one in values):
+        return [folded(value)]
+    return [cast(value, Double)]

@@ -1,0 +1,97 @@
+"""Apply a reviewer's corrections to a copy of what was found."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from skimage.morphology import reconstruction
+from skimage.segmentation import watershed
+
+from casekin.api.review import Correction
+from casekin.arrays import Floats
+from casekin.errors import InputError
+from casekin.segmentation.foci import CLICK_REACH_MM
+from casekin.segmentation.lesions import Focus, Lesions
+
+DISMISSED = "dismissed by a reviewer"
+ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
+
+
+def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
+    found = found.copy()
+    for correction in corrections:
+        if correction.action == "finish":
+            found.foci = [
+                _dismissed(one) if one.verdict == "candidate" else one for one in found.foci
+            ]
+        elif correction.action in ABOUT_FOCI:
+            try:
+                _apply(found, correction, point := np.array(correction.point_mm))
+            except InputError as error:
+                place = ", ".join(f"{mm:.0f}" for mm in point)
+                found.notes.append(f"A correction at ({place}) mm has no effect. {error}")
+    return found
+
+
+def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
+    action = correction.action
+    focus = found.focus_at(point_mm, 0 if correction.exact or action == "add" else CLICK_REACH_MM)
+    if action == "threshold" or (action == "add" and focus and focus.verdict == "normal"):
+        _draw(found, correction, point_mm, focus)
+    elif focus is None:
+        if action not in ("add", "confirm"):
+            raise InputError("There is no lesion there.")
+        _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
+    elif action == "remove":
+        found.swap(focus, _dismissed(focus))
+    elif action == "split":
+        _split(found, focus)
+    else:
+        chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
+        if action == "primary":
+            found.foci = [
+                replace(one, kind=None) if one.kind == "primary" and one is not focus else one
+                for one in found.foci
+            ]
+            chosen = replace(chosen, kind="primary")
+        found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
+
+
+def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus | None) -> None:
+    """A failure leaves the old outline."""
+    if old:
+        found.drop(old)
+    try:
+        peak = found.uptake.peak_near(point_mm)
+        fraction = correction.fraction or found.fraction
+        is_asked = bool(correction.fraction or correction.suv)
+        voxels = found.uptake.outline(peak, fraction, exactly=is_asked, least_suv=correction.suv)
+    except InputError:
+        if old:
+            found.keep(old)
+        raise
+    new = found.outlined(voxels, "lesion")
+    kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
+    found.keep(replace(new, is_chosen=True, **kept))  # type: ignore[arg-type]
+
+
+def _split(found: Lesions, focus: Focus) -> None:
+    """Between its hottest point, and the peak that the deepest valley parts from that."""
+    voxels = focus.voxels
+    values = found.uptake.suv.resampled(voxels.grid, nearest=True).array * voxels.array
+    hottest = np.arange(values.size).reshape(values.shape) == values.argmax()
+    depths = values - reconstruction(values * hottest, values)
+    if depths.max() <= 0:
+        raise InputError("The lesion has one peak, so it cannot be split. Redraw it higher.")
+    seeds = hottest.astype(np.int32)
+    seeds.flat[depths.argmax()] = 2
+    parts = watershed(-values, seeds, connectivity=3, mask=voxels.array)
+    found.drop(focus)
+    for number in (1, 2):
+        part = found.outlined(voxels.holding(parts == number).trimmed(), "lesion")
+        found.keep(replace(part, is_chosen=True, kind=focus.kind if number == 1 else None))
+
+
+def _dismissed(focus: Focus) -> Focus:
+    """It stays listed, so that it can be confirmed again and a second dismissal finds it."""
+    return replace(focus, verdict="normal", source=focus.source or DISMISSED, is_chosen=False)

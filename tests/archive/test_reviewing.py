@@ -1,0 +1,122 @@
+"""Corrections through the API, and the worklist."""
+
+import numpy as np
+import pytest
+
+from casekin.anatomy.organs import FIRST_LESION_LABEL
+from casekin.api.studies import StudyLookup
+from casekin.archive.studies import views, worklist
+from casekin.archive.studies.volumes import load_volume
+from tests.support import add_case, push, real_files, work
+
+PATH = "/studies/1/corrections"
+
+
+def settled(site, *corrections):
+    site.call("post", f"{PATH}/batch", json={"corrections": corrections})
+    work(site.archive)
+    return site.call("get", "/studies/1")
+
+
+def at(focus, action, **more):
+    return {"action": action, "point_mm": focus["peak_mm"], "exact": True, **more}
+
+
+def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site):
+    push(site.archive, real_files())
+    work(site.archive)
+    found = site.call("get", "/studies/1")["findings"]
+    primary, node, *_ = lesions = found["lesions"]
+
+    folder, stored = views.stored_files(site.archive, 1)
+    labels = load_volume(folder, stored.volumes["view"]["labels"])
+    outlined_ml = (labels.array == FIRST_LESION_LABEL).sum() * labels.grid.voxel_ml
+    assert outlined_ml == pytest.approx(primary["volume_ml"])
+    original = site.api.get(f"/api/v1/studies/1/slice?z_mm={primary['peak_mm'][2]}")
+    assert np.frombuffer(original.data, np.int16).size >= 512**2
+    assert site.api.get("/api/v1/studies/1/slice?z_mm=9000").status_code == 204
+
+    rim = np.add(primary["peak_mm"], (0, 0, 12)).tolist()
+    for point, cause in (
+        ([900, 0, 0], "no uptake"),
+        (primary["peak_mm"], "in a lesion"),
+        (rim, "rim"),
+    ):
+        refusal = site.api.post(f"/api/v1{PATH}", json={"action": "add", "point_mm": point})
+        assert cause in refusal.json["error"]
+
+    # Twice, as from a row that is still showing. Its neighbour is the primary.
+    study = settled(site, at(node, "remove"), at(node, "remove"))
+    assert [one["peak_mm"] for one in study["findings"]["lesions"]] == [
+        one["peak_mm"] for one in lesions if one is not node
+    ]
+    (step,) = study["history"]
+    assert (step["author"], step["is_pending"], len(step["corrections"])) == (
+        "(operator)",
+        False,
+        2,
+    )
+    assert site.call("delete", f"{PATH}/{step['id']}")["history"] == []
+
+    doubted = found["candidates"][0]
+    assert doubted["suv_max"] == max(one["suv_max"] for one in found["candidates"])
+    pending = site.call("post", PATH, json=at(doubted, "confirm"))
+    assert pending["history"][0]["is_pending"]
+    study = settled(
+        site,
+        {"action": "finish"},
+        at(primary, "primary"),
+        at(node, "site", site="left_axilla"),
+        at(primary, "threshold", suv=30),
+        {"action": "liver", "point_mm": found["references"]["blood_pool"]["centre_mm"]},
+    )
+    after = {one["suv_max"]: one for one in study["findings"]["lesions"]}
+    assert doubted["suv_max"] in after
+    assert (study["summary"]["assessment"], study["summary"]["candidates"]) == ("reviewer", 0)
+    redrawn = after[primary["suv_max"]]
+    assert redrawn["kind"] == "primary"
+    assert redrawn["suv_mean"] > 30
+    assert study["report"].startswith("FDG PET-CT. Right")
+    assert "Left axilla" in study["report"]
+    assert (
+        study["findings"]["references"]["liver"]["suv_mean"]
+        < found["references"]["liver"]["suv_mean"]
+    )
+
+
+def test_two_lesions_that_were_drawn_as_one_are_split(site):
+    push(site.archive, real_files())
+    work(site.archive)
+    primary = site.call("get", "/studies/1")["findings"]["lesions"][0]
+    joined = settled(site, at(primary, "threshold", suv=2.5))["summary"]
+    parted = settled(site, at(primary, "split"))["summary"]
+    assert parted["lesions"] == joined["lesions"] + 1
+    assert parted["tumour_volume_ml"] == pytest.approx(joined["tumour_volume_ml"])
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_the_worklist_finds_and_sorts(site, tmp_path):
+    unicode = {"SpecificCharacterSet": "ISO_IR 192"}
+    add_case(site.archive, "RUL", "A", PatientName="MÜLLER^JÖRG", StudyDate="20230301", **unicode)
+    add_case(site.archive, "LLL", "B", PatientName="Strauß^Łucja", StudyDate="20210301", **unicode)
+    add_case(site.archive, "RUL", "C", tracer="PSMA", PatientName="Muller", StudyDate="20220301")
+    (tmp_path / "records.csv").write_text("patient_id,weeks\nA,10\nB,9\n")
+    assert site.upload("/records", tmp_path / "records.csv").status_code < 300
+
+    def found(**asked):
+        return [one.id for one in worklist.look_up(site.archive, StudyLookup(**asked))[0]]
+
+    assert found(words="Müller") == found(words="muller") == [3, 1]
+    assert found(words="jorg müller") == [1]
+    assert found(words="STRAUSS, lucja") == [2]
+    assert found(sort="date") == [2, 3, 1]
+    assert found(sort="date", descending=True, offset=1, limit=1) == [3]
+    assert found(date_from="2022-01-01", date_to="2022-12-31") == [3]
+    assert found(site="left_lung") == [2]
+    assert found(tracer="psma") == [3]
+    assert found(sort="weeks") == [2, 1, 3]
+    assert found(where=["weeks>9"]) == [1]
+    assert found(review="not_assessed") == []
+    reader = site.as_role("reader")
+    for hidden in ({"date_from": "2022-01-01"}, {"sort": "weeks"}, {"where": ["weeks>9"]}):
+        assert reader.post("/api/v1/studies/lookup", json=hidden).status_code == 403
