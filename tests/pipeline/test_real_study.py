@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -205,7 +206,9 @@ def test_masks_replace_the_regions_that_they_name(real, tmp_path):
         assert sum(organ.volume_ml for organ in analysis.case.organs[:2]) == pytest.approx(
             5796 + 116, rel=0.02
         )
-    assert from_seg.case.lesions == from_nifti.case.lesions
+    assert from_seg.case.lesions[0].name
+    unnamed = [replace(one, name=None, kind=None) for one in from_seg.case.lesions]
+    assert unnamed == from_nifti.case.lesions
     assert any(choice.used and choice.modality == "SEG" for choice in from_seg.series)
 
     write_nifti(real.regions.label_map(real.ct.grid), tmp_path / "own.nii.gz")

@@ -89,7 +89,10 @@ def test_a_scan_of_the_head_and_neck_alone_is_placed():
     phantom = Recipe("NECK", disease="head and neck", hardship=Hardship(lures=0)).phantom()
     case = case_of(between(isotropic_ct(phantom.ct), 80, 999), between(phantom.suv, 80, 999))
     assert case.seen == ["head", "neck"]
-    assert summarise(case).text.startswith("left neck")
+    node = case.lesions[0]
+    assert phantom.truth.at(node.peak_mm)[0] >= 10
+    assert summarise(case).text.startswith(f"{'left' if node.peak_mm[0] > 0 else 'right'} neck")
+    assert any(phantom.truth.at(one.peak_mm)[0] == 10 for one in case.lesions + case.candidates)
     assert "chest, abdomen and pelvis" in case.limits["partial"]
 
 

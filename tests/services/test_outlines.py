@@ -114,7 +114,7 @@ def test_an_import_is_whole_or_nothing_and_never_overwrites_unasked(site, owner,
     text = as_text(CATALOGUE)
     (tmp_path / "mixed.csv").write_text(text.replace("\n1-L1,", "\nnew,"))
     assert (
-        "--replace"
+        'option "replace"'
         in site.upload("/collections/spines/import", tmp_path / "mixed.csv").json["error"]
     )
     assert site.call("get", "/collections")[0]["size"] == 300

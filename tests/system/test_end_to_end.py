@@ -44,7 +44,7 @@ def test_the_real_study_pushed_to_the_demo_finds_its_like(tmp_path, broker):
         matches = demo.json("search", study["study_uid"], "-k", 3)
         assert matches == demo.api.post("/search", json={"study": study["id"]}).json()["matches"]
         assert [m["distance"] for m in matches] == sorted(m["distance"] for m in matches)
-        assert len(matches) == 3
+        assert len(matches) == 2  # Two of the three are one patient's.
         findings = demo.json("show", study["id"])["findings"]
         assert [organ["name"] for organ in findings["organs"][:2]] == ["right_lung", "left_lung"]
         assert findings["lesions"][0]["organ"] == "right_lung"

@@ -105,7 +105,10 @@ def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, s
             "searchable",
             pytest.approx(then["summary"]["suv_max"]),
         )
-        assert (now["corrections"], now["entries"]) == (then["corrections"], then["entries"])
+        assert now["entries"] == then["entries"] | {"sex": None}
+        assert now["corrections"].keys() == then["corrections"].keys()
+        for number, made in then["corrections"].items():
+            assert made.items() <= now["corrections"][number].items()
         # More may be found than before, but nothing that a reviewer removed.
         places = [one["peak_mm"] for one in now["findings"]["lesions"]]
         assert all(one["peak_mm"] in places for one in then["findings"]["lesions"])

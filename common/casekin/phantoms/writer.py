@@ -14,6 +14,7 @@ HALF_LIFE_S = 6586.2
 DOSE_BQ = 300e6
 SPELLINGS = {"FDG": "Fluorodeoxyglucose", "PSMA": "PSMA-1007"}
 INJECTED, SCANNED, UPTAKE_S = "090000", "100000", 3600
+HEIGHT_M = 1.75
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
         "PatientSex": patient.sex,
         "PatientAge": f"{patient.age_years:03}Y",
         "PatientWeight": patient.weight_kg,
+        "PatientSize": HEIGHT_M,
         "StudyInstanceUID": patient.uid("study"),
         "StudyDate": day,
         "StudyTime": SCANNED,

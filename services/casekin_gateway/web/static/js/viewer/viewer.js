@@ -8,7 +8,7 @@ import { Projection } from "./projection.js";
 import { loadOriginalSlice, loadVolumes } from "./volumes.js";
 
 const REST_MILLISECONDS = 150;
-const IN_VIEW_MM = 130; // From the middle, without zoom.
+const IN_VIEW_MM = 160; // From the middle, without zoom.
 
 export class Viewer {
   view = new Store({}); // Its point, the panes' middle, the ruler, volumes and findings.
