@@ -1,6 +1,7 @@
 """Failures whose message is written for the person who can put them right."""
 
 import errno
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +27,14 @@ class UnavailableError(CasekinError):
 
 def first_problem(error: "ValidationError") -> str:
     """One line that names the field, and does not repeat its value."""
-    problem = error.errors()[0]
+    # Of a union's branches, the one that got furthest is the one that was meant.
+    problem = max(
+        error.errors(),
+        key=lambda one: (one["loc"][:1] == error.errors()[0]["loc"][:1], len(one["loc"])),
+    )
     message = problem["msg"].removeprefix("Value error, ")
-    place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    names = [str(part) for part in problem["loc"] if not re.search(r"[\[-]", str(part))]
+    place = ".".join(names)
     place = f"CASEKIN_{place.upper()}" if error.title == "Settings" and place else place
     return f"{place}: {message}" if place else message
 

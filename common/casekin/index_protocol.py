@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from casekin.api.base import Contract
-from casekin.api.search import Explanation, Likeness
+from casekin.api.search import Explanation, Filters, Likeness
 
 Asked = TypeVar("Asked")
 
@@ -35,8 +35,13 @@ class Hit(Contract):
     explanation: Explanation
 
 
+class Population(Contract):
+    patients: list[int]
+    days: list[float | None]
+
+
 class Hits(Contract):
     query_analysis: int | None
-    tracer: str
+    filters: Filters  # With the tracer and the kind of scan that were searched.
     prototypes_version: int | None
     hits: list[Hit]

@@ -17,7 +17,7 @@ from casekin.errors import CasekinError
 from casekin.outlines.conforming import conformed
 from casekin.outlines.writing import write_table
 from casekin.pacs.sending import DicomClient, Node
-from casekin.phantoms import spines
+from casekin.phantoms import outcomes, spines
 from casekin.phantoms.simulation import Recipe, department, write_labels
 from casekin.settings import Settings, reachable
 from casekin.status import FINISHED
@@ -59,6 +59,7 @@ def add_labels_and_outlines(client: Client, labels: list[dict[str, str]]) -> Non
         if labels:
             write_labels(labels, table)
             client.admin.share_fields(client.admin.import_records(table).fields)
+            client.admin.choose_outcomes(**dict(outcomes.SETTINGS))
 
 
 def show_first_search(client: Client) -> None:

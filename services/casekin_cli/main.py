@@ -9,6 +9,7 @@ from casekin.errors import CasekinError, first_problem
 from casekin_cli import (
     access,
     analysing,
+    cohorts,
     comparing,
     evaluating,
     importing,
@@ -28,8 +29,8 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_
 
 app = group("Find a hospital's similar past cases.")
 for commands in (
-    running, studies, comparing, importing, analysing, outlines, records, evaluating, profiles,
-    pacs, tasks, access, maintenance,
+    running, studies, comparing, importing, cohorts, analysing, outlines, records,
+    evaluating, profiles, pacs, tasks, access, maintenance,
 ):  # fmt: skip
     app.add_typer(commands.app)
 

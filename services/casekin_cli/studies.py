@@ -97,6 +97,9 @@ def search(
         str | None, Option(help="Has a lesion there, such as liver or right_lung.")
     ] = None,
     first_scan: Annotated[bool, Option("--first-scan", help="Is the patient's first.")] = False,
+    scan: Annotated[
+        Literal["first", "follow_up", "any"] | None, Option(help="By default, the query's kind.")
+    ] = None,
     tracer: Annotated[str | None, Option(help="Or 'any'. By default, the query's.")] = None,
     where: Where = None,
     profile: Annotated[str, Option(help="Learned weights.")] = "default",
@@ -113,7 +116,7 @@ def search(
         "date_from": date_from, "date_to": date_to, "sex": sex, "age_min": age_min,
         "age_max": age_max, "lesions_min": lesions_min, "lesions_max": lesions_max,
         "suv_min": suv_min, "suv_max": suv_max, "site": site, "first_scan": first_scan,
-        "tracer": tracer, "where": where or [],
+        "scan": scan, "tracer": tracer, "where": where or [],
     }  # fmt: skip
     options = {"sketch": sketch, "k": k, "method": method, "radius": radius, "filters": filters}
     marks = {"relevant": relevant or [], "not_relevant": not_relevant or [], "profile": profile}

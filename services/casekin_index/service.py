@@ -7,7 +7,7 @@ from flask import Flask, Response, request
 from pydantic import BaseModel
 
 from casekin.api.outlines import Browsing, OutlineSearchRequest
-from casekin.api.search import SearchRequest
+from casekin.api.search import Filters, SearchRequest
 from casekin.archive.db.database import Archive
 from casekin.graphs.encoding import encode
 from casekin.graphs.sketch import sketch_case
@@ -36,6 +36,11 @@ def create_app(archive: Archive, index: LiveIndex) -> Flask:
     def search() -> Response:
         question = Question[SearchRequest].model_validate_json(request.data)
         return _json(studies.search(question.asked, question.revisions))
+
+    @app.post("/population")
+    def population() -> Response:
+        question = Question[Filters].model_validate_json(request.data)
+        return _json(studies.population(question.asked, question.revisions))
 
     @app.post("/outlines/search")
     def search_outlines() -> Response:

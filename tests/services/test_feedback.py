@@ -131,7 +131,14 @@ def test_imported_labels_teach_a_profile_and_filter_a_search(site, hot, tmp_path
     assert [match["id"] for match in result["matches"]] == [
         s for s in site.found(study=1, k=40) if hot[s]
     ][:10]
-    assert {"field": "hot", "value": "1", "among_results": 1, "base_rate": 0.5} in result["labels"]
+    assert result["labels"][0] == {
+        "field": "hot",
+        "value": "1",
+        "count": 10,
+        "unknown": 0,
+        "among_results": 1,
+        "base_rate": 0.5,
+    }
 
 
 def test_marks_also_refine_an_embedded_method(site, hot):

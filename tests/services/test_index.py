@@ -41,15 +41,17 @@ def test_results_leave_out_the_own_patient_and_show_each_other_once(site):
     ids = [add_case(site.archive, *sketch) for sketch in sketches[:3]]
     site.index._reload()
     ids += [add_case(site.archive, *sketch) for sketch in sketches[3:]]
-    assert site.found(study=ids[0]) == [ids[3], ids[4]]
-    assert site.found(study=ids[0], radius=1) == [ids[3]]
+    assert site.found(study=ids[0]) == [ids[2], ids[4]]
+    assert site.found(study=ids[0], filters={"scan": "any"}) == [ids[3], ids[4]]
+    assert site.found(study=ids[0], filters={"scan": "any"}, radius=1) == [ids[3]]
 
 
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
-        ({}, [2, 3, 4]),
-        ({"sex": "F"}, [2]),
+        ({}, [3, 4, 6]),
+        ({"scan": "any"}, [2, 3, 4]),
+        ({"sex": "F", "scan": "follow_up"}, [2]),
         ({"date_from": "2021-06-01", "date_to": "2022-01-01"}, [3]),
         ({"age_min": 60, "age_max": 70}, [3]),
         ({"lesions_min": 2}, [4]),
@@ -58,7 +60,7 @@ def test_results_leave_out_the_own_patient_and_show_each_other_once(site):
         ({"site": "mediastinum"}, [4]),
         ({"first_scan": True}, [3, 4, 6]),
         ({"tracer": "Ga68-PSMA"}, [5]),
-        ({"tracer": "any"}, [5, 2, 3, 4]),
+        ({"tracer": "any"}, [5, 3, 4, 6]),
     ],
 )
 def test_filters(site, filters, expected):

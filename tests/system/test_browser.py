@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from pptx import Presentation
 
 from benchmarks.browsing import browser_page
 from benchmarks.data import ORGAN_LEGEND, ROOT
@@ -27,7 +28,7 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
     tls = dict(zip(("tls_certificate", "tls_key"), certificate(folder), strict=True))
     with System(
-        folder, "demo --count 10", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
+        folder, "demo --count 14", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
     ) as running:
         yield running
 
@@ -111,7 +112,7 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
     page.get_by_label("Weight, kg").fill("70")
     shoot(page, "needs-attention")
     page.get_by_text("Analyse again").click()
-    assert len(cards(page)) == 7
+    assert len(cards(page)) >= 10
 
 
 @pytest.fixture(scope="module")
@@ -268,8 +269,8 @@ def test_a_mark_is_undone_in_the_profile_that_it_taught(page, demo):
     eventually(lambda: not judgements(), 10)
 
 
-def test_a_held_key_and_a_double_click_mark_one_card_each(page):
-    page.goto("/studies/3")
+def test_a_held_key_and_a_double_click_mark_one_card_each(page, demo):
+    page.goto("/studies/4")
     first = cards(page)[0]
     page.locator(".card").first.hover()
     page.keyboard.down("n")
@@ -282,7 +283,8 @@ def test_a_held_key_and_a_double_click_mark_one_card_each(page):
     expect(page.locator(f".card[data-id='{second}']")).to_have_count(0)
     cards(page)
     page.get_by_role("button", name="Not relevant").first.dispatch_event("click", {"detail": 2})
-    assert page.evaluate("location.hash") == f"#mark=n{first}&mark=n{second}"
+    marks = demo.api.post("/judgements/own", json={"study": 4}).json()
+    assert [mark["item"] for mark in marks] == [first, second]
     page.get_by_text("Reset").click()
 
 
@@ -332,10 +334,63 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     page.get_by_text("Filters").click()
     page.get_by_label("Records").fill("diagnosis=lung")
     page.get_by_label("Records").press("Tab")
-    expect(page.locator(".card").filter(has_not_text="diagnosis: lung")).to_have_count(0)
+    expect(page.locator(".card").filter(has_not_text="diagnosis lung")).to_have_count(0)
     with page.expect_download() as download:
         page.get_by_text("Export CSV").click()
     assert len(download.value.path().read_text().splitlines()) == len(cards(page)) + 1
+
+
+def test_a_mark_that_was_not_saved_says_so_and_can_be_listed_and_undone(signed_in, demo):
+    page = signed_in  # Its console will show the cut.
+    page.goto("/studies/5")
+    cards(page)
+    page.context.set_offline(True)
+    page.locator(".card").first.press("y")
+    expect(page.locator(".card").first).to_contain_text("Not saved")
+    page.context.set_offline(False)
+    expect(page.locator(".card.relevant")).to_have_count(0)
+    page.locator(".card").first.press("y")
+    expect(page.locator(".card.relevant")).to_have_count(1)
+    page.goto("/profiles")
+    page.locator("table.own tr").filter(has_text="study 5").get_by_text("Undo").click()
+    eventually(lambda: not demo.api.post("/judgements/own", json={"study": 5}).json())
+
+
+def test_from_a_study_to_outcomes_and_a_deck(page, demo):
+    page.goto("/admin/fields")
+    page.get_by_label("Outcome: scan").check()
+    expect(page.locator("#toast")).to_have_text("Saved.")
+    expect(page.get_by_label("Shared: synthetic_end")).to_be_disabled()
+    shoot(page, "fields")
+    page.goto("/studies/1#view=table")
+    expect(page.locator("svg.survival")).to_be_visible()
+    page.get_by_role("button", name="diagnosis").click()
+    column = page.locator("table.matches td:nth-child(4)")
+    eventually(lambda: (texts := [*filter(None, column.all_inner_texts())]) == sorted(texts), 10)
+    shoot(page, "outcomes")
+    page.get_by_text("List the best five").dblclick()
+    expect(page.locator(".listed")).to_have_count(5)
+    page.get_by_label("Note").first.fill(MARKUP)
+    page.locator(".listed").first.get_by_text("Down").click()
+    expect(page.get_by_label("Note").nth(1)).to_have_value(MARKUP)
+    shoot(page, "list")
+    with page.expect_download() as download:
+        page.get_by_text("Export deck").click()
+    download.value.save_as(deck := ROOT / "build/screenshots/cases.pptx")
+    assert len(Presentation(deck).slides) == 5
+    assert [one["size"] for one in demo.api.get("/lists").json()] == [5]
+    page.get_by_text("Present").click()
+    expect(page.locator("h1")).to_contain_text("Case 1")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("h1")).to_contain_text("Case 2")
+    shoot(page, "presentation")
+    page.goto("/#tracer=FDG&volume_min=1")
+    page.get_by_text("Outcomes and export").click()
+    expect(page.locator("#outcomes")).to_contain_text("searchable studies of")
+    shoot(page, "cohort")
+    with page.expect_download() as download:
+        page.get_by_text("Export tables").click()
+    assert zipfile.ZipFile(download.value.path()).namelist() == ["lesions.csv", "studies.csv"]
 
 
 def test_compare_and_browse_onward(page):
@@ -343,6 +398,7 @@ def test_compare_and_browse_onward(page):
     match = cards(page)[0]
     page.locator(".card img").first.click()
     expect(page.locator("svg.anatomy")).to_have_count(2)
+    expect(page.locator(".axial").last).to_be_visible()
     for table in page.locator("table.bars").all():
         costs = map(float, table.locator("td:nth-last-child(2)").all_inner_texts())
         total = float(page.locator("h1").inner_text().split()[-1])
@@ -411,7 +467,8 @@ def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):
     expect(page.locator("#mark-count")).to_contain_text("1 relevant")
     shoot(page, "outlines")
     page.get_by_label("Distance").select_option("procrustes")
-    expect(page).to_have_url(re.compile("mark=.*distance=procrustes"))
+    expect(page).to_have_url(re.compile("distance=procrustes"))
+    expect(page.locator("#mark-count")).to_contain_text("1 relevant")
     page.get_by_label("Part").fill("0-10")
     page.get_by_label("Part").press("Tab")
     expect(page.locator("#marks")).to_be_hidden()

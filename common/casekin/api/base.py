@@ -55,5 +55,7 @@ class Ranking(Contract):
 class LabelShare(Model):
     field: str
     value: str
+    count: int
+    unknown: int  # The results that have no value.
     among_results: float
     base_rate: float

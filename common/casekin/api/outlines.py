@@ -210,7 +210,10 @@ class UploadedImage(Model):
     image: str
 
 
-class OutlineJudgements(OutlineQuery):
+class JudgedOutlineQuery(OutlineQuery):
     image: Text | None = Field(None, description="What `points` were fitted to, for its erasure.")
+
+
+class OutlineJudgements(JudgedOutlineQuery):
     profile: Text = DEFAULT
     marks: dict[Text, bool | None] = Field(max_length=MAX_MARKS)

@@ -55,6 +55,22 @@ class AtVersion(NamedProfile):
     version: int | None = Field(None, ge=0, lt=2**31, description="Zero is the built-in default.")
 
 
+class MarkKey(Contract):
+    profile: Text
+    search: Text  # Stands for the query.
+    item: Text
+
+
+class OwnMark(MarkKey):
+    is_relevant: bool
+    judged_at: datetime
+    query: str  # In words.
+
+
+class Undoing(ProfileScope):
+    marks: list[MarkKey] = Field(max_length=1000)
+
+
 class Withdrawal(NamedProfile):
     reviewer: Text
 

@@ -24,6 +24,14 @@ class RecordsImported:
     unmatched: list[Unmatched]
 
 
+@dataclass(frozen=True)
+class RecordField:
+    name: str
+    studies: int
+    example: str
+    is_shared: bool
+
+
 class Dating(Contract):
     date_column: Text | None = Field(None, description='Or "none", if no date picks the study.')
     order: Literal["day-first", "month-first"] | None = None

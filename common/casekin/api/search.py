@@ -43,6 +43,9 @@ class Filters(Contract):
     suv_max: float | None = None
     site: Annotated[str, one_of(SITE_NAMES)] | None = Field(None, description="Has a lesion there.")
     first_scan: bool = Field(False, description="Is the patient's earliest searchable study.")
+    scan: Literal["first", "follow_up", "any"] | None = Field(
+        None, description="By default the query's kind, so that no treated scan answers a baseline."
+    )
     tracer: str | None = Field(
         None, max_length=64, description='Or "any". By default the query\'s, or FDG for a sketch.'
     )
@@ -109,6 +112,7 @@ class SearchResult(Model):
 
     method: Method
     tracer: str
+    scan: str
     weights: WeightsVersion
     prototypes_version: int | None
     query_lesions: list[Lesion]

@@ -134,18 +134,27 @@ class StudyListing(Contract):
     limit: int = Field(100, ge=1, le=10_000)
 
 
-class StudyLookup(StudyListing):
+class CohortFilter(Contract):
+    date_from: date | None = None
+    date_to: date | None = None
+    site: Annotated[str, one_of([*SITES])] | None = Field(None, description="Has a lesion there.")
+    tracer: Text | None = None
+    volume_min: float | None = Field(None, description="Of all its lesions, in ml.")
+    volume_max: float | None = None
+    review: Literal["reviewed", "unreviewed", "candidates", "not_assessed"] | None = None
+    where: Conditions = ()
+
+
+class CohortExport(CohortFilter):
+    masks: bool = False
+
+
+class StudyLookup(StudyListing, CohortFilter):
     """Sent in a body, to keep it out of addresses and their logs."""
 
     words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
     study_uid: Text | None = None
     ids: list[RowId] | None = Field(None, max_length=1000)
-    date_from: date | None = None
-    date_to: date | None = None
-    site: Annotated[str, one_of([*SITES])] | None = Field(None, description="Has a lesion there.")
-    tracer: Text | None = None
-    review: Literal["reviewed", "unreviewed", "candidates", "not_assessed"] | None = None
-    where: Conditions = ()
     sort: Text | None = Field(
         None, description='"date", "site", "tracer", "review", "volume", or a record field.'
     )

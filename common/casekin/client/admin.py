@@ -29,6 +29,10 @@ class AdminClient:
         """Readers see these record fields, and no others."""
         self._api.tell("PUT /records/shared", json={"fields": fields})
 
+    def choose_outcomes(self, **settings: Any) -> None:
+        """Give the `fields` and `endpoints` of `OutcomeSettings`."""
+        self._api.tell("PUT /outcomes/settings", json=settings)
+
     def backfill(self, first: date | str, last: date | str) -> Task:
         return self._api.call(Task, "POST /pacs/backfill", json={"first": first, "last": last})
 

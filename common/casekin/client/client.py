@@ -3,8 +3,10 @@
 from typing import Any
 
 from casekin.api.access import Grant
+from casekin.api.outcomes import Outcomes
 from casekin.api.search import Match, SearchResult
 from casekin.client.admin import AdminClient
+from casekin.client.cohorts import CohortsClient
 from casekin.client.connection import ApiConnection, Transport, http
 from casekin.client.outlines import OutlinesClient
 from casekin.client.profiles import ProfilesClient
@@ -25,6 +27,7 @@ class Client:
         self.studies = StudiesClient(api)
         self.outlines = OutlinesClient(api, tasks)
         self.profiles = ProfilesClient(api, tasks)
+        self.cohorts = CohortsClient(api)
         self.admin = AdminClient(api)
 
     def me(self) -> Grant:
@@ -42,3 +45,8 @@ class Client:
         """The matches with the query's lesions, the weights that were used, and label shares."""
         number = None if study is None else self.studies.id_of(study)
         return self._api.call(SearchResult, "POST /search", json={"study": number, **options})
+
+    def outcomes(self, study: int | str | None = None, **options: Any) -> Outcomes:
+        """What happened to the nearest patients. The options are those of `OutcomeRequest`."""
+        number = None if study is None else self.studies.id_of(study)
+        return self._api.call(Outcomes, "POST /search/outcomes", json={"study": number, **options})

@@ -53,17 +53,23 @@ class StudiesClient:
 
     def add(self, files: Iterable[Path]) -> Uploaded:
         """Send DICOM files or zips, and have their studies analysed."""
-        ids, refused, batch, size = dict[int, None](), [], list[Path](), 0
+        answers, batch, size = list[Uploaded](), list[Path](), 0
         for file in itertools.chain(files, [None]):
             size += file.stat().st_size if file else 0
             if batch and (not file or size > BYTES_AT_ONCE or len(batch) == FILES_AT_ONCE):
-                taken = self._api.call(Uploaded, "POST /uploads", files=batch)
-                ids, batch, size = ids | dict.fromkeys(taken.studies), [], 0
-                refused += taken.refused
+                answers.append(self._api.call(Uploaded, "POST /uploads", files=batch))
+                batch, size = [], 0
             batch += [file] if file else []
+        ids = [*dict.fromkeys(study for one in answers for study in one.studies)]
+        changed = {study for one in answers for study in {*one.studies} - {*one.unchanged}}
         for some in _batched(ids):
             self._api.tell("POST /studies/arrived", json={"ids": some})
-        return Uploaded(studies=list(ids), refused=refused)
+        return Uploaded(
+            studies=ids,
+            refused=[text for one in answers for text in one.refused],
+            unchanged=[study for study in ids if study not in changed],
+            passed_over=[name for one in answers for name in one.passed_over],
+        )
 
     def import_files(self, files: Sequence[Path], **options: Any) -> list[int]:
         """Send tables and NIfTI volumes, loose or in a zip. The options are `TableOptions`."""

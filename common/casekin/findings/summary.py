@@ -71,7 +71,8 @@ def _negative(case: Case) -> str:
     if case.assessment != "automatic":
         return "not assessed"
     seen = case.seen if len(case.seen) < 3 else [f"{case.seen[0]} to {case.seen[-1]}"]
-    return f"none found automatically ({listed(seen) or 'in a short scan'})"
+    where = listed(seen) or "in a short scan" * ("partial" in case.limits)
+    return "none found automatically" + f" ({where})" * bool(where)
 
 
 def _kind(name: str) -> str:

@@ -18,6 +18,7 @@ from casekin.imaging.volume import Volume
 from casekin.phantoms.anatomy import DEFAULT_LEGEND, Anatomy, invented_anatomy, mapped_anatomy
 from casekin.phantoms.body import build_body
 from casekin.phantoms.diseases import DISEASES, invent_disease, treated
+from casekin.phantoms.outcomes import invented_outcome
 from casekin.phantoms.painter import Canvas, Phantom, Scanner, paint
 from casekin.phantoms.physiology import normal_spots
 from casekin.phantoms.writer import Patient, write_study
@@ -82,8 +83,13 @@ class Recipe:
         )
         write_study(phantom.ct, phantom.suv, patient, folder, phantom.tracer)
         write_nifti(phantom.truth, folder / "truth.nii.gz")
-        keys = {"accession": patient.accession} if self.disease else {}
-        return {"patient_id": self.patient_id, **keys, **phantom.labels}
+        if not self.disease:
+            return {"patient_id": self.patient_id, **phantom.labels}
+        first_scan = patient.study_date - timedelta(self.visit * DAYS_BETWEEN_VISITS)
+        outcome = invented_outcome(first_scan, len(phantom.sites), self._random("outcome"))
+        outcome = dict.fromkeys(outcome, "") if self.visit else outcome
+        keys = {"patient_id": self.patient_id, "accession": patient.accession}
+        return keys | phantom.labels | outcome
 
     def _whole_body(self, anatomy: Anatomy, random: Generator) -> Phantom:
         """Every visit has the same body and the same disease, and its own uptake and noise."""

@@ -37,6 +37,7 @@ class ImportedStudy:
     files: dict[str, str]
     legend: str
     lesions: list[dict[str, float]]
+    is_automatic: bool = False
 
 
 def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
@@ -58,6 +59,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None
         analysis.outlines = segment(ct, None, organs).body.organs
         analysis.case = _case(analysis.outlines, scan, source.lesions)
+        if source.is_automatic:
+            analysis.case = replace(analysis.case, assessment="automatic")
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis
 
@@ -91,16 +94,19 @@ def _organ_masks(file: Path | None, legend: str, notes: list[str]) -> list[Named
     if legend and (unused := [name for label, name in names.items() if label not in roles]):
         notes.append(f"These organs of the legend are not used: {listed(unused)}.")
     masks = [one for one in role_masks(read_label_map(file), roles) if one.voxels.array.any()]
-    lungs = [
-        one.voxels for one in masks if one.role in LUNGS and one.voxels.volume_ml > SMALLEST_LUNG_ML
-    ]
-    if not (
-        is_named or (len(lungs) == 2 and lungs[0].grid.origin_mm[0] < lungs[1].grid.origin_mm[0])
-    ):
-        raise InputError('Say what the organ_mask\'s labels mean, as in --organ-legend "5=lungs".')
+    if not (is_named or shows_both_lungs([one.voxels for one in masks if one.role in LUNGS])):
+        raise InputError(
+            'Say what the organ_mask\'s labels mean, in an organ legend such as "5=lungs".'
+        )
     if not masks:
         raise InputError("The organ_mask has none of the labels that the legend names.")
     return masks
+
+
+def shows_both_lungs(labelled: list[Volume]) -> bool:
+    """The right one, and then the left."""
+    lungs = [one.grid.origin_mm[0] for one in labelled if one.volume_ml > SMALLEST_LUNG_ML]
+    return len(lungs) == 2 and bool(lungs[0] < lungs[1])
 
 
 def _case(organs: dict[str, Volume], scan: Grid | None, rows: list[dict[str, float]]) -> Case:

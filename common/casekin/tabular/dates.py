@@ -1,6 +1,7 @@
 """Read a column of dates, without guessing between day and month."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from typing import Literal
 
@@ -17,17 +18,12 @@ SPREADSHEET_EPOCH = date(1899, 12, 30)
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
     """Take row numbers and their texts. One unmistakable date settles the order for them all."""
     numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}
-    if order is None:
-        # No country writes the month first with dots.
-        day_first = any(int(m[1]) > 12 or m[2] == "." for m in numeric.values())
-        month_first = any(int(m[3]) > 12 for m in numeric.values())
-        unclear = [row for row, m in numeric.items() if int(m[1]) != int(m[3])]
-        if day_first == month_first and unclear:
-            raise InputError(
-                f'Row {unclear[0]}, {column}: "{cells[unclear[0]]}" could have the day or the '
-                'month first. Set the option "dates" to day-first or month-first.'
-            )
-        order = "day-first" if day_first else "month-first"
+    if (order := order or order_of(cells.values())) is None:
+        unclear = next(row for row, m in numeric.items() if int(m[1]) != int(m[3]))
+        raise InputError(
+            f'Row {unclear}, {column}: "{cells[unclear]}" could have the day or the '
+            'month first. Set the option "dates" to day-first or month-first.'
+        )
     dates = {}
     for row, text in cells.items():
         try:
@@ -36,6 +32,16 @@ def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> d
             fault = f'Row {row}, {column}: "{text}" is not a whole, clear date, such as 2024-03-31.'
             raise InputError(fault) from None
     return dates
+
+
+def order_of(texts: Iterable[str]) -> DateOrder | None:
+    """None if it matters, and they do not tell. No country writes the month first with dots."""
+    numeric = [*filter(None, map(NUMERIC.match, texts))]
+    day_first = any(int(m[1]) > 12 or m[2] == "." for m in numeric)
+    month_first = any(int(m[3]) > 12 for m in numeric)
+    if day_first == month_first and any(int(m[1]) != int(m[3]) for m in numeric):
+        return None
+    return "day-first" if day_first else "month-first"
 
 
 def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:

@@ -19,6 +19,8 @@ def label_shares(
             LabelShare(
                 field=field,
                 value=value,
+                count=count,
+                unknown=len(found) - len(values),
                 among_results=count / len(values),
                 base_rate=overall.get(value, 0) / total,
             )

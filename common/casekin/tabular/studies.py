@@ -17,6 +17,7 @@ from casekin.tabular.sheets import read_sheet
 
 MAX_STUDIES = 5000
 LONGEST_ID = 256
+MEASURED = "casekin_"  # Begins the columns that an export adds.
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}
 PLACE = (-1e5, 1e5)
@@ -40,6 +41,7 @@ class StudyRow:
     age_years: float | None
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
+    is_automatic: bool = False  # Nobody has reviewed its lesions.
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -52,19 +54,24 @@ def holds_lesions(names: list[str]) -> bool:
     return ACCESSION in map(identifier_in, names) and bool({"x_mm", "y_mm", "z_mm"} & set(names))
 
 
-def _is_key(name: str) -> bool:
-    return bool(identifier_in(name)) or name in (
-        *FILE_COLUMNS,
-        "study_date",
-        "tracer",
-        "sex",
-        "age",
+def is_reserved(name: str) -> bool:
+    return (
+        bool(identifier_in(name))
+        or name.startswith(MEASURED)
+        or name
+        in (
+            *FILE_COLUMNS,
+            "study_date",
+            "tracer",
+            "sex",
+            "age",
+        )
     )
 
 
 def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyRow]:
     """By accession."""
-    sheet = read_sheet(path, holds_studies, "accession and patient_id", _is_key)
+    sheet = read_sheet(path, holds_studies, "accession and patient_id", is_reserved)
     found, dates = dict[str, StudyRow](), dict[int, str]()
     for number, cells in _rows(sheet.columns, sheet.rows):
         if len(found) == MAX_STUDIES:
@@ -141,7 +148,9 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     cells.pop("age", "")
     files = {name: cells.pop(name) for name in FILE_COLUMNS if name in cells}
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
-    return StudyRow(number, accession, patient, tracer, sex, age, files, cells)
+    fields = {name: cell for name, cell in cells.items() if not name.startswith(MEASURED)}
+    is_automatic = cells.get(f"{MEASURED}assessment") in ("automatic", "begun")
+    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, is_automatic)
 
 
 def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: str) -> float | None:

@@ -3,7 +3,9 @@
 from casekin_gateway.api import (  # noqa: F401
     fitting,
     intake,
+    lists,
     openapi,
+    outcomes,
     outlines,
     oversight,
     pacs,

@@ -1,18 +1,22 @@
 """The API for judgements and profiles. Those without a collection are of studies."""
 
-from casekin.api.outlines import OutlineJudgements
+from typing import Any
+
+from casekin.api.outlines import JudgedOutlineQuery, OutlineJudgements
 from casekin.api.profiles import (
     AtVersion,
     FeatureWeight,
     Heat,
     Labels,
     NamedProfile,
+    OwnMark,
     Profile,
     ProfileScope,
     ProfileWeights,
+    Undoing,
     Withdrawal,
 )
-from casekin.api.search import StudyJudgements
+from casekin.api.search import StudyJudgements, StudyQuery
 from casekin.api.system import Kind, Task
 from casekin.archive.collections.pictures import source_of
 from casekin.archive.profiles import judgements, profiles
@@ -38,7 +42,38 @@ def judge_studies(json: StudyJudgements) -> None:
 @route("POST /collections/<name>/judgements", Role.REVIEWER, "changed")
 def judge_outlines(name: str, json: OutlineJudgements) -> None:
     """The same, for outlines."""
-    _judge(CollectionScope(opened(name).id), json, json.image)
+    _judge(CollectionScope(opened(name).id), json)
+
+
+@route("POST /judgements/own", Role.REVIEWER)
+def marks_on_studies(json: StudyQuery) -> list[OwnMark]:
+    """Your marks on a query's results, in whichever profile, oldest first."""
+    return judgements.own_marks(backends.archive, StudyScope.id, actor().name, _query(json))
+
+
+@route("POST /collections/<name>/judgements/own", Role.REVIEWER)
+def marks_on_outlines(name: str, json: JudgedOutlineQuery) -> list[OwnMark]:
+    """The same, for outlines."""
+    return judgements.own_marks(backends.archive, opened(name).id, actor().name, _query(json))
+
+
+@route("GET /judgements", Role.REVIEWER)
+def list_marks(query: ProfileScope) -> list[OwnMark]:
+    """Your latest thousand marks."""
+    return judgements.own_marks(backends.archive, _scope(query), actor().name)
+
+
+@route("POST /judgements/undoing", Role.REVIEWER, "changed")
+def undo_marks(json: Undoing) -> None:
+    """Take some of your marks back."""
+    judgements.undo(backends.archive, _scope(json), actor().name, json.marks)
+
+
+@route("DELETE /profiles", Role.ADMIN, "erased")
+def delete_profile(query: NamedProfile) -> None:
+    """Delete a profile, with its versions and everybody's judgements in it."""
+    profiles.delete_profile(backends.archive, _scope(query), query.profile)
+    audited(detail=query.profile)
 
 
 @route("GET /profiles", Role.READER)
@@ -95,13 +130,14 @@ def teach_labels(json: Labels) -> Task:
     return submit(Kind.TEACH_LABELS, scope=_scope(json), name=json.profile, labels=json.labels)
 
 
-def _judge(
-    scope: Scope, asked: StudyJudgements | OutlineJudgements, image: str | None = None
-) -> None:
+def _query(asked: StudyQuery | JudgedOutlineQuery) -> dict[str, Any]:
     query = asked.model_dump(mode="json", exclude={"profile", "marks", "image"}, exclude_none=True)
-    query |= source_of(backends.archive, image).link
+    return query | source_of(backends.archive, getattr(asked, "image", None)).link
+
+
+def _judge(scope: Scope, asked: StudyJudgements | OutlineJudgements) -> None:
     marks = {str(item): mark for item, mark in asked.marks.items()}
-    judgements.judge(backends.archive, scope, asked.profile, actor().name, [(query, marks)])
+    judgements.judge(backends.archive, scope, asked.profile, actor().name, [(_query(asked), marks)])
 
 
 def _scope(asked: ProfileScope) -> int:

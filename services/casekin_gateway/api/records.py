@@ -1,6 +1,6 @@
 """The API for labels, clinical fields and reports."""
 
-from casekin.api.records import Dating, RecordsImported, SharedFields
+from casekin.api.records import Dating, RecordField, RecordsImported, SharedFields
 from casekin.archive.records import fields, importing
 from casekin.errors import InputError
 from casekin.roles import Role
@@ -20,6 +20,12 @@ def import_records(query: Dating) -> RecordsImported:
         recode(paths, query.encoding)
         options = query.model_dump(exclude={"encoding"})
         return importing.import_records(backends.archive, paths[0], **options)
+
+
+@route("GET /records/fields", Role.ADMIN)
+def list_fields() -> list[RecordField]:
+    """Every record field, and whether readers see it."""
+    return fields.list_fields(backends.archive)
 
 
 @route("PUT /records/shared", Role.ADMIN, "changed")

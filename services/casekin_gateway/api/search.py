@@ -5,6 +5,7 @@ import io
 
 from flask import Response
 
+from casekin.api.profiles import WeightsVersion
 from casekin.api.search import (
     Filters,
     Match,
@@ -58,7 +59,7 @@ def export_search(json: SearchRequest) -> Response:
     return Response(text.getvalue().encode("utf-8-sig"), mimetype="text/csv")
 
 
-def _search(request: SearchRequest) -> SearchResult:
+def find(request: SearchRequest) -> tuple[Hits, Revisions, WeightsVersion]:
     archive = backends.archive
     _check_filters(request.filters)
     state = archive_state(archive)
@@ -69,17 +70,22 @@ def _search(request: SearchRequest) -> SearchResult:
         records=state.records_revision,
         weights=weights.id or 0,
     )
-    found = _ask_index(request, revisions)
+    return _ask_index(request, revisions), revisions, weights
+
+
+def _search(request: SearchRequest) -> SearchResult:
+    archive, (found, revisions, weights) = backends.archive, find(request)
     wanted = {hit.id: hit.analysis for hit in found.hits}
     own = {request.study: found.query_analysis or 0} if request.study else {}
     rows = views.matched_studies(archive, wanted | own)
     matches = shown(Match.of(rows[hit.id], **dict(hit)) for hit in found.hits if hit.id in rows)
     audited(f"study {request.study}" if request.study else "sketch", wanted)
     sketched = [] if request.sketch is None else sketch_case(request.sketch).lesions
-    counts = backends.label_counts(state.epoch, state.records_revision)
+    counts = backends.label_counts(revisions.epoch, revisions.records)
     return SearchResult(
         method=request.method,
-        tracer=found.tracer,
+        tracer=str(found.filters.tracer),
+        scan=str(found.filters.scan),
         weights=weights,
         prototypes_version=found.prototypes_version,
         query_lesions=rows[request.study]["lesions"] if request.study in rows else sketched,

@@ -11,6 +11,7 @@ from casekin.api.changes import Comparing, Comparison
 from casekin.api.review import Batch, Correction
 from casekin.api.studies import (
     ChosenPatient,
+    CohortFilter,
     Entries,
     Height,
     Legend,
@@ -196,15 +197,18 @@ def _page(asked: StudyLookup) -> StudyPage:
     """What a reader may not see, they may not filter or sort by."""
     if asked.study_uid or (asked.words and not worklist.PSEUDONYM.fullmatch(asked.words)):
         require(Role.REVIEWER, "Looking up anything but a pseudonym, such as CK-12,")
-    if asked.date_from or asked.date_to:
-        require(Role.REVIEWER, "Filtering by date")
-    sorted_by = (
-        [column_name(asked.sort)] if asked.sort and asked.sort not in worklist.ORDERS else []
-    )
-    require_fields([*sorted_by, *(Condition.parse(one).field for one in asked.where)])
+    check_cohort(asked)
+    if asked.sort and asked.sort not in worklist.ORDERS:
+        require_fields([column_name(asked.sort)])
     page, following = worklist.look_up(backends.archive, asked)
     audited("worklist", (study.id for study in page))
     return StudyPage(studies=shown(page), next=following)
+
+
+def check_cohort(asked: CohortFilter) -> None:
+    if asked.date_from or asked.date_to:
+        require(Role.REVIEWER, "Filtering by date")
+    require_fields([Condition.parse(one).field for one in asked.where])
 
 
 def _stored_volumes(study: int) -> tuple[Path, dict[str, Voxels]]:

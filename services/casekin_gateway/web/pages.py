@@ -21,6 +21,8 @@ PAGES = {
     "/studies/<int:study>/compare/<int:match>": "compare",
     "/studies/<int:study>/since/<int:earlier>": "change",
     "/patients/<int:patient>": "patient",
+    "/lists": "lists",
+    "/lists/<int:number>": "list",
     "/sketch": "sketch",
     "/shapes": "collections",
     "/shapes/<name>": "collection",
@@ -29,12 +31,14 @@ PAGES = {
     "/profiles": "profiles",
     "/system": "system",
     "/admin": "admin",
+    "/admin/fields": "fields",
 }
+LEAST_ROLES = {"admin": Role.ADMIN, "lists": Role.REVIEWER}  # By the address's first part.
 
 
 def _add(address: str, page: str) -> None:
     @pages.get(address, endpoint=page)
-    @allow(Role.ADMIN if page == "admin" else Role.READER)
+    @allow(LEAST_ROLES.get(address.split("/")[1], Role.READER))
     def view(**known: object) -> str:
         return render_template(f"{page}.html", page=page, known=known)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from casekin.api.search import SearchRequest
+from casekin.api.search import Filters, SearchRequest
 from casekin.archive.db.database import Archive
 from casekin.archive.profiles.profiles import learned_weights
 from casekin.archive.records.fields import studies_passing
@@ -22,7 +22,7 @@ from casekin.graphs.sketch import UNSKETCHED, sketch_case
 from casekin.graphs.spaces import Query
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights, scaled
 from casekin.imaging.tracer import tracer_name
-from casekin.index_protocol import Hit, Hits, Revisions
+from casekin.index_protocol import Hit, Hits, Population, Revisions
 from casekin.tabular.conditions import Condition
 from casekin.trees.search import measure_rows
 from casekin_index.studies.live import LiveIndex
@@ -71,19 +71,40 @@ class StudySearch:
         if method not in snapshot.main.spaces:
             raise UnavailableError("The prototypes are not fitted yet. Try again in a moment.")
         subject = Subject.of(request, snapshot)
-        tracer = _tracer(request.filters.tracer) or subject.tracer
+        chosen = {
+            "tracer": _tracer(request.filters.tracer) or subject.tracer,
+            "scan": _scan(request, snapshot),
+        }
+        filters = request.filters.model_copy(update=chosen)
         query = _refined(snapshot, request, subject.graph, self._weights(request, revisions))
-        allowed = self._allowed(snapshot, request, tracer, revisions.records)
+        allowed = self._allowed(
+            snapshot, filters, revisions.records, request.among, request.not_relevant
+        )
         radius = np.inf if request.radius is None else request.radius
         found = snapshot.search(method, query, request.k, radius, allowed, subject.patient)
         self._index.note(method, query)
         typical = _typical(snapshot, method, query, subject.patient)
         return Hits(
             query_analysis=subject.analysis,
-            tracer=tracer,
+            filters=filters,
             prototypes_version=snapshot.prototypes_version if method in EMBEDDINGS else None,
             hits=_hits(found, subject.graph, query, method, typical),
         )
+
+    def population(self, filters: Filters, revisions: Revisions) -> Population:
+        snapshot = self._index.at_least(revisions.epoch, revisions.change)
+        own = [
+            *zip(
+                snapshot.segments,
+                self._allowed(snapshot, filters, revisions.records, None, []),
+                strict=True,
+            )
+        ]
+        patients, days = (
+            np.concatenate([segment.columns[name][mask] for segment, mask in own]).tolist()
+            for name in ("patient", "day")
+        )
+        return Population.model_construct(patients=patients, days=days)
 
     def _weights(self, request: SearchRequest, revisions: Revisions) -> Weights:
         if request.method in EMBEDDINGS and (
@@ -100,16 +121,20 @@ class StudySearch:
         )
 
     def _allowed(
-        self, snapshot: Snapshot, request: SearchRequest, tracer: str, revision: int
+        self,
+        snapshot: Snapshot,
+        filters: Filters,
+        revision: int,
+        among: list[int] | None,
+        not_relevant: list[int],
     ) -> list[Mask]:
-        filters = request.filters.model_copy(update={"tracer": tracer, "where": ()})
-        wanted = [self._passing(snapshot.epoch, revision, text) for text in request.filters.where]
-        wanted += [] if request.among is None else [np.array(request.among, np.int64)]
-        masks = []
-        for segment, mask in zip(snapshot.segments, snapshot.allowed(filters), strict=True):
+        wanted = [self._passing(snapshot.epoch, revision, text) for text in filters.where]
+        wanted += [] if among is None else [np.array(among, np.int64)]
+        masks, passing = [], snapshot.allowed(filters.model_copy(update={"where": ()}))
+        for segment, mask in zip(snapshot.segments, passing, strict=True):
             for ids in wanted:
                 mask = mask & np.isin(segment.columns["study_id"], ids)
-            if rejected := segment.rows_of(request.not_relevant):
+            if rejected := segment.rows_of(not_relevant):
                 mask = mask.copy()
                 mask[rejected] = False
             masks.append(mask)
@@ -120,6 +145,14 @@ def _tracer(asked: str | None) -> str | None:
     if asked and asked.lower() == ANY_TRACER:
         return ANY_TRACER
     return asked and (tracer_name(asked) or asked)
+
+
+def _scan(request: SearchRequest, snapshot: Snapshot) -> str:
+    if request.filters.first_scan or request.filters.scan:
+        return request.filters.scan or "first"
+    if request.among is not None:
+        return "any"
+    return "follow_up" if request.study and not snapshot.is_first_scan(request.study) else "first"
 
 
 def _refined(snapshot: Snapshot, request: SearchRequest, graph: Graph, weights: Weights) -> Query:

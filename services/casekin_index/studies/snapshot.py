@@ -111,10 +111,17 @@ class Snapshot:
     def allowed(self) -> Callable[[Filters], list[Mask]]:
         @lru_cache(maxsize=8)
         def masks(filters: Filters) -> list[Mask]:
-            alive = self._first_scans if filters.first_scan else [s.alive for s in self.segments]
+            alive = [segment.alive for segment in self.segments]
+            if filters.scan != "any":
+                is_first = filters.scan == "first"
+                alive = [a & (f == is_first) for a, f in zip(alive, self._first_scans, strict=True)]
             return [a & s.passing(filters) for a, s in zip(alive, self.segments, strict=True)]
 
         return masks
+
+    def is_first_scan(self, study: int) -> bool:
+        pairs = zip(self.segments, self._first_scans, strict=True)
+        return any(firsts[segment.rows_of([study])].any() for segment, firsts in pairs)
 
     @cached_property
     def _first_scans(self) -> list[Mask]:

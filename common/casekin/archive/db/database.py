@@ -42,7 +42,8 @@ WRITERS_QUEUE = f"{SQLITE_FILE}-writers"
 MOVED_FILE = "rows-are-in-postgresql"
 SCRUB_SECONDS = 3
 IDENTIFYING_TABLES = (
-    "patients, studies, identities, record_versions, outline_batches, judgements, jobs"
+    "patients, studies, identities, record_versions, outline_batches, judgements, jobs, "
+    "listed_cases"
 )
 OLDEST_SQLITE = (3, 35)  # For RETURNING.
 PRAGMAS = """

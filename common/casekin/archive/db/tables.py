@@ -218,6 +218,27 @@ records = (
 # The record fields that readers may see and filter by.
 shared_fields = Table("shared_fields", metadata, _needed("field", Text, primary_key=True))
 
+# One row.
+outcome_settings = Table(
+    "outcome_settings",
+    metadata,
+    _needed("id", Integer, primary_key=True, autoincrement=False),
+    _needed("settings", JSON),
+)
+
+case_lists = _numbered(
+    "case_lists", _needed("name", Text), _needed("owner", Text), _flag("is_shared")
+)
+
+listed_cases = Table(
+    "listed_cases",
+    metadata,
+    _needed("list", ForeignKey("case_lists.id", ondelete="CASCADE"), primary_key=True),
+    _of_study(primary_key=True, index=True),
+    _needed("position", Integer),
+    _needed("note", Text),
+)
+
 jobs = _numbered(
     "jobs",
     _needed("kind", Text),

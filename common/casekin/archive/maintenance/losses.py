@@ -36,6 +36,9 @@ _WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
     ("version of a profile", "versions of profiles"): _named(
         tables.profile_versions, tables.profile_versions.c.created_at
     ),
+    ("case in a list", "cases in lists"): select(
+        *tables.listed_cases.c["list", "study_id", "note"]
+    ),
     ("collection",): select(collections.c.name),
     ("import of outlines", "imports of outlines"): select(
         collections.c.name, outline_batches.c.id

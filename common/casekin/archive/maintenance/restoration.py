@@ -34,7 +34,17 @@ from casekin.keys import ERASURES_KEY
 from casekin.roles import OPERATOR
 from casekin.wording import counted, listed
 
-ACCESS = (tables.users, tables.tokens, tables.invitations, tables.shared_fields)
+ACCESS = (
+    tables.users,
+    tables.tokens,
+    tables.invitations,
+    tables.shared_fields,
+    tables.outcome_settings,
+)
+UNSHARED: dict[Table, dict[str, object]] = {
+    tables.collections: {"owner": OPERATOR.name, "audience": "owner", "shared_with": []},
+    tables.case_lists: {"owner": OPERATOR.name, "is_shared": False},
+}
 _STUDIES = select(*studies.c["study_uid", "id", "revision", "changed_at", "instances"])
 
 
@@ -164,21 +174,22 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
         lock_tables(db)
         if present is not archive:
             with present.snapshot() as now:
-                replace_rows(now, db, only=(*ACCESS, tables.collections, audit, tables.erasures))
+                replace_rows(now, db, only=(*ACCESS, *UNSHARED, audit, tables.erasures))
         with present.reading() if present is not archive else nullcontext(db) as now:
             for number in plan.kept:
                 grafting.add_study(now, then, number, plan.renumbered.get(number, number))
             change = now.scalars(select(tables.state.c.change)).one()
         is_own = _made_it(db, then)
-        who_sees = tables.collections.c["id", "owner", "audience", "shared_with"]
-        shared_now = db.execute(select(*who_sees)).mappings().all()
+        shared_now = {
+            table: db.execute(select(*table.c["id", *unshared])).mappings().all()
+            for table, unshared in UNSHARED.items()
+        }
         copied = [t for t in tables.metadata.sorted_tables if not (is_own and t in ACCESS)]
         replace_rows(then, db, only=copied)
-        if is_own:
-            sharing = update(tables.collections)
-            db.execute(sharing.values(owner=OPERATOR.name, audience="owner", shared_with=[]))
-            for row in shared_now:
-                db.execute(sharing.filter_by(id=row["id"]).values(**row))
+        for table, rows in shared_now.items() if is_own else ():
+            db.execute(update(table).values(UNSHARED[table]))
+            for row in rows:
+                db.execute(update(table).filter_by(id=row["id"]).values(**row))
         renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
         db.execute(update(tables.state).values(renewed))
 

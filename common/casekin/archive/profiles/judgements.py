@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, delete, select, union
 
+from casekin.api.profiles import MarkKey, OwnMark
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive, put
-from casekin.archive.db.tables import changes, judgements, studies
+from casekin.archive.db.tables import changes, judgements, profiles, studies
 from casekin.archive.jobs import queueing
 from casekin.archive.profiles.profiles import ensure_profile, retire_versions
 from casekin.archive.profiles.scopes import Scope
@@ -19,7 +20,7 @@ from casekin.errors import NotFoundError
 from casekin.graphs.layout import Graph
 
 LEARN_AFTER_SECONDS = 5  # Marks come in bursts.
-
+MOST_LISTED = 1000
 
 Search = tuple[dict[str, Any], Mapping[str, bool | None]]  # A query, and marks by result.
 
@@ -37,8 +38,63 @@ def judge(
             if named := set(filter(None, [query.get("study"), *map(scope.study_of, marks)])):
                 _check_studies(db, named)
             _store(db, {"profile": profile, "reviewer": reviewer}, query, marks, scope)
-        queueing.request(db, Kind.LEARN_PROFILE, after_seconds=LEARN_AFTER_SECONDS, profile=profile)
+        _follow_marks(db, profile, reviewer)
     return profile
+
+
+def own_marks(
+    archive: Archive, scope: int, reviewer: str, query: dict[str, Any] | None = None
+) -> list[OwnMark]:
+    """The latest, oldest first: in all profiles, and on one query if that is given."""
+    own = (
+        select(judgements, profiles.c.name)
+        .join(profiles)
+        .where(profiles.c.scope == scope, judgements.c.reviewer == reviewer)
+    )
+    own = own.where(judgements.c.query_digest == _digest(query)) if query else own
+    with archive.reading() as db:
+        rows = db.execute(own.order_by(judgements.c.judged_at.desc()).limit(MOST_LISTED)).all()
+    return [
+        OwnMark(
+            profile=row.name,
+            search=row.query_digest,
+            item=row.item,
+            is_relevant=row.is_relevant,
+            judged_at=row.judged_at,
+            query=_in_words(json.loads(row.query)),
+        )
+        for row in reversed(rows)
+    ]
+
+
+def undo(archive: Archive, scope: int, reviewer: str, marks: Iterable[MarkKey]) -> None:
+    """One that is gone already is passed over."""
+    with archive.writing() as db:
+        ids = dict[str, int](
+            db.execute(select(*profiles.c["name", "id"]).filter_by(scope=scope)).all()
+        )
+        for mark in (mark for mark in marks if mark.profile in ids):
+            key = {"profile": ids[mark.profile], "query_digest": mark.search, "item": mark.item}
+            db.execute(delete(judgements).filter_by(reviewer=reviewer, **key))
+            _follow_marks(db, ids[mark.profile], reviewer)
+
+
+def _follow_marks(db: Connection, profile: int, reviewer: str) -> None:
+    """A reviewer who has undone every mark has withdrawn."""
+    if not db.scalar(
+        select(judgements.c.item).filter_by(profile=profile, reviewer=reviewer).limit(1)
+    ):
+        retire_versions(db, profile, reviewer)
+    queueing.request(db, Kind.LEARN_PROFILE, after_seconds=LEARN_AFTER_SECONDS, profile=profile)
+
+
+def _digest(query: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(query, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _in_words(query: dict[str, Any]) -> str:
+    named = (f"{kind} {query[kind]}" for kind in ("study", "outline") if kind in query)
+    return next(named, "a sketch" if "sketch" in query else "a fitted outline")
 
 
 def learn_again_about(db: Connection, study: int) -> None:
@@ -90,7 +146,7 @@ def _store(
     scope: Scope,
 ) -> None:
     text = json.dumps(query, sort_keys=True)
-    key = whose | {"query_digest": hashlib.sha256(text.encode()).hexdigest()[:24]}
+    key = whose | {"query_digest": _digest(query)}
     shared = key | {"query": text, "judged_at": time.time(), "query_study": query.get("study")}
     rows = [
         shared | {"item": item, "is_relevant": mark, "item_study": scope.study_of(item)}

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from casekin.api.profiles import DEFAULT, Profile, ProfileVersion, WeightsVersion
 from casekin.archive.collections.collections import NAME
@@ -91,7 +91,14 @@ def go_back(archive: Archive, scope: int, name: str, number: int) -> None:
         profile = _row(db, scope, name)
         if number:
             _version_id(db, profile, number)
-        _set(db, profile.id, live_version=number or None)
+        chosen = f"Version {number}" if number else "The default"
+        _set(db, profile.id, live_version=number or None, last_attempt=f"{chosen} was made live.")
+
+
+def delete_profile(archive: Archive, scope: int, name: str) -> None:
+    """With its versions and judgements."""
+    with archive.writing() as db:
+        db.execute(delete(profiles).filter_by(id=_row(db, scope, name).id))
 
 
 def rolled_back_from(archive: Archive, profile: int) -> int | None:
@@ -147,6 +154,7 @@ def retire_versions(db: Connection, profile: int, reviewer: str) -> None:
     db.execute(retired.values(is_withdrawn=True))
     if live in tainted:
         _set(db, profile, live_version=max(versions.keys() - tainted, default=None))
+        _set(db, profile, last_attempt=f"Version {live} was withdrawn with its judgements.")
 
 
 def _locked_live_version(db: Connection, profile: int) -> int | None:

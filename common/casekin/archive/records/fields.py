@@ -5,8 +5,15 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, func, select, update
 
+from casekin.api.records import RecordField
 from casekin.archive.db.database import Archive, inserting
-from casekin.archive.db.tables import record_versions, records, shared_fields, state
+from casekin.archive.db.tables import (
+    outcome_settings,
+    record_versions,
+    records,
+    shared_fields,
+    state,
+)
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition, words_of
@@ -52,8 +59,21 @@ def label_counts(archive: Archive) -> dict[str, dict[str, int]]:
 
 
 def fields_shared(archive: Archive) -> set[str]:
+    """Never the dates that curves are drawn from."""
     with archive.reading() as db:
-        return set(db.scalars(select(shared_fields.c.field)))
+        endpoints = (db.scalar(select(outcome_settings.c.settings)) or {}).get("endpoints", [])
+        dates = {one[key] for one in endpoints for key in ("event_date", "last_date")}
+        return set(db.scalars(select(shared_fields.c.field))) - dates
+
+
+def list_fields(archive: Archive) -> list[RecordField]:
+    counted = select(records.c.field, func.count(), func.min(records.c.value)).group_by(
+        records.c.field
+    )
+    shared = fields_shared(archive)
+    with archive.reading() as db:
+        rows = db.execute(counted.order_by(records.c.field))
+        return [RecordField(name, count, value[:60], name in shared) for name, count, value in rows]
 
 
 def share_fields(archive: Archive, fields: Iterable[str]) -> None:

@@ -44,7 +44,9 @@ _REASON = case(
     (studies.c.lacks_issuer, LACKS_ISSUER),
     else_=func.coalesce(studies.c.fault, _REFUSAL.c.reason, analyses.c.reason),
 )
-_IS_ASSESSED = analyses.c.summary.is_not(None) & analyses.c.reason.is_(None)
+IS_SEARCHABLE = (
+    analyses.c.summary.is_not(None) & analyses.c.reason.is_(None) & ~studies.c.lacks_issuer
+)
 _STUDIES = (
     select(
         *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
@@ -53,7 +55,7 @@ _STUDIES = (
         _REASON.label("reason"),
         analyses.c.tracer,
         analyses.c.summary,
-        (_IS_ASSESSED & ~studies.c.lacks_issuer).label("searchable"),
+        IS_SEARCHABLE.label("searchable"),
         (studies.c.images_disagree | studies.c.lacks_issuer).label("is_held"),
         func.nullif(patients.c.issuer, "").label("issuer"),
         analyses.c.preview.is_not(None).label("has_preview"),

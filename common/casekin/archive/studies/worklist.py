@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Double, Text, and_, bindparam, case, cast, func, select, true
 
-from casekin.api.studies import Study, StudyLookup
+from casekin.api.studies import CohortFilter, Study, StudyLookup
 from casekin.archive.db.database import Archive
 from casekin.archive.db.folding import fold, folded
-from casekin.archive.db.tables import analyses, patients, records, studies
+from casekin.archive.db.tables import analyses, changes, patients, records, studies
 from casekin.archive.records.fields import check_known, studies_passing
-from casekin.archive.studies.views import list_studies
+from casekin.archive.studies.views import IS_SEARCHABLE, list_studies
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
@@ -57,6 +57,29 @@ def _conditions(archive: Archive, asked: StudyLookup) -> Iterator[ColumnElement[
         yield _is_called(asked.words)
     if asked.before:
         yield studies.c.id < asked.before
+    yield from passing(archive, asked)
+
+
+def cohort(archive: Archive, asked: CohortFilter) -> tuple[list[int], list[int | None]]:
+    """The patient and the day of each searchable study that passes."""
+    own = (
+        select(*changes.c["patient", "day"])
+        .select_from(studies)
+        .where(IS_SEARCHABLE, *passing(archive, asked))
+    )
+    joined = own.join(analyses, analyses.c.id == studies.c.analysis).join(
+        changes, changes.c.study_id == studies.c.id
+    )
+    with archive.reading() as db:
+        rows = db.execute(joined.where(changes.c.patient.is_not(None))).all()
+    return [patient for patient, _ in rows], [day for _, day in rows]
+
+
+def passing(archive: Archive, asked: CohortFilter) -> Iterator[ColumnElement[bool]]:
+    if asked.volume_min is not None:
+        yield ORDERS["volume"] >= asked.volume_min
+    if asked.volume_max is not None:
+        yield ORDERS["volume"] <= asked.volume_max
     if asked.date_from:
         yield studies.c.study_date >= asked.date_from
     if asked.date_to:
@@ -68,8 +91,8 @@ def _conditions(archive: Archive, asked: StudyLookup) -> Iterator[ColumnElement[
     if asked.review:
         yield REVIEWS[asked.review]
     for condition in asked.where:
-        passing = studies_passing(archive, Condition.parse(condition))
-        yield studies.c.id.in_(bindparam(None, passing, expanding=True, literal_execute=True))
+        ids = studies_passing(archive, Condition.parse(condition))
+        yield studies.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True))
 
 
 def _is_called(words: str) -> ColumnElement[bool]:

@@ -2,6 +2,7 @@
 
 import { call, isAdmin, isReviewer, resultOf } from "./api.js";
 import { $, button, h, table, toast } from "./dom.js";
+import { addToList } from "./listing.js";
 import { entriesForm, maskRemoval, patientIds, retry } from "./remedies.js";
 import {
   badgesOf,
@@ -77,9 +78,10 @@ export function about(study, scans) {
       {},
       h("h1", {}, nameOf(study)),
       h("span.quiet", {}, [...idsOf(study), detailsOf(study)].join(" · ")),
-      h("span", {}, statusOf(study), badgesOf(study)),
+      h("span", {}, statusOf(study), badgesOf(study, [])),
       viewerLink(study),
       otherScans(study, scans),
+      isReviewer && addToList(study),
       h("span.spacer", {}),
       canExport &&
         study.searchable &&

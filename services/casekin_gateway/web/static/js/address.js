@@ -16,11 +16,6 @@ export function go(values) {
   location.hash = changed(values);
 }
 
-// As `go`, but Back does not return to the state before.
-export function amend(values) {
-  location.replace(changed(values));
-}
-
 // Keeps a form and the address alike, and draws the view whenever the address changes.
 // `resets` gives what else to change, from the name of the field that changed.
 export function bind(form, draw, resets = () => ({})) {
@@ -45,6 +40,11 @@ export function bind(form, draw, resets = () => ({})) {
   addEventListener("hashchange", follow);
   return follow();
 }
+
+export const given = (names, read = String) =>
+  Object.fromEntries(
+    names.filter((name) => state().has(name)).map((name) => [name, read(state().get(name))]),
+  );
 
 export const conditions = () =>
   (state().get("where") ?? "")

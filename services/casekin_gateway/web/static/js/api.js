@@ -29,6 +29,11 @@ export async function call(...parts) {
   return text ? JSON.parse(text) : null;
 }
 
+export async function download(name, ...parts) {
+  const href = URL.createObjectURL(await (await request(...parts)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
 // A form's filled text fields, as a query.
 export const queryOf = (values) =>
   new URLSearchParams(

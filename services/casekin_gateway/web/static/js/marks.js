@@ -1,6 +1,6 @@
 // Relevant and not relevant: they refine the search at once, and teach the chosen profile.
 
-import { amend, state } from "./address.js";
+import { state } from "./address.js";
 import { call, isReviewer } from "./api.js";
 import { $, badge, button, guarded, h, percent } from "./dom.js";
 
@@ -10,35 +10,84 @@ export async function offerProfiles(collection) {
   $("[name=profile]").append(...profiles.map(({ name }) => new Option(name, name)));
 }
 
-export function labelShares(labels) {
-  const fields = [...new Set(labels.map(({ field }) => field))].slice(0, 4);
-  const ofField = (name) => labels.filter(({ field }) => field === name).slice(0, 3);
-  const chip = ({ value, among_results: share, base_rate: rate }) =>
-    badge(`“${value}”: ${percent(share)} here, ${percent(rate)} in all`);
-  const group = (name) => h("span", {}, h("span.quiet", {}, `${name} `), ofField(name).map(chip));
-  return h("div.row", {}, fields.map(group));
+export function shareLine(field, shares, known, unknown) {
+  const chip = ({ value, count, rate }) =>
+    badge(`${value}: ${count} of ${known} (${percent(rate)} in all)`);
+  const rest = unknown > 0 && h("span.quiet", {}, `${unknown} unknown`);
+  return h("div.shares", {}, h("span.quiet", {}, `${field} `), shares.map(chip), rest);
 }
 
-// The marks in the address, as a search takes them.
-export function marked() {
-  const marks = state().getAll("mark");
-  const of = (sign) => marks.filter((mark) => mark[0] === sign).map((mark) => mark.slice(1));
-  return { relevant: of("y"), not_relevant: of("n") };
+export function labelShares(labels) {
+  const line = ([field, own]) =>
+    shareLine(
+      field,
+      own.slice(0, 3).map((one) => ({ ...one, rate: one.base_rate })),
+      own.reduce((sum, { count }) => sum + count, 0),
+      own[0].unknown,
+    );
+  return h(
+    "div.row",
+    {},
+    Object.entries(Object.groupBy(labels, ({ field }) => field))
+      .slice(0, 4)
+      .map(line),
+  );
 }
+
+export const undoMarks = (marks, collection) =>
+  call("POST", "/judgements/undoing", {
+    collection,
+    marks: marks.map(({ profile, search, item }) => ({ profile, search, item })),
+  });
+
+// A reviewer's marks are in the database. A reader's teach nothing, and last as long as the tab.
+function keeper(path, query, collection) {
+  if (isReviewer)
+    return {
+      read: () => call("POST", `${path}/own`, query),
+      give: (item, isRelevant, profile) =>
+        call("POST", path, { ...query, profile, marks: { [item]: isRelevant } }),
+      take: (marks) => marks.length && undoMarks(marks, collection),
+    };
+  const key = JSON.stringify([path, query]);
+  const read = () => JSON.parse(sessionStorage.getItem(key) ?? "[]");
+  const write = (marks) => sessionStorage.setItem(key, JSON.stringify(marks));
+  return {
+    read,
+    give: (item, isRelevant) => write([...read(), { item, is_relevant: isRelevant }]),
+    take: (marks) => write(read().filter(({ item }) => !marks.some((one) => one.item === item))),
+  };
+}
+
+// As a search takes them. The latest on a result holds.
+function asRequest(marks) {
+  const latest = [...new Map(marks.map((mark) => [mark.item, mark.is_relevant]))];
+  const of = (wanted) =>
+    latest.filter(([, isRelevant]) => isRelevant === wanted).map(([item]) => item);
+  return { relevant: of(true), not_relevant: of(false) };
+}
+
+export const marksOn = async (study) => asRequest(await keeper("/judgements", { study }).read());
+const profile = () => state().get("profile") ?? "default";
 
 export class Marks {
   #focus = null;
+  #relevant = [];
+  #saving = Promise.resolve();
 
   // `query` gives the search's query, as the judgements at `path` take it.
-  constructor(path, query) {
-    Object.assign(this, { path, query });
+  constructor(path, query, redraw, collection) {
+    Object.assign(this, { path, query, redraw, collection });
     const undo = guarded(() => {
       const cards = [...document.querySelectorAll("#matches .card")];
       this.#focus = cards.findIndex((card) => card.contains(document.activeElement));
-      return this.#take(this.#all().slice(-1));
+      return this.#change(async ({ read, take }) => take((await read()).slice(-1)));
     });
-    $("#undo").onclick = undo;
-    $("#reset").onclick = guarded(() => this.#take(this.#all()));
+    $("#undo").onclick = ({ detail }) => detail < 2 && undo();
+    $("#reset").onclick = guarded(() => this.#change(async ({ read, take }) => take(await read())));
+    // The keys are for the card under the pointer, and no longer for a filter.
+    $("#matches").onpointermove = () => $("#options :focus")?.blur();
+    addEventListener("visibilitychange", () => document.hidden || redraw()); // After another tab.
     addEventListener("keydown", ({ key, target, ctrlKey, metaKey, repeat }) => {
       if (repeat || ctrlKey || metaKey || target.matches("input, select")) return;
       const card = target.closest("#matches .card") ?? $("#matches .card:hover");
@@ -47,30 +96,38 @@ export class Marks {
     });
   }
 
-  request() {
-    const marks = marked();
-    $("#marks").hidden = !this.#all().length;
-    $("#mark-count").textContent =
-      `${marks.relevant.length} relevant, ${marks.not_relevant.length} not`;
-    return { ...marks, profile: state().get("profile") ?? "default" };
+  async request() {
+    const marks = asRequest(await keeper(this.path, this.query(), this.collection).read());
+    const counts = [marks.relevant.length, marks.not_relevant.length];
+    this.#relevant = marks.relevant;
+    $("#marks").hidden = !counts.some(Boolean);
+    $("#mark-count").textContent = `${counts[0]} relevant, ${counts[1]} not`;
+    return { ...marks, profile: profile() };
   }
 
   card(id, place, ...content) {
-    const isRelevant = this.#all().includes(`y${id}`);
-    const answered = JSON.stringify(this.query());
-    const mark = (sign) => (click) => {
+    const [item, answered] = [String(id), JSON.stringify(this.query())];
+    const isRelevant = this.#relevant.includes(item);
+    const status = h("span.quiet", { role: "status" });
+    const mark = (wanted) => async (click) => {
       if (click.detail > 1) return; // A double click would reach the card that slid into place.
       if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
-      this.#focus = place;
-      return sign === "y" && isRelevant ? this.#take([`y${id}`]) : this.#give(sign, id);
+      [this.#focus, status.textContent] = [place, "Saving…"];
+      await this.#change(async ({ read, give, take }) => {
+        await take((await read()).filter((one) => one.item === item));
+        if (!(wanted && isRelevant)) await give(item, wanted, profile());
+      }).catch((error) => {
+        status.replaceChildren(h("span.problem", {}, "Not saved. Try again."));
+        throw error;
+      });
     };
     const pressed = { "aria-pressed": String(isRelevant) };
     const buttons = [
-      button("Relevant", mark("y"), "small", { "data-key": "y", ...pressed }),
-      button("Not relevant", mark("n"), "small", { "data-key": "n" }),
+      button("Relevant", mark(true), "small", { "data-key": "y", ...pressed }),
+      button("Not relevant", mark(false), "small", { "data-key": "n" }),
     ];
     const kind = `article.card.${isRelevant ? "relevant" : ""}`;
-    return h(kind, { tabindex: 0, "data-id": id }, content, h("div.row", {}, buttons));
+    return h(kind, { tabindex: 0, "data-id": id }, content, h("div.row", {}, buttons, status));
   }
 
   // The list is drawn anew after a mark, so the keyboard's place in it has to be given back.
@@ -81,31 +138,11 @@ export class Marks {
     this.#focus = null;
   }
 
-  #all() {
-    return state().getAll("mark");
-  }
-
-  #give(sign, id) {
-    amend({ mark: [...this.#all().filter((mark) => mark.slice(1) !== String(id)), sign + id] });
-    return this.#store(String(id), sign === "y");
-  }
-
-  async #take(marks) {
-    amend({ mark: this.#all().filter((mark) => !marks.includes(mark)) });
-    for (const mark of marks) await this.#store(mark.slice(1), null);
-  }
-
-  // A mark is taken back where it was stored, whichever profile is chosen by then.
-  async #store(id, isRelevant) {
-    if (!isReviewer) return;
-    const [query, chosen] = [this.query(), state().get("profile") ?? "default"];
-    const key = JSON.stringify([this.path, query, id]);
-    const taught = sessionStorage.getItem(key) ?? chosen;
-    const send = (profile, mark) =>
-      call("POST", this.path, { ...query, profile, marks: { [id]: mark } });
-    if (isRelevant === null) sessionStorage.removeItem(key);
-    else sessionStorage.setItem(key, chosen);
-    if (isRelevant === null || taught !== chosen) await send(taught, null);
-    if (isRelevant !== null) await send(chosen, isRelevant);
+  // One at a time, so that an undo never overtakes its mark.
+  async #change(work) {
+    if (!this.query()) return;
+    const own = keeper(this.path, this.query(), this.collection);
+    await (this.#saving = this.#saving.catch(() => {}).then(() => work(own)));
+    await this.redraw();
   }
 }

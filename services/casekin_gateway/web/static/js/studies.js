@@ -31,7 +31,7 @@ export function detailsOf(study) {
     .join(" · ");
 }
 
-export function badgesOf(study, mostRecords = 3) {
+export function badgesOf(study, fields = Object.keys(study.records).slice(0, 3)) {
   const count = study.summary?.candidates;
   return [
     study.synthetic && badge("synthetic"),
@@ -40,9 +40,7 @@ export function badgesOf(study, mostRecords = 3) {
       .filter((name) => !MILD.includes(name))
       .map((name) => badge(LIMITS[name] ?? spaced(name), "candidates")),
     count ? badge(`${count} unreviewed`, "candidates") : null,
-    Object.entries(study.records)
-      .slice(0, mostRecords)
-      .map(([field, value]) => badge(`${field}: ${value}`)),
+    fields.map((field) => badge(`${field}: ${study.records[field]}`)),
   ];
 }
 

@@ -45,6 +45,7 @@ def upgrade() -> None:
     _name_weights()
     op.execute("ALTER TABLE changes DROP COLUMN sites")
     _create_identities()
+    _create_outcomes()
     _read_other_identities(context.config.attributes["data_dir"])
     op.execute(
         "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
@@ -167,6 +168,34 @@ def _name_weights() -> None:
             for group, own in FORMAT_1_WEIGHTS.items()
         }
         db.execute(versions.update().filter_by(id=version).values(weights={"whole": factors}))
+
+
+def _create_outcomes() -> None:
+    op.create_table(
+        "outcome_settings",
+        sa.Column("id", sa.Integer(), nullable=False, autoincrement=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outcome_settings")),
+    )
+    op.create_table(
+        "case_lists",
+        sa.Column("id", sa.Integer(), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("name", "owner")),
+        sa.Column("is_shared", sa.Boolean(), nullable=False, server_default=sa.false()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_lists")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "listed_cases",
+        *(sa.Column(n, sa.Integer(), nullable=False) for n in ("list", "study_id", "position")),
+        sa.Column("note", sa.Text(), nullable=False),
+        _of_study("listed_cases"),
+        sa.ForeignKeyConstraint(
+            ["list"], ["case_lists.id"], op.f("fk_listed_cases_list"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("list", "study_id", name=op.f("pk_listed_cases")),
+    )
+    op.create_index(op.f("ix_listed_cases_study_id"), "listed_cases", ["study_id"])
 
 
 def _create_identities() -> None:

@@ -1,10 +1,14 @@
-import { state } from "../address.js";
-import { call, known, watchIdentities } from "../api.js";
-import { $, bar, h, rounded, show, svg, table } from "../dom.js";
-import { marked } from "../marks.js";
-import { likenessOf, ranking } from "../similar.js";
+import { call, isReviewer, known, watchIdentities } from "../api.js";
+import { $, bar, fill, guarded, h, rounded, show, svg, table } from "../dom.js";
+import { marksOn } from "../marks.js";
+import { likenessOf } from "../matches.js";
+import { ranking } from "../similar.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "../studies.js";
+import { displayOf } from "../viewer/display.js";
+import { Viewer } from "../viewer/viewer.js";
 
+const display = displayOf($("#display"));
+const viewers = [...document.querySelectorAll(".viewer")].map((box) => new Viewer(box, display));
 const PAIRED = ["#f0a24b", "#6fd39a", "#c99bff", "#ff8fb8", "#e8e06a", "#5fd8d0"];
 const PICTURE = "The PET from the front, and a fused slice";
 const UNPAIRED = "#8492a2";
@@ -56,7 +60,7 @@ function graph({ organs }, lesions, colours) {
   );
 }
 
-function side(role, study, lesions, colours) {
+function side(role, study) {
   return h(
     "section.panel",
     {},
@@ -69,26 +73,33 @@ function side(role, study, lesions, colours) {
       viewerLink(study),
     ),
     h("p", {}, findingsOf(study), " ", badgesOf(study)),
-    h(
-      "div.pictures",
-      {},
-      graph(study.findings, lesions, colours),
-      study.has_preview && h("img.preview", { src: pictureOf(study), alt: PICTURE }),
-    ),
+    !isViewable() && study.has_preview && h("img.preview", { src: pictureOf(study), alt: PICTURE }),
   );
 }
 
 let compared = [];
+const isViewable = () => isReviewer && compared.every((study) => study.has_volumes);
+
+async function showImages() {
+  await Promise.all(viewers.map((viewer, i) => viewer.show(compared[i])));
+  $("#images").hidden = false;
+}
+
 async function comparison() {
-  const marks = marked();
+  fill($("#differences"));
+  $("#images").hidden = true;
+  const marks = await marksOn(known.study);
   const [query, other, result] = await Promise.all([
     ...[known.study, known.match].map((id) => call("GET", `/studies/${id}`)),
     call("POST", "/search", { ...ranking(), ...marks, study: known.study, among: [known.match] }),
   ]);
   compared = [query, other];
   const [match] = result.matches;
-  if (!match)
-    throw new Error("These two are not compared: one is filtered out, or they are of one patient.");
+  if (query.pseudonym === other.pseudonym && query.id !== other.id) {
+    const [earlier, later] = query.study_date > other.study_date ? [other, query] : [query, other];
+    return location.replace(`/studies/${later.id}/since/${earlier.id}`);
+  }
+  if (!match) throw new Error("These two are not compared, as one is filtered out.");
   const [{ lesions: parts, anatomy, parts: features }, total] = [match.explanation, match.distance];
   const [ours, theirs] = [[], []];
   const described = (study, lesions, i) =>
@@ -109,29 +120,38 @@ async function comparison() {
   const differences = Object.entries(features)
     .sort(([, one], [, another]) => another - one)
     .map(([name, value]) => [name, ...cost(value, UNPAIRED)]);
+  const graphs = [
+    graph(query.findings, result.query_lesions, ours),
+    graph(other.findings, match.lesions, theirs),
+  ];
+  fill(
+    $("#differences"),
+    h(
+      "div.halves",
+      {},
+      h("section.panel", {}, table(["What differs", "Cost", ""], differences, "bars")),
+      h(
+        "section.panel",
+        {},
+        h("div.halves", {}, graphs),
+        table(["Query", "Match", "Cost", ""], rows, "bars"),
+      ),
+    ),
+  );
+  if (isViewable()) guarded(showImages)();
   return [
     h(
       "div.row.heading",
       {},
       h("h1", {}, `Distance ${total.toFixed(2)}`),
       h("span.quiet", {}, likenessOf(match)),
-      state().has("mark") && h("span.quiet", {}, "from the query as your marks have changed it"),
+      marks.relevant.length + marks.not_relevant.length > 0 &&
+        h("span.quiet", {}, "from the query as your marks have changed it"),
       h("span.spacer", {}),
       h("a.button", { href: `/studies/${query.id}${location.hash}` }, "Back to the query"),
       h("a.button.primary", { href: `/studies/${other.id}` }, "Search from this match"),
     ),
-    h(
-      "div.halves",
-      {},
-      side("Query", query, result.query_lesions, ours),
-      side("Match", other, match.lesions, theirs),
-    ),
-    h(
-      "div.halves",
-      {},
-      h("section.panel", {}, table(["What differs", "Cost", ""], differences, "bars")),
-      h("section.panel", {}, table(["Query", "Match", "Cost", ""], rows, "bars")),
-    ),
+    h("div.halves", {}, side("Query", query), side("Match", other)),
   ];
 }
 

@@ -11,10 +11,15 @@ const query = () => ({
   points: given("points") && JSON.parse(given("points")),
   part: given("part"),
 });
-const marks = new Marks(`${collectionPath()}/judgements`, () => ({
-  ...query(),
-  image: given("image"),
-}));
+const marks = new Marks(
+  `${collectionPath()}/judgements`,
+  () => ({
+    ...query(),
+    image: given("image"),
+  }),
+  draw,
+  known.name,
+);
 
 // [3, 4, 5, 9] becomes "3-5,9".
 function spans(indices) {
@@ -48,7 +53,8 @@ function brushable({ query: { points }, part, matches }) {
     dots.forEach((dot, i) => dot.classList.toggle("on", brushed.has(i)));
   };
   drawing.onpointerup = () => {
-    go({ part: brushed.size > 2 ? spans([...brushed].sort((a, b) => a - b)) : null, mark: null });
+    if (brushed?.size > 2) go({ part: spans([...brushed].sort((a, b) => a - b)) });
+    else dots.forEach((dot, i) => dot.classList.toggle("on", Boolean(part?.[i])));
     brushed = null;
   };
   return drawing;
@@ -85,14 +91,14 @@ function card(match, place, asked) {
 
 async function draw() {
   await show($("#matches"), async () => {
+    const address = location.hash;
     const body = {
       ...query(),
-      ...marks.request(),
+      ...(await marks.request()),
       k: 12,
       where: conditions(),
       distance: given("distance"),
     };
-    const address = location.hash;
     const result = await call("POST", `${collectionPath()}/search`, body);
     if (address !== location.hash) return null; // A later search is under way.
     $("#query-name").textContent =
@@ -113,5 +119,4 @@ async function draw() {
 
 $("#parts").append(...Object.keys(collection?.parts ?? {}).map((name) => new Option(name)));
 if (collection) await offerProfiles(known.name);
-// Another part is another query, which the marks were not given for.
-bind($("#options"), draw, (name) => (name === "part" ? { mark: null } : {}));
+bind($("#options"), draw);

@@ -14,6 +14,7 @@ import {
   table,
   toast,
 } from "../dom.js";
+import { undoMarks } from "../marks.js";
 import { frame, heatDots } from "../outline.js";
 
 const FEATURES_SHOWN = 14;
@@ -95,6 +96,9 @@ async function panel(profile) {
   const withdraw = (reviewer) =>
     confirm(`Withdraw the judgements of ${reviewer}?`) &&
     change("POST", "/profiles/withdrawals", { profile: name, reviewer });
+  const remove = () =>
+    confirm(`Delete ${name}, with everybody's judgements in it?`) &&
+    call("DELETE", `/profiles?${new URLSearchParams({ ...scope(), profile: name })}`).then(draw);
   const reviewers = Object.entries(profile.judgements).map(([reviewer, count]) => [
     reviewer,
     count,
@@ -106,7 +110,7 @@ async function panel(profile) {
     h(
       "div",
       {},
-      h("h2", {}, name),
+      h("div.row", {}, h("h2", {}, name), isAdmin && button("Delete", remove, "small.danger")),
       h("p.quiet", {}, profile.last_attempt ?? "It has not been taught yet."),
       table(
         ["Version", "Made", "Searches", "Held-out pairs right", ""],
@@ -118,11 +122,37 @@ async function panel(profile) {
   );
 }
 
+async function ownMarks() {
+  const marks = await call("GET", `/judgements?${new URLSearchParams(scope())}`);
+  const row = (mark) => [
+    new Date(mark.judged_at).toLocaleString(),
+    mark.query,
+    mark.item,
+    mark.is_relevant ? "relevant" : "not relevant",
+    mark.profile,
+    button(
+      "Undo",
+      ({ detail }) => detail < 2 && undoMarks([mark], scope().collection).then(draw),
+      "small",
+    ),
+  ];
+  const headings = ["When", "Query", "Result", "", "Profile", ""];
+  return (
+    marks.length > 0 &&
+    h(
+      "section.panel",
+      {},
+      h("h2", {}, "Your marks"),
+      table(headings, marks.toReversed().map(row), "own"),
+    )
+  );
+}
+
 function draw() {
   return show($("#profiles"), async () => {
     const profiles = await call("GET", `/profiles?${new URLSearchParams(scope())}`);
     return profiles.length
-      ? Promise.all(profiles.map(panel))
+      ? Promise.all([...profiles.map(panel), isReviewer && ownMarks()])
       : empty("No profiles yet. Mark results as relevant or not, and one is learned from them.");
   });
 }

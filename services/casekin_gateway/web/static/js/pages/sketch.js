@@ -41,7 +41,7 @@ const lesions = () =>
       const [place, side, volume, suv] = text.split(",");
       return { place, side, volume_ml: Number(volume), suv_max: Number(suv) };
     });
-const keep = (list) => go({ lesion: list.map((one) => Object.values(one).join(",")), mark: null });
+const keep = (list) => go({ lesion: list.map((one) => Object.values(one).join(",")) });
 const nameOf = ({ place, side }) =>
   `${side === "central" ? "" : side} ${spaced(place)}${["upper", "middle", "lower"].includes(place) ? " lung" : ""}`.trim();
 

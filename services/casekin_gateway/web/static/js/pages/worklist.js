@@ -1,11 +1,13 @@
-import { bind, conditions, go, state } from "../address.js";
-import { call, isReviewer, queryOf, upload, watchStudies } from "../api.js";
-import { $, button, empty, guarded, h, show, table, toast } from "../dom.js";
+import { bind, conditions, given, go, state } from "../address.js";
+import { call, download, isReviewer, queryOf, upload, watchStudies } from "../api.js";
+import { $, button, empty, guarded, h, onSubmit, show, table, toast } from "../dom.js";
+import { outcomesPanel } from "../outcomes.js";
 import { retry } from "../remedies.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, statusOf } from "../studies.js";
 
 const PAGE_SIZE = 25;
-const OPTIONS = "status review site tracer date_from date_to sort descending".split(" ");
+const FILTERS = "review site tracer date_from date_to volume_min volume_max".split(" ");
+const filters = () => ({ ...given(FILTERS), ...(state().has("where") && { where: conditions() }) });
 const FILES_AT_ONCE = 100;
 
 function row(study) {
@@ -48,10 +50,8 @@ function draw(polling = false) {
   // The words can be a patient's name, so they stay out of the address.
   const asked = {
     words: $("#words").value.trim() || null,
-    ...Object.fromEntries(
-      OPTIONS.filter((name) => state().has(name)).map((name) => [name, state().get(name)]),
-    ),
-    ...(state().has("where") && { where: conditions() }),
+    ...filters(),
+    ...given(["status", "sort", "descending"]),
     ...(state().has("before") && {
       [state().has("sort") ? "offset" : "before"]: state().get("before"),
     }),
@@ -69,6 +69,15 @@ function draw(polling = false) {
       page.next && button("Next", () => go({ before: page.next })),
     );
     return [table(["", "Patient", "Scan", "Findings", "Status"], page.studies.map(row)), paging];
+  });
+}
+
+function drawCohort() {
+  if (!$("#cohort").open) return;
+  show($("#outcomes"), async () => {
+    const { studies, outcomes } = await call("POST", "/cohort", filters());
+    const title = `${studies.toLocaleString()} searchable studies of ${outcomes.patients.toLocaleString()} patients`;
+    return outcomesPanel(title, outcomes) || h("p", {}, title);
   });
 }
 
@@ -139,6 +148,11 @@ if (isReviewer) {
     }),
   );
 }
+$("#cohort").ontoggle = drawCohort;
+addEventListener("hashchange", drawCohort);
+onSubmit($("#export"), ({ masks }) =>
+  download("cohort.zip", "POST", "/cohort.zip", { ...filters(), masks: Boolean(masks) }),
+);
 let typing;
 $("#words").oninput = () => {
   clearTimeout(typing);

@@ -56,6 +56,7 @@ export function listen(pane, onHover) {
   };
   canvas.onpointermove = ({ offsetX, offsetY }) =>
     drag ? drag(offsetX, offsetY) : onHover(pane.pointAt(offsetX, offsetY));
+  canvas.onpointerenter = () => document.querySelector("#display select:focus")?.blur(); // For the keys.
   canvas.onlostpointercapture = () => (drag = null);
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onwheel = (event) => {

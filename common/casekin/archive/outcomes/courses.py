@@ -1,0 +1,77 @@
+"""What became of a patient after one scan."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import date
+
+import numpy as np
+from sqlalchemy import select
+
+from casekin.api.outcomes import Course, FollowUp, NextScan
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.tables import analyses, corrections, studies
+from casekin.archive.outcomes.ledger import Ledger, Scans
+
+_SCANS = select(
+    *studies.c["id", "patient", "study_date"], analyses.c.summary["text"].as_string().label("text")
+).outerjoin(analyses, analyses.c.id == studies.c.analysis)
+
+
+def scans_of(rows: Sequence[AnyRow]) -> Scans:
+    days = [row.study_date and row.study_date.toordinal() for row in rows]
+    return Scans(np.array([row.patient for row in rows], np.int64), np.array(days, np.float64))
+
+
+def courses(
+    archive: Archive, ledger: Ledger, ids: Collection[int]
+) -> tuple[dict[int, Course], Scans]:
+    """Of the studies that still exist, in the order given."""
+    whose = select(studies.c.patient).where(studies.c.id.in_(ids))
+    with archive.reading() as db:
+        rows = {row.id: row for row in db.execute(_SCANS.where(studies.c.patient.in_(whose)))}
+        wanted, by_patient = [rows[one] for one in ids if one in rows], defaultdict(list)
+        for row in sorted(rows.values(), key=lambda row: (row.study_date or date.min, row.id)):
+            by_patient[row.patient].append(row)
+        following = {
+            row.id: later for row in wanted if (later := _next(row, by_patient[row.patient]))
+        }
+        made = select(*corrections.c["study_id", "correction"]).order_by(corrections.c.id)
+        responses = {
+            (said["earlier"], study): said["response"]
+            for study, said in db.execute(
+                made.where(corrections.c.study_id.in_([one.id for one in following.values()]))
+            )
+            if said["action"] == "response"
+        }
+    scans = scans_of(wanted)
+    codes = {name: column.of(scans.patients) for name, column in ledger.columns.items()}
+    followed = {name: one.follow_up(scans) for name, one in ledger.timelines.items()}
+
+    def course(place: int, row: AnyRow) -> Course:
+        later = following.get(row.id)
+        return Course(
+            values={
+                name: ledger.columns[name].values[own[place]]
+                for name, own in codes.items()
+                if own[place] >= 0
+            },
+            follow_up={
+                name: FollowUp(int(days[place]), bool(events[place]))
+                for name, (days, events) in followed.items()
+                if days[place] >= 0
+            },
+            next_scan=later
+            and NextScan(
+                later.id,
+                (later.study_date - row.study_date).days,
+                later.text,
+                responses.get((row.id, later.id)),
+            ),
+        )
+
+    return {row.id: course(place, row) for place, row in enumerate(wanted)}, scans
+
+
+def _next(scan: AnyRow, own: list[AnyRow]) -> AnyRow | None:
+    dated = (one for one in own if one.text and one.study_date and scan.study_date)
+    return next((one for one in dated if one.study_date > scan.study_date), None)

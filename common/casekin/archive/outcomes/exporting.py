@@ -1,0 +1,150 @@
+"""A cohort as the tables that an import reads, with every measurement besides."""
+
+import csv
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import fields as fields_of
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+from sqlalchemy import ColumnElement, Connection, Text, cast, func, select
+
+from casekin.api.findings import Lesion
+from casekin.api.studies import OLDEST_SHOWN
+from casekin.archive.db.database import AnyRow, Archive
+from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
+from casekin.archive.studies.views import IS_SEARCHABLE
+from casekin.tabular.cells import inert, is_empty
+from casekin.tabular.studies import MEASURED, is_reserved
+
+KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
+TOTALS = (
+    "assessment",
+    "lesions",
+    "candidates",
+    "tumour_volume_ml",
+    "glycolysis_g",
+    "suv_max",
+    "dmax_mm",
+    "text",
+)
+MASKS = ("organ_mask", "lesion_mask")
+FEATURES = [
+    one.name
+    for one in fields_of(Lesion)
+    if one.name not in ("centroid_mm", "peak_mm", "within", "name")
+]
+PLACES = [f"{point}{axis}_mm" for point in ("", "peak_") for axis in "xyz"]
+STUDIES_AT_ONCE = 1000
+_ROWS = (
+    select(
+        *studies.c["id", "study_uid", "accession", "patient", "study_date", "sex", "age_years"],
+        *patients.c["patient_id", "issuer"],
+        analyses.c.tracer,
+        cast(analyses.c.summary, Text).label("summary"),
+        analyses.c.findings["lesions"].as_string().label("lesions"),
+    )
+    .join_from(studies, patients)
+    .join(analyses, analyses.c.id == studies.c.analysis)
+    .where(IS_SEARCHABLE)
+    .order_by(studies.c.id)
+)
+
+
+def export(
+    archive: Archive,
+    where: Sequence[ColumnElement[bool]],
+    folder: Path,
+    *,
+    shared: Collection[str] | None,
+    masks: bool,
+) -> int:
+    """Write the files, and count the studies. With the `shared` fields, it is a reader's."""
+    count, features = 0, itemgetter(*FEATURES)
+    blank = dict.fromkeys(FEATURES)
+    with (
+        archive.snapshot() as db,
+        (folder / "studies.csv").open("w", newline="", encoding="utf-8-sig") as first,
+        (folder / "lesions.csv").open("w", newline="", encoding="utf-8-sig") as second,
+    ):
+        names = sorted(db.scalars(select(record_versions.c.field).distinct()))
+        fields = [name for name in names if shared is None or name in shared]
+        headings = [f"record_{name}" if is_reserved(name) else name for name in fields]
+        study_table, lesion_table = csv.writer(first), csv.writer(second)
+        study_table.writerow(
+            [*KEYS, *MASKS * masks, *(MEASURED + name for name in ("id", *TOTALS)), *headings]
+        )
+        lesion_table.writerow(["accession", *PLACES, *FEATURES, "name"])
+        for row, values, is_unique in _rows(db, where):
+            keys = _keys(row, is_unique) if shared is None else _keys_for_reader(row)
+            files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
+            recorded = (values.get(name) for name in fields)
+            study_table.writerow(
+                [
+                    *keys,
+                    *files,
+                    row.id,
+                    *map(summary.get, TOTALS),
+                    *(text and inert(text) for text in recorded),
+                ]
+            )
+            lesion_table.writerows(
+                (
+                    keys[0], *one["centroid_mm"], *one["peak_mm"], *features(blank | one),
+                    inert(one.get("name") or "") if shared is None else "",
+                )
+                for one in from_json(row.lesions)
+            )  # fmt: skip
+            count += 1
+    return count
+
+
+def zipped(folder: Path, file: Any) -> None:
+    with zipfile.ZipFile(file, "w") as bundle:
+        for path in sorted(folder.rglob("*.*")):
+            bundle.write(path, path.relative_to(folder))
+
+
+def _rows(
+    db: Connection, where: Sequence[ColumnElement[bool]]
+) -> Iterator[tuple[AnyRow, dict[str, str], bool]]:
+    """Each with its records, and whether its accession is its own."""
+    repeated = set(
+        db.scalars(
+            select(studies.c.accession).group_by(studies.c.accession).having(func.count() > 1)
+        )
+    )
+    for rows in db.execute(
+        _ROWS.where(*where), execution_options={"yield_per": STUDIES_AT_ONCE}
+    ).partitions():
+        values: dict[int, dict[str, str]] = {row.id: {} for row in rows}
+        own = select(*records.c["study_id", "field", "value"]).where(records.c.study_id.in_(values))
+        for study, field, value in db.execute(own).all():
+            values[study][field] = value
+        yield from ((row, values[row.id], row.accession not in repeated) for row in rows)
+
+
+def _keys(row: AnyRow, is_unique: bool) -> list[object]:
+    accession = row.accession if is_unique and not is_empty(row.accession) else f"CK-S{row.id}"
+    texts = accession, row.patient_id or f"CK-{row.patient}", row.issuer
+    return [*map(inert, texts), row.study_date, inert(row.tracer), inert(row.sex), row.age_years]
+
+
+def _keys_for_reader(row: AnyRow) -> list[object]:
+    age = row.age_years and min(int(row.age_years), OLDEST_SHOWN)
+    return [f"CK-S{row.id}", f"CK-{row.patient}", "", "", inert(row.tracer), inert(row.sex), age]
+
+
+def _masks(archive: Archive, row: AnyRow, folder: Path) -> list[str]:
+    from casekin.archive.studies.masks import masks_of  # These load the imaging libraries.
+    from casekin.imaging.nifti import write_nifti
+
+    (folder / "masks").mkdir(exist_ok=True)
+    paths = []
+    for kind, mask in zip(("organs", "lesions"), masks_of(archive, row.id), strict=True):
+        paths.append(f"masks/{row.id}-{kind}.nii.gz" if mask else "")
+        if mask:
+            write_nifti(mask, folder / paths[-1])
+    return paths

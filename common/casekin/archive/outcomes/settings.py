@@ -1,0 +1,42 @@
+"""Which record fields are outcomes."""
+
+from sqlalchemy import delete, insert, select
+
+from casekin.api.outcomes import OutcomeSettings
+from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import outcome_settings
+from casekin.archive.outcomes.ledger import Ledger
+from casekin.archive.records.fields import check_known, touch_records
+from casekin.errors import InputError
+from casekin.tabular.cells import column_name
+from casekin.tabular.conditions import Condition
+
+
+def read_settings(archive: Archive) -> OutcomeSettings:
+    with archive.reading() as db:
+        return OutcomeSettings(**db.scalar(select(outcome_settings.c.settings)) or {})
+
+
+def choose(archive: Archive, asked: OutcomeSettings) -> None:
+    endpoints = [
+        one.model_copy(
+            update={key: column_name(getattr(one, key)) for key in ("event_date", "last_date")}
+        )
+        for one in asked.endpoints
+    ]
+    if len({one.name for one in endpoints}) < len(endpoints):
+        raise InputError("Give each curve a name of its own.")
+    chosen = OutcomeSettings(
+        fields=[*dict.fromkeys(map(column_name, asked.fields))], endpoints=endpoints
+    )
+    if problems := Ledger.read(archive, chosen).problems:
+        raise InputError(problems[0])
+    with archive.writing() as db:
+        for one in endpoints:
+            for field in (Condition.parse(one.event).field, one.event_date, one.last_date):
+                check_known(db, field)
+        for field in chosen.fields:
+            check_known(db, field)
+        touch_records(db)
+        db.execute(delete(outcome_settings))
+        db.execute(insert(outcome_settings), {"id": 1, "settings": chosen.model_dump()})

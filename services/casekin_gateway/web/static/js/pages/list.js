@@ -1,0 +1,161 @@
+import { go, state } from "../address.js";
+import { call, download, isAdmin, known, user, watchIdentities } from "../api.js";
+import { $, button, empty, h, show } from "../dom.js";
+import { courseOf } from "../outcomes.js";
+import { Store } from "../store.js";
+import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf } from "../studies.js";
+
+const path = `/lists/${known.number}`;
+const page = new Store({ cases: [] });
+const drafts = new Map(); // By study: the notes that are not saved yet.
+const change = (method, tail, body) => call(method, path + tail, body).then(draw);
+const picture = (study) =>
+  study.has_preview && h("img.preview", { src: pictureOf(study), alt: "" });
+const once = (action) => (click) => click.detail < 2 && action();
+
+function noteField({ study, note }) {
+  let saved = note;
+  const status = h("span.problem", { role: "status" }, drafts.has(study.id) && "Not saved.");
+  const onchange = async ({ target: { value } }) => {
+    status.textContent = "Not saved.";
+    await call("PUT", `${path}/studies/${study.id}`, { note: value, old_note: saved });
+    [saved, status.textContent] = [value, ""];
+    if (drafts.get(study.id) === value) drafts.delete(study.id);
+  };
+  const oninput = ({ target }) => drafts.set(study.id, target.value);
+  const attributes = {
+    "aria-label": "Note",
+    placeholder: "Note",
+    maxlength: 4000,
+    oninput,
+    onchange,
+  };
+  return [h("textarea", attributes, drafts.get(study.id) ?? note), status];
+}
+
+function entry(one, place, cases) {
+  const { study, course } = one;
+  const move = (text, position) =>
+    button(
+      text,
+      once(() => change("PUT", `/studies/${study.id}`, { position })),
+      "small",
+      { disabled: !cases[position] && "disabled" },
+    );
+  const remove = () =>
+    (!one.note || confirm("Remove the case and its note?")) &&
+    change("DELETE", `/studies/${study.id}`);
+  return h(
+    "section.panel.listed",
+    {},
+    h("div", {}, picture(study)),
+    h(
+      "div",
+      {},
+      h(
+        "p",
+        {},
+        h("a", { href: `/studies/${study.id}` }, nameOf(study)),
+        h("span.quiet", {}, ` · ${detailsOf(study)} `),
+        badgesOf(study, []),
+      ),
+      h("b", {}, findingsOf(study)),
+      courseOf(study.id, course),
+    ),
+    h(
+      "div",
+      {},
+      noteField(one),
+      h(
+        "div.row",
+        {},
+        move("Up", place - 1),
+        move("Down", place + 1),
+        button("Remove", once(remove), "small"),
+      ),
+    ),
+  );
+}
+
+// For a room: it names nobody.
+function slide({ study, course, note }, number, count) {
+  const turn = (text, to) =>
+    button(text, () => go({ slide: to }), "", { disabled: (to < 1 || to > count) && "disabled" });
+  return [
+    h(
+      "div.row.heading",
+      {},
+      h("h1.spacer", {}, `Case ${number}: ${findingsOf(study) ?? ""}`),
+      turn("Back", number - 1),
+      turn("Next", number + 1),
+      button("End", () => go({ slide: null })),
+    ),
+    h(
+      "div.slide",
+      {},
+      picture(study),
+      h(
+        "div",
+        {},
+        h("p", {}, [study.sex, study.tracer].filter(Boolean).join(" · ")),
+        courseOf(study.id, course),
+        h("details", {}, h("summary", {}, "Note"), note),
+      ),
+    ),
+  ];
+}
+
+function heading({ name, owner, is_shared: isShared }) {
+  const isOwn = owner === user || isAdmin;
+  const check = (text, more) => h("label", {}, h("input", { type: "checkbox", ...more }), text);
+  const notes = check("with notes");
+  const erase = async () => {
+    if (!confirm(`Delete ${name} and its notes?`)) return;
+    await call("DELETE", path);
+    location.assign("/lists");
+  };
+  return h(
+    "div.inline.heading",
+    {},
+    isOwn
+      ? h("input.title", {
+          "aria-label": "Name",
+          value: name,
+          onchange: ({ target }) => change("PATCH", "", { name: target.value || name }),
+        })
+      : h("h1", {}, name),
+    isOwn &&
+      check("Shared with reviewers", {
+        checked: isShared && "checked",
+        onchange: ({ target }) => change("PATCH", "", { is_shared: target.checked }),
+      }),
+    h("span.spacer", {}),
+    button("Present", () => go({ slide: 1 })),
+    button(
+      "Export deck",
+      () => download("cases.pptx", "GET", `${path}/deck.pptx?notes=${notes.control.checked}`),
+      "primary",
+    ),
+    notes,
+    isOwn && button("Delete", erase, "danger"),
+  );
+}
+
+function draw() {
+  return show($("#list"), async () => {
+    const list = await call("GET", path);
+    const [{ cases }, number] = [list, Number(state().get("slide"))];
+    page.set({ cases });
+    if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
+    return [heading(list), cases.length ? cases.map(entry) : empty("Add cases from their pages.")];
+  });
+}
+
+addEventListener("hashchange", draw);
+addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
+addEventListener("keydown", ({ key }) => {
+  const to = Number(state().get("slide")) + { ArrowRight: 1, ArrowLeft: -1 }[key];
+  if (state().has("slide") && page.now.cases[to - 1]) go({ slide: to });
+});
+draw();
+watchIdentities(() => page.now.cases.map(({ study }) => study), draw);

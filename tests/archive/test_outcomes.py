@@ -1,0 +1,202 @@
+"""Outcomes, case lists and exports."""
+
+import csv
+import io
+import zipfile
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import KaplanMeierFitter
+from pptx import Presentation
+
+from casekin.archive.access import accounts
+from casekin.archive.outcomes.summing import curve
+from casekin.roles import Role
+from tests.support import add_case, holders_of, push, shared, work
+
+SURVIVAL = {
+    "name": "Survival",
+    "event": "Survival Status=dead",
+    "event_date": "Date of Death",
+    "last_date": "Date of Last Known Alive",
+}
+
+
+def test_a_curve_worked_by_hand():
+    days = np.array([10, 20, 20, 30, 40, 400, 400, 400, 400, 400, np.nan])
+    found = curve(days, np.array([1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 1], bool))
+    assert (found.followed, found.unknown, found.events, found.at_risk) == (10, 1, 3, [10, 5])
+    assert [step.days for step in found.steps] == [0, 10, 20, 40, 400]
+    assert [step.estimate for step in found.steps] == pytest.approx([1, 0.9, 0.8, 2 / 3, 2 / 3])
+    assert curve(days[1:], days[1:] < 30).steps == []
+
+
+@pytest.fixture
+def cohort(site):
+    """The real clinical table. Its patients are given a scan on the day of their CT."""
+    table = pd.read_csv(file := next(shared().rglob("lung-cohort-records.csv")))
+    table["scan"] = pd.to_datetime(table["CT Date"], errors="coerce")
+    for patient, day in zip(table["Patient ID"], table["scan"], strict=True):
+        dated = {} if pd.isna(day) else {"StudyDate": f"{day:%Y%m%d}"}
+        add_case(site.archive, "RUL", patient, PatientName=f"Doe^{patient}", **dated)
+    assert site.upload("/records?date_column=none", file).status_code == 200
+    settings = {"fields": ["Histology", "Recurrence", "Date of Death"], "endpoints": [SURVIVAL]}
+    site.call("put", "/outcomes/settings", json=settings)
+    return table
+
+
+def test_real_survival_is_lifelines_and_readers_see_only_what_is_shared(site, cohort):
+    def outcomes(client=None, **asked):
+        return site.call("post", "/search/outcomes", client, json={"sketch": "RUL", **asked})
+
+    is_dead = cohort["Survival Status"] == "Dead"
+    ends = pd.to_datetime(
+        cohort["Date of Death"].where(is_dead, cohort["Date of Last Known Alive"])
+    )
+    days = (ends - cohort["scan"]).dt.days
+    reference = KaplanMeierFitter().fit(days[days >= 0], is_dead[days >= 0])
+    (survival,) = (found := outcomes())["survival"]
+    assert (found["patients"], found["archive_patients"]) == (30, 88)
+    assert survival["archive"]["events"] == is_dead[days >= 0].sum() > 25
+    for step in survival["archive"]["steps"][1:]:
+        assert step["estimate"] == pytest.approx(reference.predict(step["days"]))
+        assert [step["low"], step["high"]] == pytest.approx(
+            [*reference.confidence_interval_.loc[step["days"]]]
+        )
+    histology = found["shares"][0]
+    assert histology["known"] + histology["unknown"] == 30
+    assert (
+        histology["shares"][0]["archive_rate"] == (cohort["Histology "] == "Adenocarcinoma").mean()
+    )
+    assert outcomes(patients=9)["survival"][0]["these"]["steps"] == []
+    dead = site.call("post", "/cohort", json={"where": ["survival_status=dead"]})
+    assert (dead["studies"], dead["outcomes"]["archive_patients"]) == (is_dead.sum(), 88)
+
+    reader = site.as_role(Role.READER)
+    hidden = outcomes(reader)
+    assert (hidden["fields"], hidden["survival"], hidden["courses"]["1"]["follow_up"]) == (
+        [],
+        [],
+        {},
+    )
+    site.call(
+        "put", "/records/shared", json={"fields": ["histology", "survival_status", "date_of_death"]}
+    )
+    assert (outcomes(reader)["fields"], outcomes(reader)["survival"]) == (["histology"], [survival])
+    tables = zipfile.ZipFile(io.BytesIO(reader.post("/api/v1/cohort.zip").data))
+    text = tables.read("studies.csv").decode()
+    assert "Adenocarcinoma" in text
+    assert not any(secret in text for secret in ("AMC-", "1997", "1994", "Stanford"))
+    assert reader.post("/api/v1/cohort.zip", json={"masks": True}).status_code == 403
+
+
+def test_an_outcome_is_the_patients_and_a_baseline_is_answered_by_baselines(site, tmp_path):
+    for patient, sketch, day in (
+        ("A", "LLL", "0101"),
+        ("A", "RUL", "0601"),
+        ("B", "RUL", "0101"),
+        ("B", "LLL", "0301"),
+    ):
+        add_case(site.archive, sketch, patient, StudyDate=f"2020{day}")
+    (file := tmp_path / "later.csv").write_text(
+        "patient_id,date,status,seen\nA,2020-06-01,dead,03/04/2021\n"
+    )
+    site.upload("/records", file)
+    endpoint = {"name": "Life", "event": "status=dead", "event_date": "seen", "last_date": "seen"}
+    unclear = site.api.put("/api/v1/outcomes/settings", json={"endpoints": [endpoint]})
+    assert "day or the month first" in unclear.json["error"]
+    site.call(
+        "put",
+        "/outcomes/settings",
+        json={"fields": ["status"], "endpoints": [endpoint | {"dates": "day-first"}]},
+    )
+    assert (site.found(study=3), site.found(study=4)) == ([1], [2])
+    assert site.found(study=3, filters={"scan": "any"}) == [2]
+    site.call(
+        "post",
+        "/studies/2/corrections",
+        json={"action": "response", "earlier": 1, "response": "partial"},
+    )
+    course = site.call("post", "/search/outcomes", json={"study": 3})["courses"]["1"]
+    assert course["values"] == {"status": "dead"}
+    assert course["follow_up"] == {
+        "Life": {"days": (date(2021, 4, 3) - date(2020, 1, 1)).days, "had_event": True}
+    }
+    assert [course["next_scan"][key] for key in ("id", "days_later", "response")] == [
+        2,
+        152,
+        "partial",
+    ]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path):
+    for patient in ("PAT-A", "PAT-B"):
+        add_case(site.archive, "RUL", patient, PatientName="Doe^Jo", StudyDate="20190304")
+    (file := tmp_path / "records.csv").write_text(
+        "patient_id,stage,surgeon,operated\nPAT-A,IV,Roe,4 May 2019\n"
+    )
+    site.upload("/records", file)
+    site.call("put", "/outcomes/settings", json={"fields": ["stage", "surgeon", "operated"]})
+    site.call("put", "/records/shared", json={"fields": ["stage", "operated"]})
+    owner, other = (site.as_role(Role.REVIEWER, name) for name in ("one", "two"))
+    for _ in range(2):
+        made = site.call("post", "/lists", owner, json={"name": "Doe's board", "studies": [2, 1]})
+    assert made["id"] == 1
+    site.call("put", "/lists/1/studies/1", owner, json={"note": "Ask Whitlow", "position": 0})
+    assert other.get("/api/v1/lists/1").status_code == 404
+    site.call("patch", "/lists/1", owner, json={"is_shared": True})
+    assert other.delete("/api/v1/lists/1").status_code == 403
+    stale = other.put("/api/v1/lists/1/studies/1", json={"note": "Mine", "old_note": ""})
+    assert "meanwhile" in stale.json["error"]
+
+    def words(notes):
+        slides = Presentation(
+            io.BytesIO(other.get(f"/api/v1/lists/1/deck.pptx?notes={notes}").data)
+        ).slides
+        return [
+            "\n".join(shape.text for shape in slide.shapes if shape.has_text_frame)
+            for slide in slides
+        ]
+
+    assert "Stage: IV" in words(False)[0]
+    assert not any(
+        word in "".join(words(False)) for word in ("Doe", "PAT", "CK-", "2019", "Roe", "Whitlow")
+    )
+    assert "Ask Whitlow" in words(True)[0]
+    site.call("post", "/erasures", json={"patient_id": "PAT-A"})
+    assert [case["study"]["id"] for case in site.call("get", "/lists/1", owner)["cases"]] == [2]
+    assert not holders_of(site.archive, "Whitlow")
+    accounts.revoke_token(site.archive, "one")
+    assert site.call("get", "/lists")[0]["owner"] == "(operator)"
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_an_export_is_read_back_with_its_places(site, phantoms, tmp_path):
+    def exported(**asked):
+        answer = site.api.post("/api/v1/cohort.zip", json={"masks": True, **asked})
+        (tmp_path / "out.zip").write_bytes(answer.data)
+        with zipfile.ZipFile(tmp_path / "out.zip") as bundle:
+            return [*csv.DictReader(io.StringIO(bundle.read("studies.csv").decode("utf-8-sig")))]
+
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    before = site.call("get", "/studies/1")
+    (file := tmp_path / "records.csv").write_text(
+        f"patient_id,remark\n{before['patient_id']},=1+A1\n"
+    )
+    site.upload("/records", file)
+    assert exported(volume_min=1e4) == []
+    assert exported()[0]["remark"] == "'=1+A1"
+    site.call("delete", "/studies/1")
+    for _ in range(2):  # The second time, from a study that has no images.
+        (study,) = site.upload("/imports", tmp_path / "out.zip").json["studies"]
+        work(site.archive)
+        after = site.call("get", f"/studies/{study}")
+        assert after["records"] == {"remark": "=1+A1"}
+        assert after["places"]["lesions"] == before["places"]["lesions"]
+        for key in ("tumour_volume_ml", "glycolysis_g", "suv_max", "assessment"):
+            assert after["summary"][key] == before["summary"][key]
+        exported()
