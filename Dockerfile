@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # The kernels are compiled here for any processor with AVX2, so that no container waits for them.
 ENV NUMBA_CACHE_DIR=/opt/kernels \

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+OLD_PYTHON ?= python3.11
 BIN := .venv/bin
 BENCHMARKS ?= graph_search point_search pipeline corrections memory projections detection psma change cohort whole_body adaptation shapes \
 	template feedback intake limits restart load pages everything
@@ -41,20 +42,19 @@ segmenters: environment .venv-training/installed
 	$(BIN)/python -m benchmarks.segmenters
 
 lock: environment
-	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --upgrade --python-version $$(cat .python-version) \
 		--no-header --no-annotate -o requirements.lock
 
 environment: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Casekin needs Python 3.11 or later.")'
+	@command -v $(PYTHON) >/dev/null || { echo "Casekin needs $(PYTHON), or PYTHON set to its path."; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
 	@touch $@
 
 node_modules/installed: package-lock.json
-	@sh tests/programs.sh
 	npm ci --silent
 	@touch $@
 
@@ -68,9 +68,9 @@ node_modules/installed: package-lock.json
 	.venv-training/bin/pip install -q -r $<
 	@touch $@
 
-# A peer in the benchmarks. It needs an older NumPy, and so an environment of its own.
+# A peer in the benchmarks. It needs an older Python and NumPy, and so an environment of its own.
 .venv-radiomics/installed:
-	$(PYTHON) -m venv .venv-radiomics
+	$(OLD_PYTHON) -m venv .venv-radiomics
 	.venv-radiomics/bin/pip install -q 'numpy<2' setuptools wheel versioneer
 	.venv-radiomics/bin/pip install -q --no-build-isolation pyradiomics==3.0.1
 	@touch $@

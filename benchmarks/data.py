@@ -3,6 +3,7 @@
 import os
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from casekin.outlines.catalogue import Catalogue
@@ -26,7 +27,8 @@ def unpacked(name: str) -> Path:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             with tarfile.open(SHARED / f"{name}.tar.xz") as archive:
                 archive.extractall(scratch, filter="data")
-            (Path(scratch) / folder.name).rename(folder)
+            with suppress(OSError):  # Another process was first.
+                (Path(scratch) / folder.name).rename(folder)
     return folder
 
 

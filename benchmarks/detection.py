@@ -45,7 +45,7 @@ class Tally:
     false: Counter = field(default_factory=Counter)  # By part of the body.
     studies: Counter = field(default_factory=Counter)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(*(own + vars(other)[name] for name, own in vars(self).items()))
 
 

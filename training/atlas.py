@@ -67,7 +67,7 @@ def _cropped(shape: np.ndarray) -> np.ndarray:
     """About its middle."""
     middle = np.array(shape.shape) // 2
     reach = abs(np.argwhere(shape > 0.02) - middle).max(axis=0)
-    return shape[tuple(map(slice, middle - reach, middle + reach + 1))]
+    return shape[tuple(map(slice, middle - reach, middle + reach + 1, strict=True))]
 
 
 def _spread(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -48,13 +48,13 @@ class UNet(nn.Module):
             nn.Conv2d(size, width, 1)
             for size, width in zip((256, 128, 64, 64), widths, strict=False)
         )
-        self.ups = nn.ModuleList(map(_layer, widths, widths[1:]))
+        self.ups = nn.ModuleList(map(_layer, widths, widths[1:], strict=False))
         self.organs = nn.Conv2d(widths[-2], ORGANS, 1)
         # The last step sees the pixels themselves, four to a cell.
         self.lesions = nn.Sequential(_layer(16 + 4, 32), nn.Conv2d(32, 4, 1), nn.PixelShuffle(2))
         nn.init.constant_(self.lesions[1].bias, -4)
 
-    def pretrained(self) -> "UNet":
+    def pretrained(self) -> UNet:
         weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
         weights["conv1.weight"] = weights["conv1.weight"].sum(dim=1, keepdim=True)
         self.load_state_dict(weights, strict=False)

@@ -5,12 +5,10 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import overload
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 SHARED = re.compile(rb"\n@inline|\nfrom numba|\(NamedTuple\)")  # Marks the files that others use.
 # Sums may be reordered, but infinity keeps its meaning: every search starts at that radius.
@@ -19,18 +17,18 @@ _ARITHMETIC = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy
 _INLINE = {**_ARITHMETIC, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     function.__qualname__ += f"_{_shared_code()}"  # Which names its cache.
     return cast(Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a step that only kernels call. It cannot allocate."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_INLINE)(function))
 
 
-def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+def implements[Function: Callable[..., Any]](generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
     """Make kernels run this step when they call `generic` on a named tuple of this kind."""
 
     def register(function: Function) -> Function:

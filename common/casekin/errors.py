@@ -25,7 +25,7 @@ class UnavailableError(CasekinError):
     """A service cannot answer now; the same request may succeed later."""
 
 
-def first_problem(error: "ValidationError") -> str:
+def first_problem(error: ValidationError) -> str:
     """One line that names the field, and does not repeat its value."""
     # Of a union's branches, the one that got furthest is the one that was meant.
     problem = max(

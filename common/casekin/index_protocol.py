@@ -1,11 +1,7 @@
 """What the gateway asks the index, and its answers. It is private to the two."""
 
-from typing import Generic, TypeVar
-
 from casekin.api.base import Contract
 from casekin.api.search import Explanation, Filters, Likeness
-
-Asked = TypeVar("Asked")
 
 
 class Revisions(Contract):
@@ -20,7 +16,7 @@ class Revisions(Contract):
     parts: dict[str, str] = {}
 
 
-class Question(Contract, Generic[Asked]):
+class Question[Asked](Contract):
     revisions: Revisions
     asked: Asked
 

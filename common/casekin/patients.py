@@ -15,15 +15,15 @@ class PatientKey(NamedTuple):
     issuer: str = ""
 
     @classmethod
-    def of(cls, patient_id: str | None, issuer: str | None = None) -> "PatientKey":
+    def of(cls, patient_id: str | None, issuer: str | None = None) -> PatientKey:
         """An issuer without an id names nobody."""
         patient_id = (patient_id or "").strip()
         return cls(patient_id, (issuer or "").strip() if patient_id else "")
 
-    def may_be(self, other: "PatientKey") -> bool:
+    def may_be(self, other: PatientKey) -> bool:
         return agreed([self, other]) is not None and self.patient_id == other.patient_id != ""
 
-    def person(self, issuers: Collection[str]) -> "PatientKey | None":
+    def person(self, issuers: Collection[str]) -> PatientKey | None:
         """Whom it names, given the issuers that use this id. Nobody, if it could be several."""
         if self.issuer:
             return self

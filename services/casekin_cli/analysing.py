@@ -117,17 +117,17 @@ def simulate(
 
 
 def print_findings(
-    case: "Case | None",
-    summary: "Summary | None",
+    case: Case | None,
+    summary: Summary | None,
     places: dict[str, list[str]],
-    series: list["SeriesChoice"],
+    series: list[SeriesChoice],
     notes: list[str],
 ) -> None:
     def section(title: str, rows: list[dict[str, object]]) -> None:
         print(f"\n{title}")
         print_table(rows)
 
-    def row(place: str, focus: "Lesion | Candidate") -> dict[str, object]:
+    def row(place: str, focus: Lesion | Candidate) -> dict[str, object]:
         centre = ", ".join(f"{mm:.0f}" for mm in focus.centroid_mm)
         return {
             "place": place,
@@ -148,10 +148,10 @@ def print_findings(
         ]
         section("Organs", organs)
     if case and summary:
-        lesions = [*map(row, places["lesions"], case.lesions)]
+        lesions = [*map(row, places["lesions"], case.lesions, strict=True)]
         total = f"{summary.tumour_volume_ml:.1f} ml in all{' (partial)' * summary.partial}"
         section(f"Lesions: {total if lesions else summary.text}", lesions)
-        section("Candidates", [*map(row, places["candidates"], case.candidates)])
+        section("Candidates", [*map(row, places["candidates"], case.candidates, strict=True)])
         section("Normal uptake", [row(one.organ, one) for one in case.normal_uptake])
         section("Quality", [{"limit": name, "detail": text} for name, text in case.limits.items()])
     section("Series", [{k: v for k, v in asdict(s).items() if k != "series_uid"} for s in series])

@@ -97,7 +97,7 @@ def _searching(queries: Iterable[int]) -> Iterator[int]:
 
 
 def _print_scores(
-    scores: dict[str, "Scores"], k: int, title: str, plot: Path | None, as_json: bool
+    scores: dict[str, Scores], k: int, title: str, plot: Path | None, as_json: bool
 ) -> None:
     if plot:
         from casekin.evaluation.plots import plot_precision_recall

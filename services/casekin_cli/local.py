@@ -65,7 +65,7 @@ def running_settings() -> Settings | None:
     return _running(real) or _running(demo_settings(real))
 
 
-def open_archive(*, create: bool = False) -> "Archive":
+def open_archive(*, create: bool = False) -> Archive:
     from casekin.archive.db.database import Archive
 
     if Settings().url:

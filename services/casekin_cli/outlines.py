@@ -223,7 +223,7 @@ def _query(outline: str) -> dict[str, Any]:
     }
 
 
-def _print_outlines(outlines: Sequence["Outline"], as_json: bool) -> None:
+def _print_outlines(outlines: Sequence[Outline], as_json: bool) -> None:
     fields = list(dict.fromkeys(field for outline in outlines for field in outline.fields))[:5]
     rows = [
         outline.model_dump(include={"id", "distance"})

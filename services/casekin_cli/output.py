@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from casekin.client import Client
 
 MOST_WRAPPED = 500  # Rich takes a millisecond a row.
-Item = TypeVar("Item")
 EncodingOption = Annotated[
     str | None,
     typer.Option("--encoding", help='Of text that is not Unicode, such as "windows-1250".'),
@@ -28,7 +27,7 @@ def group(purpose: str | None = None) -> typer.Typer:
     )
 
 
-def connect(*, create: bool = False, needs_services: bool = False) -> "Client":
+def connect(*, create: bool = False, needs_services: bool = False) -> Client:
     """`create` makes this machine's archive, if there is none."""
     from casekin_cli.connecting import client_for  # So that --help loads no library.
 
@@ -83,7 +82,9 @@ def remark(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def tracked(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def tracked[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterator[Item]:
     from rich.console import Console
     from rich.progress import track
 

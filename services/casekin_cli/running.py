@@ -105,7 +105,7 @@ def compile_ahead() -> None:
     compile_kernels()
 
 
-def _serve_on(settings: "Settings") -> None:
+def _serve_on(settings: Settings) -> None:
     from casekin.archive.access import accounts
     from casekin.archive.db.database import Archive
 

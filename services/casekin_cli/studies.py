@@ -170,7 +170,7 @@ def identify(
     show_studies(client, [client.studies.identify(study, patient_id, issuer).id], wait, as_json)
 
 
-def print_matches(matches: list["Match"]) -> None:
+def print_matches(matches: list[Match]) -> None:
     rows = [
         {
             "id": one.id,
@@ -185,13 +185,13 @@ def print_matches(matches: list["Match"]) -> None:
     print_table(rows, "No other patient's study passes the filters and has the same tracer.")
 
 
-def show_studies(client: "Client", ids: list[int], wait: bool, as_json: bool) -> None:
+def show_studies(client: Client, ids: list[int], wait: bool, as_json: bool) -> None:
     studies = client.studies
     found = tracked(studies.finished(ids), "Analysing", len(ids)) if wait else studies.some(ids)
     _print_studies(sorted(found, key=lambda study: study.id), as_json)
 
 
-def _print_studies(found: list["Study"], as_json: bool) -> None:
+def _print_studies(found: list[Study], as_json: bool) -> None:
     if as_json:
         return print_json(found)
     rows = [

@@ -1,7 +1,6 @@
 """Ask the index."""
 
 import json
-from typing import TypeVar
 
 import urllib3
 from pydantic import BaseModel
@@ -10,7 +9,6 @@ from casekin.errors import InputError, NotFoundError, UnavailableError
 from casekin.keys import secret_for
 from casekin.settings import Settings
 
-Answer = TypeVar("Answer", bound=BaseModel)
 TIMEOUT = urllib3.Timeout(connect=1, read=60)
 # A kept-alive connection may have been closed since. Every question is safe to repeat.
 RETRY = urllib3.Retry(total=1, connect=0, allowed_methods=None, redirect=False)
@@ -25,7 +23,9 @@ class IndexClient:
             settings.index_url, maxsize=KEPT_CONNECTIONS, timeout=TIMEOUT, retries=RETRY
         )
 
-    def ask(self, path: str, question: BaseModel | None, answer: type[Answer]) -> Answer:
+    def ask[Answer: BaseModel](
+        self, path: str, question: BaseModel | None, answer: type[Answer]
+    ) -> Answer:
         status, body = self.post(path, question.model_dump_json().encode() if question else b"")
         if status != 200:
             raise ERROR_OF_STATUS.get(status, UnavailableError)(json.loads(body)["error"])

@@ -8,9 +8,10 @@ from casekin.archive.db.database import Archive
 from casekin.errors import InputError
 from casekin.outlines.distortion import measure_distortion
 from casekin.outlines.edges import Box, Inside
+from casekin.outlines.fitting import fit_template
 from casekin.outlines.pictures import read_picture
 from casekin.outlines.procrustes import align, as_pairs, preshapes, procrustes_mean, stretched
-from casekin.outlines.template import Template, fit_template
+from casekin.outlines.template import Template
 
 
 def fit_collection(archive: Archive, collection: int) -> None:
@@ -39,6 +40,6 @@ def fit_to_image(
         raise InputError("The collection is empty, so it has no mean shape.")
     template = Template.of(loaded.space, loaded.catalogue.closed)
     picture = read_picture(image_path(archive, image), frame)
-    points = fit_template(template.mirrored() if mirrored else template, picture, box, inside)
+    points = fit_template(template, picture, box, inside, mirrored).points
     square = stretched(points, 1, picture.aspect)
     return {"points": as_pairs(points), "outline": as_pairs(square), "aspect": picture.aspect}

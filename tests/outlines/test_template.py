@@ -9,8 +9,8 @@ from scipy import ndimage
 from benchmarks import template as trials
 from casekin.outlines.conforming import conformed
 from casekin.outlines.curves import best_path, orthogonal_curves
+from casekin.outlines.fitting import fit_template
 from casekin.outlines.pictures import read_picture
-from casekin.outlines.template import fit_template
 from casekin.phantoms.spines import invented_vertebrae, radiograph
 from tests.support import header, shared
 
@@ -38,15 +38,25 @@ def test_orthogonal_curves_never_cross():
     assert not any(a.crosses(b) for a, b in itertools.combinations(lines, 2))
 
 
-@pytest.mark.parametrize(
-    ("load", "inside", "least"), [(trials.sunnybrook, None, 0.88), (trials.hc18, None, 0.96)]
-)
-def test_real_images_of_unseen_patients(load, inside, least):
+@pytest.mark.parametrize(("load", "least"), [(trials.sunnybrook, 0.88), (trials.hc18, 0.96)])
+def test_an_untaught_template_on_real_images(load, least):
     shared()
-    template, cases = load()
-    dice, error, _, unfitted_error = trials.score(template, cases["held out"], inside, 1)
+    template, _, cases = trials.split(load(), 0)
+    dice, error, _, unfitted_error = trials.score(template, cases)
     assert dice >= least
     assert error < 0.72 * unfitted_error
+
+
+def test_teaching_finds_a_real_ventricle_and_which_way_it_faces():
+    shared()
+    template, others, cases = trials.split(trials.camus(), 0)
+    appearance = trials.taught(template, others)
+    (plain, _, unfitted, _), (taught, *_) = (
+        trials.score(template, cases, 1, appearance=one) for one in (None, appearance)
+    )
+    assert unfitted <= plain < 0.91 < taught
+    facings = trials.facings(template, cases, appearance)
+    assert (facings["wrong"], facings["right"] > 12) == (0, True)
 
 
 def test_a_transparent_background_is_white(tmp_path):
@@ -73,6 +83,6 @@ def test_pixel_aspect_and_inverted_grey_scales_are_honoured(tmp_path):
     squashed.save_as(tmp_path / "squashed", enforce_file_format=True)
     for name, aspect in (("plain.png", 1), ("squashed", 2)):
         picture = read_picture(tmp_path / name)
-        points = fit_template(template, picture, (54, 62 / aspect, 146, 134 / aspect))
+        points = fit_template(template, picture, (54, 62 / aspect, 146, 134 / aspect)).points
         assert picture.aspect == aspect
         assert trials.agreement(points.real + 1j * aspect * points.imag, truth)[0] > 0.94

@@ -28,7 +28,7 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
     tls = dict(zip(("tls_certificate", "tls_key"), certificate(folder), strict=True))
     with System(
-        folder, "demo --count 14", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
+        folder, "demo --count 17", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
     ) as running:
         yield running
 
@@ -77,6 +77,11 @@ def cards(page):
     return page.locator("#matches .card").evaluate_all(
         "cards => cards.map(card => card.dataset.id)"
     )
+
+
+def marked(page, study):
+    marks = page.request.get("/api/v1/judgements").json()
+    return [mark["item"] for mark in marks if mark["query"] == f"study {study}"]
 
 
 def drag(page, element, start, end):
@@ -219,7 +224,7 @@ def test_a_study_is_reviewed_by_keyboard_through_a_cut_network(signed_in, demo, 
 
 def test_a_patient_is_followed_from_scan_to_scan(page, demo):
     patients = [one["pseudonym"] for one in demo.api.get("/studies").json()["studies"]]
-    followed = min(one for one in patients if patients.count(one) > 1)
+    followed = next(one for one in reversed(patients) if patients.count(one) > 1)
     page.goto("/#sort=date&descending=true")
     page.get_by_label("Find a study").fill(followed)
     expect(page.get_by_role("row")).to_have_count(3)
@@ -269,7 +274,7 @@ def test_a_mark_is_undone_in_the_profile_that_it_taught(page, demo):
     eventually(lambda: not judgements(), 10)
 
 
-def test_a_held_key_and_a_double_click_mark_one_card_each(page, demo):
+def test_a_held_key_and_a_double_click_mark_one_card_each(page):
     page.goto("/studies/4")
     first = cards(page)[0]
     page.locator(".card").first.hover()
@@ -283,8 +288,7 @@ def test_a_held_key_and_a_double_click_mark_one_card_each(page, demo):
     expect(page.locator(f".card[data-id='{second}']")).to_have_count(0)
     cards(page)
     page.get_by_role("button", name="Not relevant").first.dispatch_event("click", {"detail": 2})
-    marks = demo.api.post("/judgements/own", json={"study": 4}).json()
-    assert [mark["item"] for mark in marks] == [first, second]
+    assert marked(page, 4) == [first, second]
     page.get_by_text("Reset").click()
 
 
@@ -340,7 +344,7 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     assert len(download.value.path().read_text().splitlines()) == len(cards(page)) + 1
 
 
-def test_a_mark_that_was_not_saved_says_so_and_can_be_listed_and_undone(signed_in, demo):
+def test_a_mark_that_was_not_saved_says_so_and_can_be_listed_and_undone(signed_in):
     page = signed_in  # Its console will show the cut.
     page.goto("/studies/5")
     cards(page)
@@ -351,9 +355,10 @@ def test_a_mark_that_was_not_saved_says_so_and_can_be_listed_and_undone(signed_i
     expect(page.locator(".card.relevant")).to_have_count(0)
     page.locator(".card").first.press("y")
     expect(page.locator(".card.relevant")).to_have_count(1)
+    assert len(marked(page, 5)) == 1
     page.goto("/profiles")
     page.locator("table.own tr").filter(has_text="study 5").get_by_text("Undo").click()
-    eventually(lambda: not demo.api.post("/judgements/own", json={"study": 5}).json())
+    eventually(lambda: not marked(page, 5))
 
 
 def test_from_a_study_to_outcomes_and_a_deck(page, demo):

@@ -28,7 +28,7 @@ class Placement:
     scales: Floats  # Leftward, backward, and down the trunk.
 
     @classmethod
-    def of(cls, case: Case) -> "Placement | None":
+    def of(cls, case: Case) -> Placement | None:
         """None without any landmark. The lungs' bases are none, as they move with each breath."""
         if not case.organs:
             return None

@@ -46,7 +46,7 @@ class Places:
     leaves: Floats
 
     @classmethod
-    def of(cls, case: Case, foci: Sequence[Focus]) -> "Places":
+    def of(cls, case: Case, foci: Sequence[Focus]) -> Places:
         own = np.array([focus.centroid_mm for focus in foci]).reshape(-1, 3)
         if (body := Placement.of(case)) is None:
             return cls(np.zeros_like(own), np.zeros((len(foci), len(LEAVES))))

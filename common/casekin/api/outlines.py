@@ -57,7 +57,7 @@ class Collection(Model):
     distortion: Distortion | None
 
     @classmethod
-    def of(cls, row: Any) -> "Collection":
+    def of(cls, row: Any) -> Collection:
         return cls(**dict(zip(row._fields, row, strict=True)), points=len(row.mean) // 16)
 
     @property

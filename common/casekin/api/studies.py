@@ -26,7 +26,7 @@ class SeriesChoice:
     used: bool
     reason: str
 
-    def with_verdict(self, used: bool, reason: str) -> "SeriesChoice":
+    def with_verdict(self, used: bool, reason: str) -> SeriesChoice:
         return replace(self, used=used, reason=reason)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import urllib3
@@ -15,7 +15,6 @@ from pydantic_core import from_json, to_json
 
 from casekin.errors import ForbiddenError, InputError, NotFoundError, UnavailableError
 
-Answer = TypeVar("Answer")
 TIMEOUT = urllib3.Timeout(connect=5, read=3600)  # A large import is answered when it has ended.
 PIECE_BYTES = 2**20
 ERROR_OF_STATUS = {
@@ -58,7 +57,7 @@ class ApiConnection:
     def __init__(self, transport: Transport, token: str):
         self._transport, self._token = transport, token.strip()
 
-    def call(self, answer: type[Answer], address: str, /, **request: Any) -> Answer:
+    def call[Answer](self, answer: type[Answer], address: str, /, **request: Any) -> Answer:
         content = b"".join(self.stream(address, **request))
         parsed: Answer = _adapter(answer).validate_json(content)  # type: ignore[arg-type]
         return parsed

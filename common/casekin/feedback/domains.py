@@ -84,11 +84,11 @@ class Labelling:
     asked: Mask  # Those that serve as queries.
 
     @classmethod
-    def complete(cls, labels: Integers) -> "Labelling":
+    def complete(cls, labels: Integers) -> Labelling:
         return cls(labels, np.ones(len(labels), np.bool_), np.ones(len(labels), np.bool_))
 
     @classmethod
-    def of(cls, catalogue: Catalogue, specifications: Sequence[str]) -> "Labelling":
+    def of(cls, catalogue: Catalogue, specifications: Sequence[str]) -> Labelling:
         """Each is a field, whose values must agree, or a condition that both outlines must meet."""
         columns, (known, asked) = [], np.ones((2, len(catalogue.names)), np.bool_)
         for specification in specifications:
@@ -103,7 +103,7 @@ class Labelling:
         labels = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
         return cls(labels, known, known & asked)
 
-    def without_the_norm(self) -> "Labelling":
+    def without_the_norm(self) -> Labelling:
         """A label that nearly all have leaves feedback nothing to gain, so it is not asked."""
         is_norm = (np.bincount(self.labels) > 2 / 3 * len(self.labels))[self.labels]
         return Labelling(self.labels, self.known, self.asked & ~is_norm)

@@ -50,7 +50,7 @@ class Pairs(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, searches: Sequence[Judged]) -> "Pairs":
+    def of(cls, searches: Sequence[Judged]) -> Pairs:
         parts, start = [], 0
         for search in searches:
             nearer, farther = np.nonzero(search.relevant[:, None] & ~search.relevant)

@@ -27,7 +27,7 @@ class Foci:
     masks: list[Volume | None]
 
     @classmethod
-    def of(cls, study: Pictured) -> "Foci":
+    def of(cls, study: Pictured) -> Foci:
         lesions, labels = study.case.lesions, study.labels
         masks: list[Volume | None] = [None] * len(lesions)
         if labels:

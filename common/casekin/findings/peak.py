@@ -14,7 +14,7 @@ def suv_peak(suv: Volume, lesion: Volume) -> float:
     reach = (RADIUS_MM // suv.grid.spacing_mm).astype(int)
     offsets = np.moveaxis(np.indices(2 * reach + 1), 0, -1) - reach
     ball = 1.0 * (np.linalg.norm(offsets @ suv.grid.steps_mm, axis=-1) <= RADIUS_MM)
-    near = suv.cropped(suv.grid.box_around(lesion.grid, RADIUS_MM + suv.grid.spacing_mm.max()))
+    near = suv.cropped(suv.grid.box_around(lesion.grid, RADIUS_MM + max(suv.grid.spacing_mm)))
     sums, counts = (
         signal.convolve(one, ball, "same") for one in (near.array, np.ones(near.grid.shape))
     )

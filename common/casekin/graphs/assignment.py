@@ -14,7 +14,7 @@ class Workspace(NamedTuple):
     reals: Floats
 
     @classmethod
-    def for_size(cls, size: int) -> "Workspace":
+    def for_size(cls, size: int) -> Workspace:
         return cls(
             np.empty(size + 1, np.int64), np.empty((2, size + 1), np.int64), np.empty((3, size + 1))
         )

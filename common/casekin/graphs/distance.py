@@ -40,7 +40,7 @@ class EditDistance(NamedTuple):
     workspace: Workspace
 
     @classmethod
-    def of(cls, stored: Graphs, query: Graph, weights: Weights = DEFAULT_WEIGHTS) -> "EditDistance":
+    def of(cls, stored: Graphs, query: Graph, weights: Weights = DEFAULT_WEIGHTS) -> EditDistance:
         patterns, lesions = pattern_distance(stored, query, weights), Graphs.of([query]).records
         scratch = np.empty(len(lesions) * MAX_LESIONS), Workspace.for_size(MAX_LESIONS)
         return cls(

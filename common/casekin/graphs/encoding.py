@@ -33,7 +33,7 @@ class LesionTable(NamedTuple):
     texture: Floats
 
     @classmethod
-    def of(cls, case: Case) -> "LesionTable":
+    def of(cls, case: Case) -> LesionTable:
         places, typical = Places.of(case, case.lesions), TYPICAL_TEXTURE.items()
         rows = [
             [one.volume_ml, one.suv_max, *(min(getattr(one, n) or t, 2) - t for n, t in typical)]

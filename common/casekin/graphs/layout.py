@@ -56,11 +56,11 @@ class Graphs(NamedTuple):
     starts: Integers
 
     @classmethod
-    def of(cls, graphs: Sequence[Graph]) -> "Graphs":
+    def of(cls, graphs: Sequence[Graph]) -> Graphs:
         return cls.read(np.asarray(graph, np.float32).tobytes() for graph in graphs)
 
     @classmethod
-    def read(cls, stored: Iterable[bytes]) -> "Graphs":
+    def read(cls, stored: Iterable[bytes]) -> Graphs:
         heads, tails, counts, cut = bytearray(), bytearray(), [0], 4 * PATTERN_SIZE
         for graph in stored:
             count, rest = divmod(len(graph) - cut, 4 * RECORD_SIZE)

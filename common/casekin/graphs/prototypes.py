@@ -21,7 +21,7 @@ class Prototypes:
     graphs: Graphs
 
     @classmethod
-    def fit(cls, archive: Graphs, method: str, count: int = PROTOTYPE_COUNT) -> "Prototypes":
+    def fit(cls, archive: Graphs, method: str, count: int = PROTOTYPE_COUNT) -> Prototypes:
         """Choose from whole graphs, or for `fragments` from their subgraphs."""
         random = np.random.default_rng(0)
         items = [

@@ -61,14 +61,14 @@ class PatternSpace(Space):
     graphs: Graphs
 
     @classmethod
-    def build(cls, graphs: Graphs) -> "PatternSpace":
+    def build(cls, graphs: Graphs) -> PatternSpace:
         boxes = BoxTree.build(graphs.patterns, DEFAULT_WEIGHTS[OF_AXES])
         return cls(boxes, boxes, graphs)
 
     def measure(self, query: Query) -> Any:
         return pattern_distance(self.graphs, query.graph, query.weights)
 
-    def by_edits(self) -> "EditSpace":
+    def by_edits(self) -> EditSpace:
         return EditSpace(self.built, self.built, self.graphs)
 
 
@@ -90,7 +90,7 @@ class EmbeddedSpace(Space):
     vectors: Floats
 
     @classmethod
-    def build(cls, prototypes: Prototypes, vectors: Floats) -> "EmbeddedSpace":
+    def build(cls, prototypes: Prototypes, vectors: Floats) -> EmbeddedSpace:
         boxes = BoxTree.build(vectors, np.ones(vectors.shape[1]))
         return cls(boxes, boxes, prototypes, vectors)
 

@@ -80,7 +80,7 @@ class Room:
     members: int = MAX_ZIP_MEMBERS
 
     @classmethod
-    def of(cls, path: Path) -> "Room":
+    def of(cls, path: Path) -> Room:
         return cls(min(MAX_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size + 2**26))
 
     def take(self, members: list[zipfile.ZipInfo], name: str) -> None:

@@ -39,7 +39,7 @@ class Identity:
     age_years: float | None
 
     @classmethod
-    def of(cls, tags: Dataset) -> "Identity":
+    def of(cls, tags: Dataset) -> Identity:
         studied, born = _day(tags, "StudyDate"), _day(tags, "PatientBirthDate")
         age = re.fullmatch(r"(\d{1,3})([DWMY])", text(tags, "PatientAge").upper())
         stated = int(age[1]) * DAYS_IN[age[2]] if age else None

@@ -21,7 +21,7 @@ class Layers:
     spans: list[slice]  # The layers that each plane fills.
 
     @classmethod
-    def of(cls, depths_mm: Floats, stated_mm: float, usual_mm: float) -> "Layers":
+    def of(cls, depths_mm: Floats, stated_mm: float, usual_mm: float) -> Layers:
         """`stated_mm` is the spacing, or zero. `usual_mm` serves where the planes do not tell."""
         ordered = np.sort(depths_mm)
         levels = ordered[np.append(True, np.diff(ordered) > SAME_PLANE_MM)]
@@ -45,7 +45,11 @@ class Layers:
         lows = levels - np.nan_to_num(np.where(np.isnan(below), above, below), nan=step / 2)
         highs = levels + np.nan_to_num(np.where(np.isnan(above), below, above), nan=step / 2)
         firsts, stops = (np.rint((ends - lows[0]) / FINE_MM).astype(int) for ends in (lows, highs))
-        return cls(lows[0] + FINE_MM / 2, FINE_MM, [*map(slice, firsts[level_of], stops[level_of])])
+        return cls(
+            lows[0] + FINE_MM / 2,
+            FINE_MM,
+            [*map(slice, firsts[level_of], stops[level_of], strict=True)],
+        )
 
     def grid(self, plane: Grid) -> Grid:
         """Of the layers, with the rows and columns of one slice. Depths are along its normal."""

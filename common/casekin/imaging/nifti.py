@@ -71,7 +71,7 @@ def read_label_map(path: Path) -> Volume:
         z, (rows, columns, labels) = pieces.popitem()
         top, left = rows.start - first[1], columns.start - first[2]
         array[z - first[0], top : top + len(labels), left : left + labels.shape[1]] = labels
-    return Volume(array, grid.cropped(tuple(map(slice, first, stop)))).upright()
+    return Volume(array, grid.cropped(tuple(map(slice, first, stop, strict=True)))).upright()
 
 
 def write_nifti(volume: Volume, path: Path) -> None:

@@ -20,7 +20,7 @@ class Grid:
     steps_mm: Floats  # Row i is the move along array axis i. Gantry tilt shows as shear.
 
     @classmethod
-    def spanning(cls, low_mm: Floats, high_mm: Floats, spacing_mm: ArrayLike) -> "Grid":
+    def spanning(cls, low_mm: Floats, high_mm: Floats, spacing_mm: ArrayLike) -> Grid:
         """An upright grid, centred in a box. The spacing is one number, or (x, y, z)."""
         spacing = np.broadcast_to(np.asarray(spacing_mm, np.float64), 3)
         size = np.maximum(1, np.floor((high_mm - low_mm) / spacing + 1e-3)).astype(int)
@@ -52,25 +52,25 @@ class Grid:
         (dz, dy, dx), (x0, y0, z0) = self.spacing_mm, self.origin_mm
         return x0 + x * dx, y0 + y * dy, z0 + z * dz
 
-    def cropped(self, box: Box) -> "Grid":
+    def cropped(self, box: Box) -> Grid:
         ranges = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
         steps = self.steps_mm * np.array([[r.step] for r in ranges])
         return Grid(tuple(map(len, ranges)), self.to_mm([r.start for r in ranges]), steps)
 
-    def extended_over(self, others: list["Grid"]) -> "Grid":
+    def extended_over(self, others: list[Grid]) -> Grid:
         """The same lattice, with as many more slices as it takes to cover the others."""
         ends = self.to_index([end for grid in (self, *others) for end in grid.bounds_mm])[:, 0]
         first, stop = int(np.floor(ends.min() + 0.501)), int(np.ceil(ends.max() + 0.499))
         return Grid((stop - first, *self.shape[1:]), self.to_mm([first, 0, 0]), self.steps_mm)
 
-    def box_around(self, other: "Grid", margin_mm: float = 0) -> Box:
+    def box_around(self, other: Grid, margin_mm: float = 0) -> Box:
         """The part of this grid that covers another."""
         low, high = other.bounds_mm
         corners = itertools.product(*zip(low - margin_mm, high + margin_mm, strict=True))
         indices = self.to_index(list(corners))
         first = np.clip(np.floor(indices.min(axis=0) + 0.501), 0, self.shape).astype(int)
         stop = np.clip(np.ceil(indices.max(axis=0) + 0.499), 0, self.shape).astype(int)
-        return tuple(map(slice, first.tolist(), stop.tolist()))
+        return tuple(map(slice, first.tolist(), stop.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -78,18 +78,18 @@ class Volume:
     array: Array
     grid: Grid
 
-    def cropped(self, box: Box) -> "Volume":
+    def cropped(self, box: Box) -> Volume:
         return Volume(self.array[box], self.grid.cropped(box))
 
-    def holding(self, array: Array) -> "Volume":
+    def holding(self, array: Array) -> Volume:
         return Volume(array, self.grid)
 
-    def trimmed(self) -> "Volume":
+    def trimmed(self) -> Volume:
         """Drop the margins that are all zero."""
         tight = self.cropped(bounding_box(self.array))
         return tight.holding(tight.array.copy())
 
-    def upright(self) -> "Volume":
+    def upright(self) -> Volume:
         """Reorder and flip the axes to run as near to +z, +y and +x as they can."""
         cosines = self.grid.steps_mm[:, ::-1] / self.grid.spacing_mm[:, None]
         order = max(itertools.permutations(range(3)), key=lambda o: abs(cosines[list(o)]).trace())
@@ -98,7 +98,7 @@ class Volume:
         signs = cosines[list(order)].diagonal()
         return turned.cropped(tuple(slice(None, None, -1 if sign < 0 else 1) for sign in signs))
 
-    def binned(self, spacing_mm: float) -> "Volume":
+    def binned(self, spacing_mm: float) -> Volume:
         """Average whole blocks of voxels up to about this size, so that sampling cannot alias."""
         sizes = np.clip((spacing_mm * 1.05 / self.grid.spacing_mm).astype(int), 1, self.grid.shape)
         if sizes.prod() == 1:
@@ -112,9 +112,9 @@ class Volume:
         origin = self.grid.to_mm((sizes - 1) / 2)
         return Volume(binned, Grid(binned.shape, origin, self.grid.steps_mm * sizes[:, None]))
 
-    def resampled(self, grid: Grid, *, nearest: bool = False, fill: float = 0) -> "Volume":
+    def resampled(self, grid: Grid, *, nearest: bool = False, fill: float = 0) -> Volume:
         """Sample on another grid. A mask is interpolated, and cut at one half."""
-        source = self.cropped(self.grid.box_around(grid, self.grid.spacing_mm.max()))
+        source = self.cropped(self.grid.box_around(grid, max(self.grid.spacing_mm)))
         is_mask = self.array.dtype == np.bool_
         if 0 in source.grid.shape or 0 in grid.shape:
             return Volume(np.full(grid.shape, fill, self.array.dtype), grid)

@@ -38,7 +38,7 @@ def _pool_radii(rays: Floats) -> Floats:
     """The ring with blood just inside it, and a stretch of wall outside."""
     blood = np.quantile(rays[:, (RADII > 0.2) & (RADII < 0.7)], 0.7)
     wall = np.median(rays[:, RADII > 0.85].min(axis=1))
-    is_blood = np.clip(((rays - wall) / max(blood - wall, 1e-12) - LEVEL) / SOFTNESS, -1, 1)
+    is_blood = np.clip(((rays - wall) / np.maximum(blood - wall, 1e-12) - LEVEL) / SOFTNESS, -1, 1)
     inside = ndimage.uniform_filter1d(is_blood, 3, origin=1)
     outside = np.roll(ndimage.uniform_filter1d(is_blood, 7, origin=-3), -1, axis=1)
     near = (RADII > 0.55) & (RADII < 1.35)

@@ -48,6 +48,7 @@ def conformed(
         closed = outlines.closed if closed is None else closed
         closed = _look_closed(outlines.points) if closed is None else closed
     check_room(len(outlines.names), count)
+    points: Complex
     if resampled:
         even = (resampled_evenly(outline, count, closed) for outline in outlines.points)
         points = np.fromiter(even, (np.complex128, count), len(lengths))

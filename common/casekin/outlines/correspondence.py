@@ -29,7 +29,7 @@ def resampled_evenly(outline: Complex, count: int, closed: bool) -> Complex:
             outline = outline[::-1]
         following = np.roll(outline, -1)
         steps = abs(following - outline)
-        centre = (outline + following) @ steps / max(2 * steps.sum(), 1e-300)
+        centre = (outline + following) @ steps / np.maximum(2 * steps.sum(), 1e-300)
         outline = np.roll(outline, -int(abs(outline - centre).argmax()))
         outline = np.append(outline, outline[0])
     along = np.append(0, np.cumsum(abs(np.diff(outline))))

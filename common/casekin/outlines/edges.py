@@ -1,6 +1,6 @@
 """How steeply an image darkens outwards, around a box."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -29,7 +29,7 @@ class Window:
     half: complex  # The box's corner.
 
     @classmethod
-    def of(cls, picture: Picture, box: Box) -> "Window":
+    def of(cls, picture: Picture, box: Box) -> Window:
         (left, top, right, bottom), (rows, columns) = box, picture.values.shape
         centre, width, height = complex(left + right, top + bottom) / 2, right - left, bottom - top
         is_on_image = 0 <= centre.real < columns and 0 <= centre.imag < rows
@@ -40,6 +40,13 @@ class Window:
         height *= picture.aspect
         unit = max(np.sqrt(width * height), max(width, height) / 4)
         return cls(picture, centre, unit, complex(width, height) / (2 * unit))
+
+    def flipped(self) -> Window:
+        """On the picture's mirror image."""
+        picture = replace(self.picture, values=np.fliplr(self.picture.values))
+        return replace(
+            self, picture=picture, centre=picture.values.shape[1] - self.centre.conjugate()
+        )
 
     def in_pixels(self, z: Complex) -> Complex:
         return self.centre + stretched(z, self.unit, self.unit / self.picture.aspect)

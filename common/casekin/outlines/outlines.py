@@ -40,7 +40,7 @@ class Outlines:
     remarks: list[str] = field(default_factory=list)
 
     @classmethod
-    def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> "Outlines":
+    def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> Outlines:
         """From x and y pairs."""
         points = np.array(pairs, np.float64).ravel().view(np.complex128)
         own = {key: {name: value} for key, value in (fields or {}).items()}
@@ -54,7 +54,7 @@ class Outlines:
             if value:
                 self.fields.setdefault(key, {})[name] = value
 
-    def extend(self, other: "Outlines") -> None:
+    def extend(self, other: Outlines) -> None:
         if {self.closed, other.closed} == {True, False}:
             kind = "closed" if other.closed else "open"
             raise InputError(

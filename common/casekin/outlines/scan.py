@@ -33,7 +33,7 @@ class Procrustes(NamedTuple):
         weights: Floats | None = None,
         *,
         is_local: bool = True,
-    ) -> "Procrustes":
+    ) -> Procrustes:
         """`shapes` and `query` are pre-shapes."""
         if weights is None:
             return cls(shapes, np.arange(len(query)), np.ones(len(query)), query, False)
@@ -48,7 +48,7 @@ class ShapeTiles(NamedTuple):
     tiles: Floats
 
     @classmethod
-    def of(cls, shapes: Complex) -> tuple["ShapeTiles", Tree]:
+    def of(cls, shapes: Complex) -> tuple[ShapeTiles, Tree]:
         rows = np.arange(len(shapes), dtype=np.int32)
         zero, size = np.array([[0], [len(shapes)]], np.int32)
         _, tiles = tiled(as_vectors(shapes).astype(np.float32), rows, zero, size)

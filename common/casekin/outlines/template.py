@@ -4,15 +4,15 @@ Each point slides along its own curve, and dynamic programming finds the best pl
 them at once. The collection's modes of variation then reshape the template, for a finer pass.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
 
-from casekin.arrays import Complex
+from casekin.arrays import Complex, Floats
 from casekin.outlines.curves import STEPS, best_path, lengths_of, normals_of, orthogonal_curves
-from casekin.outlines.edges import Box, Edges, Inside, Window
-from casekin.outlines.pictures import Picture
+from casekin.outlines.edges import Edges, Inside, Window
 from casekin.outlines.procrustes import as_shapes, stretched
 from casekin.outlines.space import OutlineSpace
 
@@ -25,6 +25,10 @@ EDGE_NOISE, EDGE_SAMPLES = 0.02, 40  # However many points it has, an outline co
 POSE_DEVIATION = 0.08
 BOX_PULL = 6.0  # Cost of a squared move, so that the nearer of two edges wins.
 PRIOR = 0.003  # Cost of an unusual shape, in choosing between starting turns.
+RIM_EDGE, THICKEST_RIM = 0.45, 0.11
+FAINT_EDGE, CLEAR_EDGE = 0.35, 0.55  # A faint one is believed only halfway from the box.
+_BLURS = [blur for _, blur in PASSES]
+_RINGS = np.array([0.5, 0.6, 0.7, 1.05, 1.2, 1.35])  # Inside the template, and around it.
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,9 @@ class Template:
     closed: bool
 
     @classmethod
-    def of(cls, space: OutlineSpace, closed: bool) -> "Template":
+    def of(cls, space: OutlineSpace, closed: bool) -> Template:
         axes = space.frame.axes[:, :MODES]
         return cls(space.mean, as_shapes((axes * (space.vectors @ axes).std(axis=0)).T), closed)
-
-    def mirrored(self) -> "Template":
-        """For a film that faces the other way."""
-        return Template(-self.mean.conj(), -self.modes.conj(), self.closed)
 
     def placed(self, half: complex, turn: complex = 1) -> tuple[Complex, Complex]:
         """The mean, stretched to fill a centred box, and the ways in which it may then change."""
@@ -53,16 +53,46 @@ class Template:
         return start, np.vstack([POSE_DEVIATION * np.array(pose), stretched(modes, across, down)])
 
 
-def fit_template(
-    template: Template, picture: Picture, box: Box, inside: Inside | None = None
-) -> Complex:
-    """Return the outline in pixels. Its points correspond to the collection's."""
-    window = Window.of(picture, box)
-    inside = inside or ("cavity" if picture.modality == "MR" and template.closed else "bright")
-    edges = Edges(window, inside, [blur for _, blur in PASSES])
-    turns = np.exp(1j * np.radians(TURNS_DEGREES))
-    _, best = max((_fit(template, edges, window.half, turn) for turn in turns), key=itemgetter(0))
-    return window.in_pixels(best)
+def fit_by_edges(
+    template: Template, window: Window, inside: Inside, turns: Sequence[int] = TURNS_DEGREES
+) -> tuple[float, Complex]:
+    """The strength of the edge that it found, and the outline in the window's units."""
+    edges = Edges(window, inside, _BLURS)
+    fits = (_fit(template, edges, window.half, turn) for turn in np.exp(1j * np.radians(turns)))
+    return max(fits, key=itemgetter(0))
+
+
+def has_cavity(template: Template, window: Window) -> bool:
+    return window.picture.modality == "MR" and template.closed
+
+
+def polarity(template: Template, window: Window) -> tuple[Inside, bool]:
+    """With whether that is clear. A thin bright rim, such as a skull, belongs to the object."""
+    if has_cavity(template, window):
+        return "cavity", True
+    (bright, outer), (dark, inner) = (
+        _fit(template, Edges(window, inside, _BLURS), window.half, 1)
+        for inside in ("bright", "dark")
+    )
+    rim = ((outer - inner) * normals_of(outer, template.closed).conj()).real
+    if min(bright, dark) > RIM_EDGE and 0 < np.median(rim) < THICKEST_RIM:
+        return "bright", True
+    start = template.placed(window.half)[0]
+    core, around = (
+        window.brightness(start[:, None] * _RINGS).reshape(len(start), 2, -1).mean(axis=2).T
+    )
+    brighter = np.mean(core > around)
+    return "bright" if brighter > 0.4 else "dark", bool(abs(brighter - 0.4) > 0.15)
+
+
+def reshaped(
+    outline: Complex, found: Complex, trust: Floats, start: Complex, basis: Complex, closed: bool
+) -> Floats:
+    """How much of each mode. Only the move across the outline is seen: the modes do the sliding."""
+    normals, lengths = normals_of(outline, closed).conj(), lengths_of(outline, closed)
+    rows, moves = (basis * normals).real, ((found - start) * normals).real
+    weighted = rows * trust * lengths / lengths.sum() * EDGE_SAMPLES / EDGE_NOISE**2
+    return np.asarray(np.linalg.solve(weighted @ rows.T + np.eye(len(basis)), weighted @ moves))
 
 
 def _fit(template: Template, edges: Edges, half: complex, turn: complex) -> tuple[float, Complex]:
@@ -76,11 +106,8 @@ def _fit(template: Template, edges: Edges, half: complex, turn: complex) -> tupl
         gains = lengths[:, None] * (evidence - BOX_PULL * offsets**2)
         chosen = best_path(gains, STIFFNESS * (reach / STEPS) ** 2 / gaps, template.closed)
         found, trust = curves[points, chosen], evidence[points, chosen].clip(0.05, 1)
-        # Only the move across the outline is seen. The modes decide how points slide along it.
-        normals = normals_of(outline, template.closed).conj()
-        rows, moves = (basis * normals).real, ((found - start) * normals).real
-        weighted = rows * trust * lengths / lengths.sum() * EDGE_SAMPLES / EDGE_NOISE**2
-        amounts = np.linalg.solve(weighted @ rows.T + np.eye(len(basis)), weighted @ moves)
+        amounts = reshaped(outline, found, trust, start, basis, template.closed)
         outline = start + amounts @ basis
     score = np.average(evidence[points, chosen], weights=lengths) - PRIOR * amounts @ amounts
-    return float(score), (outline + found) / 2
+    belief = np.interp(score, (FAINT_EDGE, CLEAR_EDGE), (0.5, 1))
+    return float(score), start + belief * ((outline + found) / 2 - start)

@@ -75,7 +75,7 @@ def _specimens(path: Path) -> list[Specimen]:
                 x, y = (float(value.replace(",", ".")) for value in line.split())
                 # tpsDig marks a missing landmark so.
                 specimen.points.append(complex(np.nan) if x == y == -1 else complex(x, -y))
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             raise InputError(
                 f"{path.name}, line {number} is not a TPS keyword or an x and a y."
             ) from None

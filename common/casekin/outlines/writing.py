@@ -31,7 +31,7 @@ def write_tps(catalogue: Catalogue) -> Iterator[bytes]:
     count = catalogue.points.shape[1]
     for names, bodies in _formatted(catalogue, b"LM=%d\n" % count + b"%b %b\n" * count, flip=True):
         ends = (f"ID={' '.join(name.split())}\n".encode() for name in names)
-        yield b"".join(map(bytes.__add__, bodies, ends))
+        yield b"".join(map(bytes.__add__, bodies, ends, strict=True))
 
 
 WRITERS: dict[str, Callable[[Catalogue], Iterator[bytes]]] = {"csv": write_table, "tps": write_tps}

@@ -36,7 +36,7 @@ class Found:
         return "PT" in self.modalities or not self.modalities
 
     @classmethod
-    def of(cls, tags: Dataset) -> "Found":
+    def of(cls, tags: Dataset) -> Found:
         return cls(
             text(tags, "StudyInstanceUID"),
             text(tags, "IssuerOfPatientID"),
@@ -76,7 +76,7 @@ class Span:
         times = {"StudyTime": f"{_clock(self.start)}-{_clock(self.end)}.999999"}
         return days if (self.start, self.end) == (0, LAST_SECOND) else days | times
 
-    def halves(self) -> list["Span"]:
+    def halves(self) -> list[Span]:
         if self.first < self.last:
             day = self.first + (self.last - self.first) // 2
             return [replace(self, last=day), replace(self, first=day + timedelta(days=1))]

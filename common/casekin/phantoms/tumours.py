@@ -33,7 +33,7 @@ def invent_tumours(anatomy: Anatomy, body: Body, random: Generator) -> Mask:
     tumours = np.zeros_like(lungs)
     for number in range(random.choice(len(COUNT_SHARES), p=COUNT_SHARES)):
         site = (
-            random.choice(list(FURTHER_SITES), p=list(FURTHER_SITES.values())) if number else "lung"
+            str(random.choice([*FURTHER_SITES], p=[*FURTHER_SITES.values()])) if number else "lung"
         )
         median_ml, spread = FURTHER_ML if number else PRIMARY_ML
         volume_ml = np.clip(random.lognormal(np.log(median_ml), spread), 0.3, LARGEST_ML[site])

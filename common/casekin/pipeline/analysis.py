@@ -80,7 +80,7 @@ class Analysis:
     ct: Volume | None = None
     segmentation: Segmentation | None = None
     stored: dict[str, Any] | None = None  # Where the archive keeps the CT and the PET.
-    basis: "Analysis | None" = None  # As it was before the corrections.
+    basis: Analysis | None = None  # As it was before the corrections.
     regions: Regions | None = None
     outlines: dict[str, Volume] = field(default_factory=dict)  # The organs, where no scan is.
     case: Case | None = None

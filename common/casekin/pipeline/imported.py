@@ -112,7 +112,7 @@ def shows_both_lungs(labelled: list[Volume]) -> bool:
 def _case(organs: dict[str, Volume], scan: Grid | None, rows: list[dict[str, float]]) -> Case:
     centres = np.array([[row[f"{axis}_mm"] for axis in "xyz"] for row in rows]).reshape(-1, 3)
     within = Borders(organs | unnotched_lungs(organs)).within(centres)
-    lesions = [*map(_listed, rows, map(as_point, centres), within)]
+    lesions = [*map(_listed, rows, map(as_point, centres), within, strict=True)]
     lesions.sort(key=lambda lesion: -lesion.volume_ml)
     outlined = [outlined_organ(name, mask, scan) for name, mask in organs.items() if scan]
     lungs = [organ for organ in outlined if organ.name in LUNGS] or outlined

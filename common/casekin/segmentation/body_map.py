@@ -195,7 +195,7 @@ def _without_appendages(pool: Volume) -> Volume:
     """Urine lies in one round pool. What hangs on to it by a neck may be a tumour."""
     roomy = morph.padded(pool, LIT_MM)
     depths = morph.distance_to(roomy.holding(~roomy.array))
-    neck_mm = min(NECK_SHARE * depths.max(), THICKEST_NECK_MM)
+    neck_mm = min(NECK_SHARE * float(depths.max()), THICKEST_NECK_MM)
     core = next(morph.components(roomy.holding(depths > neck_mm)))
     around = morph.placed(morph.dilated(core, neck_mm + 2 * LIT_MM), pool.grid)
     return pool.holding(pool.array & around).trimmed()

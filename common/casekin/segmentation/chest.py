@@ -35,7 +35,7 @@ class Chest:
     lung_distance: Volume
 
     @classmethod
-    def of(cls, ct: Volume, lungs: dict[str, Volume]) -> "Chest":
+    def of(cls, ct: Volume, lungs: dict[str, Volume]) -> Chest:
         both = morph.union(list(lungs.values()), ct.grid)
         midline_mm = find_midline(ct, both)
         low, high = whole_extent(both, ct.grid)

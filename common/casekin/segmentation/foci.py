@@ -108,7 +108,7 @@ class Uptake:
         reach = np.ceil(CLICK_REACH_MM / self.grid.spacing_mm).astype(int)
         if ((centre < 0) | (centre >= self.grid.shape)).any():
             raise InputError("The point lies outside the patient.")
-        box = tuple(map(slice, np.maximum(0, centre - reach), centre + reach + 1))
+        box = tuple(map(slice, np.maximum(0, centre - reach), centre + reach + 1, strict=True))
         free = np.where(self._owners[box] == FREE, self.suv.array[box], 0)
         if free.max() <= 0:
             raise InputError("There is no uptake at the point, other than a known lesion's.")
@@ -183,7 +183,7 @@ class Uptake:
     def _mask(self, voxels: Integers) -> Volume:
         indices = np.array(np.unravel_index(voxels, self.grid.shape))
         first = indices.min(axis=1)
-        grid = self.grid.cropped(tuple(map(slice, first, indices.max(axis=1) + 1)))
+        grid = self.grid.cropped(tuple(map(slice, first, indices.max(axis=1) + 1, strict=True)))
         array = np.zeros(grid.shape, np.bool_)
         array[tuple(indices - first[:, None])] = True
         return Volume(array, grid)

@@ -120,7 +120,7 @@ class Lesions:
         if free.array.any():
             self.keep(self.outlined(free.trimmed(), "normal", name.split("_")[-1]))
 
-    def copy(self) -> "Lesions":
+    def copy(self) -> Lesions:
         other = copy(self)
         other.foci, other.uptake, other.notes = [*self.foci], copy(self.uptake), [*self.notes]
         return other

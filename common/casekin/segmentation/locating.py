@@ -74,7 +74,7 @@ class Spot:
     is_low: bool  # Under the diaphragm.
 
     @classmethod
-    def of(cls, region: Volume, ct: Volume, chest: Chest) -> "Spot":
+    def of(cls, region: Volume, ct: Volume, chest: Chest) -> Spot:
         points = region.points_mm()
         centre = points.mean(axis=0)
         fine = region.resampled(ct.grid.cropped(ct.grid.box_around(region.grid)))
@@ -147,12 +147,12 @@ class Spot:
     def has_replaced_lung(self) -> bool:
         """Such as a tumour that fills an apex, and leaves no air around it."""
         is_apical = self.place[2] > 0.8 and abs(self.place[:2] - 0.5).max() < 0.3
-        return self.is_bulky and (self.lined > 0.1 or is_apical)
+        return self.is_bulky and bool(self.lined > 0.1 or is_apical)
 
 
 def _nearest_lung(region: Volume, points: Floats, chest: Chest) -> tuple[Zone, float, float]:
     """The lung, the share of the region that lies within it, and of its border that it lines."""
-    border = morph.shell(region, 0, max(6, 1.05 * region.grid.spacing_mm.max())).points_mm()
+    border = morph.shell(region, 0, max(6, 1.05 * max(region.grid.spacing_mm))).points_mm()
     own_side = "right_lung" if points[:, 0].mean() < chest.midline_mm else "left_lung"
     shares = {
         name: (float(chest.unnotched[name].at(points).mean()), float(lung.at(border).mean()))

@@ -56,7 +56,7 @@ def find_midline(ct: Volume, lungs: Volume) -> float:
     bone = chest.array > BONE_HU
     counts = (bone if bone.sum() * chest.grid.voxel_ml > 50 else chest.array > DENSE_HU).sum((0, 1))
     middle = np.searchsorted(np.cumsum(counts), counts.sum() / 2)
-    return float(chest.grid.to_mm([0, 0, middle])[0])
+    return float(chest.grid.to_mm([0, 0, int(middle)])[0])
 
 
 def split_lungs(lungs: Volume, ct: Volume, midline_mm: float) -> dict[str, Volume]:

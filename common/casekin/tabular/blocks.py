@@ -29,14 +29,14 @@ class Block:
     numbers: Integers
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, list[str]]]) -> "Block":
+    def of(cls, rows: Iterable[tuple[int, list[str]]]) -> Block:
         numbered = list(rows)
         text = "".join(f"{cell}\0" for _, cells in numbered for cell in cells).encode()
         starts = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == 0) + 1)
         sizes = np.array([(len(cells), row) for row, cells in numbered], np.int64).reshape(-1, 2)
         return cls(text, starts, *sizes.T)
 
-    def below(self, row: int) -> "Block":
+    def below(self, row: int) -> Block:
         starts = self.starts[self.widths[: row + 1].sum() :]
         rest = self.widths[row + 1 :], self.numbers[row + 1 :]
         return Block(self.text[starts[0] :], starts - starts[0], *rest)

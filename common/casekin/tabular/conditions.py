@@ -29,7 +29,7 @@ class Condition:
     wanted: str
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         if not (match := FORM.fullmatch(text.strip())) or match[3][0] in "=<>~":
             raise InputError(f'"{text}" is not a condition, such as stage=IV or age>=60.')
         condition = cls(column_name(match[1]), match[2], _plain(match[3]))

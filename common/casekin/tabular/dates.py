@@ -28,7 +28,7 @@ def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> d
     for row, text in cells.items():
         try:
             dates[row] = _date(text, numeric.get(row), order)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             fault = f'Row {row}, {column}: "{text}" is not a whole, clear date, such as 2024-03-31.'
             raise InputError(fault) from None
     return dates

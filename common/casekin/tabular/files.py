@@ -72,7 +72,7 @@ def recode(paths: Iterable[Path], encoding: str | None) -> None:
         if not BINARY.match(content := read_bytes(path)):
             try:
                 path.write_bytes(content.decode(str(encoding)).encode())
-            except (LookupError, ValueError):
+            except LookupError, ValueError:
                 raise InputError(f'{path.name} cannot be read as "{encoding}".') from None
 
 

@@ -44,7 +44,9 @@ class Sheet:
                     f"Row {number} has more cells than the header. Is a separator unquoted?"
                 )
             cells = cells[:width] + [""] * (width - len(cells))
-            if any(cells) and not all(map(str.__eq__, map(column_name, cells), self.heading)):
+            if any(cells) and not all(
+                map(str.__eq__, map(column_name, cells), self.heading, strict=False)
+            ):
                 yield number, cells
 
 

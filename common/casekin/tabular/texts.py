@@ -15,7 +15,7 @@ class Texts:
     codes: Integers
 
     @classmethod
-    def of(cls, cells: list[str]) -> "Texts":
+    def of(cls, cells: list[str]) -> Texts:
         places: dict[str, int] = {}
         codes = [places.setdefault(cell, len(places)) for cell in cells]
         return cls(list(places), np.array(codes, np.int64))

@@ -6,7 +6,7 @@ the root. The two strategies return a mask of the nodes to keep.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from casekin.trees.clusters import ClusterTree
 from casekin.trees.search import EVERY_ROW
 from casekin.trees.tree import Tree
 
-Covered = TypeVar("Covered", BoxTree, ClusterTree)
 Query = tuple[Any, Any]  # A probe and a measure.
 
 
@@ -33,7 +32,9 @@ class Adaptation:
         return self.tests_after < self.tests_before
 
 
-def adapt(covered: Covered, queries: Sequence[Query], k: int) -> tuple[Covered, Adaptation]:
+def adapt[Covered: (BoxTree, ClusterTree)](
+    covered: Covered, queries: Sequence[Query], k: int
+) -> tuple[Covered, Adaptation]:
     """Adapt to every other query, and keep the result only if the rest confirm it."""
     training, held_out = queries[::2], queries[1::2]
     adapted = covered.keeping(optimal(covered.tree, count_passes(covered, training, k)))
@@ -41,7 +42,7 @@ def adapt(covered: Covered, queries: Sequence[Query], k: int) -> tuple[Covered, 
     return (adapted if outcome.confirmed else covered), outcome
 
 
-def count_passes(
+def count_passes[Covered: (BoxTree, ClusterTree)](
     covered: Covered, queries: Sequence[Query], k: int | None, radius: float = np.inf
 ) -> Integers:
     passes = np.zeros(len(covered.tree.parent), np.int64)
@@ -51,7 +52,7 @@ def count_passes(
     return passes
 
 
-def node_tests(
+def node_tests[Covered: (BoxTree, ClusterTree)](
     covered: Covered, queries: Sequence[Query], k: int | None, radius: float = np.inf
 ) -> float:
     """Run the queries, and return their mean number of node tests."""

@@ -42,7 +42,7 @@ class Probe(NamedTuple):
     slack: float
 
     @classmethod
-    def of(cls, point: Floats, weights: Floats) -> "Probe":
+    def of(cls, point: Floats, weights: Floats) -> Probe:
         slack = SLACK_PER_MAGNITUDE * float(np.abs(point) @ weights)
         return cls(point.astype(np.float32), weights.astype(np.float32), slack)
 
@@ -57,7 +57,7 @@ class BoxTree:
     @classmethod
     def build(
         cls, points: Floats, weights: Floats, *, leaf_size: int = LEAF_SIZE, fan_out: int = LANES
-    ) -> "BoxTree":
+    ) -> BoxTree:
         """Index `points`. Any weights can be searched; these are the ones to be fastest at."""
         points = np.ascontiguousarray(points, np.float32)
         tree = split_points(points, weights, leaf_size, fan_out)
@@ -65,7 +65,7 @@ class BoxTree:
         first_tile, tiles = tiled(points, tree.rows, tree.first_row, leaf_rows)
         return cls._assemble(tree, *_enclose(tree, points), first_tile, tiles)
 
-    def keeping(self, kept: Mask) -> "BoxTree":
+    def keeping(self, kept: Mask) -> BoxTree:
         """Eliminate the other inner nodes. The two trees share their points."""
         tree, nodes = self.tree.keeping(kept)
         first_tile, points = self.covers.first_tile[nodes], self.covers.points
@@ -74,7 +74,7 @@ class BoxTree:
     @classmethod
     def _assemble(
         cls, tree: Tree, low: Floats, high: Floats, leaf_tile: Integers, points: Floats
-    ) -> "BoxTree":
+    ) -> BoxTree:
         children = np.arange(len(low), dtype=np.int32), tree.first_child, tree.child_count
         (inner_tile, low_tiles), (_, high_tiles) = tiled(low, *children), tiled(high, *children)
         first_tile = np.where(tree.child_count == 0, leaf_tile, inner_tile)

@@ -42,7 +42,7 @@ class ClusterTree:
     @classmethod
     def build(
         cls, size: int, measure_from: Callable[[int], Any], *, leaf_size: int = 8
-    ) -> "ClusterTree":
+    ) -> ClusterTree:
         """Index rows 0 to `size` - 1. `measure_from(row)` gives the measure with that query."""
 
         def distances(row: int, others: Integers) -> Floats:
@@ -67,7 +67,7 @@ class ClusterTree:
             Tree.of(parents, firsts, counts, rows), Balls(np.array(centres), np.array(radii))
         )
 
-    def keeping(self, kept: Mask) -> "ClusterTree":
+    def keeping(self, kept: Mask) -> ClusterTree:
         """Eliminate the other inner nodes."""
         tree, nodes = self.tree.keeping(kept)
         return ClusterTree(tree, Balls(self.covers.centres[nodes], self.covers.radii[nodes]))

@@ -17,13 +17,13 @@ class Frame(NamedTuple):
     axes: Floats  # A column an axis.
 
     @classmethod
-    def principal(cls, points: Floats) -> "Frame":
+    def principal(cls, points: Floats) -> Frame:
         """The principal axes, which make the tightest boxes, widest first."""
         centre, deviations = _sample(points)
         return cls(centre, np.linalg.eigh(deviations.T @ deviations).eigenvectors[:, ::-1].copy())
 
     @classmethod
-    def reordered(cls, points: Floats) -> "Frame":
+    def reordered(cls, points: Floats) -> Frame:
         """The points' own axes, as weights need, each telling most beyond those before it."""
         centre, deviations = _sample(points)
         covariance = deviations.T @ deviations

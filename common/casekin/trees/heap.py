@@ -14,7 +14,7 @@ class Heap(NamedTuple):
     size: Integers  # One number, in an array so that kernels can change it.
 
     @classmethod
-    def empty(cls, capacity: int) -> "Heap":
+    def empty(cls, capacity: int) -> Heap:
         return cls(np.empty(capacity), np.empty(capacity, np.int64), np.zeros(1, np.int64))
 
 

@@ -22,9 +22,7 @@ class Tree(NamedTuple):
     rows: Integers
 
     @classmethod
-    def of(
-        cls, parent: Integers, first_row: Integers, row_count: Integers, rows: Integers
-    ) -> "Tree":
+    def of(cls, parent: Integers, first_row: Integers, row_count: Integers, rows: Integers) -> Tree:
         """Complete a tree whose nodes are already in breadth-first order."""
         child_count = np.bincount(parent[1:], minlength=len(parent))
         first_child = 1 + np.cumsum(child_count) - child_count
@@ -38,7 +36,7 @@ class Tree(NamedTuple):
             yield slice(start, stop)
             start, stop = stop, stop + int(self.child_count[start:stop].sum())
 
-    def keeping(self, kept: Mask) -> tuple["Tree", Integers]:
+    def keeping(self, kept: Mask) -> tuple[Tree, Integers]:
         """Eliminate the other nodes, handing their children up. The root and leaves must stay.
 
         Also returns each remaining node's number in this tree.

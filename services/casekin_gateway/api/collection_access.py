@@ -1,7 +1,7 @@
 """Reach a collection on the caller's behalf."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -15,8 +15,6 @@ from casekin.tabular.conditions import Condition
 from casekin.tabular.identifiers import identifier_in
 from casekin_gateway.auth.access import actor, audited
 from casekin_gateway.context import backends
-
-Answer = TypeVar("Answer", bound=BaseModel)
 
 
 def opened(name: str, *, to_change: bool = False) -> Collection:
@@ -43,7 +41,7 @@ def conceal(collection: Collection, *fields: dict[str, Any]) -> None:
             del own[name]
 
 
-def ask_about(
+def ask_about[Answer: BaseModel](
     collection: Collection,
     what: str,
     asked: BaseModel | None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial, wraps
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from flask import Blueprint, Response, request
 from pydantic import TypeAdapter
@@ -13,7 +13,6 @@ from casekin.roles import Role
 from casekin_gateway.auth.access import allow
 from casekin_gateway.context import backends
 
-View = TypeVar("View", bound=Callable[..., Any])
 api = Blueprint("api", __name__, url_prefix="/api/v1")
 
 
@@ -54,7 +53,7 @@ class Route:
 ROUTES: list[Route] = []
 
 
-def route(
+def route[View: Callable[..., Any]](
     address: str,
     role: Role,
     action: Action | None = None,

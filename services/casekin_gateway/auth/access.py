@@ -1,7 +1,7 @@
 """Who may call each route. A route without a rule is refused."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from flask import Response, current_app, g, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
@@ -19,13 +19,13 @@ from casekin.roles import Actor, Role
 from casekin.serving import json_error
 from casekin_gateway.context import backends
 
-View = TypeVar("View", bound=Callable[..., Any])
-Shown = TypeVar("Shown", bound=Study)
 ANYONE = None
 csrf = CSRFProtect()
 
 
-def allow(role: Role | None, action: Action | None = None) -> Callable[[View], View]:
+def allow[View: Callable[..., Any]](
+    role: Role | None, action: Action | None = None
+) -> Callable[[View], View]:
     """State the least role for a route, and what the audit log calls a successful call."""
 
     def mark(view: View) -> View:
@@ -57,7 +57,7 @@ def require_fields(fields: Collection[str]) -> None:
         require(Role.REVIEWER, "Filtering by a field that is not shared with readers")
 
 
-def shown(studies: Iterable[Shown]) -> list[Shown]:
+def shown[Shown: Study](studies: Iterable[Shown]) -> list[Shown]:
     """Every study passes through here on its way out."""
     if actor().may(Role.REVIEWER):
         return list(studies)

@@ -24,7 +24,7 @@ class Caller(UserMixin):  # type: ignore[misc]
     stamp: str = ""
 
     @classmethod
-    def of(cls, user: AnyRow) -> "Caller":
+    def of(cls, user: AnyRow) -> Caller:
         return cls(Actor(user.name, Role(user.role)), user.stamp)
 
     def get_id(self) -> str:

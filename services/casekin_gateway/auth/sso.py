@@ -102,7 +102,7 @@ def _access_claims(provider: Any, token: dict[str, Any]) -> dict[str, Any]:
         claims = jwt.decode(
             token["access_token"], KeySet.import_key_set(provider.fetch_jwk_set())
         ).claims
-    except (JoseError, ValueError):
+    except JoseError, ValueError:
         return {}
     return (
         claims if all(claims.get(key) == token["userinfo"][key] for key in ("iss", "sub")) else {}

@@ -43,7 +43,7 @@ class Subject:
     tracer: str = SKETCH_TRACER
 
     @classmethod
-    def of(cls, request: SearchRequest, snapshot: Snapshot) -> "Subject":
+    def of(cls, request: SearchRequest, snapshot: Snapshot) -> Subject:
         if request.sketch is not None:
             return cls(encode(sketch_case(request.sketch)))
         if (entry := snapshot.entry(request.study or 0)) is None:

@@ -28,7 +28,7 @@ class Segment:
     passing: Callable[[Filters], Mask] = field(repr=False)
 
     @classmethod
-    def of(cls, cases: Cases, prototypes: PrototypeSet | None) -> "Segment":
+    def of(cls, cases: Cases, prototypes: PrototypeSet | None) -> Segment:
         patterns = PatternSpace.build(cases.graphs)
         spaces: dict[str, Space] = {"pattern": patterns, "edit": patterns.by_edits()}
         if prototypes:
@@ -46,7 +46,7 @@ class Segment:
     def rows_of(self, studies: list[int]) -> list[int]:
         return [row for row in map(self.row_of, studies) if row is not None]
 
-    def without(self, studies: list[int]) -> "Segment":
+    def without(self, studies: list[int]) -> Segment:
         if not (rows := self.rows_of(studies)):
             return self
         alive = self.alive.copy()

@@ -48,7 +48,7 @@ class Snapshot:
     newest: tuple[Segment, ...] = ()
 
     @classmethod
-    def load(cls, archive: Archive) -> "Snapshot":
+    def load(cls, archive: Archive) -> Snapshot:
         # The state is read first. Rows newer than it are applied again later, which is harmless.
         state, prototypes = archive_state(archive), PrototypeSet.active(archive)
         main = Segment.of(
@@ -57,7 +57,7 @@ class Snapshot:
         recent = Segment.of(Cases.of([]), prototypes)
         return cls(state.epoch, state.change, prototypes, main, recent, {})
 
-    def advanced(self, archive: Archive, change: int) -> "Snapshot":
+    def advanced(self, archive: Archive, change: int) -> Snapshot:
         changed = changed_since(archive, self.change, self.prototypes_version)
         rows = self.recent_rows | {row.study_id: row for row in changed}
         return replace(
@@ -68,7 +68,7 @@ class Snapshot:
             recent_rows=rows,
         )
 
-    def topped_up(self, archive: Archive) -> "Snapshot":
+    def topped_up(self, archive: Archive) -> Snapshot:
         """Cheaper than advancing, as no tree that exists is built again."""
         changed = changed_since(archive, self.change, self.prototypes_version)
         main, recent = (own.without([row.study_id for row in changed]) for own in self.segments)

@@ -42,7 +42,7 @@ class Loaded:
     mean: Complex
 
     @cached_property
-    def space(self) -> "OutlineSpace":
+    def space(self) -> OutlineSpace:
         from casekin.outlines.space import OutlineSpace  # Numba is slow to import.
 
         return OutlineSpace(self.catalogue.points, self.mean)

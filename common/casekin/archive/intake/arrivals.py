@@ -26,7 +26,7 @@ class Arrival:
     instance: dict[str, Any]  # Its row in `instances`.
 
     @classmethod
-    def of(cls, image: StoredImage, digest: str) -> "Arrival":
+    def of(cls, image: StoredImage, digest: str) -> Arrival:
         """Raises InputError only if the image does not say which study it belongs to."""
         tags = leading_tags(image.head)
         checked_study_uid(tags)

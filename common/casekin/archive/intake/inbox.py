@@ -91,7 +91,7 @@ class Sending:
     came_at: float
 
     @classmethod
-    def of(cls, spool: Path) -> "Sending":
+    def of(cls, spool: Path) -> Sending:
         times, _, association = spool.stem.partition("-")
         stamps = [int(stamp) / 1e9 for stamp in times.split(".")]
         return cls(association, stamps[-1], stamps[0])
@@ -107,7 +107,7 @@ class StoredImage:
     head: bytes
 
     @classmethod
-    def of(cls, path: Path) -> "StoredImage":
+    def of(cls, path: Path) -> StoredImage:
         with path.open("rb") as file:
             return cls(path, 0, os.fstat(file.fileno()).st_size, file.read(HEAD_BYTES))
 

@@ -26,7 +26,7 @@ class Scans:
     days: Floats  # As `date.toordinal` counts them. NaN is unknown.
 
     @classmethod
-    def first_of(cls, patients: Collection[int], days: Collection[float | None]) -> "Scans":
+    def first_of(cls, patients: Collection[int], days: Collection[float | None]) -> Scans:
         who, when = np.array(patients, np.int64), np.array(days, np.float64)
         order = np.argsort(when, kind="stable")
         firsts = order[np.unique(who[order], return_index=True)[1]]
@@ -39,7 +39,7 @@ class Column:
     codes: Integers  # A patient's place in `values`, or -1. So is the last, for later patients.
 
     @classmethod
-    def read(cls, db: Connection, name: str) -> "Column":
+    def read(cls, db: Connection, name: str) -> Column:
         """The record of a patient's latest study wins."""
         own = select(studies.c.patient, records.c.value).where(
             records.c.study_id == studies.c.id, records.c.field == name
@@ -82,14 +82,14 @@ class Ledger:
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, archive: Archive, settings: OutcomeSettings) -> "Ledger":
+    def read(cls, archive: Archive, settings: OutcomeSettings) -> Ledger:
         problems: list[str] = []
         with archive.snapshot() as db:
             columns = {name: Column.read(db, name) for name in settings.fields}
             timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 
-    def only(self, fields: Collection[str]) -> "Ledger":
+    def only(self, fields: Collection[str]) -> Ledger:
         """A curve goes with its event's field."""
         allowed = [
             one.name

@@ -28,7 +28,7 @@ class Cohort:
     patients: Integers
 
     @property
-    def labelled(self) -> "Labelled":
+    def labelled(self) -> Labelled:
         labelling = Labelling.complete(self.labels)
         return Labelled(StudyDomain(self.graphs), self.study_ids, self.patients, labelling)
 

@@ -26,9 +26,9 @@ class Scope(Protocol):
     def study_of(self, item: str) -> int | None:
         """The study whose erasure takes a mark on this item with it."""
 
-    def labelled(self, archive: Archive, labels: Sequence[str]) -> "Labelled": ...
+    def labelled(self, archive: Archive, labels: Sequence[str]) -> Labelled: ...
 
-    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> "TrainingData": ...
+    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> TrainingData: ...
 
     def stored(self, weights: Floats) -> Any:
         """As a profile's version keeps them."""
@@ -45,12 +45,12 @@ class StudyScope:
     def study_of(self, item: str) -> int:
         return int(item)
 
-    def labelled(self, archive: Archive, labels: Sequence[str]) -> "Labelled":
+    def labelled(self, archive: Archive, labels: Sequence[str]) -> Labelled:
         from casekin.archive.profiles.cohorts import labelled_studies
 
         return labelled_studies(archive, labels).labelled
 
-    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> "TrainingData":
+    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> TrainingData:
         from casekin.archive.profiles.training_data import of_studies
 
         return of_studies(archive, marks)
@@ -72,12 +72,12 @@ class CollectionScope:
     def study_of(self, item: str) -> None:
         return None
 
-    def labelled(self, archive: Archive, labels: Sequence[str]) -> "Labelled":
+    def labelled(self, archive: Archive, labels: Sequence[str]) -> Labelled:
         from casekin.archive.profiles.cohorts import labelled_outlines
 
         return labelled_outlines(archive, self.id, labels)
 
-    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> "TrainingData":
+    def training_data(self, archive: Archive, marks: Sequence[AnyRow]) -> TrainingData:
         from casekin.archive.profiles.training_data import of_outlines
 
         return of_outlines(archive, self.id, marks)

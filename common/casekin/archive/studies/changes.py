@@ -41,7 +41,7 @@ class Cases:
     vectors: list[bytes | None]  # Each study's stored embeddings.
 
     @classmethod
-    def of(cls, batches: Iterable[Sequence[AnyRow]]) -> "Cases":
+    def of(cls, batches: Iterable[Sequence[AnyRow]]) -> Cases:
         columns: dict[str, list[Array]] = {
             n: [np.empty(0, kind)] for n, kind in COLUMN_TYPES.items()
         }

@@ -21,7 +21,7 @@ class PrototypeSet:
     methods: dict[str, Prototypes]
 
     @classmethod
-    def active(cls, archive: Archive) -> "PrototypeSet | None":
+    def active(cls, archive: Archive) -> PrototypeSet | None:
         live = prototype_sets.c.id == select(state.c.prototypes_version).scalar_subquery()
         with archive.reading() as db:
             row = db.execute(select(prototype_sets).where(live)).first()

@@ -260,7 +260,7 @@ def _read_other_identities(data_dir: Path) -> None:
         try:
             with (data_dir / "studies" / name[:2] / name / f"{digest}.dcm").open("rb") as file:
                 said = Identity.of(leading_tags(file.read(HEAD_BYTES)))
-        except (FileNotFoundError, InputError):
+        except FileNotFoundError, InputError:
             if not any(data_dir.glob("studies/*")):
                 raise UnavailableError(
                     f"{data_dir / 'studies'} is empty, and the upgrade must read it. Mount it."
