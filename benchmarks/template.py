@@ -1,7 +1,7 @@
 """Template fitting from boxes that are off by up to 10% in place and size.
 
-Each fifth of the patients is fitted with a template and an appearance from the others. The
-parameters were chosen on these same sets.
+Each fifth of the patients, or each one where they are fewer, is fitted with a template and an
+appearance from the others. The parameters were chosen on these same sets.
 """
 
 from collections import Counter
@@ -154,20 +154,30 @@ def trial(load, fold: int) -> tuple[np.ndarray, list[Counter]]:
     """Untaught and taught: the sums of the scores and of the seconds, and the facings."""
     template, others, own = split(load(), fold)
     ways = None, taught(template, others)
-    runs = [timed(lambda way=way: score(template, own, appearance=way)) for way in ways]
-    sums = [[*len(own) * scores, seconds / BOXES_EACH] for seconds, scores in runs]
-    return np.array(sums), [facings(template, own, way) for way in ways]
+    sums = [len(own) * score(template, own, appearance=way) for way in ways]
+    faced = [timed(lambda way=way: facings(template, own, way)) for way in ways]
+    told_s, _ = timed(
+        lambda: score(template, own, inside="cavity" if load is sunnybrook else "bright")
+    )
+    times = [[seconds, told_s / BOXES_EACH] for seconds, _ in faced]
+    return np.hstack([sums, times]), [counts for _, counts in faced]
 
 
 def main() -> None:
     for load, target in ((camus, 0.92), (sunnybrook, 0.88), (hc18, 0.976), (radiographs, 0.93)):
+        folds = {case.fold for case in load()}
         with ProcessPoolExecutor(2) as pool:
-            sums, faced = zip(*pool.map(trial, [load] * FOLDS, range(FOLDS)), strict=True)
+            sums, faced = zip(*pool.map(trial, [load] * len(folds), folds), strict=True)
         plain, learned = np.sum(sums, axis=0) / len(load())
         print(f"{load.__name__}: unfitted Dice {plain[2]:.3f}")
         for i, (name, row) in enumerate((("untaught", plain), ("taught", learned))):
             facing = dict(sum((one[i] for one in faced), Counter()))
             print(f"  {name}: {1000 * row[4]:.0f} ms, error {row[1] / row[3]:.2f}, facing {facing}")
+        verdict(
+            "time against a fit that is told facing and polarity",
+            max(plain[4], learned[4]) / plain[5],
+            at_most=2,
+        )
         verdict("untaught Dice", plain[0], at_least=round(plain[2], 3))
         verdict("taught Dice", learned[0], at_least=target)
         if load is sunnybrook:

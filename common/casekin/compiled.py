@@ -28,7 +28,9 @@ def inline[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_INLINE)(function))
 
 
-def implements[Function: Callable[..., Any]](generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+def implements[Function: Callable[..., Any]](
+    generic: Callable[..., Any], kind: type
+) -> Callable[[Function], Function]:
     """Make kernels run this step when they call `generic` on a named tuple of this kind."""
 
     def register(function: Function) -> Function:

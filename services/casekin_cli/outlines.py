@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 app, shapes = group(), group("Import, search and fit outlines.")
 app.add_typer(shapes, name="shapes")
 Audience = Literal["owner", "reviewers", "everyone"]
+QUESTIONS = {
+    "mirrored": "Which way does it face? The image does not tell, so it was taken to face as the "
+    "collection does. Say --mirrored or --not-mirrored.",
+    "inside": "Is the object bright or dark? It was taken for {inside}. Say which with --inside.",
+}
 
 
 @shapes.command("import")
@@ -141,10 +146,13 @@ def fit(
     ],
     inside: Annotated[
         Literal["bright", "dark", "cavity"] | None,
-        Option(help="By default cavity for MR, else bright."),
+        Option(help="By default as it was taught, or as the image looks."),
     ] = None,
     frame: Annotated[int, Option(min=0)] = 0,
-    mirrored: Annotated[bool, Option("--mirrored", help="The image faces the other way.")] = False,
+    mirrored: Annotated[
+        bool | None,
+        Option("--mirrored/--not-mirrored", help="Whether the image faces the other way."),
+    ] = None,
     add: Annotated[
         str | None, Option(metavar="ID", help="Add the outline to the collection.")
     ] = None,
@@ -155,6 +163,10 @@ def fit(
     options = {"box": _box(box), "inside": inside, "frame": frame, "mirrored": mirrored}
     outlines = connect(needs_services=k > 0).outlines
     fitted = outlines.fit(collection, image, add, **options)
+    for doubt in fitted["doubts"]:
+        remark(QUESTIONS[doubt].format(**fitted))
+    if fitted["mirrored"] and mirrored is None:
+        remark("The image faces the other way, so the template was mirrored.")
     if k:
         found = outlines.search(collection, points=fitted["outline"], k=k + bool(add)).matches
         fitted["matches"] = [match for match in found if match.id != add][:k]
@@ -164,6 +176,21 @@ def fit(
         _print_outlines(fitted["matches"], as_json)
     else:
         print("x,y", *(f"{x:.2f},{y:.2f}" for x, y in fitted["points"]), sep="\n")
+
+
+@shapes.command()
+def teach(
+    collection: str,
+    folder: Annotated[
+        Path, Argument(exists=True, file_okay=False, help="Of images named by shape_id.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Teach the template what its boundary looks like."""
+    taught = connect().outlines.teach(collection, sorted(filter(Path.is_file, folder.rglob("*"))))
+    if others := taught["passed_over"]:
+        remark(f"Files that are named after no outline: {len(others)}, such as {others[0]}.")
+    report(as_json, taught, taught["outcome"])
 
 
 @shapes.command()
@@ -190,10 +217,12 @@ def configure(
 
 @shapes.command()
 def delete(
-    collection: str, yes: Annotated[bool, Option("--yes", help="It cannot be undone.")]
+    collection: str,
+    yes: Annotated[bool, Option("--yes", help="It cannot be undone.")],
+    outline: Annotated[str | None, Option(metavar="ID", help="Only this one.")] = None,
 ) -> None:
-    """Delete a collection, with its profiles."""
-    connect().outlines.delete(collection)
+    """Delete a collection with its profiles, or one of its outlines."""
+    connect().outlines.delete(collection, outline)
 
 
 def _box(text: str) -> list[float]:

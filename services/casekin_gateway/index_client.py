@@ -12,6 +12,7 @@ from casekin.settings import Settings
 TIMEOUT = urllib3.Timeout(connect=1, read=60)
 # A kept-alive connection may have been closed since. Every question is safe to repeat.
 RETRY = urllib3.Retry(total=1, connect=0, allowed_methods=None, redirect=False)
+STATUS_SECONDS = 2  # For a request that asks nothing. A hung index must not blank the System page.
 KEPT_CONNECTIONS = 64
 ERROR_OF_STATUS = {404: NotFoundError, 422: InputError}
 
@@ -33,7 +34,9 @@ class IndexClient:
 
     def post(self, address: str, body: bytes) -> tuple[int, bytes]:
         try:
-            response = self._pool.urlopen("POST", address, body, self._headers)
+            response = self._pool.urlopen(
+                "POST", address, body, self._headers, timeout=TIMEOUT if body else STATUS_SECONDS
+            )
         except urllib3.exceptions.HTTPError as error:
             raise UnavailableError("The index is not answering. Try again in a moment.") from error
         return response.status, response.data

@@ -38,6 +38,7 @@ HANDLERS: dict[Kind, Handler] = {
     Kind.REFIT_PROTOTYPES: _taking_arguments(embeddings.refit),
     Kind.FIT_COLLECTION: _taking_arguments(outlines.fit_collection),
     Kind.FIT_TEMPLATE: _taking_arguments(outlines.fit_to_image),
+    Kind.TEACH_TEMPLATE: _taking_arguments(outlines.teach_template),
     Kind.LEARN_PROFILE: _taking_arguments(profiles.learn),
     Kind.TEACH_LABELS: _taking_arguments(profiles.teach_labels),
     Kind.SCRUB: lambda archive, _: None if archive.scrub() else Pause({}, seconds=5),

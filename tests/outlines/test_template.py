@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import shapely
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from benchmarks import template as trials
 from casekin.outlines.conforming import conformed
 from casekin.outlines.curves import best_path, orthogonal_curves
 from casekin.outlines.fitting import fit_template
+from casekin.outlines.heights import heights_of
 from casekin.outlines.pictures import read_picture
+from casekin.outlines.reading import read_outlines
 from casekin.phantoms.spines import invented_vertebrae, radiograph
 from tests.support import header, shared
 
@@ -86,3 +88,23 @@ def test_pixel_aspect_and_inverted_grey_scales_are_honoured(tmp_path):
         points = fit_template(template, picture, (54, 62 / aspect, 146, 134 / aspect)).points
         assert picture.aspect == aspect
         assert trials.agreement(points.real + 1j * aspect * points.imag, truth)[0] > 0.94
+
+
+def test_the_height_ratios_of_real_vertebrae_fall_with_their_fractures_grade():
+    table = shared("shapes/vertebrae/graded_subset54.csv.gz")
+    catalogue = conformed(read_outlines([table])).catalogue
+    parts = {"upper endplate": "1-13", "lower endplate": "31-45", "front wall": "17-27"}
+    grades, codes = catalogue.column("label")
+    heights = [heights_of(points, parts) for points in catalogue.points]
+    least = np.array([min(one.front_ratio, one.middle_ratio) for one in heights])
+    medians = [np.median(least[codes == grades.index(grade)]) for grade in "0123"]
+    print(
+        medians,
+        stats.mannwhitneyu(
+            least[codes == grades.index("0")], least[codes != grades.index("0")]
+        ).statistic
+        / (codes == grades.index("0")).sum()
+        / (codes != grades.index("0")).sum(),
+    )
+    # Genant's grades begin at a loss of 20, 25 and 40%.
+    assert medians[0] > 0.8 > medians[1] > medians[2] > 0.6 > medians[3]

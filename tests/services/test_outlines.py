@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from casekin.archive.collections import teaching
 from casekin.archive.jobs import queueing
 from casekin.outlines.conforming import conformed
 from casekin.outlines.procrustes import as_pairs
 from casekin.phantoms.spines import PARTS, invented_vertebrae, radiograph
 from casekin.roles import Role
-from tests.support import add_case, as_text, on_both_databases, work
+from tests.support import add_case, as_text, header, on_both_databases, unpacked, work
 
 CATALOGUE = conformed(invented_vertebrae(60)).catalogue
 
@@ -218,3 +219,56 @@ def test_an_outline_is_fitted_searched_and_added(site, owner, tmp_path):
         "post", "/collections/spines/outlines", json={"id": "film", "points": fitted["outline"]}
     )
     assert ids(search(site, points=fitted["outline"]))[0] == "film"
+
+
+def test_real_echocardiograms_teach_a_template_until_their_patient_is_erased(site, tmp_path):
+    def fit():
+        image = site.upload("/images", images[-1]).json["image"]
+        asked = {"image": image, "box": [85, 40, 150, 150]}
+        return site.finish(site.call("post", "/collections/hearts/fit", json=asked))["result"]
+
+    folder = unpacked("shapes/images_camus")
+    images = sorted(folder.glob("*.png"))
+    site.upload("/collections/hearts /import?resample=48", folder / "outlines.csv")
+    assert fit()["inside"] == "dark"
+    scan = header("1.2", "PAT-X")
+    scan.set_pixel_data(np.asarray(Image.open(images[9]).convert("L")), "MONOCHROME2", 8)
+    scan.save_as(named := tmp_path / f"{images[9].stem}.dcm", enforce_file_format=True)
+    taught = site.upload(
+        "/collections/hearts/teach", *images[:9], named, folder / "outlines.csv"
+    ).json
+    assert (taught["examples"], taught["passed_over"]) == (10, ["outlines.csv"])
+    assert "learned from 10" in site.finish({"id": taught["task"]})["result"]["outcome"]
+    assert fit()["inside"] is None
+
+    site.call("post", "/erasures", json={"patient_id": "PAT-X"})
+    assert teaching.stored_appearance(site.archive, 1) is None
+    site.call("delete", f"/collections/hearts/outlines?id={images[0].stem}")
+    assert len(teaching.stored_examples(site.archive, 1)) == 8
+    assert site.call("get", "/collections")[0]["size"] == 99
+    refusal = site.api.patch("/api/v1/collections/hearts", json={"shared_with": ["nobdy"]})
+    assert "nobdy" in refusal.json["error"]
+
+
+def test_heights_are_in_millimetres_where_the_image_has_a_scale(site, owner, tmp_path):
+    scan = header("1.2", PixelSpacing=[0.5, 0.5])
+    scan.set_pixel_data(np.zeros((16, 16), np.uint8), "MONOCHROME2", 8)
+    scan.save_as(tmp_path / "film", enforce_file_format=True)
+    corners = [0, 60 + 10j, 60 + 30j, 40j, 0]  # A wedge, from the top of its back.
+    points = np.concatenate(
+        [np.linspace(*corners[i : i + 2], 12, endpoint=False) for i in range(4)]
+    )
+    asked = {
+        "points": as_pairs(points),
+        "image": site.upload("/images", tmp_path / "film").json["image"],
+    }
+    assert site.call("post", "/collections/spines/heights", json=asked) == pytest.approx(
+        {
+            "front": 10,
+            "middle": 15,
+            "back": 20,
+            "in_mm": True,
+            "front_ratio": 0.5,
+            "middle_ratio": 0.75,
+        }
+    )

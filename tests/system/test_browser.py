@@ -460,6 +460,8 @@ def test_shapes_from_import_to_a_brushed_part_and_a_path(page, tmp_path):
     shoot(page, "collections")
     page.get_by_role("button", name="Import").click()
     expect(page.locator("#gallery .card").first).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#collections tbody tr")).to_have_count(1)
     page.goto("/shapes/synthetic vertebrae")
     expect(page.locator("#legend")).to_contain_text("3")
     shoot(page, "collection")
@@ -492,11 +494,31 @@ def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
     expect(page.locator("#film image")).to_be_visible()
     drag(page, page.locator("#film image"), (0.3, 0.34), (0.73, 0.67))
     page.get_by_text("Fit the template").click()
+    expect(page.locator("#found")).to_contain_text("does not tell which way it faces")
+    expect(page.get_by_text("Save to the collection")).to_be_hidden()
+    page.locator("[name=mirrored]").select_option("false")
+    page.get_by_text("Fit the template").click()
+    expect(page.locator("#found")).to_have_text(
+        "Fitted as a bright object. It faces as the collection does."
+    )
+    expect(page.locator("#heights")).to_contain_text("front to back")
+
+    def points():
+        return np.array(
+            re.split("[ ,]", page.locator(".outline.match").get_attribute("points")), float
+        )
+
+    before = points()
+    page.get_by_label("Zoom in").click()
+    drag(page, page.locator(".handle").nth(6), (0.5, 0.5), (0.5, 3))
+    moves = (points() - before)[1::2]
+    assert moves[6] > moves[8] > moves[10] > 0.1 > moves[20]
+    page.reload()
     expect(page.locator(".handle")).to_have_count(48)
-    before = page.locator(".outline.match").get_attribute("points")
-    page.locator(".handle").first.press("ArrowLeft")
-    assert page.locator(".outline.match").get_attribute("points") != before
+    assert (points() - before)[1::2] == pytest.approx(moves, abs=0.01)
     page.get_by_label("Id", exact=True).fill("film")
+    page.get_by_label("Subject").fill("S1")
+    page.get_by_label("Fields").fill("level=L2")
     page.get_by_text("Save to the collection").click()
     expect(page.locator("#toast")).to_contain_text("Saved")
     shoot(page, "fitting")
@@ -507,6 +529,20 @@ def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
     page.go_back()
     expect(page.get_by_text("Save to the collection")).to_be_hidden()
     expect(page.locator("#film image")).to_have_count(0)
+
+    page.goto("/shapes/synthetic vertebrae#id=FIL")
+    expect(page.locator("#gallery .card")).to_have_text([re.compile("film.*level L2")])
+    page.set_input_files("[name=images]", tmp_path / "film.png")
+    page.get_by_role("button", name="Teach").click()
+    expect(page.locator("#teach")).to_contain_text("It has 1.")
+    page.get_by_placeholder("users' names").fill("tester")
+    page.keyboard.press("Tab")
+    expect(page.locator("#toast")).to_have_text("Saved.")
+    page.locator("#gallery .card").click()
+    page.get_by_text("Delete this outline").click()
+    page.get_by_label("Find by id").fill("film")
+    page.keyboard.press("Tab")
+    expect(page.locator("#gallery")).to_contain_text("No outline")
 
 
 def test_profiles_system_and_admin(page):
@@ -527,6 +563,8 @@ def test_profiles_system_and_admin(page):
     page.get_by_role("button", name="Create").click()
     expect(page.locator("#profiles")).to_contain_text("disease: presence")
     shoot(page, "profiles")
+    page.locator("section").filter(has_text="nodal pattern").get_by_text("Delete").click()
+    expect(page.locator("#profiles")).not_to_contain_text("nodal pattern")
     page.goto("/system")
     expect(page.locator("#system")).to_contain_text("segment")
     shoot(page, "system")
@@ -536,6 +574,9 @@ def test_profiles_system_and_admin(page):
     expect(page.locator("#secret")).to_contain_text("/welcome/")
     expect(page.locator("#events")).to_contain_text("viewed")
     shoot(page, "admin")
+    newest = page.locator("#events tbody").inner_text()
+    page.get_by_text("Older").click()
+    expect(page.locator("#events tbody")).not_to_have_text(newest)
 
 
 def test_a_held_study_is_settled_and_its_erasure_reaches_open_tabs(page, demo, phantoms, tmp_path):

@@ -128,6 +128,7 @@ class Browsing(Contract):
     offset: int = Field(0, ge=0, lt=2**31)
     count: int = Field(9, ge=2, le=200)
     where: list[Text] = Field([], max_length=20)
+    id: Text | None = Field(None, description="Part of an outline's id.")
 
 
 class Outline(Model):
@@ -196,7 +197,7 @@ class Fitting(Contract):
     )
     inside: Literal["bright", "dark", "cavity"] | None = None
     frame: int = Field(0, ge=0, le=100_000)
-    mirrored: bool = False
+    mirrored: bool | None = Field(None, description="By default, as the image tells.")
 
 
 class NewOutline(Contract):
@@ -204,6 +205,37 @@ class NewOutline(Contract):
     points: Points
     fields: dict[Annotated[str, Field(pattern=r"^\w{1,64}$")], Text] = Field({}, max_length=50)
     image: Text | None = Field(None, description="The image that it was fitted to.")
+    is_checked: bool = Field(
+        False, description="By a person, so that its image teaches the template."
+    )
+    mirrored: bool = Field(False, description="As the fit was.")
+    replace: bool = False
+
+
+class NamedOutline(Contract):
+    id: Text
+
+
+class Taught(Model):
+    examples: int
+    passed_over: list[str]  # The files that are named after no outline.
+    task: int
+
+
+class Measuring(Contract):
+    points: Points
+    image: Text | None = Field(None, description="That they were fitted to, for its scale.")
+
+
+class Heights(Model):
+    """Of a vertebra. Without `in_mm` they are in the outline's own units."""
+
+    front: float
+    middle: float
+    back: float
+    in_mm: bool
+    front_ratio: float  # To the back's.
+    middle_ratio: float
 
 
 class UploadedImage(Model):

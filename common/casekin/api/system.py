@@ -19,6 +19,7 @@ class Kind(StrEnum):
     REFIT_PROTOTYPES = "refit_prototypes"
     FIT_COLLECTION = "fit_collection"
     FIT_TEMPLATE = "fit_template"
+    TEACH_TEMPLATE = "teach_template"
     LEARN_PROFILE = "learn_profile"
     TEACH_LABELS = "teach_labels"
     FETCH = "fetch"

@@ -2,13 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from casekin.api.outlines import Collection, Gallery, Imported, OutlineResult, UploadedImage
+from casekin.api.outlines import (
+    Collection,
+    Gallery,
+    Heights,
+    Imported,
+    OutlineResult,
+    Taught,
+    UploadedImage,
+)
 from casekin.api.system import Task
 from casekin.client.connection import ApiConnection, segment
 from casekin.client.tasks import TasksClient
+from casekin.errors import InputError
+
+IMAGES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,22 @@ class OutlinesClient:
             self._api.tell(f"DELETE /images/{image}")
         return fitted
 
+    def teach(self, collection: str, images: Sequence[Path]) -> dict[str, Any]:
+        """By images that are named after outlines' ids. It returns once they are learned."""
+        address = _at("POST", collection, "/teach")
+        answers = [
+            self._api.call(Taught, address, files=some)
+            for some in batched(images, IMAGES_AT_ONCE, strict=False)
+        ]
+        if not any(one.examples for one in answers):
+            raise InputError("No image is named after an outline's id, such as ID.png or ID.dcm.")
+        passed_over = [name for one in answers for name in one.passed_over]
+        return self._tasks.result(answers[-1].task) | {"passed_over": passed_over}
+
+    def heights(self, collection: str, points: Sequence[Sequence[float]]) -> Heights:
+        """Of a vertebra, in its points' units."""
+        return self._api.call(Heights, _at("POST", collection, "/heights"), json={"points": points})
+
     def export(self, collection: str, file: Path) -> None:
         """As CSV or, for a name that ends in .tps, as TPS."""
         form = {"format": "tps" if file.suffix.lower() == ".tps" else "csv"}
@@ -68,8 +96,10 @@ class OutlinesClient:
     def refit(self, collection: str) -> Task:
         return self._api.call(Task, _at("POST", collection, "/refit"))
 
-    def delete(self, collection: str) -> None:
-        self._api.tell(_at("DELETE", collection))
+    def delete(self, collection: str, outline: str | None = None) -> None:
+        """One outline, or else the whole collection."""
+        path = "" if outline is None else "/outlines"
+        self._api.tell(_at("DELETE", collection, path), query={"id": outline})
 
 
 def _at(method: str, collection: str, path: str = "") -> str:

@@ -4,8 +4,10 @@ For each pass of a fit, a network reads the image along a point's orthogonal cur
 likely each place on it is to be the boundary.
 """
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched, chain
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +25,7 @@ from casekin.outlines.template import Template, reshaped
 
 # Lengths are in units of the box's size.
 REACHES = 0.24, 0.12, 0.07
-BLURS = 0.006, 0.025
+BLURS = 0.006, 0.025, 0.08
 RESOLUTION = 80
 MARGIN = 0.6 + 0.6j
 TRIALS = 700  # Rough boxes to learn from, however many examples there are.
@@ -33,16 +35,28 @@ NUDGES = 0, 0.04, -0.04, 0.04j, -0.04j  # The fits from these starts are average
 _PLACES = np.arange(2 * STEPS + 1)
 _ACROSS = np.linspace(-1.3, 1.3, 25)
 _FAR = np.linspace(-0.4, 0.4, 13)
-_LATTICE = np.add.outer(1j * np.linspace(-1.8, 1.8, 13), np.linspace(-1.8, 1.8, 12)).ravel()
-CLEAR_SIDEDNESS = (
-    2  # Standard deviations, by which the examples must differ from their mirror images.
-)
+_LATTICE = np.add.outer(1j * np.linspace(-0.9, 0.9, 13), np.linspace(0.07, 0.8, 7)).ravel()
 
 
 @dataclass(frozen=True)
 class Appearance:
     passes: list[perceptron.Layers]
-    sidedness: Array  # Gives 1 for a typical example. Zeros, if the images do not tell the facing.
+    sidedness: Array
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Appearance:
+        sidedness, *layers = _unpacked(stored)
+        return cls(
+            [[*one] for one in batched(layers, len(layers) // len(REACHES), strict=True)], sidedness
+        )
+
+    def as_bytes(self) -> bytes:
+        return _packed(self.sidedness, *chain(*self.passes))
+
+    def facing(self, window: Window) -> float:
+        """Over 1 if it clearly faces as the examples do, and under -1 if it clearly does not."""
+        patch = Patch.of(window)
+        return float(_View(patch.blurred(), patch.half + MARGIN).lopsidedness() @ self.sidedness)
 
 
 @dataclass(frozen=True)
@@ -61,12 +75,6 @@ class Patch:
         near = values[abs(stretched(places, 1 / window.half.real, 1 / window.half.imag)) < 1.3]
         scores = (values - near.mean()) / (near.std() + 1e-9)
         return cls(scores.clip(-4, 4).astype(np.float32), window.half)
-
-    def lopsidedness(self) -> Array:
-        """How it differs from its mirror image."""
-        view = _View([ndimage.gaussian_filter(self.values, 0.08 * RESOLUTION)], self.half + MARGIN)
-        places = stretched(_LATTICE, self.half.real, self.half.imag)
-        return np.asarray(view.read(places, 0) - view.read(-places.conj(), 0))
 
     def blurred(self) -> list[Array]:
         return [ndimage.gaussian_filter(self.values, blur * RESOLUTION) for blur in BLURS]
@@ -88,6 +96,16 @@ class Example:
         window, own = (window.flipped(), -own.conj()) if mirrored else (window, own)
         return cls(Patch.of(window), resampled_evenly(own, 200, closed))
 
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Example:
+        values, half, outline = _unpacked(stored)
+        return cls(Patch(values.astype(np.float32), complex(half)), outline)
+
+    def as_bytes(self) -> bytes:
+        return _packed(
+            self.patch.values.astype(np.float16), np.array(self.patch.half), self.outline
+        )
+
 
 @dataclass(frozen=True)
 class _View:
@@ -104,6 +122,10 @@ class _View:
             self.images[image], [at.imag, at.real], order=1, mode="nearest"
         )
         return np.asarray(values)
+
+    def lopsidedness(self) -> Array:
+        """How it differs from its mirror image."""
+        return np.asarray(self.read(_LATTICE, 2) - self.read(-_LATTICE.conj(), 2))
 
     def features(self, outline: Complex, curves: Complex, reach: float, closed: bool) -> Array:
         normals = normals_of(outline, closed)[:, None]
@@ -144,18 +166,22 @@ def learn(template: Template, examples: Sequence[Example]) -> Appearance:
             + random.normal(0, SHAKE, len(basis)) @ basis
             for seen, own, (_, _, start, basis) in zip(features, curves, trials, strict=True)
         ]
-    return Appearance(
-        appearance, _sidedness(np.array([one.patch.lopsidedness() for one in examples]))
+    rows = np.array([view.lopsidedness() for view, *_ in trials])
+    return Appearance(appearance, _sidedness(rows, np.arange(TRIALS) % len(images) % 5))
+
+
+def _sidedness(rows: Array, folds: Array) -> Array:
+    """By ridge regression. On examples that it has left out, it is seldom under -1."""
+
+    def fitted(own: Array) -> Array:
+        products = own.T @ own
+        ridge = np.eye(len(products)) * (np.trace(products) / len(products) + 1e-9)
+        return np.asarray(np.linalg.solve(products + ridge, own.sum(axis=0)))
+
+    left_out = np.concatenate(
+        [rows[folds == fold] @ fitted(rows[folds != fold]) for fold in range(5)]
     )
-
-
-def _sidedness(rows: Array) -> Array:
-    """By ridge regression, if that tells the facing of the examples that it leaves out."""
-    products = rows @ rows.T
-    inverse = np.linalg.inv(products + np.eye(len(rows)) * (np.trace(products) / len(rows) + 1e-9))
-    left_out = 1 - inverse.sum(axis=1) / inverse.diagonal()
-    is_clear = left_out.mean() > CLEAR_SIDEDNESS * left_out.std()
-    return np.asarray(inverse.sum(axis=1) @ rows * (1 / left_out.mean() if is_clear else 0))
+    return np.asarray(fitted(rows) / np.maximum(0.1, 3 * left_out.std() - left_out.mean()))
 
 
 def fit_taught(template: Template, appearance: Appearance, window: Window) -> Complex:
@@ -213,3 +239,13 @@ def _moved(
     found, sure = (weights * curves).sum(axis=1), (weights * chances).sum(axis=1)
     amounts = reshaped(outline, found, (TRUST * np.exp(sure)).clip(0.05, 1), start, basis, closed)
     return start + amounts @ basis, found
+
+
+def _packed(*arrays: Array) -> bytes:
+    np.savez(file := io.BytesIO(), *arrays)
+    return file.getvalue()
+
+
+def _unpacked(stored: bytes) -> list[Array]:
+    with np.load(io.BytesIO(stored)) as arrays:
+        return [*arrays.values()]

@@ -1,6 +1,8 @@
 """Corresponding outlines, with their names and fields."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,6 +35,16 @@ class Catalogue:
         if name not in self._rows:
             raise NotFoundError(f'The collection has no outline "{name}".')
         return self._rows[name]
+
+    def rows_named_by(self, files: Sequence[str]) -> dict[str, list[int]]:
+        """An outline's image is named as its id is, or as the id begins: a.png has a and a-wall."""
+        stems, found = {file.rpartition(".")[0] or file: file for file in files}, defaultdict(list)
+        stems |= {file: file for file in files}
+        for row, name in enumerate(self.names):
+            starts = [name[: gap.start()] for gap in re.finditer(r"[\W_]|$", name)]
+            if stem := next((start for start in reversed(starts) if start in stems), None):
+                found[stems[stem]].append(row)
+        return found
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from casekin.arrays import Complex
-from casekin.outlines.appearance import Appearance, Patch, fit_taught
+from casekin.outlines.appearance import Appearance, fit_taught
 from casekin.outlines.edges import Box, Inside, Window
 from casekin.outlines.pictures import Picture
 from casekin.outlines.template import Template, fit_by_edges, has_cavity, polarity
 
-# By which one facing must lead the other: in a typical example's sidedness, and in edge strength.
-CLEAR_SIDE, CLEAR_LEAD = 0.3, 0.1
+CLEAR_LEAD = 0.15  # Of one facing's edges over the other's.
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def _faces_away(
     template: Template, window: Window, inside: Inside | None, appearance: Appearance | None
 ) -> bool | None:
     if appearance:
-        lead = float(Patch.of(window).lopsidedness() @ appearance.sidedness) / CLEAR_SIDE
+        lead = appearance.facing(window)
     else:
         own, other = (
             fit_by_edges(template, one, inside or "bright", [0])[0]

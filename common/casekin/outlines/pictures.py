@@ -15,6 +15,7 @@ from casekin.errors import InputError
 from casekin.imaging.tags import decoding, item, number, numbers, read_header, text
 
 MAX_PIXELS = 36_000_000
+CENTIMETRES = 3  # An ultrasound region's code for them.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -25,6 +26,7 @@ class Picture:
     values: Floats
     aspect: float = 1.0  # A pixel's height over its width.
     modality: str = ""
+    pixel_mm: float | None = None  # Its width in the patient, where the file says.
 
     def as_png(self) -> bytes:
         """Windowed to all but its most extreme values."""
@@ -83,4 +85,9 @@ def _dicom(path: Path, frame: int) -> Picture:
         numbers(region, "PhysicalDeltaY") + numbers(region, "PhysicalDeltaX"),
     ]
     height, width = next((size for size in sizes if len(size) == 2 and all(size)), (1, 1))
-    return Picture(values, abs(height / width), text(image, "Modality"))
+    in_cm = number(region, "PhysicalUnitsXDirection") == CENTIMETRES
+    scales = [*numbers(image, "PixelSpacing")[1:], *numbers(measures, "PixelSpacing")[1:]]
+    scales += [10 * abs(size) for size in numbers(region, "PhysicalDeltaX") if in_cm]
+    return Picture(
+        values, abs(height / width), text(image, "Modality"), next(filter(None, scales), None)
+    )

@@ -1,12 +1,27 @@
 """The API for outlining an image with a collection's template."""
 
+from typing import Any
+
+import numpy as np
 from flask import Response
 
-from casekin.api.outlines import Fitting, Imported, NewOutline, UploadedImage
+from casekin.api.outlines import (
+    Fitting,
+    Heights,
+    Imported,
+    Measuring,
+    NewOutline,
+    Taught,
+    UploadedImage,
+)
 from casekin.api.system import Kind, Task
 from casekin.archive.collections import collections, pictures
+from casekin.arrays import Complex
+from casekin.errors import InputError
+from casekin.outlines.heights import heights_of
 from casekin.outlines.outlines import Outlines
-from casekin.outlines.pictures import read_picture
+from casekin.outlines.pictures import Picture, read_picture
+from casekin.outlines.procrustes import stretched
 from casekin.roles import Role
 from casekin_gateway.api.collection_access import opened
 from casekin_gateway.api.multipart import FORM, uploaded_files
@@ -50,10 +65,62 @@ def fit(name: str, json: Fitting) -> Task:
 @route("POST /collections/<name>/outlines", Role.READER, "changed")
 def add_outline(name: str, json: NewOutline) -> Imported:
     """Add one outline, such as a fitted one."""
-    opened(name, to_change=True)
+    collection, example = opened(name, to_change=True), None
     outlines = Outlines.one(json.id, json.points, json.fields)
     _study_behind(json.image or "")
-    return collections.import_outlines(backends.archive, name, outlines, actor(), image=json.image)
+    if json.image and json.is_checked:
+        with backends.image_work:
+            picture = read_picture(pictures.image_path(backends.archive, json.image))
+            in_pixels = stretched(outlines.points[0], 1, 1 / picture.aspect)
+            example = _example(picture, in_pixels, collection.closed, json.mirrored)
+    options: dict[str, Any] = {"image": json.image, "example": example, "replace": json.replace}
+    return collections.import_outlines(backends.archive, name, outlines, actor(), **options)
+
+
+@route("POST /collections/<name>/teach", Role.READER, "changed", status=202, upload=FORM)
+def teach(name: str) -> Taught:
+    """Teach the template by the images in a form's `files`, each named after an outline's id."""
+    collection, given = opened(name, to_change=True), {}
+    with uploaded_files() as paths, backends.image_work:
+        catalogue = collections.load_collection(backends.archive, collection.id).catalogue
+        rows = catalogue.rows_named_by([path.name for path in paths])
+        for path in (path for path in paths if path.name in rows):
+            try:
+                picture = read_picture(path)
+                for row in rows[path.name]:
+                    own, outline = catalogue.names[row], catalogue.as_given(slice(row, row + 1))[0]
+                    is_mirrored = own in catalogue.mirrored and not catalogue.resampled
+                    given[own] = path, _example(picture, outline, catalogue.closed, is_mirrored)
+            except InputError as error:
+                raise InputError(f"{path.name}: {error}") from None
+        task = collections.add_examples(backends.archive, collection.id, given, actor())
+    return Taught(
+        examples=len(given),
+        passed_over=[one.name for one in paths if one.name not in rows],
+        task=task,
+    )
+
+
+@route("POST /collections/<name>/heights", Role.READER)
+def measure_heights(name: str, json: Measuring) -> Heights:
+    """A vertebra's. It needs the parts upper endplate, lower endplate and front wall."""
+    collection, pixel_mm = opened(name), None
+    if len(json.points) != collection.points:
+        raise InputError(f"Give the collection's {collection.points} points.")
+    if json.image:
+        _study_behind(json.image)
+        with backends.image_work:
+            pixel_mm = read_picture(pictures.image_path(backends.archive, json.image)).pixel_mm
+    return heights_of(np.array(json.points) @ [1, 1j], collection.parts, pixel_mm)
+
+
+def _example(picture: Picture, outline: Complex, closed: bool, mirrored: bool) -> bytes:
+    from casekin.outlines.appearance import Example  # Numba is slow to import.
+
+    rows, columns = picture.values.shape
+    if not (0 <= outline.real.mean() < columns and 0 <= outline.imag.mean() < rows):
+        raise InputError("Its outline lies outside the image. Are the points in its pixels?")
+    return Example.of(picture, outline, closed, mirrored).as_bytes()
 
 
 def _study_behind(image: str) -> None:

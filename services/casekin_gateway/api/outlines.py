@@ -13,6 +13,7 @@ from casekin.api.outlines import (
     Gallery,
     Imported,
     ImportOptions,
+    NamedOutline,
     OutlineHits,
     OutlineMap,
     OutlineResult,
@@ -20,6 +21,7 @@ from casekin.api.outlines import (
 )
 from casekin.api.system import Kind, Task
 from casekin.archive.collections import collections
+from casekin.archive.maintenance import outline_traces
 from casekin.archive.profiles import profiles
 from casekin.outlines.reading import read_outlines
 from casekin.outlines.writing import WRITERS
@@ -62,6 +64,12 @@ def configure(name: str, json: Configuration) -> Collection:
 def delete_collection(name: str) -> None:
     """Delete a collection, with its profiles."""
     collections.delete_collection(backends.archive, opened(name, to_change=True))
+
+
+@route("DELETE /collections/<name>/outlines", Role.READER, "erased")
+def delete_outline(name: str, query: NamedOutline) -> None:
+    """Delete one outline, with its judgements and what its image has taught."""
+    outline_traces.delete_outline(backends.archive, opened(name, to_change=True).id, query.id)
 
 
 @route("GET /collections/<name>/export", Role.READER, "exported")

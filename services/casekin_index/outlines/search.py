@@ -78,6 +78,8 @@ class OutlineSearch:
 
     def browse(self, request: Browsing) -> Gallery:
         among = self._passing(request.where)
+        if wanted := request.id and request.id.strip().casefold():
+            among = among & [wanted in name.casefold() for name in self.catalogue.names]
         if request.start and request.end:
             start, end = map(self.catalogue.row_of, (request.start, request.end))
             rows = browsing.path_between(self.space, start, end, request.count, among)

@@ -32,9 +32,7 @@ def add_batch(
     """`drawn` are the points as they were before resampling."""
     row: dict[str, Any] = {
         "collection": collection,
-        "study_id": source.study,
-        "patient_id": source.patient.patient_id or None,
-        "issuer": source.patient.issuer or None,
+        **source.columns,
         "names": names,
         "fields": _columns(fields),
         "points": np.ascontiguousarray(fitted.points).data.cast("B") if fitted else b"",

@@ -1,21 +1,22 @@
 """Collections of outlines: who may see them, and how they grow."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, union, update
 
 from casekin.api.outlines import Audience, Collection, Distortion, Imported
 from casekin.api.system import Kind
-from casekin.archive.collections import batches
-from casekin.archive.collections.pictures import source_of
+from casekin.archive.collections import batches, teaching
+from casekin.archive.collections.pictures import source_of, source_of_file
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import collections, profiles
+from casekin.archive.db.tables import collections, invitations, profiles, tokens, users
 from casekin.archive.jobs import queueing
 from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
@@ -72,16 +73,18 @@ def import_outlines(
     resample: int | None = None,
     replace: bool = False,
     image: str | None = None,
+    example: bytes | None = None,
 ) -> Imported:
     """Add outlines, or fields for those that are there, wholly or not at all.
 
-    Outlines that were fitted to an `image` are erased with its patient.
+    Outlines that were fitted to an `image` are erased with its patient. So is its `example`.
     """
     if not re.fullmatch(NAME, name):
         raise InputError(
             "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
         )
     with archive.reading() as db:
+        name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
     fitted = None
@@ -111,6 +114,9 @@ def import_outlines(
             db, row.id, source, outlines.names, fields, fitted.catalogue if fitted else None, drawn
         )
         batches.revise(db, row.id, size=len(known))
+        teaching.forget_outlines(db, row.id, again)
+        if example:
+            teaching.add_examples(db, row.id, {outlines.names[0]: (source, example)}, actor.name)
         task = None
         if fitted and (row.fitted_size < MEASURED_FROM or len(known) >= 2 * row.fitted_size):
             task = queueing.request(db, Kind.FIT_COLLECTION, owner=actor.name, collection=row.id)
@@ -126,6 +132,19 @@ def import_outlines(
         task=task,
         remarks=outlines.remarks,
     )
+
+
+def add_examples(
+    archive: Archive, collection: int, given: Mapping[str, tuple[Path, bytes]], actor: Actor
+) -> int:
+    """For outlines that are there: each one's image, and the example that was made of it."""
+    with holding(archive, Lock.RESULTS, shared=True), archive.writing() as db:
+        present = given.keys() & batches.stored_names(db, collection)
+        own = {
+            name: (source_of_file(archive, given[name][0]), given[name][1])
+            for name in sorted(present)
+        }
+        return teaching.add_examples(db, collection, own, actor.name)
 
 
 def load_collection(archive: Archive, collection: int) -> Loaded:
@@ -159,6 +178,12 @@ def configure(
     if shared_with is not None:
         values["shared_with"] = [name.strip().lower() for name in shared_with]
     with archive.writing() as db:
+        named_people = union(
+            select(users.c.name), select(tokens.c.name), select(invitations.c.user_name)
+        )
+        wanted = {name.strip().lower() for name in shared_with or ()} - {*collection.shared_with}
+        if strangers := wanted - set(db.scalars(named_people)):
+            raise InputError(f'Nobody here is called "{min(strangers)}".')
         db.execute(update(collections).where(collections.c.id == collection.id).values(values))
 
 

@@ -33,6 +33,15 @@ class Source:
         named = {"study": self.study, "patient": self.patient.patient_id and [*self.patient]}
         return {name: value for name, value in named.items() if value}
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        patient = self.patient
+        return {
+            "study_id": self.study,
+            "patient_id": patient.patient_id or None,
+            "issuer": patient.issuer or None,
+        }
+
 
 def source_of(archive: Archive, image: str | None) -> Source:
     """An image that has been erased or has expired is refused, as nothing could find its traces."""
@@ -41,6 +50,10 @@ def source_of(archive: Archive, image: str | None) -> Source:
     path = image_path(archive, image)
     if study := study_of(image):
         return Source(study)
+    return source_of_file(archive, path)
+
+
+def source_of_file(archive: Archive, path: Path) -> Source:
     uid, patient = StoredImage.of(path).bearer
     with archive.reading() as db:
         return Source(db.scalar(select(studies.c.id).filter_by(study_uid=uid)), patient)

@@ -290,6 +290,25 @@ outline_batches = _numbered(
     Column("issuer", Text),
 )
 
+# The image around an outline, which teaches the template. It goes with the outline or the patient.
+examples = _numbered(
+    "examples",
+    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE")),
+    _needed("name", Text),
+    Column("study_id", Integer),
+    Column("patient_id", Text),
+    Column("issuer", Text),
+    _needed("arrays", LargeBinary),
+    UniqueConstraint("collection", "name"),
+)
+
+appearances = Table(
+    "appearances",
+    metadata,
+    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE"), primary_key=True),
+    _needed("arrays", LargeBinary),
+)
+
 profiles = _numbered(
     "profiles",
     _needed("name", Text),

@@ -43,6 +43,9 @@ _WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
     ("import of outlines", "imports of outlines"): select(
         collections.c.name, outline_batches.c.id
     ).join_from(collections, outline_batches),
+    ("image that taught a template", "images that taught a template"): select(
+        *tables.examples.c["name", "id"]
+    ),
     ("back-fill",): select(tables.jobs.c.arguments).where(
         tables.jobs.c.kind == "backfill", tables.jobs.c.status.in_(["waiting", "running"])
     ),

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, delete, select
 
 from casekin.api.system import Kind
-from casekin.archive.collections import batches
-from casekin.archive.db.tables import judgements, outline_batches, profiles
+from casekin.archive.collections import batches, teaching
+from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import collections, examples, judgements, outline_batches, profiles
 from casekin.archive.jobs import queueing
+from casekin.errors import NotFoundError
 from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import ACCESSION, identifier_in
@@ -27,17 +29,18 @@ class OutlineTraces:
     theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
     stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
     stale_ids: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    examples: set[int] = field(default_factory=set)  # From their images, whoever's the outline is.
 
     @property
     def count(self) -> int:
         return sum(map(len, self.theirs.values()))
 
     def __bool__(self) -> bool:
-        return bool(self.theirs or self.stale_points or self.stale_ids)
+        return bool(self.theirs or self.stale_points or self.stale_ids or self.examples)
 
 
 def outline_patients(db: Connection) -> set[PatientKey]:
-    keys = set()
+    keys = {PatientKey.of(*row) for row in db.execute(select(*examples.c["patient_id", "issuer"]))}
     for batch in db.execute(_BATCHES):
         keys.add(PatientKey.of(batch.patient_id, batch.issuer))
         keys.update(key for own in patients_in(batches.fields_of(batch)) for key in own.values())
@@ -48,6 +51,11 @@ def outline_traces(
     db: Connection, keys: set[PatientKey], studies: set[int], accessions: set[str]
 ) -> OutlineTraces:
     found = OutlineTraces()
+    for number, study, *patient in db.execute(
+        select(*examples.c["id", "study_id", "patient_id", "issuer"])
+    ):
+        if study in studies or PatientKey.of(*patient) in keys:
+            found.examples.add(number)
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
         own = db.execute(_BATCHES.filter_by(collection=collection)).all()
         is_fitted = {
@@ -74,6 +82,7 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         {*found.stale_points, *found.stale_ids}
     ) | outline_batches.c.collection.in_(found.theirs)
     changed = set()
+    teaching.forget(db, examples.c.id.in_(found.examples))
     for number, collection in db.execute(
         select(*outline_batches.c["id", "collection"]).where(touched)
     ).all():
@@ -81,9 +90,19 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         batches.thin(db, number, gone, found.stale_ids.get(number, set()))
         changed.add(collection)
     for collection in changed:
+        teaching.forget_outlines(db, collection, found.theirs.get(collection, set()))
         _erase_judgements(db, collection, found.theirs.get(collection, set()))
         batches.revise(db, collection, size=len(batches.stored_names(db, collection)))
         queueing.request(db, Kind.FIT_COLLECTION, collection=collection)
+
+
+def delete_outline(archive: Archive, collection: int, name: str) -> None:
+    """With its judgements, and what its image has taught."""
+    with archive.writing() as db:
+        db.execute(select(collections.c.id).filter_by(id=collection).with_for_update())
+        if name not in batches.stored_names(db, collection):
+            raise NotFoundError(f'The collection has no outline "{name}".')
+        erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
 
 
 def _named(

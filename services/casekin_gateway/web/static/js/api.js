@@ -8,6 +8,8 @@ export const user = dataset.user;
 export const isAdmin = dataset.role === "admin";
 export const isReviewer = isAdmin || dataset.role === "reviewer";
 
+export const owns = (thing) => isAdmin || thing?.owner === user;
+
 export async function request(method, path, body, { polling = false } = {}) {
   const headers = { "X-CSRFToken": csrf, ...(polling && { "X-Casekin-Polling": "1" }) };
   if (body) headers["Content-Type"] = "application/json";

@@ -1,6 +1,23 @@
 // Draw outlines, each in a square that fits it.
 
-import { svg } from "./dom.js";
+import { call, collectionPath } from "./api.js";
+import { stats, svg } from "./dom.js";
+
+const VERTEBRA = ["upper endplate", "lower endplate", "front wall"];
+
+export async function heightsOf({ parts, points: count }, points, image) {
+  const named = Object.keys(parts).map((name) => name.toLowerCase());
+  if (points.length !== count || !VERTEBRA.every((part) => named.includes(part))) return null;
+  const heights = await call("POST", `${collectionPath()}/heights`, { points, image });
+  const lengths = image ? ["front", "middle", "back"] : [];
+  return stats([
+    ...lengths.map((name) => [
+      `${name}, ${heights.in_mm ? "mm" : "pixels"}`,
+      heights[name].toFixed(1),
+    ]),
+    ...["front", "middle"].map((name) => [`${name} to back`, heights[`${name}_ratio`].toFixed(2)]),
+  ]);
+}
 
 export function line(points, closed, kind = "") {
   return svg(`${closed ? "polygon" : "polyline"}.outline.${kind}`, { points: points.join(" ") });

@@ -46,6 +46,7 @@ def upgrade() -> None:
     op.execute("ALTER TABLE changes DROP COLUMN sites")
     _create_identities()
     _create_outcomes()
+    _create_examples()
     _read_other_identities(context.config.attributes["data_dir"])
     op.execute(
         "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
@@ -168,6 +169,30 @@ def _name_weights() -> None:
             for group, own in FORMAT_1_WEIGHTS.items()
         }
         db.execute(versions.update().filter_by(id=version).values(weights={"whole": factors}))
+
+
+def _create_examples() -> None:
+    def shared(table: str) -> list[sa.schema.SchemaItem]:
+        name = op.f(f"fk_{table}_collection")
+        return [
+            sa.Column("collection", sa.Integer(), nullable=False),
+            sa.Column("arrays", sa.LargeBinary(), nullable=False),
+            sa.ForeignKeyConstraint(["collection"], ["collections.id"], name, ondelete="CASCADE"),
+        ]
+
+    op.create_table(
+        "examples",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("study_id", sa.Integer()),
+        *(sa.Column(name, sa.Text()) for name in ("patient_id", "issuer")),
+        *shared("examples"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_examples")),
+        sa.UniqueConstraint("collection", "name", name=op.f("uq_examples_collection_name")),
+        sqlite_autoincrement=True,
+    )
+    key = sa.PrimaryKeyConstraint("collection", name=op.f("pk_appearances"))
+    op.create_table("appearances", *shared("appearances"), key)
 
 
 def _create_outcomes() -> None:

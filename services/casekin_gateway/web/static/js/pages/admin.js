@@ -1,6 +1,8 @@
-import { bind, state } from "../address.js";
+import { bind, changed, go, state } from "../address.js";
 import { call, queryOf, upload } from "../api.js";
 import { $, button, empty, h, onSubmit, show, table } from "../dom.js";
+
+const PAGE_SIZE = 50;
 
 function drawPeople() {
   return show($("#people"), async () => {
@@ -50,18 +52,27 @@ function drawPeople() {
 }
 
 function drawEvents() {
-  $("#export").href = `/api/v1/audit.csv?${state()}`;
+  $("#export").href = `/api/v1/audit.csv?${changed({ before: null }).slice(1)}`;
   return show($("#events"), async () => {
     const events = await call("GET", `/audit?${state()}`);
     const row = (event) => [
-      new Date(event.at).toLocaleString(),
+      new Date(event.at).toISOString().slice(0, 19).replace("T", " "),
       event.actor,
       event.action,
       event.subject,
-      event.detail.slice(0, 70),
+      h("span.quiet", {}, event.detail),
     ];
+    const paging = h(
+      "div.row.heading",
+      {},
+      state().has("before") && button("Newest", () => go({ before: null })),
+      events.length > PAGE_SIZE && button("Older", () => go({ before: events[PAGE_SIZE - 1].id })),
+    );
     return events.length
-      ? table(["When", "Who", "Action", "What", ""], events.slice(0, 50).map(row))
+      ? [
+          table(["When, in UTC", "Who", "Action", "What", ""], events.slice(0, PAGE_SIZE).map(row)),
+          paging,
+        ]
       : empty("No event matches.");
   });
 }
@@ -100,4 +111,4 @@ onSubmit($("#erase"), ({ patient_id, issuer }) =>
   }),
 );
 drawPeople();
-bind($("#options"), drawEvents);
+bind($("#options"), drawEvents, () => ({ before: null }));

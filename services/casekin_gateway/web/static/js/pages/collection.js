@@ -1,6 +1,6 @@
-import { bind, conditions, fresh, go, state } from "../address.js";
-import { call, collectionPath, isAdmin, known, user } from "../api.js";
-import { $, button, empty, guarded, h, show, toast } from "../dom.js";
+import { bind, conditions, fresh, given, go, state } from "../address.js";
+import { call, collectionPath, known, owns, resultOf, upload } from "../api.js";
+import { $, button, empty, guarded, h, onSubmit, show, toast } from "../dom.js";
 import { captionOf, frame, line } from "../outline.js";
 
 const PAGE_SIZE = 30;
@@ -17,6 +17,23 @@ const COLOURS = [
 const searchAddress = (outline) => `${location.pathname}/search${fresh({ outline })}`;
 const collection = (await call("GET", "/collections")).find(({ name }) => name === known.name);
 
+async function remove() {
+  if (
+    !confirm(
+      `Delete ${known.name} for good, with its ${collection.size} outlines and its profiles?`,
+    )
+  )
+    return;
+  await call("DELETE", collectionPath());
+  location.assign("/shapes");
+}
+
+function showParts({ parts }) {
+  $("#part output").value = Object.entries(parts)
+    .map((part) => part.join(" "))
+    .join("; ");
+}
+
 function about() {
   const share = async (values) => {
     await call("PATCH", collectionPath(), values);
@@ -26,7 +43,7 @@ function about() {
     (name) => new Option(name, name, false, name === collection.audience),
   );
   const sharing =
-    (isAdmin || collection.owner === user) &&
+    owns(collection) &&
     h(
       "span.inline",
       {},
@@ -62,6 +79,7 @@ function about() {
       ),
     ),
     h("a.button", { href: `${location.pathname}/fit` }, "From an image"),
+    owns(collection) && button("Delete", remove, "danger"),
   );
 }
 
@@ -72,7 +90,7 @@ function tile(outline) {
     "a.card",
     { href: searchAddress(outline.id) },
     drawing,
-    h("div", {}, outline.id),
+    h("div.figures", {}, outline.id),
     h("div.quiet", {}, captionOf(outline)),
   );
 }
@@ -89,6 +107,7 @@ function drawGallery() {
           : { offset, count: PAGE_SIZE };
     const { total, outlines } = await call("POST", `${collectionPath()}/browse`, {
       ...asked,
+      ...given(["id"]),
       where: conditions(),
     });
     const paging = h(
@@ -132,6 +151,24 @@ async function drawMap() {
 
 if (collection) {
   $("#about").append(about());
+  $("#upkeep").hidden = !owns(collection);
+  showParts(collection);
   guarded(drawMap)();
 }
+onSubmit($("#part"), async ({ name, points }) =>
+  showParts(await call("PATCH", collectionPath(), { parts: { [name]: points } })),
+);
+onSubmit($("#teach"), () =>
+  show($("#teach output"), async () => {
+    const { task, passed_over: others } = await upload(
+      `${collectionPath()}/teach`,
+      $("[name=images]").files,
+    );
+    const { outcome } = await resultOf(task);
+    return [
+      outcome,
+      others.length > 0 && ` Named after no outline: ${others.length}, such as ${others[0]}.`,
+    ];
+  }),
+);
 bind($("#options"), drawGallery, () => ({ offset: null }));

@@ -5,8 +5,9 @@ const addressOf = (name) => `/shapes/${encodeURIComponent(name)}`;
 
 show($("#collections"), async () => {
   const collections = await call("GET", "/collections");
-  const row = ({ name, size, points, owner, audience, distortion }) => [
+  const row = ({ id, name, size, points, owner, audience, distortion }) => [
     h("a", { href: addressOf(name) }, name),
+    id,
     size.toLocaleString(),
     points,
     owner,
@@ -18,13 +19,16 @@ show($("#collections"), async () => {
     "section.panel",
     {},
     table(
-      ["Collection", "Outlines", "Points", "Owner", "Seen by", "The embedding finds"],
+      ["Collection", "Number", "Outlines", "Points", "Owner", "Seen by", "The embedding finds"],
       collections.map(row),
     ),
   );
 });
 
 onSubmit($("#import"), async ({ name, ...options }) => {
+  name = name.trim().replace(/\s+/g, " ");
+  const same = (await call("GET", "/collections")).find((one) => one.name === name);
+  if (same && !confirm(`${name} has ${same.size} outlines already. Add these to it?`)) return;
   const progress = Object.assign($("progress"), { hidden: false });
   try {
     const path = `${collectionPath(name)}/import?${queryOf(options)}`;

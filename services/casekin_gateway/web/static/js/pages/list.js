@@ -1,5 +1,5 @@
 import { go, state } from "../address.js";
-import { call, download, isAdmin, known, user, watchIdentities } from "../api.js";
+import { call, download, known, owns, watchIdentities } from "../api.js";
 import { $, button, empty, h, show } from "../dom.js";
 import { courseOf } from "../outcomes.js";
 import { Store } from "../store.js";
@@ -106,7 +106,7 @@ function slide({ study, course, note }, number, count) {
 }
 
 function heading({ name, owner, is_shared: isShared }) {
-  const isOwn = owner === user || isAdmin;
+  const isOwn = owns({ owner });
   const check = (text, more) => h("label", {}, h("input", { type: "checkbox", ...more }), text);
   const notes = check("with notes");
   const erase = async () => {

@@ -1,8 +1,8 @@
 import { bind, conditions, fresh, go, state } from "../address.js";
-import { call, collectionPath, known } from "../api.js";
-import { $, empty, h, show, svg } from "../dom.js";
+import { call, collectionPath, known, owns } from "../api.js";
+import { $, button, empty, h, show, svg } from "../dom.js";
 import { labelShares, Marks, offerProfiles } from "../marks.js";
-import { captionOf, frame, heatDots, line, pointerAt } from "../outline.js";
+import { captionOf, frame, heatDots, heightsOf, line, pointerAt } from "../outline.js";
 
 const collection = (await call("GET", "/collections")).find(({ name }) => name === known.name);
 const given = (name) => state().get(name) ?? undefined;
@@ -89,6 +89,12 @@ function card(match, place, asked) {
   );
 }
 
+async function remove(id) {
+  if (!confirm(`Delete ${id} for good, with the judgements of it?`)) return;
+  await call("DELETE", `${collectionPath()}/outlines?${new URLSearchParams({ id })}`);
+  location.assign(location.pathname.replace(/\/search$/, ""));
+}
+
 async function draw() {
   await show($("#matches"), async () => {
     const address = location.hash;
@@ -104,6 +110,12 @@ async function draw() {
     $("#query-name").textContent =
       `/ ${result.query.id || "your outline"}${result.mirrored ? ", mirrored" : ""}`;
     $("#query").replaceChildren(brushable(result), h("p.quiet", {}, captionOf(result.query)));
+    show($("#about"), async () => [
+      await heightsOf(collection, result.query.points),
+      result.query.id &&
+        owns(collection) &&
+        button("Delete this outline", () => remove(result.query.id), "small.danger"),
+    ]);
     if (!result.matches.length) return empty("No outline of another subject passes the filter.");
     return [
       labelShares(result.labels),

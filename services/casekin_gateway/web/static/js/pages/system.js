@@ -58,7 +58,8 @@ function trees(index) {
 
 function taskRow({ id, kind, owner, status, remark }) {
   const isOpen = ["waiting", "running"].includes(status);
-  const cancel = isOpen && button("Cancel", () => call("DELETE", `/tasks/${id}`), "small");
+  const cancel =
+    isOpen && button("Cancel", () => call("DELETE", `/tasks/${id}`).then(() => draw()), "small");
   return [`${id}: ${spaced(kind)}`, owner, isOpen ? "under way" : status, remark, cancel];
 }
 
