@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 OLD_PYTHON ?= python3.11
 BIN := .venv/bin
 BENCHMARKS ?= graph_search point_search pipeline corrections memory projections detection psma change cohort whole_body adaptation shapes \
-	template feedback intake limits restart load pages everything
+	template feedback intake limits restart load pages outcomes everything
 
 .PHONY: demo test lint faults bench trained segmenters lock environment
 

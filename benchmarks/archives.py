@@ -21,7 +21,7 @@ from casekin.status import PIPELINE_VERSION
 ROWS_AT_ONCE = 20_000
 CASE = sketch_case("30 ml SUV 12 RUL, one node")
 ANALYSIS = {
-    "revision": 1, "pipeline_version": PIPELINE_VERSION, "lesion_fraction": 0.4, "created_at": 0,
+    "revision": 1, "pipeline_version": PIPELINE_VERSION, "created_at": 0,
     "tracer": "FDG",
     "series": [], "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
 }  # fmt: skip

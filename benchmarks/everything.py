@@ -39,6 +39,7 @@ def prepare(folder: Path, size: int) -> None:
     (folder / "records.csv").write_text("\n".join(["patient_id,stage,report", *rows]))
     shutil.copy(SHARED / f"shapes/vertebrae/{SIZES[size]}.csv.gz", folder / "spines.csv.gz")
     shutil.copy(next(unpacked("shapes/images_hc18").glob("*.png")), folder / "image.png")
+    shutil.copytree(unpacked("shapes/images_camus"), folder / "hearts")
     (folder / "tables").mkdir()
     studies, lesions = (folder / f"tables/{name}.csv" for name in ("studies", "lesions"))
     studies.write_text("accession,patient_id,tracer\nA,A,FDG")

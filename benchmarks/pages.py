@@ -10,6 +10,7 @@ from benchmarks.data import CACHE, real_study
 from benchmarks.running import System
 from benchmarks.timing import verdict
 
+FIRST_PICTURE = "#preview:not([hidden]), #images:not([hidden])"
 SCROLL = """async () => {
     const [canvas, start] = [document.querySelector(".axial"), performance.now()];
     for (let i = 0; i < 90; i++) {
@@ -49,7 +50,7 @@ def main() -> None:
         system.json("add", *{file.parent for file in real_study()}, "--wait")
         verdict(
             "seconds to the real study's first picture",
-            seconds_until(page, "/studies/1", "#preview:not([hidden]), #images:not([hidden])"),
+            seconds_until(page, "/studies/1", FIRST_PICTURE),
             at_most=1,
         )
         print(

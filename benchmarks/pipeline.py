@@ -1,4 +1,8 @@
-"""From the real study's files to its graph, against pyradiomics on the same organs."""
+"""From the real study's files to its graph, and its organs' features against pyradiomics.
+
+Only texture is compared for speed: with any feature of shape, pyradiomics also finds the largest
+diameters, which takes most of its time and which Casekin does not do.
+"""
 
 import subprocess
 import tempfile
@@ -9,6 +13,9 @@ import pydicom
 
 from benchmarks.data import ROOT, real_study
 from benchmarks.timing import timed, verdict
+from casekin.findings.measuring import CT_BINS
+from casekin.findings.texture import measure_texture
+from casekin.segmentation import morphology as morph
 from casekin.graphs.encoding import encode
 from casekin.imaging.nifti import write_nifti
 from casekin.pipeline.analysis import analyse
@@ -17,17 +24,25 @@ PEER = """
 import sys, time, SimpleITK as sitk
 from radiomics import featureextractor, setVerbosity
 setVerbosity(60)
-extractor = featureextractor.RadiomicsFeatureExtractor(binWidth=25)
-extractor.disableAllFeatures()
-extractor.enableFeaturesByName(
-    shape=["VoxelVolume", "SurfaceArea", "MajorAxisLength"],
-    glcm=["JointEntropy", "Contrast", "Correlation", "JointEnergy", "Id"],
-)
 ct, *organs = map(sitk.ReadImage, sys.argv[1:])
-start = time.perf_counter()
-surfaces = [extractor.execute(ct, organ)["original_shape_SurfaceArea"] for organ in organs]
-print(time.perf_counter() - start, *surfaces)
+
+def extracted(**features):
+    extractor = featureextractor.RadiomicsFeatureExtractor(binWidth=25, additionalInfo=False)
+    extractor.disableAllFeatures()
+    extractor.enableFeaturesByName(**features)
+    start = time.perf_counter()
+    found = [extractor.execute(ct, organ) for organ in organs]
+    return time.perf_counter() - start, found
+
+texture_s, _ = extracted(glcm=["JointEntropy", "Contrast", "Correlation", "JointEnergy", "Id"])
+shape_s, shapes = extracted(shape=["VoxelVolume", "SurfaceArea", "MajorAxisLength"])
+print(texture_s, shape_s, *(one["original_shape_SurfaceArea"] for one in shapes))
 """
+
+
+def organ_texture(ct, organ):
+    scanned = ct.cropped(ct.grid.box_around(organ.grid))
+    return measure_texture(scanned.array, morph.placed(organ, scanned.grid), **CT_BINS)
 
 
 def main() -> None:
@@ -42,13 +57,19 @@ def main() -> None:
             mask = organ.resampled(analysis.ct.grid)
             write_nifti(mask.holding(mask.array.astype(np.uint8)), path)
         command = [ROOT / ".venv-radiomics/bin/python", "-c", PEER, *paths]
-        peer_s, *surfaces = map(float, subprocess.check_output(command, text=True).split())
+        texture_s, shape_s, *surfaces = map(
+            float, subprocess.check_output(command, text=True).split()
+        )
     np.testing.assert_allclose(
         [o.surface_mm2 for o in analysis.case.organs if not o.estimated], surfaces, rtol=0.01
     )
     print(f"files to graph {ours_s:.2f} s; reading and decoding alone {reading_s:.2f} s")
-    print(f"pyradiomics, organ features alone {peer_s:.2f} s")
-    verdict("speed-up", peer_s / ours_s, at_least=3)
+    print(f"pyradiomics: texture {texture_s:.2f} s; shape, with its diameters, {shape_s:.2f} s")
+    own_s, _ = timed(
+        lambda: [organ_texture(analysis.ct, one) for one in analysis.regions.outlined.values()], 3
+    )
+    print(f"Casekin: texture {own_s:.2f} s")
+    verdict("speed-up of texture", texture_s / own_s, at_least=2)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ identify {{real}} --patient-id ACRIN-NSCLC-FDG-PET-042
 import tables/studies.csv --lesions tables/lesions.csv
 records import records.csv
 records share stage
+export cohort --where stage=1
 evaluate studies --label stage
 evaluate feedback --label stage
 prototypes refit
@@ -40,8 +41,11 @@ shapes list
 shapes search spines {OUTLINE}
 shapes browse spines --mode 1
 shapes fit spines image.png --box 150,100,600,450
+shapes import hearts hearts/outlines.csv --resample 64
+shapes teach hearts hearts
 shapes export spines exported.csv
-shapes configure spines --part wall=17-27
+shapes configure spines --part wall=17-27 --part "front wall=17-27" --part "upper endplate=1-13"
+shapes configure spines --part "lower endplate=31-45"
 evaluate shapes spines
 evaluate feedback spines
 profiles teach stages --label stage
@@ -80,6 +84,8 @@ PAGES = {
     "/studies/{real}/compare/7": "svg.anatomy",
     "/studies/{again}/since/{real}": "table.changes",
     "/patients/7": "#patient table",
+    "/lists": "#lists > *",
+    "/admin/fields": "#fields table",
     "/sketch#lesion=upper,right,20,10": "#matches .card",
     "/shapes": "#collections tbody tr",
     "/shapes/spines": "#gallery .card",
@@ -121,6 +127,18 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("POST", "/search", "for 1,000", study=real, k=1000)
     yield send("POST", "/search.csv", study=real)
     yield send("POST", "/judgements", study=real, marks={"8": True})
+    yield send("POST", "/judgements/own", study=real)
+    yield get("/judgements")
+    yield send("POST", "/judgements/undoing", marks=[])
+    yield send("PUT", "/outcomes/settings", fields=["stage"])
+    yield from map(get, ("/outcomes/settings", "/records/fields"))
+    yield send("POST", "/search/outcomes", study=real)
+    yield from (send("POST", path, where=["stage=1"]) for path in ("/cohort", "/cohort.zip"))
+    yield send("POST", "/lists", name="board", studies=[real, 7, 8, 9, 10])
+    yield send("PATCH", "/lists/1", is_shared=True)
+    yield send("PUT", "/lists/1/studies/7", note="A note.")
+    yield from map(get, ("/lists", "/lists/1", "/lists/1/deck.pptx"))
+    yield from (send("DELETE", path) for path in ("/lists/1/studies/7", "/lists/1"))
     yield send("POST", f"{study}/corrections", action="remove", point_mm=[-10, -38, 15])
     yield send("DELETE", f"{study}/corrections/1")
     yield send("POST", f"{study}/corrections/batch", corrections=[{"action": "finish"}])
@@ -160,6 +178,10 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("DELETE", f"/images/{image}")
     points = api.post(f"{spines}/browse", json={}).json()["outlines"][0]["points"]
     yield send("POST", f"{spines}/outlines", id="new", points=points)
+    yield send("POST", f"{spines}/heights", points=points)
+    yield send("DELETE", f"{spines}/outlines?id=new")
+    yield send("POST", f"{spines}/judgements/own", outline=OUTLINE)
+    yield upload("/collections/hearts/teach", "hearts/*.png")
     yield send("POST", f"{spines}/refit")
     yield send("DELETE", "/collections/copy")
 
@@ -168,6 +190,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield from map(get, ("/profiles", "/profiles/weights?profile=new"))
     yield send("PUT", "/profiles/live", profile="new", version=0)
     yield send("POST", "/profiles/withdrawals", profile="new", reviewer="(labels)")
+    yield send("DELETE", "/profiles?profile=new")
     yield send("POST", "/prototypes")
     yield send("DELETE", task)
 

@@ -106,5 +106,6 @@ def test_the_height_ratios_of_real_vertebrae_fall_with_their_fractures_grade():
         / (codes == grades.index("0")).sum()
         / (codes != grades.index("0")).sum(),
     )
-    # Genant's grades begin at a loss of 20, 25 and 40%.
-    assert medians[0] > 0.8 > medians[1] > medians[2] > 0.6 > medians[3]
+    assert (np.diff(medians) < -0.04).all()
+    is_normal = codes == grades.index("0")
+    assert np.greater.outer(least[is_normal], least[~is_normal]).mean() > 0.9

@@ -26,7 +26,7 @@ from tests.support import program, shared
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ON_THE_DEMO = ("Try it on the demo", "Records and evaluation")
+ON_THE_DEMO = ("Try it on the demo", "Records and evaluation", "Export")
 WITH_A_PACS = ("Connect a PACS", "Operate", "Audit and erasure")
 SECTIONS = defaultdict(str)
 for section in "".join(page.read_text() for page in PAGES).split("\n## "):
@@ -87,6 +87,11 @@ def test_the_walk_through_runs_on_the_demo(tmp_path):
         )
         example = (ROOT / "docs/client.md").read_text().split("```")[1].removeprefix("python")
         exec(example.replace("https://casekin.example.org", demo.url), names := {"token": token})
+        notebook = SECTIONS["A notebook"].split("```")[1].removeprefix("python")
+        notebook = notebook.replace('"cohort', f'"{tmp_path}/notebook')
+        exec(notebook.replace("https://casekin.example.org", demo.url), names)
+    assert names["lesions"]["suv_max"].max() > 5
+    assert names["matches"]["distance"].is_monotonic_increasing
     assert len(json.loads(answer)["matches"]) == 5
     assert names["match"].records["stage"] == "III"
 
