@@ -11,6 +11,7 @@ demo: environment
 
 test: environment
 	@sh tests/programs.sh
+	$(BIN)/python -m compileall -q common services
 	$(BIN)/casekin compile
 	$(BIN)/pytest -n 2 --dist loadfile
 
@@ -52,6 +53,7 @@ environment: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
+	$(BIN)/python -m compileall -q common services
 	@touch $@
 
 node_modules/installed: package-lock.json

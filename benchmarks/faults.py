@@ -289,9 +289,15 @@ def run(folder: Path, count: int, seed: int, has_servers: bool) -> str:
                     and is_listening(second_port)
                 )
 
-        eventually(has_settled, 120 + 2 * count)
-        stop.set()
-        reader.join()
+        try:
+            eventually(has_settled, 120 + 2 * count)
+        except AssertionError as error:
+            error.add_note(str([(one["status"], one["reason"]) for one in fleet.studies()]))
+            error.add_note(fleet.log[-3000:])
+            raise
+        finally:
+            stop.set()
+            reader.join()
         verify_poison(fleet)
         verify(fleet, graphs, count, acknowledged, judged, second_port)
     disk = "really filled" if is_mounted else "simulated"

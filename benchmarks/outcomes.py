@@ -66,7 +66,8 @@ def measure(folder: Path, size: int) -> None:
             )
         )
         print(
-            f"search {search_s:.3f} s, outcomes {outcomes_s:.3f} (first {first_s:.2f}), cohort {cohort_s:.2f}"
+            f"search {search_s:.3f} s, outcomes {outcomes_s:.3f} (first {first_s:.2f})",
+            f"cohort {cohort_s:.2f}",
         )
         picture_s, whole_s = (
             seconds_until(page, f"/studies/{real['id']}", one)

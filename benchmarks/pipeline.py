@@ -15,10 +15,10 @@ from benchmarks.data import ROOT, real_study
 from benchmarks.timing import timed, verdict
 from casekin.findings.measuring import CT_BINS
 from casekin.findings.texture import measure_texture
-from casekin.segmentation import morphology as morph
 from casekin.graphs.encoding import encode
 from casekin.imaging.nifti import write_nifti
 from casekin.pipeline.analysis import analyse
+from casekin.segmentation import morphology as morph
 
 PEER = """
 import sys, time, SimpleITK as sitk

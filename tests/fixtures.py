@@ -1,11 +1,38 @@
+import copy
+import hashlib
+import pickle
+
 import pytest
 
 from benchmarks.servers import postgres_server
 from casekin.archive.db.database import Archive
 from casekin.phantoms.simulation import recipes
+from casekin.pipeline import analysis
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
 from tests.support import Site, program, real_files
+
+MOST_REMEMBERED = 12
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_segmentations():
+    """Many tests bring the very same volumes by different ways. Those are segmented once."""
+    found, segment = {}, analysis.segment
+
+    def remembering(ct, suv, *rest):
+        scan = [one and (one.array, one.grid.origin_mm, one.grid.steps_mm) for one in (ct, suv)]
+        key = hashlib.sha256(pickle.dumps((scan, rest))).digest()
+        if key not in found:
+            found[key] = ct, suv, segment(ct, suv, *rest)
+        found[key] = old_ct, old_suv, kept = found.pop(key)
+        if len(found) > MOST_REMEMBERED:
+            del found[next(iter(found))]
+        return copy.deepcopy(kept, {id(old_ct): ct, id(old_suv): suv})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(analysis, "segment", remembering)
+        yield
 
 
 @pytest.fixture(scope="session")

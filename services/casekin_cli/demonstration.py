@@ -7,7 +7,7 @@ import signal
 import tempfile
 import time
 from contextlib import closing
-from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 from casekin.archive.db.database import Archive
@@ -18,7 +18,7 @@ from casekin.outlines.conforming import conformed
 from casekin.outlines.writing import write_table
 from casekin.pacs.sending import DicomClient, Node
 from casekin.phantoms import outcomes, spines
-from casekin.phantoms.simulation import Recipe, department, write_labels
+from casekin.phantoms.simulation import department, write_labels
 from casekin.settings import Settings, reachable
 from casekin.status import FINISHED
 from casekin_cli.local import DEMO_SENDER
@@ -41,8 +41,17 @@ def send_studies(settings: Settings, count: int) -> list[dict[str, str]]:
             min(4, os.cpu_count() or 1), signal.signal, (signal.SIGINT, signal.SIG_IGN)
         ) as pool,
     ):
-        pushed = pool.imap(partial(_push, node=node, scratch=Path(scratch)), missing)
-        return list(tracked(pushed, "Sending synthetic studies over DICOM", len(missing)))
+        # They are sent in order, so that every demo numbers its studies alike.
+        painted = zip(
+            missing, pool.imap(methodcaller("write", Path(scratch)), missing), strict=True
+        )
+        rows = []
+        for recipe, labels in tracked(
+            painted, "Sending synthetic studies over DICOM", len(missing)
+        ):
+            _push(Path(scratch, recipe.name), node)
+            rows.append(labels)
+    return rows
 
 
 def add_labels_and_outlines(client: Client, labels: list[dict[str, str]]) -> None:
@@ -71,10 +80,8 @@ def show_first_search(client: Client) -> None:
     print_matches(client.search(query, k=5))
 
 
-def _push(recipe: Recipe, node: Node, scratch: Path) -> dict[str, str]:
-    labels, folder = recipe.write(scratch), scratch / recipe.name
+def _push(folder: Path, node: Node) -> None:
     for _, problem in DicomClient(node, DEMO_SENDER).send(sorted(folder.rglob("*.dcm"))):
         if problem:
             raise CasekinError(f"A synthetic image was not stored. {problem}")
     shutil.rmtree(folder)
-    return labels

@@ -29,7 +29,7 @@ def test_a_blank_issuer_makes_no_other_patient(site, import_records, issuers):
     add_case(site.archive, "RUL", "7", IssuerOfPatientID=issuers[0], StudyDate="20200101")
     add_case(site.archive, "RUL", "7", IssuerOfPatientID=issuers[1], StudyDate="20210101")
     other = add_case(site.archive, "LLL", "8")
-    assert site.found(study=1) == site.found(study=2) == [other]
+    assert site.found(study=1) == site.found(study=2, filters={"scan": "any"}) == [other]
     assert state(site, 1, "pseudonym", "issuer") == state(site, 2, "pseudonym", "issuer")
     assert state(site, 1, "pseudonym", "issuer") == ("CK-1", "HERE")
     assert import_records("patient_id,issuer,stage\n7,HERE,I\n8,HERE,II")["studies"] == 2

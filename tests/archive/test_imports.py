@@ -82,7 +82,7 @@ def test_real_tables_are_searched_judged_and_erased(site, tmp_path):
 def test_an_organ_mask_is_not_read_without_its_legend(site, tmp_path):
     (study,) = send(site, tmp_path, some_of_the_cohort(tmp_path, 1)).json["studies"]
     work(site.archive)
-    assert "--organ-legend" in views.study_detail(site.archive, study).reason
+    assert "organ legend" in views.study_detail(site.archive, study).reason
 
 
 def test_what_a_table_does_not_say_stays_unknown(site, tmp_path):

@@ -64,10 +64,10 @@ def test_a_correction_reuses_the_segmentation_and_gives_what_a_full_analysis_doe
     with monkeypatch.context() as patch:
         patch.delattr(worker, "segmented")
         for correction in (
-            Correction("confirm", found["candidates"][0]["peak_mm"]),
-            Correction("threshold", first, 0.6),
-            Correction("remove", second),
-            Correction("add", second),
+            Correction("confirm", tuple(found["candidates"][0]["peak_mm"])),
+            Correction("threshold", tuple(first), 0.6),
+            Correction("remove", tuple(second)),
+            Correction("add", tuple(second)),
             Correction("remove", (900, 0, 0)),
         ):
             review.correct(site.archive, 1, [correction], "a")

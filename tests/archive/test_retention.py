@@ -54,7 +54,7 @@ def test_retention_lets_no_correction_go_unheeded(archive, phantoms, tmp_path):
         review.enter(archive, 1, {"weight_kg": 140})
     push(archive, [file for file in phantoms[1] if file.parent.name == "pet"])
     assert status() == "searchable"
-    assert "no_ct" in views.study_detail(archive, 1).summary.quality
+    assert "no_ct" not in views.study_detail(archive, 1).summary.quality, "The kept CT is used."
 
 
 def test_originals_are_kept_by_default_and_a_lost_one_is_noticed(archive):

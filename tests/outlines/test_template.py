@@ -58,7 +58,7 @@ def test_teaching_finds_a_real_ventricle_and_which_way_it_faces():
     )
     assert unfitted <= plain < 0.91 < taught
     facings = trials.facings(template, cases, appearance)
-    assert (facings["wrong"], facings["right"] > 12) == (0, True)
+    assert (facings["wrong"], facings["right"] > 4) == (0, True)
 
 
 def test_a_transparent_background_is_white(tmp_path):

@@ -92,7 +92,10 @@ def test_a_scan_of_the_head_and_neck_alone_is_placed():
     node = case.lesions[0]
     assert phantom.truth.at(node.peak_mm)[0] >= 10
     assert summarise(case).text.startswith(f"{'left' if node.peak_mm[0] > 0 else 'right'} neck")
-    assert any(phantom.truth.at(one.peak_mm)[0] == 10 for one in case.lesions + case.candidates)
+    primary = phantom.truth.holding(phantom.truth.array == 10).points_mm().mean(axis=0)
+    assert any(
+        np.linalg.norm(one.centroid_mm - primary) < 15 for one in case.lesions + case.candidates
+    )
     assert "chest, abdomen and pelvis" in case.limits["partial"]
 
 
@@ -175,3 +178,10 @@ def test_the_network_is_small_and_takes_any_size():
     assert projection_network.FILE.stat().st_size < 5_000_000
     blank = projection_network.chances(np.zeros((45, 70)))
     assert (blank.shape, projection_network.lesion_mask(blank).any()) == ((45, 70), False)
+
+
+@pytest.mark.parametrize("radius_mm", [0, 1, 2, 4, 7, 21.5, 30])
+def test_nearness_is_that_of_the_distance_map(radius_mm):
+    grid = Grid.spanning(np.zeros(3), np.array([70, 50, 8]), 2)
+    mask = Volume(np.random.default_rng(0).random(grid.shape) < 0.002, grid)
+    assert (morph.near(mask, radius_mm) == (morph.distance_to(mask) <= radius_mm)).all()

@@ -375,9 +375,9 @@ def test_from_a_study_to_outcomes_and_a_deck(page, demo):
     shoot(page, "outcomes")
     page.get_by_text("List the best five").dblclick()
     expect(page.locator(".listed")).to_have_count(5)
-    page.get_by_label("Note").first.fill(MARKUP)
+    page.locator("textarea").first.fill(MARKUP)
     page.locator(".listed").first.get_by_text("Down").click()
-    expect(page.get_by_label("Note").nth(1)).to_have_value(MARKUP)
+    expect(page.locator("textarea").nth(1)).to_have_value(MARKUP)
     shoot(page, "list")
     with page.expect_download() as download:
         page.get_by_text("Export deck").click()
@@ -493,8 +493,11 @@ def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
     page.set_input_files("#image", tmp_path / "film.png")
     expect(page.locator("#film image")).to_be_visible()
     drag(page, page.locator("#film image"), (0.3, 0.34), (0.73, 0.67))
+    box = page.get_by_label("Box").input_value()
+    page.get_by_label("Box").fill("5, 5, 45, 45")  # There is nothing here.
     page.get_by_text("Fit the template").click()
     expect(page.locator("#found")).to_contain_text("does not tell which way it faces")
+    page.get_by_label("Box").fill(box)
     expect(page.get_by_text("Save to the collection")).to_be_hidden()
     page.locator("[name=mirrored]").select_option("false")
     page.get_by_text("Fit the template").click()

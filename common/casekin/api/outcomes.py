@@ -105,7 +105,7 @@ class Outcomes(Model):
     courses: dict[int, Course] = {}  # By study.
 
 
-class Cohort(Model):
+class CohortSummary(Model):
     """Its outcomes stand beside those of all searchable studies of its tracer."""
 
     studies: int

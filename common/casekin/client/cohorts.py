@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from casekin.api.outcomes import Cohort
+from casekin.api.outcomes import CohortSummary
 from casekin.client.connection import ApiConnection
 
 
@@ -17,9 +17,9 @@ from casekin.client.connection import ApiConnection
 class CohortsClient:
     _api: ApiConnection
 
-    def describe(self, **filters: Any) -> Cohort:
+    def describe(self, **filters: Any) -> CohortSummary:
         """Counts and outcomes. The filters are those of `CohortFilter`."""
-        return self._api.call(Cohort, "POST /cohort", json=filters)
+        return self._api.call(CohortSummary, "POST /cohort", json=filters)
 
     def export(self, folder: Path | str, *, masks: bool = False, **filters: Any) -> list[Path]:
         """Write studies.csv, lesions.csv and any masks into a folder."""

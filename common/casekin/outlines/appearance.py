@@ -55,19 +55,19 @@ class Appearance:
 
     def facing(self, window: Window) -> float:
         """Over 1 if it clearly faces as the examples do, and under -1 if it clearly does not."""
-        patch = Patch.of(window)
+        patch = Surroundings.of(window)
         return float(_View(patch.blurred(), patch.half + MARGIN).lopsidedness() @ self.sidedness)
 
 
 @dataclass(frozen=True)
-class Patch:
+class Surroundings:
     """The image around a box, with square pixels, in standard scores."""
 
     values: Array
     half: complex
 
     @classmethod
-    def of(cls, window: Window) -> Patch:
+    def of(cls, window: Window) -> Surroundings:
         corner = window.half + MARGIN
         y, x = np.mgrid[: int(2 * corner.imag * RESOLUTION), : int(2 * corner.real * RESOLUTION)]
         places = (x + 1j * y) / RESOLUTION - corner
@@ -82,7 +82,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Example:
-    patch: Patch
+    patch: Surroundings
     outline: Complex  # In the patch's units.
 
     @classmethod
@@ -94,12 +94,12 @@ class Example:
         window = Window.of(picture, box)
         own = stretched(outline - window.centre, 1, picture.aspect) / window.unit
         window, own = (window.flipped(), -own.conj()) if mirrored else (window, own)
-        return cls(Patch.of(window), resampled_evenly(own, 200, closed))
+        return cls(Surroundings.of(window), resampled_evenly(own, 200, closed))
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Example:
         values, half, outline = _unpacked(stored)
-        return cls(Patch(values.astype(np.float32), complex(half)), outline)
+        return cls(Surroundings(values.astype(np.float32), complex(half)), outline)
 
     def as_bytes(self) -> bytes:
         return _packed(
@@ -186,7 +186,7 @@ def _sidedness(rows: Array, folds: Array) -> Array:
 
 def fit_taught(template: Template, appearance: Appearance, window: Window) -> Complex:
     """The outline, in the window's units."""
-    patch, closed, fits = Patch.of(window), template.closed, []
+    patch, closed, fits = Surroundings.of(window), template.closed, []
     images, (start, basis) = patch.blurred(), template.placed(window.half)
     for nudge in NUDGES:
         view, outline = _View(images, patch.half + MARGIN, nudge), start

@@ -1,11 +1,12 @@
 """Write a phantom as a scanner would."""
 
+import io
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
 
 from casekin.imaging.volume import Volume
 from casekin.status import MANUFACTURER, PHANTOM_ISSUER
@@ -47,7 +48,10 @@ def _write(image: Dataset, volume: Volume, patient: Patient, folder: Path) -> li
     thickness, *spacing = (f"{mm:.6f}" for mm in volume.grid.spacing_mm)
     image.SliceThickness, image.PixelSpacing = thickness, spacing
     image.Rows, image.Columns = volume.grid.shape[1:]
-    files = []
+    # Elements that were read, and not touched since, are written without being encoded again.
+    image.SOPInstanceUID, image.PixelData, files = patient.uid(), b"\0\0", []
+    image.save_as(blank := io.BytesIO(), enforce_file_format=True)
+    image = dcmread(io.BytesIO(blank.getvalue()))
     for z, values in enumerate(volume.array):
         image.InstanceNumber, image.SOPInstanceUID = z + 1, patient.uid(image.Modality, z)
         image.ImagePositionPatient = [f"{mm:.4f}" for mm in volume.grid.to_mm([z, 0, 0])]

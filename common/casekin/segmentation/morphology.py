@@ -1,5 +1,6 @@
 """Operations on masks, with sizes in millimetres."""
 
+import math
 from collections.abc import Iterator
 
 import cc3d
@@ -21,6 +22,22 @@ def distance_to(mask: Volume) -> Floats:
     return np.asarray(edt.edt(outside, anisotropy=mask.grid.spacing_mm.tolist()))
 
 
+def near(mask: Volume, radius_mm: float) -> Mask:
+    """Where `distance_to` is within a radius. Short ones, in cubic voxels, square in a byte."""
+    spacing = mask.grid.spacing_mm
+    most = int((radius_mm / spacing[0]) ** 2 + 1e-6)
+    if most > 120 or np.ptp(spacing) > 1e-6:
+        return distance_to(mask) <= radius_mm
+    squares = ~mask.array * np.uint8(127)
+    for axis in range(3):
+        least, before = np.moveaxis(squares, axis, 0), np.moveaxis(squares.copy(), axis, 0)
+        for step in range(1, math.isqrt(most) + 1):
+            farther = before + np.uint8(step**2)
+            np.minimum(least[step:], farther[:-step], out=least[step:])
+            np.minimum(least[:-step], farther[step:], out=least[:-step])
+    return squares <= most
+
+
 def padded(mask: Volume, margin_mm: float) -> Volume:
     widths = np.ceil(margin_mm / mask.grid.spacing_mm).astype(int)
     array = np.pad(mask.array, [(width, width) for width in widths])
@@ -30,7 +47,7 @@ def padded(mask: Volume, margin_mm: float) -> Volume:
 def dilated(mask: Volume, radius_mm: float) -> Volume:
     """The result's grid grows to hold it."""
     roomy = padded(mask, radius_mm)
-    return roomy.holding(distance_to(roomy) <= radius_mm)
+    return roomy.holding(near(roomy, radius_mm))
 
 
 def widened(mask: Volume, radius_mm: float) -> Volume:
@@ -39,7 +56,7 @@ def widened(mask: Volume, radius_mm: float) -> Volume:
 
 
 def eroded(mask: Volume, radius_mm: float) -> Volume:
-    return mask.holding(distance_to(mask.holding(~mask.array)) > radius_mm)
+    return mask.holding(~near(mask.holding(~mask.array), radius_mm))
 
 
 def closed(mask: Volume, radius_mm: float) -> Volume:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flask import Response, send_file
 
-from casekin.api.outcomes import Cohort, OutcomeRequest, Outcomes, OutcomeSettings
+from casekin.api.outcomes import CohortSummary, OutcomeRequest, Outcomes, OutcomeSettings
 from casekin.api.search import SearchRequest
 from casekin.api.studies import CohortExport, CohortFilter
 from casekin.archive.outcomes import exporting, settings
@@ -52,14 +52,14 @@ def search_outcomes(json: OutcomeRequest) -> Outcomes:
 
 
 @route("POST /cohort", Role.READER, "searched")
-def describe_cohort(json: CohortFilter) -> Cohort:
+def describe_cohort(json: CohortFilter) -> CohortSummary:
     """Count the searchable studies that pass some filters, and sum up their patients' outcomes."""
     check_cohort(json)
     audited("cohort")
     own, everyone = (
         worklist.cohort(backends.archive, one) for one in (json, CohortFilter(tracer=json.tracer))
     )
-    return Cohort(
+    return CohortSummary(
         studies=len(own[0]),
         outcomes=sum_up(visible_ledger(), Scans.first_of(*own), Scans.first_of(*everyone)),
     )

@@ -179,7 +179,7 @@ def configure(
         values["shared_with"] = [name.strip().lower() for name in shared_with]
     with archive.writing() as db:
         named_people = union(
-            select(users.c.name), select(tokens.c.name), select(invitations.c.user_name)
+            select(users.c.name), select("token:" + tokens.c.name), select(invitations.c.user_name)
         )
         wanted = {name.strip().lower() for name in shared_with or ()} - {*collection.shared_with}
         if strangers := wanted - set(db.scalars(named_people)):
