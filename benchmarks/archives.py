@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ def rows_of(i: int, graph: np.ndarray) -> dict:
     """All share one set of findings, so only the study that the tour compares has its graph."""
     graph = encode(CASE) if i == 7 else graph
     study = {"study_uid": f"1.2.{i}", "status": "searchable", "changed_at": 0}
+    study["study_date"] = date.fromordinal(735_000 + i % 4000)
     person = {"day": 735_000 + i % 4000, "sex": "FM"[i % 2], "age_years": 40 + i % 45}
     searchable = {"tracer": "FDG", "suv_max": 12, "graph": graph.tobytes(), **person}
     return {

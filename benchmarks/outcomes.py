@@ -77,7 +77,7 @@ def measure(folder: Path, size: int) -> None:
         verdict("against a search and the picture", whole_s / (search_s + picture_s), at_most=2)
         page.goto("about:blank")
         export_s, files = timed(lambda: client.cohorts.export(folder / "out"))
-    tables = [*map(pd.read_csv, files)]
+    tables = [pd.read_csv(file, low_memory=False) for file in files]
     pandas_s, _ = timed(lambda: [table.to_csv(folder / "pandas.csv") for table in tables])
     print(f"export {export_s:.2f} s, pandas {pandas_s:.2f} s")
     verdict("against pandas", export_s / pandas_s, at_most=5)

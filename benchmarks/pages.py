@@ -20,7 +20,8 @@ SCROLL = """async () => {
     }
     return 90000 / (performance.now() - start);
 }"""
-UNTIL = """(selector) => new Promise((resolve) => {
+UNTIL = """(selector) => new Promise((resolve, reject) => {
+    setTimeout(() => reject(new Error(`There is no ${selector}`)), 30000);
     const look = () => {
         const element = document.querySelector(selector);
         if (element && (element.naturalWidth ?? 1)) resolve(performance.now() / 1000);
