@@ -23,7 +23,7 @@ from benchmarks.pages import seconds_until
 from benchmarks.running import System, free_port
 from benchmarks.servers import find_program, orthanc_server
 from benchmarks.timing import timed
-from benchmarks.tour import COMMANDS, PAGES, UNTIMED, last_task, routes
+from benchmarks.tour import COMMANDS, PAGES, UNTIMED, last_task, later_scan, routes
 from casekin.phantoms.simulation import Recipe
 from casekin.trees import KDTree
 from casekin_cli.main import app
@@ -49,7 +49,7 @@ def prepare(folder: Path, size: int) -> None:
     for number, file in enumerate(real_study()):
         shutil.copy(file, folder / f"real/{number}.dcm")
         image = pydicom.dcmread(file)
-        image.StudyInstanceUID, image.StudyDate, image.AccessionNumber = "1.2.3", "20260101", "B"
+        image.StudyInstanceUID, image.StudyDate, image.AccessionNumber = "1.2.3.4", "20260101", "B"
         image.save_as(folder / f"again/{number}.dcm")
     for name in ("in-pacs", "uploaded"):
         Recipe(name).write(folder)
@@ -57,7 +57,9 @@ def prepare(folder: Path, size: int) -> None:
 
 def time_commands(system: System, size: int) -> Timings:
     for command in COMMANDS:
-        words = shlex.split(command.format(real=size + 1, again=size + 2, task=last_task(system)))
+        words = shlex.split(
+            command.format(real=size + 1, again=later_scan(system), task=last_task(system))
+        )
         target = System(system.folder / "other") if words[0] == "restore" else system
         seconds, done = timed(
             lambda target=target, words=words: target.run(*words, cwd=system.folder)
@@ -88,9 +90,11 @@ def time_routes(system: System, size: int) -> Timings:
             assert any(m == method and re.fullmatch(pattern, p) for m, p in called), (method, rule)
 
 
-def time_pages(page, size: int) -> Timings:
+def time_pages(page, system: System, size: int) -> Timings:
     for address, selector in PAGES.items():
-        seconds = seconds_until(page, address.format(real=size + 1, again=size + 2), selector, 3)
+        seconds = seconds_until(
+            page, address.format(real=size + 1, again=later_scan(system)), selector, 3
+        )
         yield f"The page {address.format(real='REAL', again='AGAIN').partition('#')[0]}", seconds
 
 
@@ -131,7 +135,7 @@ def measure(folder: Path, size: int) -> Timings:
             with browser_page(system) as page:
                 page.goto("about:blank")  # Or it would poll beside the commands.
                 yield from time_commands(system, size)
-                yield from time_pages(page, size)
+                yield from time_pages(page, system, size)
             yield from time_routes(system, size)
         finally:
             stopping, _ = timed(system.__exit__)

@@ -142,7 +142,7 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("POST", f"{study}/corrections", action="remove", point_mm=[-10, -38, 15])
     yield send("DELETE", f"{study}/corrections/1")
     yield send("POST", f"{study}/corrections/batch", corrections=[{"action": "finish"}])
-    yield from map(get, (f"{study}/slice?z_mm=0", f"/studies/{real + 1}/since/{real}"))
+    yield from map(get, (f"{study}/slice?z_mm=0", f"/studies/{later_scan(system)}/since/{real}"))
     yield send("POST", "/studies/lookup", "by site, sorted", site="lung", sort="date", limit=25)
     yield send("PATCH", f"{study}/entries", weight_kg=None)
     labels = (system.folder / "described/labels.nii.gz").read_bytes()
@@ -203,6 +203,11 @@ def routes(system: System, real: int) -> Iterator[Route]:
     yield send("PUT", "/users", name="tester", role="admin")
     yield from (send("DELETE", path) for path in ("/users/two", "/tokens/two", study))
     yield send("POST", "/erasures", patient_id="P12")
+
+
+def later_scan(system) -> int | None:
+    found = system.api.post("/studies/lookup", json={"study_uid": "1.2.3.4"}).json()["studies"]
+    return found[0]["id"] if found else None
 
 
 def last_task(system) -> int:

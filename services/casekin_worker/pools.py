@@ -20,6 +20,7 @@ from casekin_worker.running import run_job
 log = logging.getLogger(__name__)
 
 RUN_JOB = "casekin.run_job"
+NO_JOB = 0
 JOB_SECONDS = 900  # A hung job would renew its lease for ever.
 BATCH_NICENESS = 10
 REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True}
@@ -32,7 +33,7 @@ class Pool:
 
     def __init__(self, settings: Settings, queues: list[Queue], size: int, lifetime: Lifetime):
         self._settings, self.queues, self._size, self._lifetime = settings, queues, size, lifetime
-        self.is_ready = FORKING.Event()
+        self.is_ready, self._is_stopping = FORKING.Event(), threading.Event()
         self._heard, self._told = FORKING.Pipe(duplex=False)
         lifetime.fork(self._run)
 
@@ -53,6 +54,7 @@ class Pool:
 
         app.task(name=RUN_JOB)(run)
         signals.worker_ready.connect(started, weak=False)
+        signals.worker_shutting_down.connect(lambda **_: self._is_stopping.set(), weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off our logging.
         quiet = dict.fromkeys(
             ("quiet", "without_gossip", "without_mingle", "without_heartbeat"), True
@@ -64,7 +66,10 @@ class Pool:
 
     def _publish(self, app: Celery) -> None:
         while self._lifetime.goes_on():
-            if self._heard.poll(1):
+            # A polling Celery sees that it must stop only after a message, or after seconds.
+            if self._is_stopping.is_set() and not self._settings.broker_url:
+                app.send_task(RUN_JOB, [NO_JOB], queue=self.queues[0].value, ignore_result=True)
+            if self._heard.poll(0.1):
                 queue, job = self._heard.recv()
                 try:
                     app.send_task(RUN_JOB, [job], queue=queue, ignore_result=True)

@@ -12,7 +12,7 @@ from casekin.errors import InputError
 
 RECALLS = np.linspace(0, 1, 11)
 MOST_QUERIES = 2000  # In a larger archive a seeded sample is asked, each against all of it.
-MOST_PAIRS = 10**8
+MOST_PAIRS = 3 * 10**7
 
 Distances = Callable[[int], Floats]  # From one item to all of them.
 

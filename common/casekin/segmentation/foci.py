@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,22 +46,32 @@ class Uptake:
         self.whole, self._box = suv, box if body.any() else (slice(None),) * 3
         self.grid = suv.grid.cropped(self._box)
         self._owners = np.zeros(self.grid.shape, np.int8)
+        self._made: dict[str, Floats] = {}  # Copies share it.
         self._most = int(LARGEST_FOCUS_ML / self.grid.voxel_ml)
         self.blood_suv, self.noise = self._blood_pool(blood_mm)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has claims of its own, and smooths the PET again only if it needs to."""
-        kept = {name: value for name, value in vars(self).items() if name not in ("suv", "smooth")}
-        return kept | {"_owners": self._owners.copy()}
+        """It smooths the PET again only if it needs to."""
+        return vars(self) | {"_made": {}}
 
-    @cached_property
+    def __copy__(self) -> Uptake:
+        """With claims of its own."""
+        other = object.__new__(Uptake)
+        vars(other).update(vars(self), _owners=self._owners.copy())
+        return other
+
+    @property
     def suv(self) -> Volume:
-        return Volume(np.ascontiguousarray(self.whole.array[self._box], np.float32), self.grid)
+        if "suv" not in self._made:
+            self._made["suv"] = np.ascontiguousarray(self.whole.array[self._box], np.float32)
+        return Volume(self._made["suv"], self.grid)
 
-    @cached_property
+    @property
     def smooth(self) -> Floats:
-        sigmas = SMOOTHING_MM / self.grid.spacing_mm
-        return np.asarray(ndimage.gaussian_filter(self.suv.array, sigmas, truncate=3))
+        if "smooth" not in self._made:
+            sigmas = SMOOTHING_MM / self.grid.spacing_mm
+            self._made["smooth"] = ndimage.gaussian_filter(self.suv.array, sigmas, truncate=3)
+        return self._made["smooth"]
 
     def peaks(self, least_suv: float) -> Iterator[Peak]:
         """Yield those that stand out, hottest first. Their cores never overlap."""

@@ -9,7 +9,7 @@ import io
 import json
 import pickle
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,16 @@ def kept_segmentation(archive: Archive, given: StudyInput) -> Analysis | None:
     seal, packed = content[:SEAL_BYTES], content[SEAL_BYTES:]
     if not hmac.compare_digest(seal, _seal(archive, given, packed)):
         return None
+    return replace(_loaded(given.folder, packed), seconds={})
+
+
+@lru_cache(1)  # A reviewer makes one study's corrections one after another.
+def _loaded(folder: Path, packed: bytes) -> Analysis:
     volumes: dict[str, Volume] = {}
 
     def load(stored: dict[str, Any]) -> Volume:
         if stored["file"] not in volumes:
-            volumes[stored["file"]] = load_volume(given.folder, stored)
+            volumes[stored["file"]] = load_volume(folder, stored)
         return volumes[stored["file"]]
 
     unpickler = pickle.Unpickler(io.BytesIO(igzip.decompress(packed)))
