@@ -14,7 +14,7 @@ ERASURES_KEY, SECRET_KEY = "erasures.key", "secret.key"
 
 
 def secret_for(
-    settings: Settings, purpose: Literal["sessions", "index", "operator", "cache"]
+    settings: Settings, purpose: Literal["sessions", "index", "operator", "cache", "exports"]
 ) -> str:
     return hmac.new(_key(settings.data_dir / SECRET_KEY), purpose.encode(), "sha256").hexdigest()
 

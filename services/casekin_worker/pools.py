@@ -83,7 +83,7 @@ def celery_app(settings: Settings) -> Celery:
     url = settings.broker_url.get_secret_value() if settings.broker_url else ""
     app = Celery("casekin", set_as_current=False)
     app.conf.update(
-        broker_url=url or "memory://",
+        broker_url=url or "memory://localhost",
         broker_transport_options=REDIS_OPTIONS if url else {"polling_interval": 0.02},
         broker_use_ssl=VERIFIED_TLS if url.startswith("rediss:") else False,
         broker_connection_max_retries=None,

@@ -84,7 +84,15 @@ def test_real_survival_is_lifelines_and_readers_see_only_what_is_shared(site, co
     site.call(
         "put", "/records/shared", json={"fields": ["histology", "survival_status", "date_of_death"]}
     )
-    assert (outcomes(reader)["fields"], outcomes(reader)["survival"]) == (["histology"], [survival])
+    seen = outcomes(reader)
+    assert (seen["fields"], seen["survival"][0]["these"]["events"]) == (
+        ["histology"],
+        survival["these"]["events"],
+    )
+    months = np.array([step["days"] for step in seen["survival"][0]["archive"]["steps"]]) / 30.44
+    assert months == pytest.approx(months.round(), abs=0.02)
+    site.call("put", "/outcomes/settings", json={})
+    assert "date_of_death" not in site.call("get", "/studies/1", reader)["records"]
     tables = zipfile.ZipFile(io.BytesIO(reader.post("/api/v1/cohort.zip").data))
     text = tables.read("studies.csv").decode()
     assert "Adenocarcinoma" in text
@@ -136,7 +144,7 @@ def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path
     for patient in ("PAT-A", "PAT-B"):
         add_case(site.archive, "RUL", patient, PatientName="Doe^Jo", StudyDate="20190304")
     (file := tmp_path / "records.csv").write_text(
-        "patient_id,stage,surgeon,operated\nPAT-A,IV,Roe,4 May 2019\n"
+        "patient_id,stage,surgeon,operated\nPAT-A,IV,Roe,04MAY19\n"
     )
     site.upload("/records", file)
     site.call("put", "/outcomes/settings", json={"fields": ["stage", "surgeon", "operated"]})
@@ -163,7 +171,8 @@ def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path
 
     assert "Stage: IV" in words(False)[0]
     assert not any(
-        word in "".join(words(False)) for word in ("Doe", "PAT", "CK-", "2019", "Roe", "Whitlow")
+        word in "".join(words(False))
+        for word in ("Doe", "PAT", "CK-", "2019", "MAY", "Roe", "Whitlow")
     )
     assert "Ask Whitlow" in words(True)[0]
     site.call("post", "/erasures", json={"patient_id": "PAT-A"})
@@ -200,3 +209,18 @@ def test_an_export_is_read_back_with_its_places(site, phantoms, tmp_path):
         for key in ("tumour_volume_ml", "glycolysis_g", "suv_max", "assessment"):
             assert after["summary"][key] == before["summary"][key]
         exported()
+
+
+def test_a_death_holds_whatever_a_later_record_says_and_a_bad_value_is_unknown(site, tmp_path):
+    for patient, day in (("A", "0101"), ("A", "0601"), ("B", "0101")):
+        add_case(site.archive, "RUL", patient, StudyDate=f"2020{day}")
+    rows = "patient_id,date,psa,seen\nA,2020-01-01,9,2021-05-01\nA,2020-06-01,1,2020-07-01\n"
+    (file := tmp_path / "records.csv").write_text(rows)
+    site.upload("/records", file)
+    endpoint = {"name": "Relapse", "event": "psa>2", "event_date": "seen", "last_date": "seen"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [endpoint]})
+    file.write_text('patient_id,psa,seen\nB,"1,250",2021-01-01\n')
+    site.upload("/records", file)
+    courses = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+    assert courses["1"]["follow_up"] == {"Relapse": {"days": 486, "had_event": True}}
+    assert courses["3"]["follow_up"] == {}

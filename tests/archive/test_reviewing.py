@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL
+from casekin.api.review import Correction
 from casekin.api.studies import StudyLookup
 from casekin.archive.studies import views, worklist
 from casekin.archive.studies.volumes import load_volume
@@ -22,7 +23,7 @@ def at(focus, action, **more):
     return {"action": action, "point_mm": focus["peak_mm"], "exact": True, **more}
 
 
-def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site):
+def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path):
     push(site.archive, real_files())
     work(site.archive)
     found = site.call("get", "/studies/1")["findings"]
@@ -76,6 +77,14 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site):
     redrawn = after[primary["suv_max"]]
     assert redrawn["kind"] == "primary"
     assert redrawn["suv_mean"] > 30
+    (tmp_path / "out.zip").write_bytes(
+        site.api.post("/api/v1/cohort.zip", json={"masks": True}).data
+    )
+    (copy,) = site.upload("/imports", tmp_path / "out.zip").json["studies"]
+    work(site.archive)
+    copied = site.call("get", f"/studies/{copy}")
+    assert copied["places"]["lesions"] == study["places"]["lesions"]
+    assert (copied["summary"]["assessment"], "(primary)" in copied["report"]) == ("reviewer", True)
     assert study["report"].startswith("FDG PET-CT. Right")
     assert "Left axilla" in study["report"]
     assert (
@@ -92,6 +101,24 @@ def test_two_lesions_that_were_drawn_as_one_are_split(site):
     parted = settled(site, at(primary, "split"))["summary"]
     assert parted["lesions"] == joined["lesions"] + 1
     assert parted["tumour_volume_ml"] == pytest.approx(joined["tumour_volume_ml"])
+    assert settled(site, at(primary, "split"))["summary"]["lesions"] == joined["lesions"] + 2
+
+
+def test_a_review_covers_only_what_the_reviewer_saw(real):
+    lesions, candidates = (
+        tuple(one.peak_mm for one in foci) for foci in (real.case.lesions, real.case.candidates)
+    )
+
+    def after(seen, doubted):
+        found = real.segmentation.corrected(
+            [Correction("finish", lesions_mm=seen, candidates_mm=doubted)]
+        )
+        return found.assessment, len(found.lesions), len(found.candidates)
+
+    assert after(lesions, candidates) == ("reviewer", len(lesions), 0)
+    assert after(lesions, ()) == ("automatic", len(lesions), len(candidates))
+    assert after(lesions[1:], candidates) == ("automatic", len(lesions), 0)
+    assert after(lesions[1:], candidates + lesions[:1]) == ("reviewer", len(lesions) - 1, 0)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])

@@ -51,7 +51,10 @@ def test_a_faded_lesion_shrinks_an_unlisted_one_persists_and_a_vanished_one_is_r
     ] = 1
     spot = ndimage.gaussian_filter(spot, 7 / real.suv.grid.spacing_mm)
     unlisted = Correction("remove", tuple(node.peak_mm + SHIFT_MM), exact=True)
-    later = scanned_again(real, uptake + 15 * spot / spot.max(), [unlisted])
+    rejected = scanned_again(real, uptake + 15 * spot / spot.max(), [unlisted])
+    later = replace(
+        rejected, case=replace(rejected.case, normal_uptake=[])
+    )  # As if it were missed.
 
     warp = register(earlier, later)
     assert warp.forward(np.array([third.peak_mm]))[0] == pytest.approx(
@@ -62,6 +65,8 @@ def test_a_faded_lesion_shrinks_an_unlisted_one_persists_and_a_vanished_one_is_r
     assert changes[0].suv_change == pytest.approx(-2 / 3, abs=0.02)
     assert changes[0].later.volume_ml < changes[0].earlier.volume_ml
     assert "not listed" in changes[1].remark
+
+    assert lesion_changes(earlier, rejected, warp)[1].change == "resolved"
 
     said = Correction("pair", changes[3].later.point_mm, earlier=1, earlier_point_mm=third.peak_mm)
     mended = lesion_changes(earlier, later, warp, [said])
@@ -106,6 +111,7 @@ def test_percist(changes, category):
     [
         (scan(liver=3), lesion(10, 3), "livers differ"),
         (scan(minutes=80), lesion(10, 3), "uptake times"),
+        (replace(scan(), candidates=[object()]), lesion(10, 2, "resolved"), "unreviewed"),
         (scan(sul=None), lesion(10, 3), "In the later scan"),
         (scan(), lesion(4.2, 9), "measurable"),  # The least is 4.25.
         (scan(), lesion(10, None, "not_comparable"), "Not every lesion"),

@@ -332,7 +332,7 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     page.keyboard.press("y")
     expect(page.locator(".card.relevant")).to_have_count(1)
     page.get_by_text("Reset").click()
-    expect(page.locator(".card")).to_have_count(len(plain))
+    expect(page.locator("#marks")).to_be_hidden()
     assert cards(page) == plain
 
     page.get_by_text("Filters").click()

@@ -38,3 +38,10 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
     assert Condition.parse("dose>1").holds("1,234")
     with pytest.raises(InputError, match="decimals or thousands"):
         Condition.parse("dose>100").holds("1,234")
+
+
+@pytest.mark.parametrize(
+    "value", ["1,200.25", "1.200,25", "1\xa0200,25", "1'200.25 ml", "1,200,000"]
+)
+def test_unmistakable_thousands_are_read(value):
+    assert Condition.parse("size>1200").passing([value, "1.200", "12,5"]) == [True, False, False]

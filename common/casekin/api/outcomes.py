@@ -33,12 +33,14 @@ class OutcomeRequest(SearchRequest):
 
 @dataclass(frozen=True)
 class FollowUp:
-    days: int  # From the scan.
+    days: int  # From the scan. For a reader they are rounded to months, as all days here are.
     had_event: bool
 
 
 @dataclass(frozen=True)
 class NextScan:
+    """With the same tracer."""
+
     id: int
     days_later: int
     findings: str

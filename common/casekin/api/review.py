@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
-from annotated_types import Interval
+from annotated_types import Interval, MaxLen
 from pydantic import Field
 
 from casekin.anatomy.sites import SITES
@@ -13,6 +13,7 @@ from casekin.api.base import Contract, Model, RowId
 MAX_CORRECTIONS = 1000
 Millimetres = Annotated[float, Interval(ge=-1e5, le=1e5)]
 Place = tuple[Millimetres, Millimetres, Millimetres]
+Places = Annotated[tuple[Place, ...], MaxLen(2000)]
 Category = Literal["complete", "partial", "stable", "progressive"]
 # Each action, and what it needs.
 NEEDS = {
@@ -45,6 +46,9 @@ class Correction:
     earlier: RowId | None = None
     earlier_point_mm: Place | None = None  # Of the same lesion. Without it, the lesion is new.
     response: Category | None = None
+    # For `finish`, the `peak_mm` of the foci that were seen. By default, those that are listed now.
+    lesions_mm: Places | None = None
+    candidates_mm: Places | None = None
 
     def __post_init__(self) -> None:
         if missing := [name for name in NEEDS[self.action] if getattr(self, name) is None]:

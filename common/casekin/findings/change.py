@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL
 from casekin.api.changes import Change, LesionChange, Sighting
-from casekin.api.findings import MAX_LESIONS
+from casekin.api.findings import DISMISSED, MAX_LESIONS
 from casekin.api.review import Correction
 from casekin.arrays import Floats, as_point
 from casekin.findings.pairing import Foci, groups_of
@@ -67,6 +67,13 @@ class Side:
         top_mm = points[smooth.at(points).argmax()]
         background = np.quantile(smooth.at(shell.points_mm()), 0.75)
         stands_out = smooth.at(top_mm)[0] > VISIBLE_CONTRAST * background + VISIBLE_SUV
+        dismissed = [one.peak_mm for one in case.normal_uptake if one.organ == DISMISSED]
+        if dismissed and near.at(np.array(dismissed)).any():
+            return (
+                nothing,
+                False,
+                f"A reviewer has rejected the uptake there in the {self.name} scan.",
+            )
         own = _mask_of(points, suv.grid)
         values = (
             float(suv.at(points).max()),

@@ -99,6 +99,8 @@ def _doubts(earlier: Case, later: Case, changes: list[LesionChange], *needs: str
         doubts += [f"The {name} scan was not assessed."] * (case.assessment in ("none", "begun"))
         doubts += [f"The {name} scan is clipped."] * ("clipped" in case.limits)
         doubts += _lacks(case, name, *needs)
+    if later.candidates:
+        doubts.append("The later scan has unreviewed candidates, which may be new lesions.")
     if not changes:
         doubts.append("Neither scan has a lesion.")
     if any(one.change == "not_comparable" for one in changes):

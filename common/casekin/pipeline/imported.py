@@ -7,7 +7,7 @@ import numpy as np
 
 from casekin.anatomy.organs import ORGAN_LABELS
 from casekin.anatomy.sites import ELSEWHERE, LUNGS
-from casekin.api.findings import Case, Lesion, Point
+from casekin.api.findings import Assessment, Case, Lesion, Point
 from casekin.arrays import as_point
 from casekin.errors import InputError
 from casekin.findings.borders import Borders, unnotched_lungs
@@ -37,7 +37,7 @@ class ImportedStudy:
     files: dict[str, str]
     legend: str
     lesions: list[dict[str, float]]
-    is_automatic: bool = False
+    assessment: Assessment = "mask"
 
 
 def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
@@ -58,9 +58,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
             return analysis
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None
         analysis.outlines = segment(ct, None, organs).body.organs
-        analysis.case = _case(analysis.outlines, scan, source.lesions)
-        if source.is_automatic:
-            analysis.case = replace(analysis.case, assessment="automatic")
+        case = _case(analysis.outlines, scan, source.lesions)
+        analysis.case = replace(case, assessment=source.assessment)
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis
 
@@ -131,5 +130,6 @@ def _listed(row: dict[str, float], centre: Point, within: dict[str, float]) -> L
         suv_peak=row.get("suv_peak"),
         centroid_mm=centre,
         peak_mm=centre,
-        within=within,
+        within={name[3:]: row[name] for name in row if name.startswith("in_")} or within,
+        kind="primary" if "is_primary" in row else "node" if "is_node" in row else None,
     )

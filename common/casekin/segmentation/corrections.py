@@ -7,13 +7,13 @@ import numpy as np
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
-from casekin.api.review import Correction
+from casekin.api.findings import DISMISSED
+from casekin.api.review import Correction, Place
 from casekin.arrays import Floats
 from casekin.errors import InputError
 from casekin.segmentation.foci import CLICK_REACH_MM
 from casekin.segmentation.lesions import Focus, Lesions
 
-DISMISSED = "dismissed by a reviewer"
 ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
 
 
@@ -21,9 +21,7 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     found = found.copy()
     for correction in corrections:
         if correction.action == "finish":
-            found.foci = [
-                _dismissed(one) if one.verdict == "candidate" else one for one in found.foci
-            ]
+            found.foci = [_as_read(one, correction) for one in found.foci]
         elif correction.action in ABOUT_FOCI:
             try:
                 _apply(found, correction, point := np.array(correction.point_mm))
@@ -31,6 +29,29 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
                 place = ", ".join(f"{mm:.0f}" for mm in point)
                 found.notes.append(f"A correction at ({place}) mm has no effect. {error}")
     return found
+
+
+def is_read(found: Lesions, corrections: Sequence[Correction]) -> bool:
+    """Whether a reviewer has finished, and has seen all that stands now."""
+    finishes = [one for one in corrections if one.action == "finish"]
+    if not finishes or (seen := finishes[-1].lesions_mm) is None:
+        return bool(finishes)
+    return all(one.verdict == "normal" or one.is_chosen or _holds(one, seen) for one in found.foci)
+
+
+def _as_read(focus: Focus, finish: Correction) -> Focus:
+    """A focus stays what the reviewer saw it as, whatever the detector says of it by now."""
+    if finish.lesions_mm is None:
+        return _dismissed(focus) if focus.verdict == "candidate" else focus
+    if focus.verdict == "normal" or focus.is_chosen:
+        return focus
+    if _holds(focus, finish.lesions_mm):
+        return replace(focus, verdict="lesion")
+    return _dismissed(focus) if _holds(focus, finish.candidates_mm or ()) else focus
+
+
+def _holds(focus: Focus, points_mm: Sequence[Place]) -> bool:
+    return bool(points_mm) and bool(focus.voxels.at(np.array(points_mm)).any())
 
 
 def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:

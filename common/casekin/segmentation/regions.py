@@ -16,7 +16,7 @@ from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.body_map import BodyMap, map_body
-from casekin.segmentation.corrections import corrected
+from casekin.segmentation.corrections import corrected, is_read
 from casekin.segmentation.foci import DEFAULT_FRACTION
 from casekin.segmentation.lesions import Focus, Lesions
 from casekin.segmentation.quality import Quality, judge_quality, with_references
@@ -76,7 +76,7 @@ class Segmentation:
             return Regions(self.body.organs, self.body, self.quality)
         found = corrected(self.found, corrections)
         foci, assessment = found.ranked(), self.assessment
-        if any(correction.action == "finish" for correction in corrections):
+        if is_read(found, corrections):
             assessment = "reviewer"
         elif assessment == "none" and foci["lesion"]:
             assessment = "begun"

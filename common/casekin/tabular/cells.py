@@ -4,6 +4,10 @@ import re
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
+_GROUPED = re.compile(
+    r"^[-+]?[1-9]\d{0,2}(?:([ '])\d{3}(?:\1\d{3})*"
+    r"|([.,])\d{3}(?:(?:\2\d{3})+|(?=(?!\2)[.,]\d)))(?!\d)"
+)
 _EMPTY = re.compile(
     r"|n/?a|n\.a\.|<na>|nan|null|\\n|#(n/a|(div/0|value|ref|num|null)!|name\?)"
     r"|not (collected|available|recorded( in database)?)",
@@ -14,6 +18,11 @@ _EMPTY = re.compile(
 def is_empty(cell: str) -> bool:
     """As R, SQL, spreadsheets and registries write it. "None" is an answer, and so is a dash."""
     return len(cell) < 40 and bool(_EMPTY.fullmatch(cell))
+
+
+def ungrouped(text: str) -> str:
+    """Without a number's thousands separators, where they can be nothing else: 1,200.5 or 1 200."""
+    return _GROUPED.sub(lambda found: found[0].replace(found[1] or found[2], ""), text)
 
 
 def inert(text: str) -> str:

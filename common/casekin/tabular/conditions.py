@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from casekin.errors import InputError
-from casekin.tabular.cells import column_name
+from casekin.tabular.cells import column_name, ungrouped
 from casekin.wording import listed
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -45,7 +45,9 @@ class Condition:
     def passing(self, values: Sequence[str]) -> list[bool]:
         """For a field's values together, as numbers can be ordered only if they have one unit."""
         if self.relation in ORDERINGS:
-            found = [match for one in {*values} if (match := QUANTITY.fullmatch(_plain(one)))]
+            found = [
+                match for one in {*values} if (match := QUANTITY.fullmatch(ungrouped(_plain(one))))
+            ]
             if not found and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
             found += filter(None, [QUANTITY.fullmatch(self.wanted)])
@@ -85,7 +87,7 @@ def words_of(text: str) -> set[str]:
 
 
 def as_number(text: str) -> float | None:
-    match = QUANTITY.fullmatch(text)
+    match = QUANTITY.fullmatch(ungrouped(text))
     return float(match["number"].replace(",", ".")) if match else None
 
 

@@ -2,21 +2,24 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
+from casekin.anatomy.sites import SITES
 from casekin.api.findings import MAX_LISTED_LESIONS
 from casekin.errors import InputError
 from casekin.patients import PatientKey
-from casekin.tabular.cells import is_empty, unguarded
+from casekin.tabular.cells import is_empty, ungrouped, unguarded
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 
 MAX_STUDIES = 5000
 LONGEST_ID = 256
+ASSESSMENTS = {"automatic": "automatic", "begun": "automatic", "reviewer": "reviewer"}
 MEASURED = "casekin_"  # Begins the columns that an export adds.
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}
@@ -41,7 +44,7 @@ class StudyRow:
     age_years: float | None
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
-    is_automatic: bool = False  # Nobody has reviewed its lesions.
+    assessment: str = "mask"  # An export says who has found its lesions.
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -111,10 +114,25 @@ def read_lesions(path: Path, studies: dict[str, StudyRow]) -> None:
         for text in (cells[name] for name in study.lesions[-1] if "," in cells[name]):
             if THOUSANDS.fullmatch(text):
                 unclear = unclear or f'{row}: "{text}"'
-            else:
+            elif "," in ungrouped(text):
                 has_comma = True
+        study.lesions[-1] |= _exported(cells, row)
     if unclear and not has_comma:
         raise InputError(f"{unclear} could have a decimal comma or a thousands separator.")
+
+
+def _exported(cells: dict[str, str], row: str) -> dict[str, float]:
+    """A lesion's kind and its share in each site, as "is_primary" and "in_liver"."""
+    pairs = cells.get(f"{MEASURED}within", "").split(";")
+    shares = {
+        f"in_{site}": share
+        for site, _, share in (one.partition("=") for one in pairs)
+        if site in SITES
+    }
+    kinds = {
+        f"is_{kind}": 1.0 for kind in ("primary", "node") if cells.get("kind", "").lower() == kind
+    }
+    return kinds | {name: _number(shares, name, (0, 1), row) or 0 for name in shares}
 
 
 def _rows(
@@ -149,8 +167,8 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     files = {name: cells.pop(name) for name in FILE_COLUMNS if name in cells}
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {name: cell for name, cell in cells.items() if not name.startswith(MEASURED)}
-    is_automatic = cells.get(f"{MEASURED}assessment") in ("automatic", "begun")
-    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, is_automatic)
+    assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
+    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment)
 
 
 def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: str) -> float | None:
@@ -158,7 +176,8 @@ def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: st
         return None
     try:
         bare = re.sub(rf" *({UNITS.get(name, '')})$", "", text, flags=re.IGNORECASE)
-        value = float(bare.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        plain = unicodedata.normalize("NFKC", bare).replace("\N{MINUS SIGN}", "-")
+        value = float(ungrouped(plain).replace(",", "."))
     except ValueError:
         value = math.nan
     if not ends[0] <= value <= ends[1]:

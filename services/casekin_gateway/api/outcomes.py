@@ -87,4 +87,4 @@ def visible_ledger(*, as_for_reader: bool = False) -> Ledger:
     ledger = backends.ledger(state.epoch, state.records_revision)
     if actor().may(Role.REVIEWER) and not as_for_reader:
         return ledger
-    return ledger.only(fields_shared(backends.archive))
+    return ledger.for_reader(fields_shared(backends.archive))

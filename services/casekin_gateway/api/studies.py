@@ -200,6 +200,8 @@ def _page(asked: StudyLookup) -> StudyPage:
     check_cohort(asked)
     if asked.sort and asked.sort not in worklist.ORDERS:
         require_fields([column_name(asked.sort)])
+    if asked.sort == "date" and not (asked.words or actor().may(Role.REVIEWER)):
+        asked = asked.model_copy(update={"sort": "year"})
     page, following = worklist.look_up(backends.archive, asked)
     audited("worklist", (study.id for study in page))
     return StudyPage(studies=shown(page), next=following)

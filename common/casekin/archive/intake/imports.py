@@ -104,7 +104,7 @@ def _copied(files: dict[str, Path], folder: Path, written: NewFiles) -> dict[str
 def _stored(db: Connection, row: StudyRow, files: dict[str, str], legend: str) -> int:
     source: dict[str, Any] = {"tracer": tracer_name(row.tracer) or UNNAMED_TRACER, "files": files}
     source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
-    source |= {"is_automatic": True} if row.is_automatic else {}
+    source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
     known = select(studies.c.id, studies.c.imported).filter_by(study_uid=_uid(row))
     study, before = db.execute(known.with_for_update()).first() or (None, None)
     if study is None:

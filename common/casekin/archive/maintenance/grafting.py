@@ -3,6 +3,7 @@
 Images, and whose they are, never go back in time: their senders were told that they are safe.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Table, delete, insert, select, update
@@ -52,9 +53,11 @@ def update_images(now: Connection, then: Connection, present: int, saved: int) -
     identify(then, saved, key_of(study))
 
 
-def add_study(now: Connection, then: Connection, present: int, number: int) -> None:
+def add_study(
+    now: Connection, then: Connection, present: int, renumbered: Mapping[int, int]
+) -> None:
     """Copy a study that came after the backup, with all that people have added to it."""
-    study = _study(now, present)
+    study, number = _study(now, present), renumbered.get(present, present)
     row = {name: getattr(study, name) for name in studies.c.keys()}  # noqa: SIM118
     then.execute(delete(studies).filter_by(study_uid=study.study_uid))
     then.execute(
@@ -62,6 +65,10 @@ def add_study(now: Connection, then: Connection, present: int, number: int) -> N
     )
     _merge_images(now, then, present, number)
     _copy(now, then, corrections, present, number)
+    for made in then.execute(select(corrections).filter_by(study_id=number)).all():
+        if earlier := renumbered.get(made.correction.get("earlier")):
+            own = update(corrections).filter_by(id=made.id)
+            then.execute(own.values(correction=made.correction | {"earlier": earlier}))
     numbers = _copy(now, then, analyses, present, number)
     values = now.execute(select(records).where(records.c.study_id == present)).mappings()
     if rows := [{**value, "study_id": number} for value in values]:

@@ -177,7 +177,7 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
                 replace_rows(now, db, only=(*ACCESS, *UNSHARED, audit, tables.erasures))
         with present.reading() if present is not archive else nullcontext(db) as now:
             for number in plan.kept:
-                grafting.add_study(now, then, number, plan.renumbered.get(number, number))
+                grafting.add_study(now, then, number, plan.renumbered)
             change = now.scalars(select(tables.state.c.change)).one()
         is_own = _made_it(db, then)
         shared_now = {

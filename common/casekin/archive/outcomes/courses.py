@@ -13,7 +13,9 @@ from casekin.archive.db.tables import analyses, corrections, studies
 from casekin.archive.outcomes.ledger import Ledger, Scans
 
 _SCANS = select(
-    *studies.c["id", "patient", "study_date"], analyses.c.summary["text"].as_string().label("text")
+    *studies.c["id", "patient", "study_date"],
+    analyses.c.tracer,
+    analyses.c.summary["text"].as_string().label("text"),
 ).outerjoin(analyses, analyses.c.id == studies.c.analysis)
 
 
@@ -43,7 +45,7 @@ def courses(
             )
             if said["action"] == "response"
         }
-    scans = scans_of(wanted)
+    scans, grain = scans_of(wanted), ledger.grain_days
     codes = {name: column.of(scans.patients) for name, column in ledger.columns.items()}
     followed = {name: one.follow_up(scans) for name, one in ledger.timelines.items()}
 
@@ -63,7 +65,7 @@ def courses(
             next_scan=later
             and NextScan(
                 later.id,
-                (later.study_date - row.study_date).days,
+                round(round((later.study_date - row.study_date).days / grain) * grain),
                 later.text,
                 responses.get((row.id, later.id)),
             ),
@@ -74,4 +76,7 @@ def courses(
 
 def _next(scan: AnyRow, own: list[AnyRow]) -> AnyRow | None:
     dated = (one for one in own if one.text and one.study_date and scan.study_date)
-    return next((one for one in dated if one.study_date > scan.study_date), None)
+    return next(
+        (one for one in dated if one.study_date > scan.study_date and one.tracer == scan.tracer),
+        None,
+    )

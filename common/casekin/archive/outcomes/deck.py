@@ -11,12 +11,16 @@ from pptx.util import Inches, Pt
 from casekin.api.lists import ListedCase
 from casekin.api.outcomes import Course
 from casekin.api.studies import OLDEST_SHOWN, Study
+from casekin.archive.outcomes.ledger import DAYS_A_MONTH
 from casekin.tabular.identifiers import identifier_in
 
 TITLE_ONLY = 5  # Among the layouts.
-DAYS_A_MONTH = 30.44
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+# Rather too much than too little: a long number may be a spreadsheet's date, or an id.
 LIKE_A_DATE = re.compile(
-    r"\d+[-/.]\d+[-/.]\d+|(?<![\d.])(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W+\d", re.IGNORECASE
+    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d"
+    rf"|\d.*{_MONTH}|{_MONTH}.*\d",
+    re.IGNORECASE,
 )
 FOOTER = "Casekin is a search aid, not a diagnostic device. Outcomes describe these patients alone."
 

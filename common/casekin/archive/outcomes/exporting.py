@@ -1,6 +1,7 @@
 """A cohort as the tables that an import reads, with every measurement besides."""
 
 import csv
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields as fields_of
@@ -16,8 +17,9 @@ from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.studies.views import IS_SEARCHABLE
+from casekin.keys import secret_for
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import MEASURED, is_reserved
+from casekin.tabular.studies import MEASURED, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 TOTALS = (
@@ -63,6 +65,9 @@ def export(
 ) -> int:
     """Write the files, and count the studies. With the `shared` fields, it is a reader's."""
     count, features = 0, itemgetter(*FEATURES)
+    issuer = (
+        f"CASEKIN-{secret_for(archive.settings, 'exports')[:8]}"  # Of this archive's pseudonyms.
+    )
     blank = dict.fromkeys(FEATURES)
     with (
         archive.snapshot() as db,
@@ -76,9 +81,11 @@ def export(
         study_table.writerow(
             [*KEYS, *MASKS * masks, *(MEASURED + name for name in ("id", *TOTALS)), *headings]
         )
-        lesion_table.writerow(["accession", *PLACES, *FEATURES, "name"])
+        lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
         for row, values, is_unique in _rows(db, where):
-            keys = _keys(row, is_unique) if shared is None else _keys_for_reader(row)
+            keys = (
+                _keys(row, is_unique, issuer) if shared is None else _keys_for_reader(row, issuer)
+            )
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
             recorded = (values.get(name) for name in fields)
             study_table.writerow(
@@ -93,6 +100,7 @@ def export(
             lesion_table.writerows(
                 (
                     keys[0], *one["centroid_mm"], *one["peak_mm"], *features(blank | one),
+                    _shares(one.get("within") or {}),
                     inert(one.get("name") or "") if shared is None else "",
                 )
                 for one in from_json(row.lesions)
@@ -126,15 +134,24 @@ def _rows(
         yield from ((row, values[row.id], row.accession not in repeated) for row in rows)
 
 
-def _keys(row: AnyRow, is_unique: bool) -> list[object]:
-    accession = row.accession if is_unique and not is_empty(row.accession) else f"CK-S{row.id}"
-    texts = accession, row.patient_id or f"CK-{row.patient}", row.issuer
-    return [*map(inert, texts), row.study_date, inert(row.tracer), inert(row.sex), row.age_years]
+def _keys(row: AnyRow, is_unique: bool, issuer: str) -> list[object]:
+    is_own = is_unique and not (is_empty(row.accession) or re.fullmatch(r"CK-S\d+", row.accession))
+    patient = (row.patient_id, row.issuer) if row.patient_id else (f"CK-{row.patient}", issuer)
+    texts = row.accession if is_own else f"CK-S{row.id}", *patient
+    return [*map(inert, texts), row.study_date, inert(row.tracer), _sex(row), row.age_years]
 
 
-def _keys_for_reader(row: AnyRow) -> list[object]:
+def _keys_for_reader(row: AnyRow, issuer: str) -> list[object]:
     age = row.age_years and min(int(row.age_years), OLDEST_SHOWN)
-    return [f"CK-S{row.id}", f"CK-{row.patient}", "", "", inert(row.tracer), inert(row.sex), age]
+    return [f"CK-S{row.id}", f"CK-{row.patient}", issuer, "", inert(row.tracer), _sex(row), age]
+
+
+def _shares(within: dict[str, float]) -> str:
+    return ";".join(f"{site}={share:g}" for site, share in within.items())
+
+
+def _sex(row: AnyRow) -> str:
+    return SEXES.get(row.sex.lower(), "")
 
 
 def _masks(archive: Archive, row: AnyRow, folder: Path) -> list[str]:

@@ -15,6 +15,10 @@ from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import NUMERIC, order_of, read_dates
 
+DAYS_A_MONTH = 30.44
+_VALUES = select(*studies.c["id", "patient"], records.c.value).where(
+    records.c.study_id == studies.c.id
+)
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
@@ -41,12 +45,10 @@ class Column:
     @classmethod
     def read(cls, db: Connection, name: str) -> Column:
         """The record of a patient's latest study wins."""
-        own = select(studies.c.patient, records.c.value).where(
-            records.c.study_id == studies.c.id, records.c.field == name
+        own = _VALUES.where(records.c.field == name).order_by(
+            studies.c.study_date.nulls_first(), studies.c.id
         )
-        latest: dict[int, str] = dict(
-            db.execute(own.order_by(studies.c.study_date.nulls_first(), studies.c.id)).all()
-        )
+        latest = {row.patient: row.value for row in db.execute(own)}
         places = {value: place for place, value in enumerate(dict.fromkeys(latest.values()))}
         codes = np.full(max(latest, default=0) + 2, -1)
         codes[[*latest]] = [places[value] for value in latest.values()]
@@ -58,20 +60,19 @@ class Column:
 
 @dataclass(frozen=True)
 class Timeline:
-    """An endpoint's three fields. Each array has a number for each value, and NaN for none."""
+    """By patient, with one more for later patients: who had the event, and their last day."""
 
-    event: tuple[Column, Floats]
-    event_day: tuple[Column, Floats]
-    last_day: tuple[Column, Floats]
+    had_event: Mask
+    end_day: Floats  # NaN is unknown.
+    grain_days: float = 1
 
     def follow_up(self, scans: Scans) -> tuple[Floats, Mask]:
         """Days, and whether they ended in the event. What ended before the scan is unknown too."""
-        event, event_day, last_day = (
-            numbers[column.of(scans.patients)]
-            for column, numbers in (self.event, self.event_day, self.last_day)
+        days = self.end_day.take(scans.patients, mode="clip") - scans.days
+        grained = np.round(np.round(days / self.grain_days) * self.grain_days)
+        return np.where(days >= 0, grained, np.nan), self.had_event.take(
+            scans.patients, mode="clip"
         )
-        days = np.where(event == 1, event_day, last_day) - scans.days
-        return np.where((days >= 0) & ~np.isnan(event), days, np.nan), event == 1
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Ledger:
     columns: dict[str, Column]
     timelines: dict[str, Timeline]
     problems: list[str] = field(default_factory=list)
+    grain_days: float = 1
 
     @classmethod
     def read(cls, archive: Archive, settings: OutcomeSettings) -> Ledger:
@@ -89,45 +91,65 @@ class Ledger:
             timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 
-    def only(self, fields: Collection[str]) -> Ledger:
-        """A curve goes with its event's field."""
-        allowed = [
-            one.name
+    def for_reader(self, shared: Collection[str]) -> Ledger:
+        """A curve goes with its event's field. Exact days would give the scans' dates away."""
+        timelines = {
+            one.name: replace(self.timelines[one.name], grain_days=DAYS_A_MONTH)
             for one in self.settings.endpoints
-            if Condition.parse(one.event).field in fields
-        ]
-        columns = {name: column for name, column in self.columns.items() if name in fields}
-        return replace(
-            self, columns=columns, timelines={name: self.timelines[name] for name in allowed}
-        )
+            if Condition.parse(one.event).field in shared
+        }
+        columns = {name: column for name, column in self.columns.items() if name in shared}
+        return Ledger(self.settings, columns, timelines, grain_days=DAYS_A_MONTH)
 
 
 def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeline:
+    """An event in any of a patient's records holds. Otherwise their latest known day does."""
     condition = Condition.parse(endpoint.event)
-    events = Column.read(db, condition.field)
-    holds = [
-        np.nan if value.lower() in UNSAID else float(verdict)
-        for value, verdict in zip(events.values, condition.passing(events.values), strict=True)
-    ]
-    dated = [Column.read(db, name) for name in (endpoint.event_date, endpoint.last_date)]
-    texts = {
-        row: text
-        for row, text in enumerate(dated[0].values + dated[1].values)
-        if any(map(str.isdigit, text))
-    }
-    # One unmistakable date settles the order of day and month for both fields.
-    if (order := endpoint.dates or order_of(texts.values())) is None:
+    said, event_dates, last_dates = (
+        db.execute(_VALUES.where(records.c.field == name)).all()
+        for name in (condition.field, endpoint.event_date, endpoint.last_date)
+    )
+    verdicts = _verdicts(condition, {row.value for row in said}, problems)
+    days = _days(endpoint, {row.value for row in (*event_dates, *last_dates)}, problems)
+    size = max((row.patient for row in (*said, *event_dates, *last_dates)), default=0) + 2
+    is_known, had_event = np.zeros((2, size), np.bool_)
+    is_known[[row.patient for row in said if row.value in verdicts]] = True
+    had_event[[row.patient for row in said if verdicts.get(row.value)]] = True
+    if endpoint.event_date == endpoint.last_date:
+        with_event = {row.id for row in said if verdicts.get(row.value)}
+        event_dates = [row for row in event_dates if row.id in with_event]
+    first, last = np.full((2, size), np.nan)
+    for pick, ends, rows in ((np.fmin, first, event_dates), (np.fmax, last, last_dates)):
+        pick.at(
+            ends,
+            np.array([row.patient for row in rows], int),
+            [days.get(row.value, np.nan) for row in rows],
+        )
+    return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
+
+
+def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:
+    """A value that cannot be judged is left out, and its patient is unknown."""
+    said, verdicts = [value for value in values if value.lower() not in UNSAID], {}
+    try:
+        condition.passing(said)
+    except InputError as error:
+        problems.append(str(error))
+    for value in said:
+        with suppress(InputError):
+            (verdicts[value],) = condition.passing([value])
+    return verdicts
+
+
+def _days(endpoint: Endpoint, texts: set[str], problems: list[str]) -> dict[str, int]:
+    """One unmistakable date settles the order of day and month for both fields."""
+    if (order := endpoint.dates or order_of(texts)) is None:
         problems.append(
             f"The dates of {endpoint.name} could have the day or the month first. Say which."
         )
-    days = np.full(len(dated[0].values) + len(dated[1].values), np.nan)
-    for row, text in texts.items():
-        with suppress(InputError):  # Such a patient is counted as unknown.
+    days = {}
+    for text in texts:
+        with suppress(InputError):
             if order or not NUMERIC.match(text):
-                days[row] = read_dates({0: text}, "", order)[0].toordinal()
-    event_days, last_days = (
-        np.append(part, np.nan) for part in np.split(days, [len(dated[0].values)])
-    )
-    return Timeline(
-        (events, np.array([*holds, np.nan])), (dated[0], event_days), (dated[1], last_days)
-    )
+                days[text] = read_dates({0: text}, "", order)[0].toordinal()
+    return days

@@ -63,6 +63,8 @@ def change_case(
             db.execute(delete(listed_cases).filter_by(list=number, study_id=study))
             return
         notes = {study: ""} | (listed := _notes(db, number))
+        if study not in listed and (asked.position, asked.old_note) != (None, None):
+            raise NotFoundError("That case is no longer on the list.")
         if asked.old_note is not None and notes[study] not in (asked.old_note, asked.note):
             raise InputError("Somebody has changed this note meanwhile. Copy yours, and reload.")
         notes[study] = notes[study] if asked.note is None else asked.note

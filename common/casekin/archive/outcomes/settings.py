@@ -6,7 +6,7 @@ from casekin.api.outcomes import OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import outcome_settings
 from casekin.archive.outcomes.ledger import Ledger
-from casekin.archive.records.fields import check_known, touch_records
+from casekin.archive.records.fields import check_known, touch_records, unshare_dates
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
@@ -29,14 +29,22 @@ def choose(archive: Archive, asked: OutcomeSettings) -> None:
     chosen = OutcomeSettings(
         fields=[*dict.fromkeys(map(column_name, asked.fields))], endpoints=endpoints
     )
-    if problems := Ledger.read(archive, chosen).problems:
+    before = read_settings(archive)
+    added = OutcomeSettings(endpoints=[one for one in endpoints if one not in before.endpoints])
+    if problems := Ledger.read(archive, added).problems:
         raise InputError(problems[0])
     with archive.writing() as db:
-        for one in endpoints:
-            for field in (Condition.parse(one.event).field, one.event_date, one.last_date):
-                check_known(db, field)
-        for field in chosen.fields:
+        for field in _named(chosen) - _named(before):
             check_known(db, field)
         touch_records(db)
         db.execute(delete(outcome_settings))
         db.execute(insert(outcome_settings), {"id": 1, "settings": chosen.model_dump()})
+        unshare_dates(db)
+
+
+def _named(settings: OutcomeSettings) -> set[str]:
+    curves = (
+        (Condition.parse(one.event).field, one.event_date, one.last_date)
+        for one in settings.endpoints
+    )
+    return set(settings.fields).union(*curves)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, delete, exists, func, select, update
 
 from casekin.api.records import RecordField
 from casekin.archive.db.database import Archive, inserting
@@ -59,11 +59,17 @@ def label_counts(archive: Archive) -> dict[str, dict[str, int]]:
 
 
 def fields_shared(archive: Archive) -> set[str]:
-    """Never the dates that curves are drawn from."""
+    """Those that some record has."""
+    in_use = exists().where(records.c.field == shared_fields.c.field)
     with archive.reading() as db:
-        endpoints = (db.scalar(select(outcome_settings.c.settings)) or {}).get("endpoints", [])
-        dates = {one[key] for one in endpoints for key in ("event_date", "last_date")}
-        return set(db.scalars(select(shared_fields.c.field))) - dates
+        return set(db.scalars(select(shared_fields.c.field).where(in_use)))
+
+
+def unshare_dates(db: Connection) -> None:
+    """Readers never see the dates that curves are drawn from."""
+    endpoints = (db.scalar(select(outcome_settings.c.settings)) or {}).get("endpoints", [])
+    dates = {one[key] for one in endpoints for key in ("event_date", "last_date")}
+    db.execute(delete(shared_fields).where(shared_fields.c.field.in_(dates)))
 
 
 def list_fields(archive: Archive) -> list[RecordField]:
@@ -83,4 +89,5 @@ def share_fields(archive: Archive, fields: Iterable[str]) -> None:
         for field in map(column_name, fields):
             check_known(db, field)
             db.execute(inserting(db, shared_fields).on_conflict_do_nothing(), {"field": field})
+        unshare_dates(db)
         touch_records(db)

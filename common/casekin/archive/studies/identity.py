@@ -11,8 +11,9 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import identities, instances, patients, studies
+from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
 from casekin.archive.jobs.analysing import Urgency, queue_analysis
+from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import attach_records, detach_records
 from casekin.archive.studies.views import no_study
@@ -214,4 +215,7 @@ def _patient_number(db: Connection, key: PatientKey) -> int:
 
 
 def _set(db: Connection, study: int, **values: Any) -> None:
+    has_records = select(record_versions.c.field).filter_by(study_id=study).limit(1)
+    if values.keys() & {"patient", "study_date"} and db.scalar(has_records):
+        touch_records(db)  # Outcomes go by patient and date.
     db.execute(update(studies).where(studies.c.id == study).values(values))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,14 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
 def correct(archive: Archive, study: int, batch: Sequence[Correction], author: str) -> None:
     for correction in batch:
         _check(archive, study, correction)
+    batch = [_with_what_was_seen(archive, study, one) for one in batch]
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
             _check_volumes(row)
         own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
         made = [*map(_CORRECTION.validate_python, db.scalars(own))]
-        if made[-len(batch) :] == [*batch]:  # It came twice.
+        can_repeat = row.status in FINISHED and batch[-1].action == "split"
+        if made[-len(batch) :] == batch and not can_repeat:  # It came twice.
             return
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
@@ -74,6 +77,17 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
         if not db.execute(delete(corrections).filter_by(study_id=study).where(it)).rowcount:
             raise NotFoundError(f"Study {study} has no correction {correction}.")
+
+
+def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
+    if correction.action != "finish" or correction.lesions_mm is not None:
+        return correction
+    if (found := study_detail(archive, study).findings) is None:
+        raise InputError("The study has not been analysed yet, so it cannot have been reviewed.")
+    lesions, candidates = (
+        tuple(one.peak_mm for one in foci) for foci in (found.lesions, found.candidates)
+    )
+    return replace(correction, lesions_mm=lesions, candidates_mm=candidates)
 
 
 def _check(archive: Archive, study: int, correction: Correction) -> None:

@@ -4,7 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, Text, and_, bindparam, case, cast, func, select, true
+from sqlalchemy import (
+    ColumnElement,
+    Double,
+    Text,
+    and_,
+    bindparam,
+    case,
+    cast,
+    extract,
+    func,
+    select,
+    true,
+)
 
 from casekin.api.studies import CohortFilter, Study, StudyLookup
 from casekin.archive.db.database import Archive
@@ -26,6 +38,7 @@ REVIEWS = {  # What is most in need of a reviewer comes first.
 }
 ORDERS: dict[str, ColumnElement[Any]] = {
     "date": studies.c.study_date,
+    "year": extract("year", studies.c.study_date),
     "site": analyses.c.summary["text"].as_string(),
     "tracer": analyses.c.tracer,
     "review": case(*((holds, rank) for rank, holds in enumerate(REVIEWS.values()))),

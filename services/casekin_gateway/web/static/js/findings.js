@@ -92,7 +92,7 @@ export function findingsPanel(review) {
         {},
         button(
           undecided.length ? "Reject the rest, and mark as reviewed" : "Mark as reviewed",
-          () => review.correct({ action: "finish" }),
+          () => review.finish(),
           "small.primary",
         ),
       ),

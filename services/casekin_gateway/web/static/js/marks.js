@@ -114,8 +114,9 @@ export class Marks {
       if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
       [this.#focus, status.textContent] = [place, "Saving…"];
       await this.#change(async ({ read, give, take }) => {
-        await take((await read()).filter((one) => one.item === item));
-        if (!(wanted && isRelevant)) await give(item, wanted, profile());
+        if (wanted && isRelevant)
+          await take((await read()).filter((one) => one.item === item).slice(-1));
+        else await give(item, wanted, profile());
       }).catch((error) => {
         status.replaceChildren(h("span.problem", {}, "Not saved. Try again."));
         throw error;

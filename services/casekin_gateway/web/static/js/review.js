@@ -57,6 +57,12 @@ export class Review {
     });
   }
 
+  finish() {
+    const { lesions, candidates } = this.page.now.study.findings;
+    const [seen, doubted] = [lesions, candidates].map((foci) => foci.map((one) => one.peak_mm));
+    return this.correct({ action: "finish", lesions_mm: seen, candidates_mm: doubted });
+  }
+
   undo(step) {
     return this.#inTurn((path) => call("DELETE", `${path}/${step.id}`).then(() => this.reload()));
   }
@@ -92,7 +98,7 @@ export class Review {
       k: () => look(foci.at(Math.max(at, 0) - 1)),
       a: () => judge("confirm"),
       x: () => judge("remove"),
-      f: () => this.correct({ action: "finish" }),
+      f: () => this.finish(),
     };
     actions[key.toLowerCase()]?.();
   }

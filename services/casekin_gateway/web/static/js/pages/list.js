@@ -7,22 +7,24 @@ import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf } from "../studies.j
 
 const path = `/lists/${known.number}`;
 const page = new Store({ cases: [] });
-const drafts = new Map(); // By study: the notes that are not saved yet.
+const drafts = new Map(); // By study: a note that is not saved yet, and the one that it began from.
 const change = (method, tail, body) => call(method, path + tail, body).then(draw);
 const picture = (study) =>
   study.has_preview && h("img.preview", { src: pictureOf(study), alt: "" });
 const once = (action) => (click) => click.detail < 2 && action();
 
-function noteField({ study, note }) {
-  let saved = note;
-  const status = h("span.problem", { role: "status" }, drafts.has(study.id) && "Not saved.");
+function noteField(one) {
+  const { id } = one.study;
+  const status = h("span.problem", { role: "status" }, drafts.has(id) && "Not saved.");
   const onchange = async ({ target: { value } }) => {
     status.textContent = "Not saved.";
-    await call("PUT", `${path}/studies/${study.id}`, { note: value, old_note: saved });
-    [saved, status.textContent] = [value, ""];
-    if (drafts.get(study.id) === value) drafts.delete(study.id);
+    await call("PUT", `${path}/studies/${id}`, { note: value, old_note: drafts.get(id).base });
+    [one.note, status.textContent] = [value, ""];
+    if (drafts.get(id).text === value) drafts.delete(id);
+    else drafts.get(id).base = value;
   };
-  const oninput = ({ target }) => drafts.set(study.id, target.value);
+  const oninput = ({ target }) =>
+    drafts.set(id, { base: one.note, ...drafts.get(id), text: target.value });
   const attributes = {
     "aria-label": "Note",
     placeholder: "Note",
@@ -30,7 +32,7 @@ function noteField({ study, note }) {
     oninput,
     onchange,
   };
-  return [h("textarea", attributes, drafts.get(study.id) ?? note), status];
+  return [h("textarea", attributes, drafts.get(id)?.text ?? one.note), status];
 }
 
 function entry(one, place, cases) {
@@ -42,9 +44,13 @@ function entry(one, place, cases) {
       "small",
       { disabled: !cases[position] && "disabled" },
     );
-  const remove = () =>
-    (!one.note || confirm("Remove the case and its note?")) &&
-    change("DELETE", `/studies/${study.id}`);
+  const remove = async () => {
+    const stored = (await call("GET", path)).cases.find((other) => other.study.id === study.id);
+    const note = drafts.get(study.id)?.text || stored?.note;
+    if (note && !confirm(`Remove the case, and its note? ${note}`)) return;
+    await change("DELETE", `/studies/${study.id}`);
+    drafts.delete(study.id);
+  };
   return h(
     "section.panel.listed",
     {},
