@@ -101,7 +101,7 @@ def test_two_lesions_that_were_drawn_as_one_are_split(site):
     parted = settled(site, at(primary, "split"))["summary"]
     assert parted["lesions"] == joined["lesions"] + 1
     assert parted["tumour_volume_ml"] == pytest.approx(joined["tumour_volume_ml"])
-    assert settled(site, at(primary, "split"))["summary"]["lesions"] == joined["lesions"] + 2
+    assert "has one peak" in settled(site, at(primary, "split"))["notes"][-1]
 
 
 def test_a_review_covers_only_what_the_reviewer_saw(real):
