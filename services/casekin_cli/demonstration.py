@@ -10,6 +10,7 @@ from contextlib import closing
 from operator import methodcaller
 from pathlib import Path
 
+from casekin.api.studies import Study
 from casekin.archive.db.database import Archive
 from casekin.archive.studies.views import list_studies
 from casekin.client import Client
@@ -26,6 +27,7 @@ from casekin_cli.output import tracked
 from casekin_cli.studies import print_matches
 
 SPINES = "synthetic vertebrae"
+FIRST_STUDIES = 8  # The demo opens with these, and the rest follow.
 
 
 def send_studies(settings: Settings, count: int) -> list[dict[str, str]]:
@@ -71,11 +73,15 @@ def add_labels_and_outlines(client: Client, labels: list[dict[str, str]]) -> Non
             client.admin.choose_outcomes(**dict(outcomes.SETTINGS))
 
 
-def show_first_search(client: Client) -> None:
+def analysed(client: Client) -> list[Study]:
+    """The synthetic studies, once they all are."""
     ids = [study.id for study in client.studies.all() if study.synthetic]
-    analysed = tracked(client.studies.finished(ids), "Analysing", len(ids))
-    found = {study.id: study.summary.text for study in analysed if study.summary}
-    query = max(found, key=lambda study: ("node" in found[study], -len(found[study])))
+    return [*tracked(client.studies.finished(ids), "Analysing", len(ids))]
+
+
+def show_first_search(client: Client) -> None:
+    found = {study.id: study.summary.text for study in analysed(client) if study.summary}
+    query = min(found)
     print(f"\n$ casekin search {query} -k 5\nStudy {query}: {found[query]}\n")
     print_matches(client.search(query, k=5))
 

@@ -2,6 +2,7 @@
 
 import importlib
 import signal
+import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -25,7 +26,8 @@ def up() -> None:
     with supervised(settings) as services:
         remark("Starting. After an install, this takes a minute.")
         services.wait_until_ready()
-        _serve_on(settings)
+        _announce(settings)
+        _serve_on()
 
 
 @app.command()
@@ -42,12 +44,15 @@ def demo(
     settings = demo_settings(Settings())
     with supervised(settings) as services:
         services.wait_until_ready("receiver")
-        labels = demonstration.send_studies(settings, count)
+        labels = demonstration.send_studies(settings, min(count, demonstration.FIRST_STUDIES))
         services.wait_until_ready("gateway", "worker")
         demonstration.add_labels_and_outlines(client := local_client(settings), labels)
         services.wait_until_ready()
         demonstration.show_first_search(client)
-        _serve_on(settings)
+        _announce(settings)
+        demonstration.add_labels_and_outlines(client, demonstration.send_studies(settings, count))
+        demonstration.analysed(client)
+        _serve_on()
 
 
 @app.command()
@@ -105,7 +110,7 @@ def compile_ahead() -> None:
     compile_kernels()
 
 
-def _serve_on(settings: Settings) -> None:
+def _announce(settings: Settings) -> None:
     from casekin.archive.access import accounts
     from casekin.archive.db.database import Archive
 
@@ -117,6 +122,10 @@ def _serve_on(settings: Settings) -> None:
         link = accounts.invite(archive, None, Role.ADMIN).address
         print(f"Sign in (this link works once): {link}")
     archive.close()
+    sys.stdout.flush()
+
+
+def _serve_on() -> None:
     print("Casekin is ready. Ctrl-C stops it.", flush=True)
     while True:
         signal.pause()

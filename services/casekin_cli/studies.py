@@ -182,7 +182,10 @@ def print_matches(matches: list[Match]) -> None:
         }
         for one in matches
     ]
-    print_table(rows, "No other patient's study passes the filters and has the same tracer.")
+    print_table(
+        rows,
+        "No other patient's study passes the filters, with the query's tracer and kind of scan.",
+    )
 
 
 def show_studies(client: Client, ids: list[int], wait: bool, as_json: bool) -> None:

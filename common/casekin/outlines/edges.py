@@ -59,17 +59,19 @@ class Window:
 
 
 class Edges:
-    def __init__(self, window: Window, inside: Inside, blurs: list[float]):
-        self._corner = -window.half - MARGIN
+    def __init__(self, window: Window, blurs: list[float], *, of_cavity: bool):
+        self.half, self._corner = window.half, -window.half - MARGIN
         size = -2 * self._corner * RESOLUTION
         y, x = np.mgrid[: int(size.imag), : int(size.real)]
         places = self._corner + (x + 1j * y) / RESOLUTION
-        patch = _cavity(window, places) if inside == "cavity" else window.brightness(places)
-        patch *= -1 if inside == "dark" else 1
+        patch = _cavity(window, places) if of_cavity else window.brightness(places)
         self._slopes = {
             blur: ndimage.gaussian_filter(patch, blur * RESOLUTION, (0, 1))
             + 1j * ndimage.gaussian_filter(patch, blur * RESOLUTION, (1, 0))
             for blur in blurs
+        }
+        self._typical = {
+            blur: np.quantile(abs(one[::3, ::3]), 0.9) for blur, one in self._slopes.items()
         }
 
     def along(self, curves: Complex, blur: float) -> Floats:
@@ -77,7 +79,7 @@ class Edges:
         slopes = _sampled(self._slopes[blur], (curves - self._corner) * RESOLUTION)
         outward = np.gradient(curves, axis=1)
         fall = -(slopes * outward.conj()).real / np.maximum(abs(outward), 1e-9)
-        typical = np.quantile(abs(self._slopes[blur][::3, ::3]), 0.9)
+        typical = self._typical[blur]
         return np.asarray(np.tanh(fall / max(SATURATION * typical, 0.2 * abs(slopes).max(), 1e-12)))
 
 

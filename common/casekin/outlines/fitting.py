@@ -6,7 +6,7 @@ from casekin.arrays import Complex
 from casekin.outlines.appearance import Appearance, fit_taught
 from casekin.outlines.edges import Box, Inside, Window
 from casekin.outlines.pictures import Picture
-from casekin.outlines.template import Template, fit_by_edges, has_cavity, polarity
+from casekin.outlines.template import Template, edges_in, fit_by_edges, has_cavity, polarity
 
 CLEAR_LEAD = 0.15  # Of one facing's edges over the other's.
 
@@ -28,36 +28,33 @@ def fit_template(
     appearance: Appearance | None = None,
 ) -> Fit:
     """What is None is found from the image. A given `inside` sets the appearance aside."""
-    window, doubts, taught = Window.of(picture, box), [], None if inside else appearance
-    if not (inside or taught):
-        inside, is_clear = polarity(template, window)
+    window = Window.of(picture, box)
+    if appearance and not inside:
+        return _taught(template, window, appearance, mirrored)
+    inside, doubts = inside or ("cavity" if has_cavity(template, window) else None), []
+    edges = edges_in(window, inside)
+    if inside is None:
+        inside, is_clear = polarity(template, window, edges)
         doubts += ["inside"] * (not is_clear)
     if mirrored is None:
-        mirrored = _faces_away(template, window, inside, appearance)
-        doubts += ["mirrored"] * (mirrored is None)
-    seen = window.flipped() if mirrored else window
-    if taught is None:
-        outline = fit_by_edges(template, seen, inside or "bright")[1]
-    elif has_cavity(template, window):  # The rule knows where readers draw, from more images.
-        outline = (
-            fit_taught(template, taught, seen) + fit_by_edges(template, seen, "cavity", [0])[1]
-        ) / 2
-    else:
-        outline = fit_taught(template, taught, seen)
-    return Fit(
-        window.in_pixels(-outline.conj() if mirrored else outline), inside, bool(mirrored), doubts
-    )
-
-
-def _faces_away(
-    template: Template, window: Window, inside: Inside | None, appearance: Appearance | None
-) -> bool | None:
-    if appearance:
-        lead = appearance.facing(window)
-    else:
         own, other = (
-            fit_by_edges(template, one, inside or "bright", [0])[0]
-            for one in (window, window.flipped())
+            fit_by_edges(one, edges, inside, [0])[0] for one in (template, template.mirrored())
         )
-        lead = (own - other) / CLEAR_LEAD
-    return lead < 0 if abs(lead) > 1 else None
+        mirrored = other - own > CLEAR_LEAD
+        doubts += ["mirrored"] * (abs(own - other) <= CLEAR_LEAD)
+    _, outline = fit_by_edges(template.mirrored() if mirrored else template, edges, inside)
+    return Fit(window.in_pixels(outline), inside, mirrored, doubts)
+
+
+def _taught(
+    template: Template, window: Window, appearance: Appearance, mirrored: bool | None
+) -> Fit:
+    doubts = []
+    if mirrored is None:
+        mirrored = (facing := appearance.facing(window)) < -1
+        doubts = ["mirrored"] * (abs(facing) <= 1)
+    seen = window.flipped() if mirrored else window
+    outline = fit_taught(template, appearance, seen)
+    if has_cavity(template, window):  # The two err in different ways.
+        outline = (outline + fit_by_edges(template, edges_in(seen, "cavity"), "cavity", [0])[1]) / 2
+    return Fit(window.in_pixels(-outline.conj() if mirrored else outline), None, mirrored, doubts)

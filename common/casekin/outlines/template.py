@@ -42,6 +42,10 @@ class Template:
         axes = space.frame.axes[:, :MODES]
         return cls(space.mean, as_shapes((axes * (space.vectors @ axes).std(axis=0)).T), closed)
 
+    def mirrored(self) -> Template:
+        """For a film that faces the other way."""
+        return Template(-self.mean.conj(), -self.modes.conj(), self.closed)
+
     def placed(self, half: complex, turn: complex = 1) -> tuple[Complex, Complex]:
         """The mean, stretched to fill a centred box, and the ways in which it may then change."""
         mean, modes = self.mean * turn, self.modes * turn
@@ -53,12 +57,16 @@ class Template:
         return start, np.vstack([POSE_DEVIATION * np.array(pose), stretched(modes, across, down)])
 
 
+def edges_in(window: Window, inside: Inside | None) -> Edges:
+    return Edges(window, _BLURS, of_cavity=inside == "cavity")
+
+
 def fit_by_edges(
-    template: Template, window: Window, inside: Inside, turns: Sequence[int] = TURNS_DEGREES
+    template: Template, edges: Edges, inside: Inside, turns: Sequence[int] = TURNS_DEGREES
 ) -> tuple[float, Complex]:
     """The strength of the edge that it found, and the outline in the window's units."""
-    edges = Edges(window, inside, _BLURS)
-    fits = (_fit(template, edges, window.half, turn) for turn in np.exp(1j * np.radians(turns)))
+    sign = -1 if inside == "dark" else 1
+    fits = (_fit(template, edges, sign, turn) for turn in np.exp(1j * np.radians(turns)))
     return max(fits, key=itemgetter(0))
 
 
@@ -66,14 +74,9 @@ def has_cavity(template: Template, window: Window) -> bool:
     return window.picture.modality == "MR" and template.closed
 
 
-def polarity(template: Template, window: Window) -> tuple[Inside, bool]:
+def polarity(template: Template, window: Window, edges: Edges) -> tuple[Inside, bool]:
     """With whether that is clear. A thin bright rim, such as a skull, belongs to the object."""
-    if has_cavity(template, window):
-        return "cavity", True
-    (bright, outer), (dark, inner) = (
-        _fit(template, Edges(window, inside, _BLURS), window.half, 1)
-        for inside in ("bright", "dark")
-    )
+    (bright, outer), (dark, inner) = (_fit(template, edges, sign, 1) for sign in (1, -1))
     rim = ((outer - inner) * normals_of(outer, template.closed).conj()).real
     if min(bright, dark) > RIM_EDGE and 0 < np.median(rim) < THICKEST_RIM:
         return "bright", True
@@ -95,12 +98,12 @@ def reshaped(
     return np.asarray(np.linalg.solve(weighted @ rows.T + np.eye(len(basis)), weighted @ moves))
 
 
-def _fit(template: Template, edges: Edges, half: complex, turn: complex) -> tuple[float, Complex]:
-    start, basis = template.placed(half, turn)
+def _fit(template: Template, edges: Edges, sign: int, turn: complex) -> tuple[float, Complex]:
+    start, basis = template.placed(edges.half, turn)
     outline, points = start, np.arange(len(start))
     for reach, blur in PASSES:
         curves = orthogonal_curves(outline, reach, template.closed)
-        evidence, lengths = edges.along(curves, blur), lengths_of(outline, template.closed)
+        evidence, lengths = sign * edges.along(curves, blur), lengths_of(outline, template.closed)
         offsets = np.linspace(-reach, reach, 2 * STEPS + 1)
         gaps = np.maximum(abs(outline - np.roll(outline, 1)), 0.01)
         gains = lengths[:, None] * (evidence - BOX_PULL * offsets**2)
