@@ -361,7 +361,7 @@ def test_a_mark_that_was_not_saved_says_so_and_can_be_listed_and_undone(signed_i
     eventually(lambda: not marked(page, 5))
 
 
-def test_from_a_study_to_outcomes_and_a_deck(page, demo):
+def test_from_a_study_to_outcomes_and_a_deck(page):
     page.goto("/admin/fields")
     page.get_by_label("Outcome: scan").check()
     expect(page.locator("#toast")).to_have_text("Saved.")
@@ -383,7 +383,7 @@ def test_from_a_study_to_outcomes_and_a_deck(page, demo):
         page.get_by_text("Export deck").click()
     download.value.save_as(deck := ROOT / "build/screenshots/cases.pptx")
     assert len(Presentation(deck).slides) == 5
-    assert [one["size"] for one in demo.api.get("/lists").json()] == [5]
+    assert [one["size"] for one in page.request.get("/api/v1/lists").json()] == [5]
     page.get_by_text("Present").click()
     expect(page.locator("h1")).to_contain_text("Case 1")
     page.keyboard.press("ArrowRight")

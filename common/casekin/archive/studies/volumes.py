@@ -2,15 +2,17 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from isal import igzip
 
 from casekin.durable import write_durably
 from casekin.imaging.volume import Grid, Volume
-from casekin.pipeline.analysis import Analysis, KeptScan
 from casekin.segmentation import morphology as morph
+
+if TYPE_CHECKING:  # The gateway reads volumes too, and the pipeline takes seconds to import.
+    from casekin.pipeline.analysis import Analysis, KeptScan
 
 CANDIDATE_LABEL = 255
 MOST_VIEWED = {"ct": 32_000_000, "suv": 12_000_000}  # Voxels. A larger volume is shown coarser.
@@ -61,6 +63,8 @@ def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
 
 
 def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:
+    from casekin.pipeline.analysis import KeptScan
+
     ct, suv = (
         volumes["ct"] and load_volume(folder, volumes["ct"]),
         load_volume(folder, volumes["suv"]),
