@@ -2,13 +2,14 @@
 
 import csv
 import tempfile
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.data import SHARED, unpacked
-from benchmarks.detection import HALVES, half_of
+from benchmarks.detection import HALVES
 from benchmarks.timing import verdict
 from casekin.api.findings import Case
 from casekin.evaluation.retrieval import evaluate
@@ -17,6 +18,10 @@ from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.phantoms.simulation import Recipe
 from casekin.pipeline.analysis import analyse
+
+
+def half_of(patient: str) -> str:
+    return HALVES[zlib.crc32(patient.encode()) % 2]
 
 
 def patients() -> list[dict[str, str]]:

@@ -85,6 +85,9 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path)
     copied = site.call("get", f"/studies/{copy}")
     assert copied["places"]["lesions"] == study["places"]["lesions"]
     assert (copied["summary"]["assessment"], "(primary)" in copied["report"]) == ("reviewer", True)
+    site.call("delete", f"{PATH}/{study['history'][0]['id']}")
+    work(site.archive)
+    assert site.call("get", "/studies/1")["summary"]["assessment"] == "automatic"
     assert study["report"].startswith("FDG PET-CT. Right")
     assert "Left axilla" in study["report"]
     assert (
@@ -119,6 +122,8 @@ def test_a_review_covers_only_what_the_reviewer_saw(real):
     assert after(lesions, ()) == ("automatic", len(lesions), len(candidates))
     assert after(lesions[1:], candidates) == ("automatic", len(lesions), 0)
     assert after(lesions[1:], candidates + lesions[:1]) == ("reviewer", len(lesions) - 1, 0)
+    lost = real.case.normal_uptake[-1].peak_mm
+    assert after((*lesions, lost), candidates) == ("reviewer", len(lesions) + 1, 0)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])

@@ -241,6 +241,15 @@ def test_real_echocardiograms_teach_a_template_until_their_patient_is_erased(sit
     assert "learned from 10" in site.finish({"id": taught["task"]})["result"]["outcome"]
     assert fit()["inside"] is None
 
+    (tmp_path / "again.csv").write_bytes(site.api.get("/api/v1/collections/hearts/export").data)
+    assert (
+        site.upload("/collections/hearts/import?replace=true", tmp_path / "again.csv").json[
+            "replaced"
+        ]
+        == 100
+    )
+    assert len(teaching.stored_examples(site.archive, 1)) == 10
+
     site.call("post", "/erasures", json={"patient_id": "PAT-X"})
     assert teaching.stored_appearance(site.archive, 1) is None
     site.call("delete", f"/collections/hearts/outlines?id={images[0].stem}")

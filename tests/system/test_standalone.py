@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import benchmarks
 from benchmarks.data import ROOT
 from benchmarks.running import System
 from casekin.imaging.nifti import read_nifti
@@ -129,3 +132,10 @@ def test_no_two_classes_share_a_name():
         re.findall(r"^class ([A-Z]\w+)", "".join(map(Path.read_text, sources)), re.MULTILINE)
     )
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_benchmark_can_be_imported():
+    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    assert "cohort" in names
+    for name in names:
+        importlib.import_module(f"benchmarks.{name}")

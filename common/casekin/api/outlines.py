@@ -209,6 +209,7 @@ class NewOutline(Contract):
         False, description="By a person, so that its image teaches the template."
     )
     mirrored: bool = Field(False, description="As the fit was.")
+    frame: int = Field(0, ge=0, le=100_000)
     replace: bool = False
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import Fields, patients_in
+from casekin.outlines.outlines import Fields, Outlines, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
 from casekin.tabular.texts import Texts
@@ -45,6 +45,20 @@ class Catalogue:
             if stem := next((start for start in reversed(starts) if start in stems), None):
                 found[stems[stem]].append(row)
         return found
+
+    def without_unchanged(self, given: Outlines) -> Outlines:
+        """Their fields stay. An export rounds its points, so that much is no change."""
+        stored = dict(zip(self.names, self.as_given(slice(None)), strict=True))
+
+        def is_new(name: str, points: Complex) -> bool:
+            old = stored.get(name)
+            return (
+                old is None
+                or len(old) != len(points)
+                or bool(abs(old - points).max() > 1e-5 * abs(old).max())
+            )
+
+        return given.only([*map(is_new, given.names, given.points, strict=True)])
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]

@@ -1,7 +1,9 @@
 """Outlines as files hold them, before they are made to correspond."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +40,13 @@ class Outlines:
     corresponding: bool | None = None
     are_slices: bool = False  # Of volumes.
     remarks: list[str] = field(default_factory=list)
+
+    def only(self, kept: Sequence[bool]) -> Outlines:
+        """The others' fields stay."""
+        lists = {
+            name: [*compress(vars(self)[name], kept)] for name in ("names", "points", "origins")
+        }
+        return replace(self, **lists)  # type: ignore[arg-type]
 
     @classmethod
     def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> Outlines:

@@ -21,6 +21,8 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     found = found.copy()
     for correction in corrections:
         if correction.action == "finish":
+            lost = [point for point in correction.lesions_mm or () if _is_lost(found, point)]
+            found = corrected(found, [Correction("confirm", point, exact=True) for point in lost])
             found.foci = [_as_read(one, correction) for one in found.foci]
         elif correction.action in ABOUT_FOCI:
             try:
@@ -37,6 +39,12 @@ def is_read(found: Lesions, corrections: Sequence[Correction]) -> bool:
     if not finishes or (seen := finishes[-1].lesions_mm) is None:
         return bool(finishes)
     return all(one.verdict == "normal" or one.is_chosen or _holds(one, seen) for one in found.foci)
+
+
+def _is_lost(found: Lesions, point_mm: Place) -> bool:
+    """By the detector, since a reviewer saw it as a lesion."""
+    focus = found.focus_at(np.array(point_mm), 0)
+    return focus is None or (focus.verdict == "normal" and focus.source != DISMISSED)
 
 
 def _as_read(focus: Focus, finish: Correction) -> Focus:

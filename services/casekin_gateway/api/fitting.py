@@ -70,10 +70,15 @@ def add_outline(name: str, json: NewOutline) -> Imported:
     _study_behind(json.image or "")
     if json.image and json.is_checked:
         with backends.image_work:
-            picture = read_picture(pictures.image_path(backends.archive, json.image))
+            picture = read_picture(pictures.image_path(backends.archive, json.image), json.frame)
             in_pixels = stretched(outlines.points[0], 1, 1 / picture.aspect)
             example = _example(picture, in_pixels, collection.closed, json.mirrored)
-    options: dict[str, Any] = {"image": json.image, "example": example, "replace": json.replace}
+    options: dict[str, Any] = {
+        "image": json.image,
+        "example": example,
+        "replace": json.replace,
+        "afresh": True,
+    }
     return collections.import_outlines(backends.archive, name, outlines, actor(), **options)
 
 
@@ -83,12 +88,14 @@ def teach(name: str) -> Taught:
     collection, given = opened(name, to_change=True), {}
     with uploaded_files() as paths, backends.image_work:
         catalogue = collections.load_collection(backends.archive, collection.id).catalogue
+        square = collections.fitted_names(backends.archive, collection.id)
         rows = catalogue.rows_named_by([path.name for path in paths])
         for path in (path for path in paths if path.name in rows):
             try:
                 picture = read_picture(path)
                 for row in rows[path.name]:
                     own, outline = catalogue.names[row], catalogue.as_given(slice(row, row + 1))[0]
+                    outline = stretched(outline, 1, 1 / picture.aspect if own in square else 1)
                     is_mirrored = own in catalogue.mirrored and not catalogue.resampled
                     given[own] = path, _example(picture, outline, catalogue.closed, is_mirrored)
             except InputError as error:

@@ -20,6 +20,10 @@ def stored_names(db: Connection, collection: int) -> set[str]:
     return set[str]().union(*db.scalars(names))
 
 
+def ids_of(db: Connection, collection: int) -> list[int]:
+    return [*db.scalars(select(outline_batches.c.id).filter_by(collection=collection))]
+
+
 def add_batch(
     db: Connection,
     collection: int,

@@ -16,7 +16,14 @@ from casekin.archive.collections import batches, teaching
 from casekin.archive.collections.pictures import source_of, source_of_file
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import collections, invitations, profiles, tokens, users
+from casekin.archive.db.tables import (
+    collections,
+    invitations,
+    outline_batches,
+    profiles,
+    tokens,
+    users,
+)
 from casekin.archive.jobs import queueing
 from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
@@ -74,10 +81,12 @@ def import_outlines(
     replace: bool = False,
     image: str | None = None,
     example: bytes | None = None,
+    afresh: bool = False,
 ) -> Imported:
     """Add outlines, or fields for those that are there, wholly or not at all.
 
     Outlines that were fitted to an `image` are erased with its patient. So is its `example`.
+    `afresh`, those that are replaced lose their fields too.
     """
     if not re.fullmatch(NAME, name):
         raise InputError(
@@ -87,6 +96,9 @@ def import_outlines(
         name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
+        given = len(outlines.names)
+        if before and replace and not afresh:  # They keep their image's patient, and its example.
+            outlines = batches.read_batches(db, before).without_unchanged(outlines)
     fitted = None
     if outlines.names or not before:
         fitted = conformed(outlines, _form(before) if before else None, closed, resample)
@@ -104,6 +116,8 @@ def import_outlines(
                 f'{len(again)} of these outlines are there already, such as "{min(again)}". '
                 'Set the option "replace" to replace them.'
             )
+        for batch in batches.ids_of(db, row.id) if afresh and again else ():
+            batches.thin(db, batch, again, set())
         known.update(outlines.names)
         if len(again) < len(outlines.names):
             check_room(len(known), len(_form(row).mean))
@@ -126,7 +140,7 @@ def import_outlines(
         size=len(known),
         points=len(_form(row).mean),
         added=len(outlines.names) - len(again),
-        replaced=len(again),
+        replaced=len(again) + given - len(outlines.names),
         mirrored=fitted.mirrored if fitted else 0,
         unmatched_fields=len(unmatched),
         task=task,
@@ -145,6 +159,17 @@ def add_examples(
             for name in sorted(present)
         }
         return teaching.add_examples(db, collection, own, actor.name)
+
+
+def fitted_names(archive: Archive, collection: int) -> set[str]:
+    """Of the outlines that were fitted to a patient's image, and so have square pixels."""
+    own = select(*outline_batches.c["names", "study_id", "patient_id"]).filter_by(
+        collection=collection
+    )
+    with archive.reading() as db:
+        rows = db.execute(own.order_by(outline_batches.c.id))
+        latest = {name: row.study_id or row.patient_id for row in rows for name in row.names}
+    return {name for name, source in latest.items() if source}
 
 
 def load_collection(archive: Archive, collection: int) -> Loaded:

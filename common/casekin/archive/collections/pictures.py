@@ -49,7 +49,7 @@ def source_of(archive: Archive, image: str | None) -> Source:
         return Source()
     path = image_path(archive, image)
     if study := study_of(image):
-        return Source(study)
+        return Source(study, StoredImage.of(path).bearer[1])  # It may be a stray in that study.
     return source_of_file(archive, path)
 
 

@@ -46,13 +46,20 @@ class StudyInput:
     has_ct: bool  # In the analysis that is in use.
 
 
+def void_review(db: Connection, study: int, after: int = 0) -> None:
+    """Drop a reviewer's word that the study has been read, if it came `after` a correction."""
+    is_finish = corrections.c.correction["action"].as_string() == "finish"
+    db.execute(
+        delete(corrections).filter_by(study_id=study).where(is_finish, corrections.c.id > after)
+    )
+
+
 def await_images(db: Connection, study: int, **values: Any) -> None:
     """New images void any analysis under way. The next is queued once they have all arrived.
 
     Nobody has read them, so they void a reviewer's word that the study has been read.
     """
-    is_finish = corrections.c.correction["action"].as_string() == "finish"
-    db.execute(delete(corrections).filter_by(study_id=study).where(is_finish))
+    void_review(db, study)
     _restart(db, studies.c.id == study, values | {"status": Status.RECEIVING})
 
 

@@ -15,10 +15,13 @@ from casekin.archive.outcomes.ledger import DAYS_A_MONTH
 from casekin.tabular.identifiers import identifier_in
 
 TITLE_ONLY = 5  # Among the layouts.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = (
+    r"(?<![a-z])(jan|feb|mar|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
+    r"(r?uary|ch|il|[eyt]|ust|t?ember|ober)?(?![a-z])"
+)
 # Rather too much than too little: a long number may be a spreadsheet's date, or an id.
 LIKE_A_DATE = re.compile(
-    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d"
+    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d\d"
     rf"|\d.*{_MONTH}|{_MONTH}.*\d",
     re.IGNORECASE,
 )

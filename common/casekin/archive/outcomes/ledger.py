@@ -43,12 +43,16 @@ class Column:
     codes: Integers  # A patient's place in `values`, or -1. So is the last, for later patients.
 
     @classmethod
-    def read(cls, db: Connection, name: str) -> Column:
-        """The record of a patient's latest study wins."""
+    def read(cls, db: Connection, name: str, events: Collection[Condition]) -> Column:
+        """The record of a patient's latest study wins, unless another tells of an event."""
         own = _VALUES.where(records.c.field == name).order_by(
             studies.c.study_date.nulls_first(), studies.c.id
         )
-        latest = {row.patient: row.value for row in db.execute(own)}
+        rows = db.execute(own).all()
+        latest = {row.patient: row.value for row in rows}
+        for event in (event for event in events if event.field == name):
+            verdicts = _verdicts(event, {row.value for row in rows}, [])
+            latest |= {row.patient: row.value for row in rows if verdicts.get(row.value)}
         places = {value: place for place, value in enumerate(dict.fromkeys(latest.values()))}
         codes = np.full(max(latest, default=0) + 2, -1)
         codes[[*latest]] = [places[value] for value in latest.values()]
@@ -86,8 +90,9 @@ class Ledger:
     @classmethod
     def read(cls, archive: Archive, settings: OutcomeSettings) -> Ledger:
         problems: list[str] = []
+        events = [Condition.parse(one.event) for one in settings.endpoints]
         with archive.snapshot() as db:
-            columns = {name: Column.read(db, name) for name in settings.fields}
+            columns = {name: Column.read(db, name, events) for name in settings.fields}
             timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 

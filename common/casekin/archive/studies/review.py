@@ -17,12 +17,13 @@ from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, studies
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import Urgency, queue_analysis
+from casekin.archive.jobs.analysing import Urgency, queue_analysis, void_review
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
+OUTLINING_NOTHING = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 
 
@@ -75,8 +76,11 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
     with _changing(archive, study, Kind.CORRECT) as (db, _):
         batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
-        if not db.execute(delete(corrections).filter_by(study_id=study).where(it)).rowcount:
+        undoing = delete(corrections).filter_by(study_id=study).where(it)
+        if not (undone := db.scalars(undoing.returning(corrections.c.correction)).all()):
             raise NotFoundError(f"Study {study} has no correction {correction}.")
+        if any(one["action"] not in OUTLINING_NOTHING for one in undone):
+            void_review(db, study, after=correction)
 
 
 def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
@@ -134,11 +138,13 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
         write_durably(folder / name, StoredImage.of(file).pieces())
         with _changing(archive, study) as (db, _):
             _set(db, study, label_map=name, legend=legend)
+            void_review(db, study)
 
 
 def detach_label_map(archive: Archive, study: int) -> None:
     with _changing(archive, study) as (db, _):
         _set(db, study, label_map=None, legend="")
+        void_review(db, study)
 
 
 def _check_volumes(study: AnyRow) -> None:
