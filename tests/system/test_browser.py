@@ -543,6 +543,7 @@ def test_an_image_is_fitted_adjusted_saved_and_searched(page, tmp_path):
     expect(page.locator("#toast")).to_have_text("Saved.")
     page.locator("#gallery .card").click()
     page.get_by_text("Delete this outline").click()
+    expect(page.locator("#gallery .card").first).to_be_visible()
     page.get_by_label("Find by id").fill("film")
     page.keyboard.press("Tab")
     expect(page.locator("#gallery")).to_contain_text("No outline")
