@@ -16,7 +16,6 @@ from casekin.outlines.procrustes import align, as_pairs, preshapes, procrustes_m
 from casekin.outlines.template import Template
 
 FEWEST_EXAMPLES = 10
-TOO_FEW = f"It takes {FEWEST_EXAMPLES} images to teach the template. It has {{}}."
 
 
 def fit_collection(archive: Archive, collection: int) -> None:
@@ -31,12 +30,14 @@ def fit_collection(archive: Archive, collection: int) -> None:
 
 def teach_template(archive: Archive, collection: int) -> dict[str, Any]:
     stored = teaching.stored_examples(archive, collection)
-    if is_taught := len(stored) >= FEWEST_EXAMPLES:
+    if len(stored) < FEWEST_EXAMPLES:
+        outcome = f"It takes {FEWEST_EXAMPLES} images to teach the template. It has {len(stored)}."
+    else:
         examples = [Example.from_bytes(one) for one in stored.values()]
         appearance = learn(_template(load_collection(archive, collection)), examples)
         teaching.store_appearance(archive, collection, appearance.as_bytes(), stored)
-    outcome = "The template has learned from {} images." if is_taught else TOO_FEW
-    return {"examples": len(stored), "outcome": outcome.format(len(stored))}
+        outcome = f"The template has learned from {len(stored)} images."
+    return {"examples": len(stored), "outcome": outcome}
 
 
 def fit_to_image(

@@ -17,7 +17,14 @@ from scipy.spatial import KDTree
 from casekin.arrays import Array, Complex, Floats
 from casekin.outlines import perceptron
 from casekin.outlines.correspondence import resampled_evenly
-from casekin.outlines.curves import STEPS, best_path, lengths_of, normals_of, orthogonal_curves
+from casekin.outlines.curves import (
+    STEPS,
+    best_path,
+    gaps_of,
+    lengths_of,
+    normals_of,
+    orthogonal_curves,
+)
 from casekin.outlines.edges import Box, Window
 from casekin.outlines.pictures import Picture
 from casekin.outlines.procrustes import stretched
@@ -227,10 +234,7 @@ def _moved(
 ) -> tuple[Complex, Complex]:
     """The reshaped template, and the places that were found."""
     outline = curves[:, STEPS]
-    lengths, gaps = (
-        lengths_of(outline, closed),
-        np.maximum(abs(outline - np.roll(outline, 1)), 0.01),
-    )
+    lengths, gaps = lengths_of(outline, closed), gaps_of(outline)
     step = np.median(abs(curves[:, STEPS + 1] - outline))
     chosen = best_path(lengths[:, None] * chances, STIFFNESS * step**2 / gaps, closed)
     weights: Floats = special.softmax(

@@ -36,6 +36,11 @@ def lengths_of(outline: Complex, closed: bool) -> Floats:
     return np.asarray((steps + np.roll(steps, -1)) / 2)
 
 
+def gaps_of(outline: Complex) -> Floats:
+    """From the point before. Repeated points count as a little apart."""
+    return np.asarray(np.maximum(abs(outline - np.roll(outline, 1)), 0.01))
+
+
 @kernel
 def best_path(gains: Floats, stiffness: Floats, closed: bool) -> Integers:
     """Maximise the gains, less `stiffness[i]` times the squared jump from point i - 1 to i."""

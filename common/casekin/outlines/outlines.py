@@ -43,10 +43,12 @@ class Outlines:
 
     def only(self, kept: Sequence[bool]) -> Outlines:
         """The others' fields stay."""
-        lists = {
-            name: [*compress(vars(self)[name], kept)] for name in ("names", "points", "origins")
-        }
-        return replace(self, **lists)  # type: ignore[arg-type]
+        return replace(
+            self,
+            names=[*compress(self.names, kept)],
+            points=[*compress(self.points, kept)],
+            origins=[*compress(self.origins, kept)],
+        )
 
     @classmethod
     def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> Outlines:

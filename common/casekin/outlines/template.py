@@ -11,7 +11,14 @@ from operator import itemgetter
 import numpy as np
 
 from casekin.arrays import Complex, Floats
-from casekin.outlines.curves import STEPS, best_path, lengths_of, normals_of, orthogonal_curves
+from casekin.outlines.curves import (
+    STEPS,
+    best_path,
+    gaps_of,
+    lengths_of,
+    normals_of,
+    orthogonal_curves,
+)
 from casekin.outlines.edges import Edges, Inside, Window
 from casekin.outlines.procrustes import as_shapes, stretched
 from casekin.outlines.space import OutlineSpace
@@ -105,7 +112,7 @@ def _fit(template: Template, edges: Edges, sign: int, turn: complex) -> tuple[fl
         curves = orthogonal_curves(outline, reach, template.closed)
         evidence, lengths = sign * edges.along(curves, blur), lengths_of(outline, template.closed)
         offsets = np.linspace(-reach, reach, 2 * STEPS + 1)
-        gaps = np.maximum(abs(outline - np.roll(outline, 1)), 0.01)
+        gaps = gaps_of(outline)
         gains = lengths[:, None] * (evidence - BOX_PULL * offsets**2)
         chosen = best_path(gains, STIFFNESS * (reach / STEPS) ** 2 / gaps, template.closed)
         found, trust = curves[points, chosen], evidence[points, chosen].clip(0.05, 1)

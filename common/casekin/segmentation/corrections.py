@@ -22,7 +22,8 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     for correction in corrections:
         if correction.action == "finish":
             lost = [point for point in correction.lesions_mm or () if _is_lost(found, point)]
-            found = corrected(found, [Correction("confirm", point, exact=True) for point in lost])
+            if lost:
+                found = corrected(found, [Correction("confirm", one, exact=True) for one in lost])
             found.foci = [_as_read(one, correction) for one in found.foci]
         elif correction.action in ABOUT_FOCI:
             try:

@@ -1,7 +1,5 @@
 """The API for outlining an image with a collection's template."""
 
-from typing import Any
-
 import numpy as np
 from flask import Response
 
@@ -73,13 +71,16 @@ def add_outline(name: str, json: NewOutline) -> Imported:
             picture = read_picture(pictures.image_path(backends.archive, json.image), json.frame)
             in_pixels = stretched(outlines.points[0], 1, 1 / picture.aspect)
             example = _example(picture, in_pixels, collection.closed, json.mirrored)
-    options: dict[str, Any] = {
-        "image": json.image,
-        "example": example,
-        "replace": json.replace,
-        "afresh": True,
-    }
-    return collections.import_outlines(backends.archive, name, outlines, actor(), **options)
+    return collections.import_outlines(
+        backends.archive,
+        name,
+        outlines,
+        actor(),
+        image=json.image,
+        example=example,
+        replace=json.replace,
+        afresh=True,
+    )
 
 
 @route("POST /collections/<name>/teach", Role.READER, "changed", status=202, upload=FORM)

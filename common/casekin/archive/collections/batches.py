@@ -20,6 +20,10 @@ def stored_names(db: Connection, collection: int) -> set[str]:
     return set[str]().union(*db.scalars(names))
 
 
+def lock(db: Connection, collection: int) -> None:
+    db.execute(select(collections.c.id).filter_by(id=collection).with_for_update())
+
+
 def ids_of(db: Connection, collection: int) -> list[int]:
     return [*db.scalars(select(outline_batches.c.id).filter_by(collection=collection))]
 

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from casekin.api.system import Kind
+from casekin.archive.collections import batches
 from casekin.archive.collections.pictures import Source
 from casekin.archive.db.database import Archive, put
-from casekin.archive.db.tables import appearances, collections, examples
+from casekin.archive.db.tables import appearances, examples
 from casekin.archive.jobs import queueing
 
 MOST_EXAMPLES = 700  # The newest are learned from.
@@ -31,7 +32,7 @@ def forget(db: Connection, which: ColumnElement[bool]) -> None:
     for collection in set(
         db.scalars(delete(examples).where(which).returning(examples.c.collection))
     ):
-        _lock(db, collection)
+        batches.lock(db, collection)
         db.execute(delete(appearances).filter_by(collection=collection))
         queueing.request(db, Kind.TEACH_TEMPLATE, collection=collection)
 
@@ -52,7 +53,7 @@ def store_appearance(
 ) -> None:
     """Unless one of the examples that it `used` has been erased meanwhile."""
     with archive.writing() as db:
-        _lock(db, collection)
+        batches.lock(db, collection)
         if {*used} <= set(db.scalars(select(examples.c.id).filter_by(collection=collection))):
             put(db, appearances, [{"collection": collection, "arrays": arrays}])
 
@@ -63,7 +64,3 @@ def stored_appearance(archive: Archive, collection: int) -> bytes | None:
             select(appearances.c.arrays).filter_by(collection=collection)
         )
     return arrays
-
-
-def _lock(db: Connection, collection: int) -> None:
-    db.execute(select(collections.c.id).filter_by(id=collection).with_for_update())

@@ -53,6 +53,10 @@ def _of_study(**options: Any) -> Column[int]:
     return _needed("study_id", ForeignKey("studies.id", ondelete="CASCADE"), **options)
 
 
+def _of_collection(**options: Any) -> Column[int]:
+    return _needed("collection", ForeignKey("collections.id", ondelete="CASCADE"), **options)
+
+
 # One row. Its lock orders the changes, which sequence numbers would commit out of order.
 state = Table(
     "state",
@@ -278,7 +282,7 @@ collections = _numbered(
 # One row for each import, which is what makes it whole or nothing. Later rows override earlier.
 outline_batches = _numbered(
     "outline_batches",
-    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE"), index=True),
+    _of_collection(index=True),
     Column("study_id", Integer, index=True),  # If it was fitted to one of that study's images.
     _needed("names", JSON),
     _needed("fields", JSON),
@@ -293,7 +297,7 @@ outline_batches = _numbered(
 # The image around an outline, which teaches the template. It goes with the outline or the patient.
 examples = _numbered(
     "examples",
-    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE")),
+    _of_collection(),
     _needed("name", Text),
     Column("study_id", Integer),
     Column("patient_id", Text),
@@ -305,7 +309,7 @@ examples = _numbered(
 appearances = Table(
     "appearances",
     metadata,
-    _needed("collection", ForeignKey("collections.id", ondelete="CASCADE"), primary_key=True),
+    _of_collection(primary_key=True),
     _needed("arrays", LargeBinary),
 )
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import collections, examples, judgements, outline_batches, profiles
+from casekin.archive.db.tables import examples, judgements, outline_batches, profiles
 from casekin.archive.jobs import queueing
 from casekin.errors import NotFoundError
 from casekin.outlines.outlines import patients_in
@@ -99,7 +99,7 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
 def delete_outline(archive: Archive, collection: int, name: str) -> None:
     """With its judgements, and what its image has taught."""
     with archive.writing() as db:
-        db.execute(select(collections.c.id).filter_by(id=collection).with_for_update())
+        batches.lock(db, collection)
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
         erase_outlines(db, OutlineTraces(theirs={collection: {name}}))

@@ -45,9 +45,9 @@ def courses(
             )
             if said["action"] == "response"
         }
-    scans, grain = scans_of(wanted), ledger.grain_days
+    scans = scans_of(wanted)
     codes = {name: column.of(scans.patients) for name, column in ledger.columns.items()}
-    followed = {name: one.follow_up(scans) for name, one in ledger.timelines.items()}
+    followed = {name: ledger.follow_up(name, scans) for name in ledger.timelines}
 
     def course(place: int, row: AnyRow) -> Course:
         later = following.get(row.id)
@@ -65,7 +65,7 @@ def courses(
             next_scan=later
             and NextScan(
                 later.id,
-                round(round((later.study_date - row.study_date).days / grain) * grain),
+                int(ledger.rounded((later.study_date - row.study_date).days)),
                 later.text,
                 responses.get((row.id, later.id)),
             ),

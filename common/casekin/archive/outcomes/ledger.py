@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from sqlalchemy import Connection, select
@@ -68,15 +68,6 @@ class Timeline:
 
     had_event: Mask
     end_day: Floats  # NaN is unknown.
-    grain_days: float = 1
-
-    def follow_up(self, scans: Scans) -> tuple[Floats, Mask]:
-        """Days, and whether they ended in the event. What ended before the scan is unknown too."""
-        days = self.end_day.take(scans.patients, mode="clip") - scans.days
-        grained = np.round(np.round(days / self.grain_days) * self.grain_days)
-        return np.where(days >= 0, grained, np.nan), self.had_event.take(
-            scans.patients, mode="clip"
-        )
 
 
 @dataclass(frozen=True)
@@ -96,10 +87,20 @@ class Ledger:
             timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 
+    def follow_up(self, endpoint: str, scans: Scans) -> tuple[Floats, Mask]:
+        """Days, and whether they ended in the event. What ended before the scan is unknown too."""
+        timeline = self.timelines[endpoint]
+        days = timeline.end_day.take(scans.patients, mode="clip") - scans.days
+        had_event = timeline.had_event.take(scans.patients, mode="clip")
+        return np.where(days >= 0, self.rounded(days), np.nan), had_event
+
+    def rounded(self, days: Floats | int) -> Floats:
+        return np.asarray(np.round(np.round(days / self.grain_days) * self.grain_days))
+
     def for_reader(self, shared: Collection[str]) -> Ledger:
         """A curve goes with its event's field. Exact days would give the scans' dates away."""
         timelines = {
-            one.name: replace(self.timelines[one.name], grain_days=DAYS_A_MONTH)
+            one.name: self.timelines[one.name]
             for one in self.settings.endpoints
             if Condition.parse(one.event).field in shared
         }

@@ -33,8 +33,8 @@ def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
         fields=[*ledger.columns],
         shares=[_shares(name, column, these, archive) for name, column in labels.items()],
         survival=[
-            Survival(name, curve(*timeline.follow_up(these)), curve(*timeline.follow_up(archive)))
-            for name, timeline in ledger.timelines.items()
+            Survival(name, *(curve(*ledger.follow_up(name, one)) for one in (these, archive)))
+            for name in ledger.timelines
         ],
     )
 
