@@ -123,7 +123,10 @@ class _PromptQueue(_WakingQueue):
         accepted = self._association._accepted_cx.get(context)
         is_sound = isinstance(message, C_STORE) and message.is_valid_request
         if is_sound and accepted and accepted.abstract_syntax == message.AffectedSOPClassUID:
+            idle = self._association.dul._idle_timer
+            idle.stop()  # The time that a disk takes is not the sender's.
             self._association._serve_request(message, context)
+            idle.restart()
         else:
             super().put(item, block, timeout)
 

@@ -2,6 +2,7 @@ import errno
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pydicom
@@ -21,6 +22,8 @@ from casekin_receiver.file_meta import file_meta
 from casekin_receiver.scp import Receiver
 from tests.support import certificate, header, program, receiving
 
+impatient = pytest.mark.parametrize("options", [{"dicom_idle_seconds": 2}])
+
 
 def listening(archive, **settings):
     return receiving(
@@ -29,8 +32,8 @@ def listening(archive, **settings):
 
 
 @pytest.fixture
-def client(archive):
-    with listening(archive, dicom_idle_seconds=2) as port:
+def client(archive, options):
+    with listening(archive, **options) as port:
         yield DicomClient(Node("CASEKIN", "127.0.0.1", port), "TEST")
 
 
@@ -99,6 +102,14 @@ def test_fifty_senders_at_once_with_an_association_for_each_image(archive, clien
     assert (codes, filed(archive)) == ([0] * 100, 100)
 
 
+@impatient
+def test_a_slow_disk_is_not_taken_for_an_idle_sender(archive, client, phantoms, monkeypatch):
+    monkeypatch.setattr(os, "fdatasync", lambda _: time.sleep(2.2))
+    command = [program("storescu"), "-R", "127.0.0.1", str(client.node.port), phantoms[0][0]]
+    assert subprocess.run(command).returncode == 0
+
+
+@impatient
 def test_an_aborted_transfer_and_a_stalled_peer_end_and_block_nobody(archive, client, phantoms):
     image = pydicom.dcmread(phantoms[0][0])
     with socket.create_connection(("127.0.0.1", client.node.port)) as stalled:
