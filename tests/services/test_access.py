@@ -145,6 +145,7 @@ def test_a_session_ends_when_idle_although_its_page_polls(site, monkeypatch):
     for minutes, headers, status in (
         (29, {}, 200),
         (55, {"X-Casekin-Polling": "1"}, 200),
+        (56, {"Sec-Fetch-Dest": "image"}, 200),
         (60, {}, 401),
     ):
         monkeypatch.setattr(time, "time", lambda minutes=minutes: now + 60 * minutes)

@@ -105,3 +105,14 @@ def test_the_openapi_document_has_readable_names_and_every_body(site):
         "refit_prototypes",
         "export",
     }
+
+
+def test_a_body_that_cannot_be_read_is_not_taken_as_empty(site):
+    add_case(site.archive, "RUL")
+    asked = '{"tracer": "PSMA"}'
+    as_a_form = {"data": asked, "content_type": "application/x-www-form-urlencoded"}
+    assert site.call("post", "/cohort", **as_a_form)["studies"] == 0
+    assert site.call("post", "/cohort")["studies"] == 1
+    for body, cause in ((asked.replace("}", ",}"), "trailing comma"), ("[]", "dictionary")):
+        refusal = site.api.post("/api/v1/cohort", data=body, content_type="application/json")
+        assert (refusal.status_code, cause in refusal.json["error"]) == (422, True)

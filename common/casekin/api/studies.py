@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Interval, Len
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from casekin.anatomy.sites import SITES
 from casekin.api.base import MAX_RESULTS, Conditions, Contract, Encoding, Model, RowId, Text, one_of
@@ -30,6 +30,13 @@ class SeriesChoice:
         return replace(self, used=used, reason=reason)
 
 
+def _with_hour(value: object) -> object:
+    """A day alone would be read as its midnight."""
+    if value is not None and ":" not in str(value):
+        raise ValueError("give the hour and the minute, such as 09:30")
+    return value
+
+
 @dataclass(frozen=True)
 class Entries:
     """An entered value wins over the header's. The files are never changed."""
@@ -39,7 +46,7 @@ class Entries:
     weight_kg: Annotated[float, Interval(ge=0.3, le=500)] | None = None
     height_cm: Annotated[float, Interval(ge=20, le=280)] | None = None
     dose_mbq: Annotated[float, Interval(ge=1, le=9999)] | None = None
-    injection_time: time | datetime | None = None
+    injection_time: Annotated[time | datetime | None, BeforeValidator(_with_hour)] = None
     sex: Literal["F", "M"] | None = None  # For SUL.
     tracer: Annotated[str, Len(1, 64)] | None = None
     pet_series: Annotated[str, Len(1, 64)] | None = None
@@ -135,6 +142,8 @@ class StudyListing(Contract):
 
 
 class CohortFilter(Contract):
+    words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
+    status: Status | None = None
     date_from: date | None = None
     date_to: date | None = None
     site: Annotated[str, one_of([*SITES])] | None = Field(None, description="Has a lesion there.")
@@ -152,7 +161,6 @@ class CohortExport(CohortFilter):
 class StudyLookup(StudyListing, CohortFilter):
     """Sent in a body, to keep it out of addresses and their logs."""
 
-    words: Text | None = Field(None, description="Part of a name, id or accession, or a pseudonym.")
     study_uid: Text | None = None
     ids: list[RowId] | None = Field(None, max_length=1000)
     sort: Text | None = Field(

@@ -75,9 +75,9 @@ def export_cohort(json: CohortExport) -> Response:
     shared = None if actor().may(Role.REVIEWER) else fields_shared(archive)
     with backends.export_work, tempfile.TemporaryDirectory(prefix="casekin-") as folder:
         where = [*worklist.passing(archive, json)]
-        count = exporting.export(archive, where, Path(folder), shared=shared, masks=json.masks)
+        ids = exporting.export(archive, where, Path(folder), shared=shared, masks=json.masks)
         exporting.zipped(Path(folder), file)
-    audited("cohort", detail=f"{count} studies")
+    audited("cohort", ids)
     file.seek(0)
     return send_file(file, "application/zip", download_name="cohort.zip")
 

@@ -7,8 +7,10 @@ from typing import Any, get_type_hints
 
 from flask import Blueprint, Response, request
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from casekin.api.access import Action
+from casekin.errors import InputError
 from casekin.roles import Role
 from casekin_gateway.auth.access import allow
 from casekin_gateway.context import backends
@@ -39,15 +41,21 @@ class Route:
         if "query" in self.types:
             arguments["query"] = self.types["query"].validate_python(request.args.to_dict())
         if "json" in self.types:
-            arguments["json"] = self.types["json"].validate_python(
-                request.get_json(silent=True) or {}
-            )
+            arguments["json"] = self.types["json"].validate_python(json_body())
         answer = self.view(**arguments)
         if "answer" not in self.types:
             return answer or Response(status=204)
         return Response(
             self.types["answer"].dump_json(answer), self.status, mimetype="application/json"
         )
+
+
+def json_body() -> Any:
+    """One that cannot be read is refused: taken as empty, it would drop a request's filters."""
+    try:
+        return from_json(request.get_data() or b"{}")
+    except ValueError as error:
+        raise InputError(f"The request's body is not JSON: {error}.") from None
 
 
 ROUTES: list[Route] = []

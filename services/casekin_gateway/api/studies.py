@@ -30,7 +30,7 @@ from casekin.patients import PatientKey
 from casekin.roles import Role
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
-from casekin_gateway.api.routing import route
+from casekin_gateway.api.routing import json_body, route
 from casekin_gateway.auth.access import actor, audited, require, require_fields, shown
 from casekin_gateway.context import backends
 
@@ -133,7 +133,7 @@ def reprocess(study: int) -> StudyDetail:
 @route("PATCH /studies/<int:study>/entries", Role.REVIEWER, "changed", status=202)
 def enter(study: int, json: Entries) -> StudyDetail:
     """Enter a weight, dose, injection time, tracer or series."""
-    given = {name: getattr(json, name) for name in request.get_json(silent=True) or {}}
+    given = {name: getattr(json, name) for name in json_body()}
     review.enter(backends.archive, study, given)
     audited(detail=", ".join(given))
     return views.study_detail(backends.archive, study)
@@ -194,9 +194,8 @@ def detach_masks(study: int) -> StudyDetail:
 
 
 def _page(asked: StudyLookup) -> StudyPage:
-    """What a reader may not see, they may not filter or sort by."""
-    if asked.study_uid or (asked.words and not worklist.PSEUDONYM.fullmatch(asked.words)):
-        require(Role.REVIEWER, "Looking up anything but a pseudonym, such as CK-12,")
+    if asked.study_uid:
+        require(Role.REVIEWER, "Looking up a UID")
     check_cohort(asked)
     if asked.sort and asked.sort not in worklist.ORDERS:
         require_fields([column_name(asked.sort)])
@@ -208,6 +207,9 @@ def _page(asked: StudyLookup) -> StudyPage:
 
 
 def check_cohort(asked: CohortFilter) -> None:
+    """What a reader may not see, they may not filter by."""
+    if asked.words and not worklist.PSEUDONYM.fullmatch(asked.words):
+        require(Role.REVIEWER, "Looking up anything but a pseudonym, such as CK-12,")
     if asked.date_from or asked.date_to:
         require(Role.REVIEWER, "Filtering by date")
     require_fields([Condition.parse(one).field for one in asked.where])

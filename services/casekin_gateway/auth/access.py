@@ -1,6 +1,7 @@
 """Who may call each route. A route without a rule is refused."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import batched
 from typing import Any
 
 from flask import Response, current_app, g, redirect, request, session, url_for
@@ -20,6 +21,7 @@ from casekin.serving import json_error
 from casekin_gateway.context import backends
 
 ANYONE = None
+STUDIES_AN_EVENT = 1000  # More would not fit a cell of the exported log.
 csrf = CSRFProtect()
 
 
@@ -68,7 +70,8 @@ def shown[Shown: Study](studies: Iterable[Shown]) -> list[Shown]:
 def audited(subject: str | None = None, studies: Iterable[int] = (), detail: str = "") -> None:
     """Say more about this call for the audit log, in Casekin's own ids."""
     g.audit_subject = subject or g.get("audit_subject")
-    g.audit_detail = detail or audit.listed(studies)
+    some = batched(studies, STUDIES_AN_EVENT, strict=False)
+    g.audit_details = [detail] if detail else [*map(audit.listed, some)]
 
 
 def submit(kind: Kind, **arguments: Any) -> Task:
@@ -106,6 +109,7 @@ def record(response: Response) -> Response:
         study = (request.view_args or {}).get("study")
         subject = g.get("audit_subject") or (f"study {study}" if study else "")
         route = (request.endpoint or "").rpartition(".")[2]
-        detail = f"{route}: {more}" if (more := g.get("audit_detail")) else route
-        audit.record(backends.archive, actor().name, action, subject, detail)
+        with backends.archive.writing() as db:
+            for detail in [f"{route}: {more}" for more in g.get("audit_details", ())] or [route]:
+                audit.record_in(db, actor().name, action, subject, detail)
     return response

@@ -44,7 +44,8 @@ def _from_session(identifier: str) -> Caller | None:
     has_token = request.authorization and request.authorization.token
     if has_token or idle_seconds > 60 * backends.archive.settings.idle_minutes:
         return None
-    if idle_seconds > ACTIVITY_STEP_SECONDS and POLLING_HEADER not in request.headers:
+    is_image = request.headers.get("Sec-Fetch-Dest") == "image"  # Which can carry no such header.
+    if idle_seconds > ACTIVITY_STEP_SECONDS and not (is_image or POLLING_HEADER in request.headers):
         session["active_at"] = time.time()
     user = accounts.find_user(backends.archive, identifier.partition(":")[2])
     return caller if user and (caller := Caller.of(user)).get_id() == identifier else None

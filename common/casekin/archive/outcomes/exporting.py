@@ -62,9 +62,9 @@ def export(
     *,
     shared: Collection[str] | None,
     masks: bool,
-) -> int:
-    """Write the files, and count the studies. With the `shared` fields, it is a reader's."""
-    count, features = 0, itemgetter(*FEATURES)
+) -> list[int]:
+    """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
+    ids, features = [], itemgetter(*FEATURES)
     issuer = (
         f"CASEKIN-{secret_for(archive.settings, 'exports')[:8]}"  # Of this archive's pseudonyms.
     )
@@ -105,8 +105,8 @@ def export(
                 )
                 for one in from_json(row.lesions)
             )  # fmt: skip
-            count += 1
-    return count
+            ids.append(row.id)
+    return ids
 
 
 def zipped(folder: Path, file: Any) -> None:

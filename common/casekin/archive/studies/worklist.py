@@ -51,7 +51,6 @@ def look_up(archive: Archive, asked: StudyLookup) -> tuple[list[Study], int | No
     keys = _order(archive, asked.sort) if asked.sort else []
     found = list_studies(
         archive,
-        status=asked.status,
         study_uids=[asked.study_uid] if asked.study_uid else None,
         ids=asked.ids,
         where=_conditions(archive, asked),
@@ -66,8 +65,6 @@ def look_up(archive: Archive, asked: StudyLookup) -> tuple[list[Study], int | No
 
 
 def _conditions(archive: Archive, asked: StudyLookup) -> Iterator[ColumnElement[bool]]:
-    if asked.words:
-        yield _is_called(asked.words)
     if asked.before:
         yield studies.c.id < asked.before
     yield from passing(archive, asked)
@@ -77,7 +74,7 @@ def cohort(archive: Archive, asked: CohortFilter) -> tuple[list[int], list[int |
     """The patient and the day of each searchable study that passes."""
     own = (
         select(*changes.c["patient", "day"])
-        .select_from(studies)
+        .join_from(studies, patients)
         .where(IS_SEARCHABLE, *passing(archive, asked))
     )
     joined = own.join(analyses, analyses.c.id == studies.c.analysis).join(
@@ -89,6 +86,10 @@ def cohort(archive: Archive, asked: CohortFilter) -> tuple[list[int], list[int |
 
 
 def passing(archive: Archive, asked: CohortFilter) -> Iterator[ColumnElement[bool]]:
+    if asked.words:
+        yield _is_called(asked.words)
+    if asked.status:
+        yield studies.c.status == asked.status
     if asked.volume_min is not None:
         yield ORDERS["volume"] >= asked.volume_min
     if asked.volume_max is not None:

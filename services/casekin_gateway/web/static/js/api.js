@@ -1,5 +1,7 @@
 // Calls to the gateway, and what the page knows about its user.
 
+import { endSession, isAttended } from "./session.js";
+
 const { dataset } = document.body;
 const csrf = document.querySelector('meta[name="csrf-token"]').content;
 const UNREACHED = "Casekin cannot be reached. Check the network, and try again.";
@@ -10,8 +12,8 @@ export const isReviewer = isAdmin || dataset.role === "reviewer";
 
 export const owns = (thing) => isAdmin || thing?.owner === user;
 
-export async function request(method, path, body, { polling = false } = {}) {
-  const headers = { "X-CSRFToken": csrf, ...(polling && { "X-Casekin-Polling": "1" }) };
+export async function request(method, path, body) {
+  const headers = { "X-CSRFToken": csrf, ...(!isAttended() && { "X-Casekin-Polling": "1" }) };
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(`/api/v1${path}`, {
     method,
@@ -20,7 +22,7 @@ export async function request(method, path, body, { polling = false } = {}) {
   }).catch((cause) => {
     throw new Error(UNREACHED, { cause });
   });
-  if (response.status === 401) location.reload(); // The session has ended, so hide the patients.
+  if (response.status === 401) endSession();
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({ error: UNREACHED })); // From a proxy.
   throw Object.assign(new Error(error), { status: response.status });
@@ -60,6 +62,12 @@ export function upload(path, files, onProgress = () => {}) {
   });
 }
 
+// Returns a function that runs each piece of work once those before it have ended.
+export function takingTurns() {
+  let last = Promise.resolve();
+  return (work) => (last = last.catch(() => {}).then(work));
+}
+
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export async function resultOf(taskId) {
@@ -77,7 +85,7 @@ export const expectChange = () => (eagerUntil = Date.now() + 3000);
 
 // Calls back whenever any study's status changes.
 export async function watchStudies(onChange) {
-  const pulse = () => call("GET", "/studies/pulse", undefined, { polling: true }).catch(() => seen);
+  const pulse = () => call("GET", "/studies/pulse").catch(() => seen);
   let seen = null;
   for (;;) {
     const now = await pulse();
@@ -104,7 +112,7 @@ export function watchIdentities(shownStudies, onChange) {
     const shown = shownStudies();
     if (!isChange || !shown.length) return;
     const asked = { ids: shown.map(({ id }) => id), limit: 1000 };
-    const now = await call("POST", "/studies/lookup", asked, { polling: true }).catch(() => null);
+    const now = await call("POST", "/studies/lookup", asked).catch(() => null);
     const labels = new Set(now?.studies.map(label));
     if (now && !shown.every((study) => labels.has(label(study)))) await onChange();
   });

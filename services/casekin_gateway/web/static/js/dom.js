@@ -96,13 +96,16 @@ export function onSubmit(form, action) {
   });
 }
 
-// Fills a container, with its loading and error states. Only the latest call shows.
+// Fills a container, with its loading and error states. Only the latest call shows, and
+// `build` can ask whether it still is that.
 const latest = new WeakMap();
 export async function show(container, build) {
-  latest.set(container, build);
+  const call = Symbol();
+  const isLatest = () => latest.get(container) === call;
+  latest.set(container, call);
   container.setAttribute("aria-busy", "true");
-  const content = await build().catch(problem);
-  if (latest.get(container) !== build) return;
+  const content = await build(isLatest).catch(problem);
+  if (!isLatest()) return;
   fill(container, content);
   container.removeAttribute("aria-busy");
 }

@@ -1,7 +1,7 @@
 // Relevant and not relevant: they refine the search at once, and teach the chosen profile.
 
 import { state } from "./address.js";
-import { call, isReviewer } from "./api.js";
+import { call, isReviewer, takingTurns } from "./api.js";
 import { $, badge, button, guarded, h, percent } from "./dom.js";
 
 export async function offerProfiles(collection) {
@@ -73,7 +73,7 @@ const profile = () => state().get("profile") ?? "default";
 export class Marks {
   #focus = null;
   #relevant = [];
-  #saving = Promise.resolve();
+  #inTurn = takingTurns();
 
   // `query` gives the search's query, as the judgements at `path` take it.
   constructor(path, query, redraw, collection) {
@@ -143,7 +143,7 @@ export class Marks {
   async #change(work) {
     if (!this.query()) return;
     const own = keeper(this.path, this.query(), this.collection);
-    await (this.#saving = this.#saving.catch(() => {}).then(() => work(own)));
+    await this.#inTurn(() => work(own));
     await this.redraw();
   }
 }

@@ -6,6 +6,7 @@ import { $, button, h, onSubmit, table, toast } from "./dom.js";
 const ENTRIES = [
   ["weight_kg", "Weight, kg", "number"],
   ["dose_mbq", "Dose, MBq", "number"],
+  ["injection_day", "Injection day, if not the scan's", "date"],
   ["injection_time", "Injection time", "time"],
   ["height_cm", "Height, cm", "number"],
   ["tracer", "Tracer", "text"],
@@ -22,8 +23,10 @@ export function entriesForm(study) {
     ["female", "F"],
     ["male", "M"],
   ].map(([text, value]) => new Option(text, value, false, study.entries.sex === value));
+  const [injection_time, injection_day] = study.entries.injection_time?.split("T").reverse() ?? [];
+  const stored = { ...study.entries, injection_time, injection_day };
   const inputs = ENTRIES.map(([name, label, type]) =>
-    h("label", {}, label, h("input", { name, type, step: "any", value: study.entries[name] })),
+    h("label", {}, label, h("input", { name, type, step: "any", value: stored[name] })),
   );
   const chooser = (name, label, modality) => {
     const own = study.series.filter((series) => series.modality === modality);
@@ -50,7 +53,8 @@ export function entriesForm(study) {
     chooser("ct_series", "CT series", "CT"),
     h("button.primary", {}, "Analyse again"),
   );
-  onSubmit(form, async (values) => {
+  onSubmit(form, async ({ injection_day: day, ...values }) => {
+    values.injection_time = [day, values.injection_time].filter(Boolean).join("T");
     const edited = Object.entries(values).filter(
       ([name, value]) => value !== String(study.entries[name] ?? ""),
     );

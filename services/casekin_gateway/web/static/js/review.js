@@ -2,6 +2,7 @@
 
 import { call, expectChange } from "./api.js";
 import { $, guarded, toast } from "./dom.js";
+import { askBeforeLeaving } from "./session.js";
 
 export const isAt = (focus, point) =>
   focus.peak_mm.every((mm, axis) => Math.abs(mm - point?.[axis]) < 0.01);
@@ -12,7 +13,7 @@ export class Review {
   // `page` holds the `study`, the `unsent` corrections and the `focus` that is being looked at.
   constructor(page, reload) {
     Object.assign(this, { page, reload });
-    addEventListener("beforeunload", (event) => page.now.unsent.length && event.preventDefault());
+    askBeforeLeaving(() => page.now.unsent.length);
     addEventListener(
       "keydown",
       guarded((event) => this.#onKey(event)),

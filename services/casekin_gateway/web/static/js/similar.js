@@ -49,7 +49,7 @@ export async function showSimilar(query) {
     for (const name of GROUPS)
       $(`[data-factor=${name}]`).textContent =
         `×${Number((ranking().weights[name] ?? 1).toFixed(2))}`;
-    await show($("#matches"), async () => {
+    await show($("#matches"), async (isLatest) => {
       listed = [];
       if (!query()) return empty("Place a lesion to see similar cases.");
       const body = await asked();
@@ -57,7 +57,7 @@ export async function showSimilar(query) {
         call("POST", "/search", body),
         call("POST", "/search/outcomes", { ...body, ...given(["patients"]) }),
       ]);
-      listed = result.matches;
+      if (isLatest()) listed = result.matches;
       return answer(result, outcomes, body.study, marks);
     });
     marks.refocus();

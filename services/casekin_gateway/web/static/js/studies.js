@@ -15,9 +15,8 @@ export const idsOf = (study) =>
     (id) => id && id !== nameOf(study),
   );
 export const patientAddress = (study) => `/patients/${study.pseudonym.slice("CK-".length)}`;
-export const scansOf = async (words, polling) =>
-  (await call("POST", "/studies/lookup", { words, sort: "date", limit: 1000 }, { polling }))
-    .studies;
+export const scansOf = async (words) =>
+  (await call("POST", "/studies/lookup", { words, sort: "date", limit: 1000 })).studies;
 export const pictureOf = (study) =>
   `/api/v1/studies/${study.id}/preview.png?${Math.round(100 * (study.summary?.glycolysis_g ?? study.summary?.tumour_volume_ml ?? 0))}`;
 export const statusOf = (study) => badge(spaced(study.status), study.status);

@@ -103,9 +103,9 @@ function criteria(name, { inputs, category, withheld, score }, confirmed) {
   );
 }
 
-async function comparison(polling) {
+async function comparison() {
   const path = `/studies/${known.study}/since/${known.earlier}?lymphoma=${state().has("lymphoma")}`;
-  const result = await call("GET", path, undefined, { polling });
+  const result = await call("GET", path);
   const { lesions, volumes_ml: volumes, threshold_suv: threshold, confirmed } = result;
   const isFirst = !page.now.shifts.length;
   page.set({ shifts: result.shifts_mm });
@@ -144,7 +144,7 @@ async function comparison(polling) {
   ];
 }
 
-const draw = (polling) => show($("#change"), () => comparison(polling));
+const draw = () => show($("#change"), comparison);
 
 async function showSide(study, i) {
   const side = $(i ? "#later" : "#earlier");
@@ -158,8 +158,8 @@ async function showSide(study, i) {
 }
 
 let bound = null;
-async function reload(polling) {
-  const load = (id) => call("GET", `/studies/${id}`, undefined, { polling });
+async function reload() {
+  const load = (id) => call("GET", `/studies/${id}`);
   const studies = await Promise.all([known.earlier, known.study].map(load)).catch((error) => {
     if (error.status === 404) fill($("main"), h("p.empty.problem", {}, error.message));
     throw error;
@@ -169,7 +169,7 @@ async function reload(polling) {
   fill($("h1"), h("a", { href: patientAddress(studies[1]) }, nameOf(studies[1])));
   await Promise.all([
     ...studies.map(showSide),
-    bound ? draw(polling) : (bound = bind($("#options"), draw)),
+    bound ? draw() : (bound = bind($("#options"), draw)),
   ]);
 }
 

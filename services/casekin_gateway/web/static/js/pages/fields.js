@@ -1,21 +1,22 @@
-import { call } from "../api.js";
+import { call, takingTurns } from "../api.js";
 import { $, button, empty, h, onSubmit, show, table, toast } from "../dom.js";
 
-// Each change starts from what is stored now, so that a stale page undoes nobody's.
-async function edit(change) {
-  const settings = await call("GET", "/outcomes/settings");
-  await call("PUT", "/outcomes/settings", { ...settings, ...change(settings) });
-  toast("Saved.");
-}
+// Each change starts from what is stored now, so that it undoes neither an earlier one nor another's.
+const inTurn = takingTurns();
 
-async function share(field, isShared) {
-  const others = (await call("GET", "/records/fields")).filter(
-    (one) => one.is_shared && one.name !== field,
-  );
-  await call("PUT", "/records/shared", {
-    fields: [...others.map(({ name }) => name), ...(isShared ? [field] : [])],
+const edit = (change) =>
+  inTurn(async () => {
+    const settings = await call("GET", "/outcomes/settings");
+    await call("PUT", "/outcomes/settings", { ...settings, ...change(settings) });
+    toast("Saved.");
   });
-}
+
+const share = (field, isShared) =>
+  inTurn(async () => {
+    const stored = await call("GET", "/records/fields");
+    const shared = stored.filter((one) => (one.name === field ? isShared : one.is_shared));
+    await call("PUT", "/records/shared", { fields: shared.map(({ name }) => name) });
+  });
 
 function fieldRow({ name, studies, example, is_shared: isShared }, { fields, endpoints }) {
   const check = (label, isOn, act, isLocked) =>

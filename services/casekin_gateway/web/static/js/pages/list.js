@@ -1,14 +1,17 @@
 import { go, state } from "../address.js";
-import { call, download, known, owns, watchIdentities } from "../api.js";
-import { $, button, empty, h, show } from "../dom.js";
+import { call, download, known, owns, takingTurns, watchIdentities } from "../api.js";
+import { $, button, empty, guarded, h, show } from "../dom.js";
 import { courseOf } from "../outcomes.js";
+import { askBeforeLeaving } from "../session.js";
 import { Store } from "../store.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf } from "../studies.js";
 
+const SAVE_MILLISECONDS = 1500; // A note is saved at each pause in typing.
 const path = `/lists/${known.number}`;
 const page = new Store({ cases: [] });
 const drafts = new Map(); // By study: a note that is not saved yet, and the one that it began from.
-const change = (method, tail, body) => call(method, path + tail, body).then(draw);
+const inTurn = takingTurns();
+const change = (method, tail, body) => inTurn(() => call(method, path + tail, body)).then(draw);
 const picture = (study) =>
   study.has_preview && h("img.preview", { src: pictureOf(study), alt: "" });
 const once = (action) => (click) => click.detail < 2 && action();
@@ -16,15 +19,22 @@ const once = (action) => (click) => click.detail < 2 && action();
 function noteField(one) {
   const { id } = one.study;
   const status = h("span.problem", { role: "status" }, drafts.has(id) && "Not saved.");
-  const onchange = async ({ target: { value } }) => {
-    status.textContent = "Not saved.";
-    await call("PUT", `${path}/studies/${id}`, { note: value, old_note: drafts.get(id).base });
-    [one.note, status.textContent] = [value, ""];
-    if (drafts.get(id).text === value) drafts.delete(id);
-    else drafts.get(id).base = value;
-  };
-  const oninput = ({ target }) =>
+  let pausing;
+  const onchange = () =>
+    inTurn(async () => {
+      if (!drafts.has(id)) return;
+      const { text, base } = drafts.get(id);
+      status.textContent = "Not saved.";
+      await call("PUT", `${path}/studies/${id}`, { note: text, old_note: base });
+      [one.note, status.textContent] = [text, ""];
+      if (drafts.get(id).text === text) drafts.delete(id);
+      else drafts.get(id).base = text;
+    });
+  const oninput = ({ target }) => {
     drafts.set(id, { base: one.note, ...drafts.get(id), text: target.value });
+    clearTimeout(pausing);
+    pausing = setTimeout(guarded(onchange), SAVE_MILLISECONDS);
+  };
   const attributes = {
     "aria-label": "Note",
     placeholder: "Note",
@@ -148,17 +158,17 @@ function heading({ name, owner, is_shared: isShared }) {
 }
 
 function draw() {
-  return show($("#list"), async () => {
+  return show($("#list"), async (isLatest) => {
     const list = await call("GET", path);
     const [{ cases }, number] = [list, Number(state().get("slide"))];
-    page.set({ cases });
+    if (isLatest()) page.set({ cases });
     if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
     return [heading(list), cases.length ? cases.map(entry) : empty("Add cases from their pages.")];
   });
 }
 
 addEventListener("hashchange", draw);
-addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
+askBeforeLeaving(() => drafts.size);
 addEventListener("keydown", ({ key }) => {
   const to = Number(state().get("slide")) + { ArrowRight: 1, ArrowLeft: -1 }[key];
   if (state().has("slide") && page.now.cases[to - 1]) go({ slide: to });

@@ -60,8 +60,8 @@ function row(scan, i, scans) {
   ];
 }
 
-async function timeline(polling) {
-  const scans = await scansOf(`CK-${known.patient}`, polling);
+async function timeline() {
+  const scans = await scansOf(`CK-${known.patient}`);
   if (!scans.length) return empty("There is no such patient.");
   const byTracer = Object.values(Object.groupBy(scans.filter(isMeasured), (scan) => scan.tracer));
   return [
@@ -80,4 +80,4 @@ async function timeline(polling) {
   ];
 }
 
-watchStudies((polling) => show($("#patient"), () => timeline(polling)));
+watchStudies(() => show($("#patient"), timeline));

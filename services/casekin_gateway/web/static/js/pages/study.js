@@ -16,14 +16,14 @@ const review = new Review(page, reload);
 const same = (...pair) => JSON.stringify(pair[0]) === JSON.stringify(pair[1]);
 let [latest, measured, similar] = [null, null, null];
 
-async function reload(polling = false) {
-  const loading = (latest = call("GET", `/studies/${known.study}`, undefined, { polling }));
+async function reload() {
+  const loading = (latest = call("GET", `/studies/${known.study}`));
   const study = await loading.catch((error) => error);
   if (loading !== latest) return latest.catch(() => {});
   if (!(study instanceof Error)) {
     if (!same(study, page.now.study)) page.set({ study });
     const keep = (scans) => same(scans, page.now.scans) || page.set({ scans });
-    scansOf(study.pseudonym, polling).then(keep, () => {});
+    scansOf(study.pseudonym).then(keep, () => {});
   } else if (study.status === 404 || !page.now.study) {
     page.set({ study: null });
     fill($("#about"), problem(study));

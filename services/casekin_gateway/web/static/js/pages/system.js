@@ -63,9 +63,9 @@ function taskRow({ id, kind, owner, status, remark }) {
   return [`${id}: ${spaced(kind)}`, owner, isOpen ? "under way" : status, remark, cancel];
 }
 
-function draw(polling) {
+function draw() {
   return show($("#system"), async () => {
-    const { activity, index, tasks } = await call("GET", "/system", undefined, { polling });
+    const { activity, index, tasks } = await call("GET", "/system");
     const { faults, notices } = activity;
     return [
       faults.length + notices.length > 0 &&
@@ -90,8 +90,5 @@ function draw(polling) {
   });
 }
 
-draw(false);
-setInterval(
-  () => $("#system").contains(document.activeElement) || draw(true),
-  REFRESH_MILLISECONDS,
-);
+draw();
+setInterval(() => $("#system").contains(document.activeElement) || draw(), REFRESH_MILLISECONDS);

@@ -6,8 +6,12 @@ import { retry } from "../remedies.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, statusOf } from "../studies.js";
 
 const PAGE_SIZE = 25;
-const FILTERS = "review site tracer date_from date_to volume_min volume_max".split(" ");
-const filters = () => ({ ...given(FILTERS), ...(state().has("where") && { where: conditions() }) });
+const FILTERS = "status review site tracer date_from date_to volume_min volume_max".split(" ");
+const filters = () => ({
+  words: $("#words").value.trim() || null, // They can be a name, so they stay out of the address.
+  ...given(FILTERS),
+  ...(state().has("where") && { where: conditions() }),
+});
 const FILES_AT_ONCE = 100;
 
 function row(study) {
@@ -46,18 +50,16 @@ function row(study) {
   ];
 }
 
-function draw(polling = false) {
-  // The words can be a patient's name, so they stay out of the address.
+function draw() {
   const asked = {
-    words: $("#words").value.trim() || null,
     ...filters(),
-    ...given(["status", "sort", "descending"]),
+    ...given(["sort", "descending"]),
     ...(state().has("before") && {
       [state().has("sort") ? "offset" : "before"]: state().get("before"),
     }),
   };
   return show($("#studies"), async () => {
-    const page = await call("POST", "/studies/lookup", { ...asked, limit: PAGE_SIZE }, { polling });
+    const page = await call("POST", "/studies/lookup", { ...asked, limit: PAGE_SIZE });
     if (!page.studies.length)
       return Object.values(asked).some(Boolean)
         ? empty("No study matches.")
@@ -156,8 +158,12 @@ onSubmit($("#export"), ({ masks }) =>
 let typing;
 $("#words").oninput = () => {
   clearTimeout(typing);
-  typing = setTimeout(() => (state().has("before") ? go({ before: null }) : draw()), 250);
+  typing = setTimeout(() => {
+    if (state().has("before")) return go({ before: null });
+    draw();
+    drawCohort();
+  }, 250);
 };
 bind($("#options"), draw, () => ({ before: null }));
 addEventListener("pageshow", () => $("#words").value && draw()); // Back restores the words late.
-watchStudies((isChange) => isChange && draw(true));
+watchStudies((isChange) => isChange && draw());
