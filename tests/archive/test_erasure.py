@@ -346,3 +346,10 @@ def test_a_damaged_file_is_erased_by_the_id_in_its_bytes(site):
     erase(site, "P1")
     (left,) = filing.unreadable(site.archive)
     assert b"P11" in left.read_bytes()
+
+
+def test_an_erasure_says_that_it_takes_images_that_were_set_aside(site):
+    send(site.archive, "1.1", "P")
+    send(site.archive, "1.1", "Q", number=2)
+    site.call("put", "/studies/1/patient", json={"patient_id": "P"})
+    assert erasure.preview(site.archive, erasure.patient("P")).remarks[-1].endswith("go too: 1.")

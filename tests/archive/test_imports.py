@@ -10,9 +10,10 @@ from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.studies import review, views
 from casekin.imaging.nifti import read_nifti, write_nifti
+from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
-from tests.support import holders_of, on_both_databases, unpacked, work
+from tests.support import add_case, holders_of, on_both_databases, unpacked, work
 
 STUDIES = (
     "accession,patient_id,tracer,sex,age,study_date,stage\n"
@@ -202,3 +203,63 @@ def test_one_loose_file_never_stands_for_two_patients_files(site, tmp_path, phan
     answer = send(site, tmp_path, next(phantom_folder.glob("*1/truth.nii.gz")), studies=table)
     assert "both a/truth.nii.gz and b/truth.nii.gz" in answer.json["error"]
     assert views.list_studies(site.archive) == []
+
+
+@pytest.mark.parametrize("issuers", [("", "A"), ("A", "")])
+def test_an_issuer_that_one_import_leaves_out_makes_no_second_study(site, tmp_path, issuers):
+    for issuer in issuers:
+        table = f"accession,patient_id,issuer,tracer\nA1,7,{issuer},FDG\n"
+        assert send(site, tmp_path, studies=table, lesions=LESIONS).json["studies"] == [1]
+    assert views.study_detail(site.archive, 1).issuer == "A"
+    other = table.replace(f",{issuer},", ",B,")
+    assert send(site, tmp_path, studies=other, lesions=LESIONS).json["studies"] == [2]
+
+
+def test_importing_again_keeps_the_issuer_that_a_reviewer_chose(site, tmp_path):
+    for issuer in "AB":
+        add_case(site.archive, "RUL", "7", IssuerOfPatientID=issuer)
+    tables = {"studies": "accession,patient_id,tracer\nA1,7,FDG\n", "lesions": LESIONS}
+    send(site, tmp_path, **tables)
+    site.call("put", "/studies/3/patient", json={"patient_id": "7", "issuer": "A"})
+    send(site, tmp_path, **tables)
+    work(site.archive)
+    assert views.study_detail(site.archive, 3).searchable
+
+
+def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
+    grid = Grid((80, 50, 50), np.array([-100.0, -100, 0]), 4.0 * np.eye(3)[::-1])
+    z, y, x = np.indices(grid.shape)
+    gaps = [(z - up) ** 2 + (y - 25) ** 2 + (x - side) ** 2 for up, side in ((20, 15), (60, 35))]
+    suv = (np.hypot(y - 25, x - 25) < 20) + sum(10 * np.exp(-gap / 10) for gap in gaps)
+    write_nifti(Volume(suv.astype(np.float32), grid), scan := tmp_path / "suv.nii.gz")
+
+    def import_with(lesions):
+        drawn = (np.min(gaps[:lesions], axis=0) < 9).astype(np.uint8)
+        write_nifti(Volume(drawn, grid), mask := tmp_path / "mask.nii.gz")
+        table = f"accession,patient_id,tracer,suv,lesion_mask\nA1,7,FDG,{scan.name},{mask.name}\n"
+        send(site, tmp_path, scan, mask, studies=table)
+
+    def said():
+        work(site.archive)
+        summary = views.study_detail(site.archive, 1).summary
+        return summary.assessment, summary.lesions
+
+    import_with(2)
+    assert said() == ("mask", 2)
+    site.call("post", "/studies/1/corrections", json={"action": "finish"})
+    site.call("delete", "/studies/1/masks")  # It has none of that kind.
+    assert said() == ("reviewer", 2)
+    import_with(1)
+    assert said() == ("mask", 1)
+    site.call("post", "/studies/1/corrections", json={"action": "finish"})
+    review.attach_label_map(site.archive, 1, tmp_path / "mask.nii.gz", "1=tumour")
+    assert said() == ("mask", 1)
+
+
+def test_tables_that_were_backed_up_before_their_analysis_are_restored(site, tmp_path):
+    send(site, tmp_path, studies=STUDIES, lesions=LESIONS)
+    backup.back_up(site.archive, tmp_path / "backup")
+    with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
+        restoration.restore(new, tmp_path / "backup", replace=False)
+        work(new)
+        assert len(views.list_studies(new, status="searchable")) == 2

@@ -12,7 +12,7 @@ from casekin.errors import InputError
 from casekin.tabular import blocks
 from casekin.tabular.conditions import Condition
 from casekin.tabular.files import lines_of
-from tests.support import add_case, encoded, header, on_both_databases, store, work
+from tests.support import add_case, encoded, header, on_both_databases, send, store, work
 
 CLEAN = "patient_id,date,stage\n007,2023-01-20,IIé\n007,2023-09-13,IV\n"
 
@@ -217,3 +217,13 @@ def test_a_wide_table_is_never_in_memory_whole(archive, tmp_path):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < (tmp_path / "file").stat().st_size / 2
+
+
+def test_an_accession_that_a_pet_shares_with_its_ct_names_the_pet(archive, stages):
+    stages("patient_id,stage\n007,I\n")
+    send(archive, "1.2", "007", AccessionNumber="0200", StudyDate="20230831")
+    work(archive)
+    assert stages("accession,stage\n0200,IV\n") == ["I", "IV"]
+    add_case(archive, "RUL", "007", AccessionNumber="0200", StudyDate="20240101")
+    with pytest.raises(InputError, match="several days"):
+        stages("accession,stage\n0200,III\n")

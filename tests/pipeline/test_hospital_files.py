@@ -9,6 +9,7 @@ import pytest
 from pydicom import uid
 
 from casekin.api.studies import NO_ENTRIES, Entries
+from casekin.archive.maintenance import backup, erasure, restoration
 from casekin.archive.studies import views
 from casekin.errors import InputError
 from casekin.imaging.choice import choose_series
@@ -26,7 +27,7 @@ from casekin.imaging.volume import Grid
 from casekin.pipeline.analysis import analyse
 from casekin.segmentation import morphology as morph
 from tests.imaging.test_masks import tags
-from tests.support import edited, header, push, work
+from tests.support import edited, header, push, send, work
 
 SCAN = Grid.spanning(np.full(3, -100.0), np.full(3, 100.0), (2, 2, 3))
 UNEVEN_MM = [*np.arange(-30, 0, 6.5), *np.arange(2.5, 30, 3.25)]
@@ -202,13 +203,14 @@ def test_a_file_without_a_preamble_is_read_and_any_other_is_listed(phantoms, dra
     assert (lesion.name, lesion.kind, passed_over) == ("GTVn", "node", ["tumour.nii"])
 
 
+def move(image):
+    image.StudyInstanceUID, image.IssuerOfPatientID = "1.2.3", "CASEKIN-SYNTHETIC"
+
+
 @pytest.mark.parametrize("comes_first", [True, False])
 def test_contours_in_a_study_of_their_own_reach_their_scan(
     site, phantoms, drawn, tmp_path, comes_first
 ):
-    def move(image):
-        image.StudyInstanceUID, image.IssuerOfPatientID = "1.2.3", "CASEKIN-SYNTHETIC"
-
     sends = [edited([drawn(GTV_Doe=60)], tmp_path / "own", move), phantoms[0]]
     for files in sends[:: 1 if comes_first else -1]:
         push(site.archive, files)
@@ -218,6 +220,32 @@ def test_contours_in_a_study_of_their_own_reach_their_scan(
     reader = site.as_role("reader")
     assert "Doe" not in reader.get(f"/api/v1/studies/{scan.id}").text
     assert "Doe" not in reader.post("/api/v1/search", json={"sketch": "RUL"}).text
+
+
+def test_a_review_outlasts_a_key_image_and_the_scan_follows_lent_contours(
+    site, phantoms, drawn, tmp_path
+):
+    def finish():
+        site.call("post", "/studies/1/corrections", json={"action": "finish"})
+
+    def assessment():
+        work(archive)
+        return views.study_detail(archive, 1).summary.assessment
+
+    push(archive := site.archive, phantoms[0])
+    assert assessment() == "automatic"
+    finish()
+    scan = views.study_detail(archive, 1)
+    send(archive, scan.study_uid, scan.patient_id, scan.issuer)
+    assert assessment() == "reviewer"
+    backup.back_up(archive, tmp_path / "backup")
+    push(archive, edited([drawn(GTV=60)], tmp_path / "own", move))
+    assert assessment() == "mask"
+    restoration.restore(archive, tmp_path / "backup", replace=True)
+    assert assessment() == "mask"
+    finish()
+    erasure.erase(archive, erasure.study(2))
+    assert assessment() == "automatic"
 
 
 def test_nifti_2_is_read(tmp_path):

@@ -19,9 +19,10 @@ from casekin.archive.db.tables import feeds, instances, studies
 from casekin.archive.intake import inbox
 from casekin.archive.intake.arrivals import Arrival, ArrivalReader, digest_of
 from casekin.archive.intake.inbox import Sending, StoredImage
-from casekin.archive.jobs.analysing import await_images
+from casekin.archive.jobs.analysing import READ_ROLES, await_images, void_review
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.studies.identity import count_images, identify, note_identity
+from casekin.archive.studies.lending import borrowers
 from casekin.durable import NewFiles, write_durably
 from casekin.errors import InputError
 from casekin.logs import log_failure, trace
@@ -158,7 +159,7 @@ class _Filing:
 def _record(
     db: Connection, study: int, arrivals: Sequence[Arrival], sending: Sending | None
 ) -> None:
-    """An identical resend changes nothing. Other versions are all kept, and the last sent wins."""
+    """Every version of an image is kept, and the one that was sent last is in use."""
     own = instances.c.study_id == study
     resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
     versions = select(*instances.c["digest", "instance_uid", "is_current"]).where(own, resent)
@@ -193,3 +194,7 @@ def _record(
         count_images(db, study)
         log.info("Filed %d images under study %d.", len(latest), study)
     identify(db, study)
+    roles = {arrival.instance["role"] for arrival in latest.values()}
+    if replaced or roles.intersection(READ_ROLES):
+        for scan in (study, *(borrowers(db, study) if "mask" in roles else ())):
+            void_review(db, scan)

@@ -4,17 +4,18 @@ import hashlib
 import json
 import shutil
 import time
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import record_versions, studies
+from casekin.archive.db.tables import patients, record_versions, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import Urgency, queue_analysis
+from casekin.archive.jobs.analysing import Urgency, queue_analysis, void_review
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -22,6 +23,7 @@ from casekin.errors import InputError
 from casekin.imaging.label_maps import known_roles, parse_legend
 from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
+from casekin.patients import PatientKey, agreed
 from casekin.status import Status
 from casekin.tabular.dates import DateOrder
 from casekin.tabular.studies import (
@@ -33,6 +35,14 @@ from casekin.tabular.studies import (
 )
 
 UNNAMED_TRACER = "unnamed"
+
+
+class _Home(NamedTuple):
+    """The study that a row makes or updates."""
+
+    study_uid: str
+    patient: PatientKey
+    counted_as: PatientKey  # With the issuer that their other studies give.
 
 
 def import_studies(
@@ -53,7 +63,10 @@ def import_studies(
     checked = [(row, _checked_files(bundle, table, row)) for row in rows.values()]
     with holding(archive, Lock.RECORDS, Lock.FILING):
         archive.check_storage()
-        folders = [archive.folder(_uid(row)) for row, _ in checked]
+        with archive.reading() as db:
+            known = _imported(db)
+        homes = [_home(row, known[row.accession]) for row in rows.values()]
+        folders = [archive.folder(home.study_uid) for home in homes]
         new = [folder for folder in folders if not folder.exists()]
         try:
             written = NewFiles()
@@ -65,8 +78,8 @@ def import_studies(
             with archive.writing() as db:
                 touch_records(db)
                 return [
-                    _stored(db, row, own, legend)
-                    for row, own in zip(rows.values(), names, strict=True)
+                    _stored(db, *each, legend)
+                    for each in zip(rows.values(), homes, names, strict=True)
                 ]
         except BaseException:
             for folder in new:
@@ -87,9 +100,27 @@ def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]
     return files
 
 
-def _uid(row: StudyRow) -> str:
+def _imported(db: Connection) -> dict[str, list[_Home]]:
+    """By accession."""
+    own = *studies.c["accession", "study_uid", "issuer"], patients.c.patient_id, patients.c.issuer
+    every = select(*own).join_from(studies, patients).where(studies.c.imported.is_not(None))
+    known = defaultdict(list)
+    for accession, uid, issuer, patient_id, counted_issuer in db.execute(every):
+        keys = (PatientKey.of(patient_id, one) for one in (issuer, counted_issuer))
+        known[accession].append(_Home(uid, *keys))
+    return known
+
+
+def _home(row: StudyRow, with_its_accession: list[_Home]) -> _Home:
+    """A blank issuer, in the row or in the archive, makes no other study."""
     digest = hashlib.sha256(json.dumps([*row.patient, row.accession]).encode()).digest()
-    return f"2.25.{int.from_bytes(digest[:16])}"
+    uid = f"2.25.{int.from_bytes(digest[:16])}"
+    same = [one for one in with_its_accession if one.study_uid == uid] or [
+        one for one in with_its_accession if one.counted_as.may_be(row.patient)
+    ]
+    if len(same) != 1:
+        return _Home(uid, row.patient, row.patient)
+    return same[0]._replace(patient=agreed([row.patient, same[0].patient]) or row.patient)
 
 
 def _copied(files: dict[str, Path], folder: Path, written: NewFiles) -> dict[str, str]:
@@ -101,22 +132,24 @@ def _copied(files: dict[str, Path], folder: Path, written: NewFiles) -> dict[str
     return names
 
 
-def _stored(db: Connection, row: StudyRow, files: dict[str, str], legend: str) -> int:
+def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], legend: str) -> int:
     source: dict[str, Any] = {"tracer": tracer_name(row.tracer) or UNNAMED_TRACER, "files": files}
     source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
-    known = select(studies.c.id, studies.c.imported).filter_by(study_uid=_uid(row))
+    known = select(studies.c.id, studies.c.imported).filter_by(study_uid=home.study_uid)
     study, before = db.execute(known.with_for_update()).first() or (None, None)
     if study is None:
-        fresh = {"study_uid": _uid(row), "status": Status.QUEUED, "changed_at": time.time()}
+        fresh = {"study_uid": home.study_uid, "status": Status.QUEUED, "changed_at": time.time()}
         study = db.scalars(
             insert(studies).values(has_originals=False).returning(studies.c.id), fresh
         ).one()
     note_identity(db, study, row.patient, vars(row))
-    identify(db, study, row.patient)
+    identify(db, study, home.patient)
     if source != before:
         db.execute(update(studies).filter_by(id=study).values(imported=source))
         queue_analysis(db, study, Urgency.BULK)
+        if before and before | {"tracer": source["tracer"]} != source:
+            void_review(db, study)
     if values := [{"field": field, "value": value} for field, value in row.fields.items()]:
         own = record_versions.c.study_id == study, record_versions.c.field.in_(row.fields)
         db.execute(delete(record_versions).where(*own))

@@ -1,6 +1,7 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -9,10 +10,8 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Select,
     bindparam,
     delete,
-    exists,
     func,
     insert,
     select,
@@ -24,8 +23,11 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.jobs.leasing import Job
 from casekin.archive.jobs.queueing import QUEUE_OF_KIND
+from casekin.archive.studies.lending import lent_to
 from casekin.roles import OPERATOR
 from casekin.status import FINISHED, Status
+
+READ_ROLES = ("PT", "CT", "mask")  # A report or a key image changes nothing that a reviewer read.
 
 
 class Urgency(IntEnum):
@@ -55,11 +57,7 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
 
 
 def await_images(db: Connection, study: int, **values: Any) -> None:
-    """New images void any analysis under way. The next is queued once they have all arrived.
-
-    Nobody has read them, so they void a reviewer's word that the study has been read.
-    """
-    void_review(db, study)
+    """New images void any analysis under way. The next is queued once they have all arrived."""
     _restart(db, studies.c.id == study, values | {"status": Status.RECEIVING})
 
 
@@ -106,9 +104,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             study,
             folder,
             [folder / f"{digest}.dcm" for digest, problem in rows if not problem]
-            + [
-                archive.folder(uid) / f"{digest}.dcm" for uid, digest in db.execute(_lent_to(study))
-            ],
+            + [archive.folder(uid) / f"{digest}.dcm" for uid, digest in lent_to(db, study.id)],
             [problem for _, problem in rows if problem],
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
@@ -116,41 +112,16 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
         )
 
 
-def queue_borrowers(db: Connection, study: AnyRow) -> None:
-    """Have the patient's scans take in the masks that came in this study, which has no PET."""
-    scans = _kin(study, own="mask", theirs="PT").with_only_columns(studies.c.id)
-    queue_analysis(
-        db,
-        studies.c.id.in_(db.scalars(scans).all())
-        & studies.c.status.in_([Status.PROCESSING, *FINISHED]),
-    )
+def queue_again(db: Connection, scans: Collection[int]) -> None:
+    """Those whose analysis has begun. The others will read their input as it is then."""
+    has_begun = studies.c.status.in_([Status.PROCESSING, *FINISHED])
+    queue_analysis(db, studies.c.id.in_(scans) & has_begun)
 
 
-def _lent_to(study: AnyRow) -> Select[str, str]:
-    """The masks of its scan that a planning system has put in a study of their own."""
-    scan = instances.alias()
-    has_pet = exists().where(scan.c.study_id == studies.c.id, scan.c.role == "PT")
-    masks = _kin(study, own="PT", theirs="mask").where(
-        ~has_pet, ~studies.c.was_pruned | (studies.c.status == Status.STORED)
-    )
-    return masks.order_by(instances.c.id)
-
-
-def _kin(study: AnyRow, own: str, theirs: str) -> Select[str, str]:
-    """The images of the patient's other studies that share a frame of reference with its own."""
-    ours = instances.alias()
-    frames = select(ours.c.frame_of_reference).filter_by(
-        study_id=study.id, role=own, is_current=True
-    )
-    return (
-        select(studies.c.study_uid, instances.c.digest)
-        .join_from(studies, instances)
-        .where(
-            studies.c.patient == study.patient, studies.c.id != study.id, ~studies.c.images_disagree
-        )
-        .where(instances.c.role == theirs, instances.c.is_current, instances.c.problem.is_(None))
-        .where(instances.c.frame_of_reference.in_(frames), instances.c.frame_of_reference != "")
-    )
+def lent_masks_changed(db: Connection, scans: Collection[int]) -> None:
+    for scan in scans:
+        void_review(db, scan)
+    queue_again(db, scans)
 
 
 def set_status(db: Connection, job: Job, status: Status, **values: Any) -> AnyRow | None:

@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, identities, instances, judgements, patients, studies
 from casekin.archive.intake import filing
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.jobs.analysing import lent_masks_changed, queue_analysis
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
@@ -27,6 +27,7 @@ from casekin.archive.maintenance.traces import Traces
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
+from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR
@@ -112,10 +113,13 @@ def _described(archive: Archive, found: Traces) -> Erasure:
     with archive.reading() as db:
         spared = _spared_images(db, found)
         own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
+        borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
         count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
+    unused = borne - len(spared)
     remarks = {
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
+        f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,
         "What bears this id with no issuer may be another's, and is kept.": found.is_unclear,
     }
     owners = {key_of(row) for row in found.studies}
@@ -202,6 +206,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
         db.scalars(delete(judgements).where(judged).returning(judgements.c.profile))
     ):
         queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
+    lent_masks_changed(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

@@ -19,13 +19,14 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.jobs.analysing import READ_ROLES, queue_analysis, void_review
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup
+from casekin.archive.studies.lending import borrowers
 from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
-_IMAGES = select(*instances.c["digest", "is_current"])
+_IMAGES = select(*instances.c["digest", "is_current", "role"])
 
 
 def update_images(now: Connection, then: Connection, present: int, saved: int) -> None:
@@ -45,8 +46,12 @@ def update_images(now: Connection, then: Connection, present: int, saved: int) -
     _merge_images(now, then, present, saved)
     current = {row for row in then.execute(_IMAGES.filter_by(study_id=saved)) if row.is_current}
     has_moved = key_of(study) != key_of(before)
-    if is_resent or has_moved or current != {row for row in saved_images if row.is_current}:
+    changed = current ^ {row for row in saved_images if row.is_current}
+    if is_resent or has_moved or changed:
         queue_analysis(then, saved)
+    if is_resent or any(row.role in READ_ROLES for row in changed):
+        for scan in (saved, *borrowers(then, saved)):
+            void_review(then, scan)
     then.execute(update(studies).filter_by(id=saved).values(changes))
     count_images(then, saved)
     _keep_pseudonym(now, then, study)
@@ -86,10 +91,10 @@ def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
 
 
-def _scan(db: Connection, study: int) -> tuple[str, str] | None:
+def _scan(db: Connection, study: int) -> tuple[str, ...] | None:
     made = select(analyses.c.volumes).filter_by(study_id=study).order_by(analyses.c.id.desc())
     last = db.scalar(made.where(analyses.c.volumes.is_not(None)).limit(1))
-    return (last["ct"]["file"], last["suv"]["file"]) if last else None
+    return tuple(last[name]["file"] for name in ("ct", "suv") if last[name]) if last else None
 
 
 def _keep_pseudonym(now: Connection, then: Connection, study: AnyRow) -> int:

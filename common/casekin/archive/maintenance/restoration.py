@@ -24,10 +24,12 @@ from casekin.archive.db.tables import audit, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.arrivals import digest_of
 from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs.analysing import lent_masks_changed
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
 from casekin.archive.maintenance.losses import lost_work
 from casekin.archive.maintenance.tombstones import Tombstones, erased_since
+from casekin.archive.studies.lending import borrowers
 from casekin.durable import write_durably
 from casekin.errors import InputError
 from casekin.keys import ERASURES_KEY
@@ -96,6 +98,7 @@ def restore(
         announce(plan)
         write_durably(archive.settings.data_dir / ERASURES_KEY, key)
         copy_files(folder, archive.settings.data_dir, files_of_studies(staged))
+        _make_folders(archive, staged)
         os.sync()
         _switch(archive, present, staged, plan)
         storage.file_strays(archive)
@@ -121,6 +124,14 @@ def _staged(archive: Archive, folder: Path) -> Iterator[Archive]:
             yield staged
     finally:
         shutil.rmtree(scratch)
+
+
+def _make_folders(archive: Archive, staged: Archive) -> None:
+    """An imported table may have no file yet, and no folder at all reads as a missing disk."""
+    with staged.reading() as then:
+        imported = select(studies.c.study_uid).where(studies.c.imported.is_not(None))
+        for folder in map(archive.folder, then.scalars(imported)):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
@@ -178,6 +189,8 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
         with present.reading() if present is not archive else nullcontext(db) as now:
             for number in plan.kept:
                 grafting.add_study(now, then, number, plan.renumbered)
+            older = {scan for one in plan.kept for scan in borrowers(now, one)} - {*plan.kept}
+            lent_masks_changed(then, [plan.renumbered.get(scan, scan) for scan in older])
             change = now.scalars(select(tables.state.c.change)).one()
         is_own = _made_it(db, then)
         shared_now = {

@@ -55,9 +55,11 @@ class Matcher:
         for a follow-up's.
         """
         found = self._named_by(record)
-        if record.accession and len(found) == 1:
-            return found[0], 0
+        if record.accession and len({one.study_date for one in found}) == 1:
+            return min(found), 0
         if record.day is None:
+            if record.accession:
+                raise LookupError("studies of several days have its accession. Add a date.")
             if field := record.other_date:
                 raise LookupError(
                     f'its {field} may say which study it describes. Set the option "date column" '
@@ -83,8 +85,9 @@ class Matcher:
         found = [s for s in found if s.key.may_be(_completed(patient, s)) or not any(patient)]
         if len({study.patient for study in found}) > 1:
             raise LookupError(f"several patients have its {key}. Add an issuer or patient_id.")
-        # A patient's rows are about their PET.
-        if not (found := [s for s in found if record.accession or s.status != Status.STORED]):
+        # Rows are about a PET, which may share its accession with its CT or its contours.
+        with_pet = [study for study in found if study.status != Status.STORED]
+        if not (found := with_pet or found * bool(record.accession)):
             given = zip(
                 ("patient_id", "issuer", "accession"), (*patient, record.accession), strict=True
             )

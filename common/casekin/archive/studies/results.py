@@ -11,10 +11,11 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, jobs, state, studies
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import StudyInput, queue_borrowers, set_status
+from casekin.archive.jobs.analysing import StudyInput, queue_again, set_status
 from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
+from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.segmentations import keep_segmentation
 from casekin.archive.studies.volumes import store_scan, with_labels
 from casekin.durable import write_durably
@@ -45,7 +46,7 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
                 return False
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
             if analysis.status == Status.STORED:
-                queue_borrowers(db, study)
+                queue_again(db, borrowers(db, study.id))
             own = update(studies).where(studies.c.id == study.id)
             if case is None and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))

@@ -136,15 +136,18 @@ def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> N
         archive.check_storage()
         study_detail(archive, study)  # It may have been erased meanwhile.
         write_durably(folder / name, StoredImage.of(file).pieces())
-        with _changing(archive, study) as (db, _):
-            _set(db, study, label_map=name, legend=legend)
-            void_review(db, study)
+        _use_label_map(archive, study, name, legend)
 
 
 def detach_label_map(archive: Archive, study: int) -> None:
-    with _changing(archive, study) as (db, _):
-        _set(db, study, label_map=None, legend="")
-        void_review(db, study)
+    _use_label_map(archive, study, None, "")
+
+
+def _use_label_map(archive: Archive, study: int, name: str | None, legend: str) -> None:
+    with _changing(archive, study) as (db, row):
+        if (row.label_map, row.legend) != (name, legend):
+            _set(db, study, label_map=name, legend=legend)
+            void_review(db, study)
 
 
 def _check_volumes(study: AnyRow) -> None:
