@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
+from pydicom import Dataset
 from pydicom.misc import is_dicom
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import pixel_array
@@ -26,7 +27,6 @@ class Picture:
     values: Floats
     aspect: float = 1.0  # A pixel's height over its width.
     modality: str = ""
-    pixel_mm: float | None = None  # Its width in the patient, where the file says.
 
     def as_png(self) -> bytes:
         """Windowed to all but its most extreme values."""
@@ -42,6 +42,23 @@ def read_picture(path: Path, frame: int = 0) -> Picture:
     if min(picture.values.shape) < 8 or not 0.05 < picture.aspect < 20:
         raise InputError("The image is too small, or its pixels have an impossible aspect.")
     return replace(picture, values=np.nan_to_num(picture.values, posinf=0, neginf=0))
+
+
+def pixel_mm(path: Path) -> float | None:
+    """A pixel's width in the patient, where the file says."""
+    if not is_dicom(path):
+        return None
+    with decoding("The image"):
+        measures, region = _scaling_items(image := read_header(path))
+        in_cm = number(region, "PhysicalUnitsXDirection") == CENTIMETRES
+        scales = [*numbers(image, "PixelSpacing")[1:], *numbers(measures, "PixelSpacing")[1:]]
+        scales += [10 * abs(size) for size in numbers(region, "PhysicalDeltaX") if in_cm]
+    return next(filter(None, scales), None)
+
+
+def _scaling_items(image: Dataset) -> tuple[Dataset, Dataset]:
+    measures = item(item(image, "SharedFunctionalGroupsSequence"), "PixelMeasuresSequence")
+    return measures, item(image, "SequenceOfUltrasoundRegions")
 
 
 def _check(rows: float, columns: float) -> None:
@@ -74,8 +91,7 @@ def _dicom(path: Path, frame: int) -> Picture:
     is_inverted = colours == "MONOCHROME1" or text(image, "PresentationLUTShape") == "INVERSE"
     values *= (number(image, "RescaleSlope") or 1) * (-1 if is_inverted else 1)
 
-    measures = item(item(image, "SharedFunctionalGroupsSequence"), "PixelMeasuresSequence")
-    region = item(image, "SequenceOfUltrasoundRegions")
+    measures, region = _scaling_items(image)
     sizes = [
         numbers(image, keyword)
         for keyword in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio")
@@ -85,9 +101,4 @@ def _dicom(path: Path, frame: int) -> Picture:
         numbers(region, "PhysicalDeltaY") + numbers(region, "PhysicalDeltaX"),
     ]
     height, width = next((size for size in sizes if len(size) == 2 and all(size)), (1, 1))
-    in_cm = number(region, "PhysicalUnitsXDirection") == CENTIMETRES
-    scales = [*numbers(image, "PixelSpacing")[1:], *numbers(measures, "PixelSpacing")[1:]]
-    scales += [10 * abs(size) for size in numbers(region, "PhysicalDeltaX") if in_cm]
-    return Picture(
-        values, abs(height / width), text(image, "Modality"), next(filter(None, scales), None)
-    )
+    return Picture(values, abs(height / width), text(image, "Modality"))

@@ -18,7 +18,7 @@ from casekin.arrays import Complex
 from casekin.errors import InputError
 from casekin.outlines.heights import heights_of
 from casekin.outlines.outlines import Outlines
-from casekin.outlines.pictures import Picture, read_picture
+from casekin.outlines.pictures import Picture, pixel_mm, read_picture
 from casekin.outlines.procrustes import stretched
 from casekin.roles import Role
 from casekin_gateway.api.collection_access import opened
@@ -112,14 +112,13 @@ def teach(name: str) -> Taught:
 @route("POST /collections/<name>/heights", Role.READER)
 def measure_heights(name: str, json: Measuring) -> Heights:
     """A vertebra's. It needs the parts upper endplate, lower endplate and front wall."""
-    collection, pixel_mm = opened(name), None
+    collection, unit_mm = opened(name), None
     if len(json.points) != collection.points:
         raise InputError(f"Give the collection's {collection.points} points.")
     if json.image:
         _study_behind(json.image)
-        with backends.image_work:
-            pixel_mm = read_picture(pictures.image_path(backends.archive, json.image)).pixel_mm
-    return heights_of(np.array(json.points) @ [1, 1j], collection.parts, pixel_mm)
+        unit_mm = pixel_mm(pictures.image_path(backends.archive, json.image))
+    return heights_of(np.array(json.points) @ [1, 1j], collection.parts, unit_mm)
 
 
 def _example(picture: Picture, outline: Complex, closed: bool, mirrored: bool) -> bytes:

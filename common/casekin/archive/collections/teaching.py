@@ -18,7 +18,7 @@ def add_examples(
     db: Connection, collection: int, given: Mapping[str, tuple[Source, bytes]], owner: str
 ) -> int:
     """By their outlines' names. Returns the task that will learn from them."""
-    forget(db, (examples.c.collection == collection) & examples.c.name.in_(given))
+    _drop(db, (examples.c.collection == collection) & examples.c.name.in_(given))
     for name, (source, arrays) in given.items():
         db.execute(
             insert(examples),
@@ -28,13 +28,18 @@ def add_examples(
 
 
 def forget(db: Connection, which: ColumnElement[bool]) -> None:
-    """What was learned from them goes at once. The rest teach it again."""
-    for collection in set(
-        db.scalars(delete(examples).where(which).returning(examples.c.collection))
-    ):
+    """The rest teach their templates again."""
+    for collection in _drop(db, which):
+        queueing.request(db, Kind.TEACH_TEMPLATE, collection=collection)
+
+
+def _drop(db: Connection, which: ColumnElement[bool]) -> set[int]:
+    """What was learned from them goes at once. Returns their collections."""
+    touched = set(db.scalars(delete(examples).where(which).returning(examples.c.collection)))
+    for collection in touched:
         batches.lock(db, collection)
         db.execute(delete(appearances).filter_by(collection=collection))
-        queueing.request(db, Kind.TEACH_TEMPLATE, collection=collection)
+    return touched
 
 
 def forget_outlines(db: Connection, collection: int, names: Collection[str]) -> None:

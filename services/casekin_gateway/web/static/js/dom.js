@@ -68,6 +68,7 @@ export function table(headings, rows, kind = "") {
   );
 }
 
+export const within = (value, least, most) => Math.min(most, Math.max(least, value));
 export const spaced = (name) => name.replaceAll("_", " ");
 export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
 export const rounded = (value) => value.toFixed(Math.abs(value) >= 99.5 ? 0 : 1);

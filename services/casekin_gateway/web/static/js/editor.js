@@ -1,6 +1,6 @@
 // An image with a box and an outline on it. Its pixels are square, so y is the row times `aspect`.
 
-import { svg } from "./dom.js";
+import { svg, within } from "./dom.js";
 import { line, pointerAt } from "./outline.js";
 
 const REACH = 0.04; // Of the way round, over which a drag takes its neighbours along.
@@ -60,8 +60,12 @@ export class Editor {
 
   #look(x, y, width) {
     const height = (width * this.height) / this.width;
-    const within = (value, most) => Math.max(0, Math.min(value, most));
-    const view = [within(x, this.width - width), within(y, this.height - height), width, height];
+    const view = [
+      within(x, 0, this.width - width),
+      within(y, 0, this.height - height),
+      width,
+      height,
+    ];
     this.drawing.setAttribute("viewBox", view.join(" "));
     this.#place();
   }

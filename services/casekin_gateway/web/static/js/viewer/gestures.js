@@ -1,6 +1,7 @@
 // What the pointer and the keys do on a slice.
 
-const within = (value, least, most) => Math.min(most, Math.max(least, value));
+import { within } from "../dom.js";
+
 const BUTTON_TOOLS = { 1: "pan", 2: "window" };
 
 export const zoomBy = (display, factor) =>
