@@ -1,5 +1,7 @@
 """The command tree."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -38,6 +40,7 @@ for commands in (
 def main() -> None:
     for name in THREAD_LIMITS:
         os.environ.setdefault(name, "1")
+    atexit.register(gc.freeze)  # Or every module would be collected, just before the end.
     try:
         sys.exit(app(prog_name="casekin", standalone_mode=False))
     except typer.Abort:

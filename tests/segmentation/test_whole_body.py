@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from benchmarks import detection, psma
 from casekin.api.review import Correction
@@ -16,7 +16,7 @@ from casekin.phantoms.shapes import blob
 from casekin.phantoms.simulation import CLEAR, Hardship, Recipe
 from casekin.pipeline.analysis import analyse
 from casekin.segmentation import morphology as morph
-from casekin.segmentation import projection_network
+from casekin.segmentation import atlas_fit, projection_network
 from casekin.segmentation.regions import Detector, segment
 from tests.support import shared, unpacked
 
@@ -185,3 +185,11 @@ def test_nearness_is_that_of_the_distance_map(radius_mm):
     grid = Grid.spanning(np.zeros(3), np.array([70, 50, 8]), 2)
     mask = Volume(np.random.default_rng(0).random(grid.shape) < 0.002, grid)
     assert (morph.near(mask, radius_mm) == (morph.distance_to(mask) <= radius_mm)).all()
+
+
+@pytest.mark.parametrize("size", [(1, 2, 3), (4, 7, 30)])
+def test_the_atlas_is_convolved_as_scipy_does(size):
+    values, kernel = map(np.random.default_rng(0).random, ((9, 8, 6), size))
+    assert atlas_fit._convolved(values, kernel) == pytest.approx(
+        signal.fftconvolve(values, kernel, "same")
+    )

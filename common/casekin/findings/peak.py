@@ -1,7 +1,7 @@
 """SUVpeak, which IBSI calls the global intensity peak."""
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage
 
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
@@ -16,6 +16,7 @@ def suv_peak(suv: Volume, lesion: Volume) -> float:
     ball = 1.0 * (np.linalg.norm(offsets @ suv.grid.steps_mm, axis=-1) <= RADIUS_MM)
     near = suv.cropped(suv.grid.box_around(lesion.grid, RADIUS_MM + max(suv.grid.spacing_mm)))
     sums, counts = (
-        signal.convolve(one, ball, "same") for one in (near.array, np.ones(near.grid.shape))
+        ndimage.convolve(one, ball, np.float64, "constant")
+        for one in (near.array, np.ones(near.grid.shape))
     )
     return float((sums / counts)[morph.placed(lesion, near.grid)].max())

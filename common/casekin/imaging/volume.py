@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from casekin.arrays import Array, Floats, Mask
+from casekin.imaging.interpolation import interpolate
 
 Box = tuple[slice, ...]
 HALF = 0.5 - 1e-6  # A resampled mask ties at exactly one half in many voxels; keep those.
@@ -122,18 +123,23 @@ class Volume:
             padded = np.pad(source.array, 1).astype(np.uint8)
             origin = source.grid.to_mm([-1, -1, -1])
             source = Volume(padded, Grid(padded.shape, origin, source.grid.steps_mm))
-        matrix = (grid.steps_mm @ np.linalg.inv(source.grid.steps_mm)).T[::-1, ::-1]
-        offset = source.grid.to_index(grid.origin_mm)[::-1]
-        image = sitk.Resample(
-            sitk.GetImageFromArray(np.ascontiguousarray(source.array)),
-            grid.shape[::-1],
-            sitk.AffineTransform(matrix.ravel().tolist(), offset.tolist()),
-            sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
-            defaultPixelValue=fill,
-            outputPixelType=sitk.sitkFloat32 if is_mask else sitk.sitkUnknown,
-        )
-        values = sitk.GetArrayViewFromImage(image)
-        return Volume(values >= HALF if is_mask else values.copy(), grid)
+        kind = np.dtype(np.float32) if is_mask else self.array.dtype
+        matrix = grid.steps_mm @ np.linalg.inv(source.grid.steps_mm)
+        offset, scales = source.grid.to_index(grid.origin_mm), matrix.diagonal()
+        if abs(matrix - np.diag(scales)).max() < 1e-9:
+            places = [offset[i] + scales[i] * np.arange(grid.shape[i]) for i in range(3)]
+            values = np.full(grid.shape, fill, kind)
+            interpolate(source.array, places, values, nearest=nearest)
+        else:
+            image = sitk.Resample(
+                sitk.GetImageFromArray(np.ascontiguousarray(source.array, kind)),
+                grid.shape[::-1],
+                sitk.AffineTransform(matrix.T[::-1, ::-1].ravel().tolist(), offset[::-1].tolist()),
+                sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
+                defaultPixelValue=fill,
+            )
+            values = sitk.GetArrayFromImage(image)
+        return Volume(values >= HALF if is_mask else values, grid)
 
     def at(self, points_mm: ArrayLike, fill: float = 0) -> Array:
         """Return the nearest voxel's value at each point."""

@@ -7,7 +7,7 @@ place. Then the surest organ is fixed, which narrows where the rest can lie, and
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from casekin.anatomy.atlas import VOXEL_MM, Atlas
 from casekin.anatomy.sites import LUNGS
@@ -112,11 +112,19 @@ def _match(shape: Floats, likeness: Volume, air: Mask) -> OrganMatch:
         # Its centre may lie beyond the scan's ends, where nothing is known.
         roomy = np.pad(seen_as.astype(np.float32), [(reach, reach), (0, 0), (0, 0)])
         seen = np.convolve(np.ones(len(likeness.array)), kernel.sum(axis=(1, 2)))
-        means.append(signal.fftconvolve(roomy, kernel, "same") / (seen[:, None, None] + 1))
+        means.append(_convolved(roomy, kernel) / (seen[:, None, None] + 1))
         shares.append(seen / kernel.sum())
     odds = WEIGHT * np.sqrt(shares[0])[:, None, None] * (means[0] - means[1] - FAINTEST_CONTRAST)
     grid = Grid(odds.shape, likeness.grid.to_mm([-reach, 0, 0]), likeness.grid.steps_mm)
     return OrganMatch(Volume(odds, grid), shares[0])
+
+
+def _convolved(values: Floats, kernel: Floats) -> Floats:
+    """As scipy.signal's "same", which takes half a second to import. Only the margins wrap."""
+    pairs = [*zip(values.shape, kernel.shape, strict=True)]
+    size = [fft.next_fast_len(max(n + k // 2, k), real=True) for n, k in pairs]
+    whole = fft.irfftn(fft.rfftn(values, size) * fft.rfftn(kernel, size), size)
+    return np.asarray(whole[tuple(slice((k - 1) // 2, (k - 1) // 2 + n) for n, k in pairs)])
 
 
 def _place(
