@@ -134,7 +134,7 @@ class System:
             waiting = sum(state["activity"]["studies"][s] for s in ("queued", "processing"))
             return not waiting and all(t["status"] in ("done", "failed") for t in state["tasks"])
 
-        eventually(is_idle, 600)
+        eventually(is_idle, 600, pause=0.15)
 
     def studies(self, **query) -> list[dict]:
         return self.api.get("/studies", params=query).json()["studies"]

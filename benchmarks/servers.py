@@ -59,23 +59,22 @@ class Postgres:
             [*self._command, *arguments], user=self._user, cwd="/", check=True, capture_output=True
         )
 
-    def start(self) -> None:
-        self.control(
-            "start", "-l", self._folder / "log", "-o", f"-p {self.port} -h 127.0.0.1 -k ''"
-        )
+    def start(self, options: str = "") -> None:
+        options += f" -p {self.port} -h 127.0.0.1 -k ''"
+        self.control("start", "-l", self._folder / "log", "-o", options)
 
-    def new_database(self) -> str:
+    def new_database(self, like: str = "template1") -> str:
         address, name = f"postgresql://casekin@127.0.0.1:{self.port}", f"db{secrets.token_hex(4)}"
         with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
         return f"{address}/{name}"
 
 
 @contextmanager
-def postgres_server(pg_ctl: str | None = None):
+def postgres_server(pg_ctl: str | None = None, options: str = ""):
     with tempfile.TemporaryDirectory() as folder:
         postgres = Postgres(pg_ctl or find_program("pg_ctl"), Path(folder))
-        postgres.start()
+        postgres.start(options)
         try:
             yield postgres
         finally:

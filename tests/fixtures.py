@@ -1,11 +1,13 @@
 import copy
 import hashlib
+import os
 import pickle
+import shutil
 
 import pytest
 
 from benchmarks.servers import postgres_server
-from casekin.archive.db.database import Archive
+from casekin.archive.db.database import PRAGMAS, SQLITE_FILE, Archive
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline import analysis
 from casekin.pipeline.analysis import analyse
@@ -28,7 +30,8 @@ def remembered_segmentations():
         found[key] = old_ct, old_suv, kept = found.pop(key)
         if len(found) > MOST_REMEMBERED:
             del found[next(iter(found))]
-        return copy.deepcopy(kept, {id(old_ct): ct, id(old_suv): suv})
+        sizes = kept.body.measured
+        return copy.deepcopy(kept, {id(old_ct): ct, id(old_suv): suv, id(sizes): sizes})
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(analysis, "segment", remembering)
@@ -57,7 +60,7 @@ def phantoms(phantom_folder):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with postgres_server(program("pg_ctl")) as server:
+    with postgres_server(program("pg_ctl"), "-F") as server:
         yield server
 
 
@@ -73,12 +76,34 @@ def database():
     return "sqlite"
 
 
+@pytest.fixture(scope="session")
+def new_sqlite(tmp_path_factory):
+    """Copying a database that has been migrated is many times as fast as migrating."""
+    Archive(Settings(data_dir=(folder := tmp_path_factory.mktemp("new"))), create=True).close()
+    return folder / SQLITE_FILE
+
+
+@pytest.fixture(scope="session")
+def new_postgresql(postgres, tmp_path_factory):
+    folder, url = tmp_path_factory.mktemp("new"), postgres.new_database()
+    Archive(Settings(data_dir=folder, database_url=url), create=True).close()
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture
-def archive(tmp_path, options, database, request):
-    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
-    opened = Archive(
-        Settings(data_dir=tmp_path / "archive", database_url=url, **options), create=True
-    )
+def archive(tmp_path, options, database, request, monkeypatch):
+    """No test cuts the power, so nothing here waits for the disk. The running services do."""
+    for name in ("fsync", "fdatasync"):
+        monkeypatch.setattr(os, name, lambda _: None, raising=False)
+    monkeypatch.setattr(os, "sync", lambda: None)
+    monkeypatch.setattr("casekin.archive.db.database.PRAGMAS", PRAGMAS.replace("FULL", "OFF"))
+    (folder := tmp_path / "archive").mkdir(mode=0o700)
+    new, url = request.getfixturevalue(f"new_{database}"), None
+    if database == "sqlite":
+        shutil.copy(new, folder)
+    else:
+        url = request.getfixturevalue("postgres").new_database(like=new)
+    opened = Archive(Settings(data_dir=folder, database_url=url, **options), create=True)
     yield opened
     opened.close()
 

@@ -53,6 +53,11 @@ def program(name):
     return find_program(name) or pytest.skip(f"{name} is not installed.")
 
 
+def storescu(port, files):
+    command = [program("storescu"), "-aec", "CASEKIN", "127.0.0.1", str(port), *files]
+    subprocess.run(command, env={"TCP_NODELAY": "1"}, check=True)
+
+
 def edited(files, folder, edit):
     """Copy files through `edit`, which changes a dataset in place."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -15,8 +15,8 @@ from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.shapes import blob
 from casekin.phantoms.simulation import CLEAR, Hardship, Recipe
 from casekin.pipeline.analysis import analyse
-from casekin.segmentation import morphology as morph
 from casekin.segmentation import atlas_fit, projection_network
+from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import Detector, segment
 from tests.support import shared, unpacked
 

@@ -86,7 +86,7 @@ def test_search_stays_exact_through_inserts_deletions_merges_and_adaptation(site
     ids, stop, failures = fill(site.archive, 30), threading.Event(), []
 
     def keep_searching():
-        while not stop.is_set():
+        while not stop.wait(0.02):
             response = site.client(site.api.environ_base["HTTP_AUTHORIZATION"][7:]).post(
                 "/api/v1/search", json={"study": ids[0]}
             )

@@ -1,40 +1,25 @@
 """The docs say what the program does."""
 
-import json
-import os
 import re
-import shlex
-import subprocess
 import zipfile
-from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
 import typer
 from PIL import Image
 
+from benchmarks.data import ROOT
 from benchmarks.running import System, free_port
-from benchmarks.servers import orthanc_server
-from casekin.phantoms.simulation import Recipe, department
+from benchmarks.servers import orthanc_server, redis_server
+from casekin.phantoms.simulation import Recipe
 from casekin.phantoms.spines import radiograph
 from casekin.settings import Settings
 from casekin_cli.main import app
 from tests.archive.test_imports import some_of_the_cohort
-from tests.support import program, shared
+from tests.support import program, shared, storescu
+from tests.system.manual import ON_THE_DEMO, PAGES, SECTIONS, commands, example_in, run_sections
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ON_THE_DEMO = ("Try it on the demo", "Records and evaluation", "Export")
 WITH_A_PACS = ("Connect a PACS", "Operate", "Audit and erasure")
-SECTIONS = defaultdict(str)
-for section in "".join(page.read_text() for page in PAGES).split("\n## "):
-    SECTIONS[section.partition("\n")[0]] += section
-
-
-def commands(text):
-    return [shlex.split(line) for line in re.findall(r"^casekin (.+)$", text, re.MULTILINE)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,80 +47,48 @@ def test_every_section_with_commands_is_run():
     }  # A site's names.
 
 
-def run_sections(system, *titles, **instead):
-    """`instead` replaces the words that stand for something at the reader's site."""
-    for words in (words for title in titles for words in commands(SECTIONS[title])):
-        done = system.run(*(instead.get(word, word) for word in words), cwd=system.folder)
-        assert done.returncode == 0, (words, done.stderr)
-        system.idle()
-
-
-def test_the_walk_through_runs_on_the_demo(tmp_path):
-    program("curl")
-    book = openpyxl.Workbook()
-    book.active.append(["patient_id", "stage", "report"])
-    for number, recipe in enumerate(one for one in department(9) if not one.visit):
-        book.active.append([recipe.patient_id, "III" if number % 2 else "I", "An effusion."])
-    book.save(tmp_path / "stages.xlsx")
-    with System(tmp_path, "demo --count 9") as demo:
-        run_sections(demo, *ON_THE_DEMO)
-        token = demo.json("tokens", "create", "docs")["token"]
-        (request,) = re.findall(r"^curl .+", SECTIONS["API"], re.MULTILINE)
-        answer = subprocess.check_output(
-            ["sh", "-c", request.replace("8400", str(demo.http_port))],
-            env={"TOKEN": token, "PATH": os.environ["PATH"]},
-        )
-        example = (ROOT / "docs/client.md").read_text().split("```")[1].removeprefix("python")
-        exec(example.replace("https://casekin.example.org", demo.url), names := {"token": token})
-        notebook = SECTIONS["A notebook"].split("```")[1].removeprefix("python")
-        notebook = notebook.replace('"cohort', f'"{tmp_path}/notebook')
-        exec(notebook.replace("https://casekin.example.org", demo.url), names)
-    assert names["lesions"]["suv_max"].max() > 5
-    assert names["matches"]["distance"].is_monotonic_increasing
-    assert len(json.loads(answer)["matches"]) == 5
-    assert names["match"].records["stage"] == "III"
-
-
-def test_a_pacs_is_connected_and_the_archive_kept(tmp_path):
-    storescu, port = program("storescu"), free_port()
-    program("Orthanc")
-    node = f"ORTHANC@127.0.0.1:{port}"
-    system = System(tmp_path, pacs=node, export_node=node, backfill_pause_seconds=0)
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    """One machine with Redis as its broker, and an Orthanc. Each test adds to its archive."""
+    program("Orthanc"), program("redis-server")
+    folder, port, broker = tmp_path_factory.mktemp("site"), free_port(), free_port()
+    node, url = f"ORTHANC@127.0.0.1:{port}", f"redis://127.0.0.1:{broker}"
+    system = System(folder, pacs=node, export_node=node, backfill_pause_seconds=0, broker_url=url)
     known = {"casekin": ["CASEKIN", "127.0.0.1", system.dicom_port]}
+    with redis_server(broker), orthanc_server(folder, port, DicomModalities=known), system:
+        yield system
+
+
+def test_a_pacs_is_connected_and_the_archive_kept(system, tmp_path):
     for name in ("A123456", "0012345"):
         Recipe(name).write(tmp_path)
-    with orthanc_server(tmp_path, port, DicomModalities=known), system:
-        sending = [storescu, "127.0.0.1", str(port), *tmp_path.glob("*/*/*.dcm")]
-        subprocess.run(sending, env={"TCP_NODELAY": "1"}, check=True)
-        run_sections(system, *WITH_A_PACS, **{"/backups/monday": "monday"})
-        assert [study["accession"] for study in system.studies()] == ["A123456"]
+    storescu(system.settings["pacs"].rpartition(":")[2], tmp_path.glob("*/*/*.dcm"))
+    run_sections(system, *WITH_A_PACS, **{"/backups/monday": "monday"})
+    assert [study["accession"] for study in system.studies()] == ["A123456"]
 
 
-def test_a_profile_is_taught_to_find_real_fractures(tmp_path):
+def test_a_profile_is_taught_to_find_real_fractures(system):
     for file in shared("shapes/vertebrae").iterdir():
-        (tmp_path / file.name).symlink_to(file)
+        (system.folder / file.name).symlink_to(file)
     body = np.array([120 + 340j, 210 + 340j, 210 + 410j, 120 + 410j])
     film = 40 * radiograph([body], 512, np.random.default_rng(0)) + 90
-    Image.fromarray(film.clip(0, 255).astype(np.uint8)).save(tmp_path / "lateral.png")
-    with System(tmp_path) as system:
-        run_sections(system, "Outlines")
-        found = system.json("shapes", "search", "spines", "74385_T6", "--profile", "fractures")
+    Image.fromarray(film.clip(0, 255).astype(np.uint8)).save(system.folder / "lateral.png")
+    run_sections(system, "Outlines")
+    found = system.json("shapes", "search", "spines", "74385_T6", "--profile", "fractures")
     assert sum(match["fields"]["label"] != "0" for match in found) >= 8
 
 
-def test_real_lesions_are_imported_and_found_by_a_sketch(tmp_path):
-    with zipfile.ZipFile(some_of_the_cohort(tmp_path, 30)) as packed:
-        packed.extractall(tmp_path)
-    with System(tmp_path) as system:
-        run_sections(
-            system, "Import", **{"studies.csv": "cohort/a.csv", "lesions.csv": "cohort/b.csv"}
-        )
-        found = system.json("search", "--sketch", "100 ml SUV 28 LUL", "-k", 3)
+def test_real_lesions_are_imported_and_found_by_a_sketch(system):
+    with zipfile.ZipFile(some_of_the_cohort(system.folder, 30)) as packed:
+        packed.extractall(system.folder)
+    tables = {"studies.csv": "cohort/a.csv", "lesions.csv": "cohort/b.csv"}
+    run_sections(system, "Import", **tables)
+    found = system.json("search", "--sketch", "100 ml SUV 28 LUL", "-k", 3)
     assert "fdg_01682f60c3" in [match["accession"] for match in found]
 
 
 def test_the_python_example_runs():
     names = {}
-    exec(SECTIONS["Python"].split("```")[1].removeprefix("python"), names)
+    exec(example_in(SECTIONS["Python"]), names)
     assert names["indices"][0] == 0
     assert names["distances"].max() <= 0.3

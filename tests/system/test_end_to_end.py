@@ -1,6 +1,3 @@
-import subprocess
-from contextlib import ExitStack
-
 import psutil
 import pydicom
 import pytest
@@ -8,7 +5,6 @@ from dicomweb_client import DICOMwebClient
 from sqlalchemy import func, select
 
 from benchmarks.running import System, eventually, free_port
-from benchmarks.servers import redis_server
 from casekin.api.review import Correction
 from casekin.archive.db import tables
 from casekin.archive.db.database import Archive
@@ -17,41 +13,7 @@ from casekin.errors import ForbiddenError, NotFoundError, UnavailableError
 from casekin.outlines.conforming import conformed
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.settings import Settings
-from tests.support import as_text, program, real_files
-
-
-@pytest.mark.parametrize("broker", ["embedded", "redis"])
-def test_the_real_study_pushed_to_the_demo_finds_its_like(tmp_path, broker):
-    files, storescu = real_files(), program("storescu")
-    with ExitStack() as stack:
-        settings = {}
-        if broker == "redis":
-            program("redis-server")
-            stack.enter_context(redis_server(port := free_port()))
-            settings["broker_url"] = f"redis://127.0.0.1:{port}"
-        demo = stack.enter_context(System(tmp_path, "demo --count 3", **settings))
-        assert "$ casekin search" in demo.log
-        assert f"{demo.url}/welcome/" in demo.log
-
-        subprocess.run(
-            [storescu, "-aec", "CASEKIN", "127.0.0.1", str(demo.dicom_port), *files], check=True
-        )
-        eventually(lambda: len(demo.studies(status="searchable")) == 4, 45)
-        eventually(lambda: demo.api.get("/system").json()["index"]["studies"] == 4, 2)
-        study = demo.json("studies")[0]
-        assert (study["instances"], study["synthetic"]) == (406, False)
-
-        matches = demo.json("search", study["study_uid"], "-k", 3)
-        assert matches == demo.api.post("/search", json={"study": study["id"]}).json()["matches"]
-        assert [m["distance"] for m in matches] == sorted(m["distance"] for m in matches)
-        assert len(matches) == 2  # Two of the three are one patient's.
-        findings = demo.json("show", study["id"])["findings"]
-        assert [organ["name"] for organ in findings["organs"][:2]] == ["right_lung", "left_lung"]
-        assert findings["lesions"][0]["organ"] == "right_lung"
-        assert findings["lesions"][0]["suv_max"] == pytest.approx(42.2, abs=0.1)
-        assert all(lesion["centroid_mm"][2] > -160 for lesion in findings["lesions"])
-        assert "ACRIN" not in demo.log
-    assert "holds no archive" in demo.run("studies").stderr
+from tests.support import as_text, storescu
 
 
 @pytest.fixture(scope="module")
@@ -66,18 +28,7 @@ def system(tmp_path_factory):
 @pytest.mark.parametrize("victim", ["child", "whole worker"])
 def test_killing_a_worker_in_mid_study_loses_nothing(system, phantoms, victim):
     worker = system.service("worker")
-    folder = phantoms[victim == "child"][0].parents[1]
-    subprocess.run(
-        [
-            program("storescu"),
-            "+sd",
-            "127.0.0.1",
-            str(system.dicom_port),
-            folder / "ct",
-            folder / "pet",
-        ],
-        check=True,
-    )
+    storescu(system.dicom_port, phantoms[victim == "child"])
     study = eventually(lambda: system.studies(status="processing"))[0]["id"]
     analysing = [child for pool in worker.children() for child in pool.children() if child.nice()]
     (analysing[0] if victim == "child" else worker).kill()

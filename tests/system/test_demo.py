@@ -1,10 +1,14 @@
-"""Walk through every page in Chromium. Screenshots go to build/screenshots."""
+"""Walk through the demo, in Chromium and by the docs. Screenshots go to build/screenshots."""
 
 import io
+import json
+import os
 import re
+import subprocess
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -14,9 +18,11 @@ from benchmarks.browsing import browser_page
 from benchmarks.data import ORGAN_LEGEND, ROOT
 from benchmarks.running import System, eventually
 from casekin.outlines.conforming import conformed
+from casekin.phantoms.simulation import department
 from casekin.phantoms.spines import invented_vertebrae, radiograph
 from tests.archive.test_imports import some_of_the_cohort
-from tests.support import as_text, certificate, edited, program, real_files
+from tests.support import as_text, certificate, edited, program, real_files, storescu
+from tests.system.manual import ON_THE_DEMO, SECTIONS, example_in, run_sections
 
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=40_000)
@@ -24,17 +30,18 @@ expect.set_options(timeout=40_000)
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    program("chromium")
-    folder = tmp_path_factory.mktemp("browser")
+    folder = tmp_path_factory.mktemp("demo")
     tls = dict(zip(("tls_certificate", "tls_key"), certificate(folder), strict=True))
     with System(
         folder, "demo --count 17", viewer_url="https://127.0.0.1/v?uid={study_uid}", **tls
     ) as running:
         yield running
+    assert "holds no archive" in running.run("studies").stderr
 
 
 @pytest.fixture(scope="module")
 def signed_in(demo):
+    program("chromium")
     with browser_page(demo) as page:
         yield page
 
@@ -122,8 +129,28 @@ def test_an_upload_that_needs_a_weight_gets_one_and_markup_stays_text(page, phan
 
 @pytest.fixture(scope="module")
 def real_study(demo):
-    (study,) = demo.json("add", *{file.parent for file in real_files()}, "--wait")
-    return study
+    known = demo.studies()[0]["id"]
+    storescu(demo.dicom_port, real_files())
+    eventually(lambda: demo.studies(status="searchable")[0]["id"] > known, 45)
+    return demo.json("studies")[0]
+
+
+def test_the_real_study_pushed_to_the_demo_finds_its_like(demo, real_study):
+    assert "$ casekin search" in demo.log
+    assert f"{demo.url}/welcome/" in demo.log
+    count = len(demo.studies(status="searchable"))
+    eventually(lambda: demo.api.get("/system").json()["index"]["studies"] == count, 2)
+    assert (real_study["instances"], real_study["synthetic"]) == (406, False)
+    matches, number = demo.json("search", real_study["study_uid"]), real_study["id"]
+    assert matches == demo.api.post("/search", json={"study": number}).json()["matches"]
+    assert [m["distance"] for m in matches] == sorted(m["distance"] for m in matches)
+    assert len({match["pseudonym"] for match in matches}) == 10
+    findings = demo.json("show", number)["findings"]
+    assert [organ["name"] for organ in findings["organs"][:2]] == ["right_lung", "left_lung"]
+    assert findings["lesions"][0]["organ"] == "right_lung"
+    assert findings["lesions"][0]["suv_max"] == pytest.approx(42.2, abs=0.1)
+    assert all(lesion["centroid_mm"][2] > -160 for lesion in findings["lesions"])
+    assert "ACRIN" not in demo.log
 
 
 def pixels_of(page, view):
@@ -617,3 +644,32 @@ def test_a_held_study_is_settled_and_its_erasure_reaches_open_tabs(page, demo, p
     for tab in tabs:
         expect(tab.locator("main")).not_to_contain_text("Doe Erasable")
         tab.close()
+
+
+def test_the_docs_walk_through_runs(demo, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active.append(["patient_id", "stage", "report"])
+    for number, recipe in enumerate(one for one in department(17) if not one.visit):
+        book.active.append([recipe.patient_id, "III" if number % 2 else "I", "An effusion."])
+    book.save(demo.folder / "stages.xlsx")
+    run_sections(demo, *ON_THE_DEMO)
+
+    program("curl")
+    token = demo.json("tokens", "create", "docs")["token"]
+    trusted = demo.settings["tls_certificate"]
+    (request,) = re.findall(r"^curl .+", SECTIONS["API"], re.MULTILINE)
+    answer = subprocess.check_output(
+        ["sh", "-c", re.sub(r"http://[^/]+:8400", demo.url, request)],
+        env={"TOKEN": token, "PATH": os.environ["PATH"], "CURL_CA_BUNDLE": trusted},
+    )
+    assert len(json.loads(answer)["matches"]) == 5
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+    monkeypatch.chdir(demo.folder)
+    names = {"token": token}
+    for text in ((ROOT / "docs/client.md").read_text(), SECTIONS["A notebook"]):
+        example = example_in(text).replace('"cohort', '"notebook')
+        exec(example.replace("https://casekin.example.org", demo.url), names)
+    assert names["lesions"]["suv_max"].max() > 5
+    assert names["matches"]["distance"].is_monotonic_increasing
+    assert names["match"].records["stage"] == "III"
