@@ -3,6 +3,7 @@ import hashlib
 import os
 import pickle
 import shutil
+from contextlib import closing
 
 import pytest
 
@@ -91,21 +92,28 @@ def new_postgresql(postgres, tmp_path_factory):
 
 
 @pytest.fixture
-def archive(tmp_path, options, database, request, monkeypatch):
-    """No test cuts the power, so nothing here waits for the disk. The running services do."""
-    for name in ("fsync", "fdatasync"):
-        monkeypatch.setattr(os, name, lambda _: None, raising=False)
-    monkeypatch.setattr(os, "sync", lambda: None)
+def new_archive(database, request, monkeypatch):
+    """Opens one. No test cuts the power, so only the running services wait for the disk."""
+    for name in ("fsync", "fdatasync", "sync"):
+        monkeypatch.setattr(os, name, lambda *_: None, raising=False)
     monkeypatch.setattr("casekin.archive.db.database.PRAGMAS", PRAGMAS.replace("FULL", "OFF"))
-    (folder := tmp_path / "archive").mkdir(mode=0o700)
-    new, url = request.getfixturevalue(f"new_{database}"), None
-    if database == "sqlite":
-        shutil.copy(new, folder)
-    else:
-        url = request.getfixturevalue("postgres").new_database(like=new)
-    opened = Archive(Settings(data_dir=folder, database_url=url, **options), create=True)
-    yield opened
-    opened.close()
+    new = request.getfixturevalue(f"new_{database}")
+
+    def opened(folder, **options):
+        folder.mkdir(mode=0o700)
+        if database == "sqlite":
+            shutil.copy(new, folder)
+        else:
+            options["database_url"] = request.getfixturevalue("postgres").new_database(like=new)
+        return Archive(Settings(data_dir=folder, **options), create=True)
+
+    return opened
+
+
+@pytest.fixture
+def archive(new_archive, tmp_path, options):
+    with closing(new_archive(tmp_path / "archive", **options)) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from casekin.pacs.queries import find
 from casekin.pacs.sending import DicomClient
 from casekin.settings import Settings, reachable
 from casekin_cli.connecting import local_client
-from casekin_worker.pools import celery_app
+from casekin_worker.broker import celery_app
 
 VERIFICATION = "1.2.840.10008.1.1"
 NO_STUDY = "2.25.0"

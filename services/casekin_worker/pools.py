@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import ssl
 import threading
 from functools import cache
 
@@ -15,6 +14,7 @@ from casekin.pipeline.configured import segmenters_of
 from casekin.processes import FORKING, Lifetime
 from casekin.settings import Settings
 from casekin.status import Queue
+from casekin_worker.broker import celery_app
 from casekin_worker.running import run_job
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,6 @@ RUN_JOB = "casekin.run_job"
 NO_JOB = 0
 JOB_SECONDS = 900  # A hung job would renew its lease for ever.
 BATCH_NICENESS = 10
-REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True}
-# Without this, kombu trusts any certificate.
-VERIFIED_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 
 
 class Pool:
@@ -76,27 +73,3 @@ class Pool:
                 except Exception as error:  # The job will be announced again.
                     log_failure(log, "The broker took no message", error)
         os.kill(os.getpid(), signal.SIGTERM)
-
-
-def celery_app(settings: Settings) -> Celery:
-    """Without Redis the messages stay in this process's memory."""
-    url = settings.broker_url.get_secret_value() if settings.broker_url else ""
-    app = Celery("casekin", set_as_current=False)
-    app.conf.update(
-        broker_url=url or "memory://localhost",
-        broker_transport_options=REDIS_OPTIONS if url else {"polling_interval": 0.02},
-        broker_use_ssl=VERIFIED_TLS if url.startswith("rediss:") else False,
-        broker_connection_max_retries=None,
-        broker_connection_retry_on_startup=True,
-        task_ignore_result=True,
-        task_publish_retry=False,
-        # Leases recover from a lost worker, sooner than late acknowledgement would.
-        task_acks_late=False,
-        # A polling worker stalls for seconds at its limit, and has no other worker to starve.
-        worker_prefetch_multiplier=1 if url else 0,
-        worker_disable_prefetch=bool(url),
-        worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
-        worker_redirect_stdouts=False,
-    )
-    return app

@@ -13,6 +13,7 @@ from casekin.archive.intake import completion, filing
 from casekin.archive.jobs import leasing
 from casekin.archive.maintenance import retention
 from casekin.archive.maintenance.health import heartbeat
+from casekin.pipeline.warming import load_kernels
 from casekin.processes import Chores, Lifetime, repeat
 from casekin.settings import Settings
 from casekin.status import HEARTBEAT_SECONDS, Queue
@@ -25,6 +26,7 @@ TIDY_SECONDS = 30
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     Archive(settings, create=True).close()
+    load_kernels()  # Before it forks, so that it is done once.
     with Lifetime() as lifetime:
         pools = [Pool(settings, *one, lifetime) for one in _pool_sizes(settings)]
         lifetime.fork(lambda: repeat(_housekeeping(Archive(settings)), lifetime.goes_on))

@@ -15,13 +15,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from casekin.api.review import Correction
-from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.records.importing import import_records
 from casekin.archive.studies import identity, review, views
 from casekin.errors import InputError, NotFoundError
 from casekin.patients import PatientKey
-from casekin.settings import Settings
 from tests.support import encoded, header, holders_of, number_of, store
 
 UIDS, IDS = st.sampled_from(["1.1", "1.2", "1.3"]), st.sampled_from(["PAT-X", "PAT-Y"])
@@ -50,13 +48,10 @@ class Study:
 
 
 class Ownership(RuleBasedStateMachine):
-    new_database = staticmethod(lambda: None)
-
-    def __init__(self):
+    def __init__(self, new_archive):
         super().__init__()
         self.folder, self.numbers = Path(tempfile.mkdtemp()), itertools.count(1)
-        settings = {"database_url": self.new_database(), "quiet_seconds": 1e-6}
-        self.archive = Archive(Settings(data_dir=self.folder / "data", **settings), create=True)
+        self.archive = new_archive(self.folder / "data", quiet_seconds=1e-6)
         self.studies, self.backups, self.clicks = {}, [], itertools.count()
 
     def teardown(self):
@@ -184,15 +179,11 @@ class Ownership(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("database", "runs"), [("sqlite", 12), ("postgresql", 3)])
-def test_no_order_of_events_confuses_two_patients(database, runs, request, monkeypatch):
-    if database == "postgresql":
-        new = request.getfixturevalue("postgres").new_database
-        monkeypatch.setattr(Ownership, "new_database", staticmethod(new))
-    monkeypatch.setattr("os.sync", lambda: None)  # It would wait for every other test's files.
+def test_no_order_of_events_confuses_two_patients(database, runs, new_archive):
     settings = hypothesis.settings(
         max_examples=int(os.environ.get("OWNERSHIP_RUNS", runs)),
         stateful_step_count=25,
         phases=[hypothesis.Phase.generate],  # Shrinking would take minutes.
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    hypothesis.stateful.run_state_machine_as_test(Ownership, settings=settings)
+    hypothesis.stateful.run_state_machine_as_test(lambda: Ownership(new_archive), settings=settings)

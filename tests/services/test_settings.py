@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from benchmarks.running import free_port, server
 from casekin.settings import Settings, is_loopback
-from casekin_worker.pools import celery_app
+from casekin_worker.broker import celery_app
 from tests.support import certificate, program
 
 

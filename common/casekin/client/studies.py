@@ -14,10 +14,10 @@ from casekin.api.review import Batch, Correction
 from casekin.api.studies import Study, StudyDetail, StudyPage, Uploaded
 from casekin.api.system import Task
 from casekin.client.connection import ApiConnection
+from casekin.client.tasks import pause
 from casekin.errors import NotFoundError
 from casekin.status import FINISHED, Status
 
-POLL_SECONDS = 0.1
 PAGE_SIZE = 5000
 FILES_AT_ONCE, BYTES_AT_ONCE = 1000, 256 * 2**20
 Reference = int | str  # A study's id, or its StudyInstanceUID.
@@ -77,10 +77,10 @@ class StudiesClient:
 
     def finished(self, ids: Collection[int]) -> Iterator[Study]:
         """Yield each study once its analysis has ended."""
-        waiting, seen = set(ids), None
+        waiting, seen, began = set(ids), None, time.monotonic()
         while waiting:
             if (pulse := self._api.call(str, "GET /studies/pulse")) == seen:
-                time.sleep(POLL_SECONDS)
+                pause(began)
                 continue
             seen, found = pulse, self.some(waiting)
             waiting = {study.id for study in found if study.status not in FINISHED}

@@ -1,7 +1,9 @@
 """Leave-one-out retrieval scores."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +46,7 @@ def evaluate(
 ) -> dict[str, Scores]:
     """Rank as a search does: without the query's subject and, for studies, with the others once."""
     random, subjects = np.random.default_rng(0), np.unique(subjects, return_inverse=True)[1]
-    methods = {**methods, "chance": lambda _: random.random(len(labels))}
+    methods = {**methods, "chance": lambda query: np.random.default_rng(query).random(len(labels))}
     label_subjects = np.unique(np.column_stack([labels, subjects]), axis=0)[:, 0]
     is_shared = np.bincount(label_subjects, minlength=1)[labels] > 1
     answerable = np.flatnonzero(is_shared if asked is None else is_shared & asked)
@@ -52,21 +54,27 @@ def evaluate(
         raise InputError("No two patients share a label, so no result could be relevant.")
     count = min(MOST_QUERIES, MOST_PAIRS // len(labels))
     queries = np.sort(random.permutation(answerable)[:count])
-    rows: dict[str, list[Floats]] = {name: [] for name in methods}
-    seconds = dict.fromkeys(methods, 0.0)
     for distances in methods.values():
         distances(int(queries[0]))  # Compiling is no part of a query's time.
-    for query in track(queries):
+
+    def ask(query: int) -> dict[str, Floats]:
+        answers, relevant = {}, labels == labels[query]
         for name, distances in methods.items():
-            start = time.perf_counter()
+            start = time.thread_time()
             values = distances(query)
-            seconds[name] += time.perf_counter() - start
-            ranked = _ranked(values, labels == labels[query], subjects, query, subjects_once)
-            rows[name].append(_scores(ranked, k))
+            seconds = time.thread_time() - start
+            ranked = _ranked(values, relevant, subjects, query, subjects_once)
+            answers[name] = np.append(_scores(ranked, k), seconds)
+        return answers
+
+    with ThreadPoolExecutor(cores := os.process_cpu_count() or 1) as pool:
+        asking = pool.map(ask, queries, buffersize=2 * cores)
+        answers = [answer for _, answer in zip(track(queries), asking, strict=True)]
+    rows = {name: np.array([answer[name] for answer in answers]) for name in methods}
 
     first, scores = next(iter(methods)), {}
-    for name, table in ((name, np.array(values)) for name, values in rows.items()):
-        average, at_k, *curve = table.mean(axis=0).tolist()
+    for name, table in rows.items():
+        average, at_k, *curve, seconds = table.mean(axis=0).tolist()
         timed = name != "chance"
         scores[name] = Scores(
             map=average,
@@ -74,9 +82,9 @@ def evaluate(
             precision_at_k=at_k,
             precision_by_recall=curve,
             queries=len(queries),
-            seconds_per_query=seconds[name] / len(queries) if timed else None,
-            speed_up=seconds[first] / seconds[name] if timed else None,
-            p_value=_paired_p_value(table[:, 0] - np.array(rows[first])[:, 0]),
+            seconds_per_query=seconds if timed else None,
+            speed_up=float(rows[first][:, -1].mean()) / seconds if timed else None,
+            p_value=_paired_p_value(table[:, 0] - rows[first][:, 0]),
         )
     return scores
 

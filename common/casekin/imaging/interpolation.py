@@ -17,7 +17,8 @@ def interpolate(source: Array, places: list[Floats], out: Array, *, nearest: boo
         own = (np.floor(along + 0.5) if nearest else along)[inside].clip(0, size - 1)
         below = own.astype(np.int64)
         axes.append(_Axis(inside, below, np.ceil(own).astype(np.int64), own - below))
-    _blend(np.ascontiguousarray(source), *axes, out)
+    z, y, x = axes
+    _blend(np.ascontiguousarray(source), z, y, x, out)
 
 
 class _Axis(NamedTuple):
