@@ -226,3 +226,20 @@ def test_a_confirmed_focus_counts_however_many_larger_ones_there_are(site, analy
     work(site.archive)
     (lesion,) = site.call("get", "/studies/1")["findings"]["lesions"]
     assert lesion["peak_mm"] == smallest["peak_mm"] != lesions[0]["peak_mm"]
+
+
+def test_a_disk_that_goes_while_a_backlog_is_filed_hides_no_image(archive, monkeypatch):
+    for uid in ("1.1", "1.2"):
+        spool = inbox.Spool(archive.settings, uid)
+        spool.append(lambda uid=uid: [encoded(header(uid))])
+        spool.end()
+    folder = archive.settings.data_dir / "studies"
+
+    def unmount(_):
+        if folder.exists():
+            folder.rename(folder.with_name("away"))
+
+    monkeypatch.setattr(inbox, "wait_for", unmount)
+    with pytest.raises(UnavailableError, match="Mount its disk"):
+        filing.file_all(archive)
+    assert (folder.exists(), len(inbox.waiting(archive.settings))) == (False, 1)

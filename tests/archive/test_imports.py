@@ -213,6 +213,8 @@ def test_an_issuer_that_one_import_leaves_out_makes_no_second_study(site, tmp_pa
     assert views.study_detail(site.archive, 1).issuer == "A"
     other = table.replace(f",{issuer},", ",B,")
     assert send(site, tmp_path, studies=other, lesions=LESIONS).json["studies"] == [2]
+    either = other.replace(",B,", ",,")
+    assert "Add its issuer" in send(site, tmp_path, studies=either, lesions=LESIONS).json["error"]
 
 
 def test_importing_again_keeps_the_issuer_that_a_reviewer_chose(site, tmp_path):

@@ -222,7 +222,8 @@ def test_a_wide_table_is_never_in_memory_whole(archive, tmp_path):
 def test_an_accession_that_a_pet_shares_with_its_ct_names_the_pet(archive, stages):
     stages("patient_id,stage\n007,I\n")
     send(archive, "1.2", "007", AccessionNumber="0200", StudyDate="20230831")
-    work(archive)
+    send(archive, "1.3", "007", StudyDate="20200101")  # Neither is known yet to have no PET.
+    assert stages("patient_id,stage\n007,I\n") == ["I", None]
     assert stages("accession,stage\n0200,IV\n") == ["I", "IV"]
     add_case(archive, "RUL", "007", AccessionNumber="0200", StudyDate="20240101")
     with pytest.raises(InputError, match="several days"):

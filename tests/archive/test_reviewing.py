@@ -37,6 +37,10 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path)
     assert np.frombuffer(original.data, np.int16).size >= 512**2
     assert site.api.get("/api/v1/studies/1/slice?z_mm=9000").status_code == 204
 
+    site.api.get("/api/v1/studies/1/preview.png")
+    viewed = [event["detail"] for event in site.call("get", "/audit?subject=study 1")]
+    assert viewed[:3] == ["get_preview", "get_slice", "get_slice"]
+
     rim = np.add(primary["peak_mm"], (0, 0, 12)).tolist()
     for point, cause in (
         ([900, 0, 0], "no uptake"),

@@ -27,7 +27,7 @@ from casekin.imaging.volume import Grid
 from casekin.pipeline.analysis import analyse
 from casekin.segmentation import morphology as morph
 from tests.imaging.test_masks import tags
-from tests.support import edited, header, push, send, work
+from tests.support import edited, header, holders_of, push, send, work
 
 SCAN = Grid.spanning(np.full(3, -100.0), np.full(3, 100.0), (2, 2, 3))
 UNEVEN_MM = [*np.arange(-30, 0, 6.5), *np.arange(2.5, 30, 3.25)]
@@ -236,16 +236,34 @@ def test_a_review_outlasts_a_key_image_and_the_scan_follows_lent_contours(
     assert assessment() == "automatic"
     finish()
     scan = views.study_detail(archive, 1)
-    send(archive, scan.study_uid, scan.patient_id, scan.issuer)
+    for version in "12":
+        send(archive, scan.study_uid, scan.patient_id, scan.issuer, ImageComments=version)
     assert assessment() == "reviewer"
     backup.back_up(archive, tmp_path / "backup")
-    push(archive, edited([drawn(GTV=60)], tmp_path / "own", move))
+    push(archive, edited([drawn(GTV_Doe=60)], tmp_path / "own", move))
     assert assessment() == "mask"
     restoration.restore(archive, tmp_path / "backup", replace=True)
     assert assessment() == "mask"
     finish()
     erasure.erase(archive, erasure.study(2))
     assert assessment() == "automatic"
+    archive.scrub()
+    assert holders_of(archive, "GTV_Doe") == []
+
+
+def test_contours_beside_a_damaged_image_are_lent_until_they_prove_anothers(
+    archive, phantoms, drawn, tmp_path
+):
+    def assessment_after(files):
+        push(archive, files)
+        work(archive)
+        return views.study_detail(archive, 1).summary.assessment
+
+    own = edited([drawn(GTV=60), phantoms[0][0]], tmp_path / "own", move)
+    own[1:] = edited(own[1:], tmp_path / "damaged", lambda image: setattr(image, "Rows", 65535))
+    others = edited(own, tmp_path / "others", lambda image: setattr(image, "PatientID", "OTHER"))
+    said = [*map(assessment_after, (phantoms[0], own, others))]
+    assert said == ["automatic", "mask", "automatic"]
 
 
 def test_nifti_2_is_read(tmp_path):

@@ -140,3 +140,30 @@ def test_only_a_page_that_was_touched_keeps_its_session_alive(page):
     assert is_polling()
     page.keyboard.press("Shift")
     assert not (is_polling() and is_polling())
+
+
+def test_a_note_that_is_typed_while_its_list_is_redrawn_goes_on_being_saved(page):
+    page.goto("/studies/1")
+    expect(page.locator("#matches .card")).to_have_count(4)
+    page.click("#keep")
+    notes = page.get_by_label("Note", exact=True)
+    expect(notes).to_have_count(4)
+    release = held(page, "**/api/v1/lists/1")
+    with page.expect_request("**/api/v1/lists/1"):
+        page.get_by_role("button", name="Down").first.click()
+    notes.first.press_sequentially("Seen")
+    release()
+    expect(notes.nth(1)).to_have_value("Seen")
+    page.keyboard.type(" twice")
+    stored = partial(page.request.get, "/api/v1/lists/1")
+    eventually(lambda: stored().json()["cases"][1]["note"] == "Seen twice", 20)
+
+
+def test_of_two_undated_scans_the_first_to_arrive_is_the_earlier(site, page):
+    first, second = (add_case(site.archive, f"{ml} ml RUL", "twice") for ml in (50, 5))
+    page.goto(f"/studies/{second}/compare/{first}")
+    page.wait_for_url(f"**/studies/{second}/since/{first}")
+    page.locator("h1 a").click()
+    expect(page.get_by_text("Since the scan before")).to_have_attribute(
+        "href", f"/studies/{second}/since/{first}"
+    )

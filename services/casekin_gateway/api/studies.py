@@ -22,6 +22,7 @@ from casekin.api.studies import (
     StudyPage,
     Voxels,
 )
+from casekin.archive.access import audit
 from casekin.archive.collections import pictures
 from casekin.archive.maintenance.health import queue_outdated
 from casekin.archive.studies import identity, review, views, worklist
@@ -32,6 +33,7 @@ from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
 from casekin_gateway.api.routing import json_body, route
 from casekin_gateway.auth.access import actor, audited, require, require_fields, shown
+from casekin_gateway.auth.callers import is_for_img
 from casekin_gateway.context import backends
 
 
@@ -63,6 +65,8 @@ def get_study(study: int) -> StudyDetail:
 def get_preview(study: int) -> Response:
     """A study's picture."""
     folder, names = views.stored_files(backends.archive, study)
+    if not is_for_img():  # A page's studies are in the log already.
+        audit.record(backends.archive, actor().name, "viewed", f"study {study}", "get_preview")
     return Response((folder / names.preview).read_bytes(), mimetype="image/png")
 
 
@@ -83,7 +87,7 @@ def get_voxels(study: int, file: str) -> Response:
     return response
 
 
-@route("GET /studies/<int:study>/slice", Role.REVIEWER)
+@route("GET /studies/<int:study>/slice", Role.REVIEWER, "viewed")
 def get_slice(study: int, query: Height) -> Response:
     """The nearest original CT slice, as 16-bit HU. The header X-Voxels says where it lies.
 

@@ -70,8 +70,8 @@ def shown[Shown: Study](studies: Iterable[Shown]) -> list[Shown]:
 def audited(subject: str | None = None, studies: Iterable[int] = (), detail: str = "") -> None:
     """Say more about this call for the audit log, in Casekin's own ids."""
     g.audit_subject = subject or g.get("audit_subject")
-    some = batched(studies, STUDIES_AN_EVENT, strict=False)
-    g.audit_details = [detail] if detail else [*map(audit.listed, some)]
+    listed = [*map(audit.listed, batched(studies, STUDIES_AN_EVENT, strict=False))]
+    g.audit_details = [detail] if detail else listed or g.get("audit_details", [])
 
 
 def submit(kind: Kind, **arguments: Any) -> Task:

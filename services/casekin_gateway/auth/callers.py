@@ -39,13 +39,21 @@ def begin_session(user: AnyRow) -> ResponseReturnValue:
     return redirect(wanted)
 
 
+def is_for_img() -> bool:
+    """Whether a page asks for a picture that it shows."""
+    return request.headers.get("Sec-Fetch-Dest") == "image"
+
+
+def _is_unattended() -> bool:
+    return POLLING_HEADER in request.headers or is_for_img()
+
+
 def _from_session(identifier: str) -> Caller | None:
     idle_seconds = time.time() - session.get("active_at", 0)
     has_token = request.authorization and request.authorization.token
     if has_token or idle_seconds > 60 * backends.archive.settings.idle_minutes:
         return None
-    is_image = request.headers.get("Sec-Fetch-Dest") == "image"  # Which can carry no such header.
-    if idle_seconds > ACTIVITY_STEP_SECONDS and not (is_image or POLLING_HEADER in request.headers):
+    if idle_seconds > ACTIVITY_STEP_SECONDS and not _is_unattended():
         session["active_at"] = time.time()
     user = accounts.find_user(backends.archive, identifier.partition(":")[2])
     return caller if user and (caller := Caller.of(user)).get_id() == identifier else None

@@ -39,8 +39,6 @@ INTAKE = "(intake)"  # The actor of what intake tells the audit log.
 def file_all(archive: Archive) -> None:
     """File what waits now. If this is cut short, the next call repeats it."""
     stuck, spools = inbox.stuck_folders(archive.settings), inbox.waiting(archive.settings)
-    if stuck or spools:
-        archive.check_storage()
     for folder in stuck:
         with holding(archive, Lock.FILING), suppress(OSError):  # Its fault is still there.
             files = sorted(folder.glob("*.dcm"))
@@ -58,6 +56,7 @@ def file_images(
     archive: Archive, images: Iterable[StoredImage], sending: Sending | None = None
 ) -> None:
     """The caller holds the filing lock. Without a sending, a fault of the disk is raised."""
+    archive.check_storage()  # Each time, as a disk can go while a backlog is filed.
     filing, has_ended = _Filing(archive, sending), False
     trace.set(sending.association if sending else "")
     for image in images:
@@ -162,8 +161,10 @@ def _record(
     """Every version of an image is kept, and the one that was sent last is in use."""
     own = instances.c.study_id == study
     resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
-    versions = select(*instances.c["digest", "instance_uid", "is_current"]).where(own, resent)
-    earlier = db.execute(versions).all()
+    versions = select(*instances.c["digest", "instance_uid", "is_current", "role"]).where(
+        own, resent
+    )
+    earlier = db.execute(versions.where(own, resent)).all()
     known, current = {row.digest for row in earlier}, {r.digest for r in earlier if r.is_current}
     fresh = list({a.digest: a for a in arrivals if a.digest not in known}.values())
     # Casekin's own exports come back from a PACS. They are kept, but are no new input.
@@ -195,6 +196,7 @@ def _record(
         log.info("Filed %d images under study %d.", len(latest), study)
     identify(db, study)
     roles = {arrival.instance["role"] for arrival in latest.values()}
-    if replaced or roles.intersection(READ_ROLES):
+    roles |= {row.role for row in earlier if row.is_current and row.instance_uid in replaced}
+    if roles.intersection(READ_ROLES):
         for scan in (study, *(borrowers(db, study) if "mask" in roles else ())):
             void_review(db, scan)

@@ -115,9 +115,13 @@ def _home(row: StudyRow, with_its_accession: list[_Home]) -> _Home:
     """A blank issuer, in the row or in the archive, makes no other study."""
     digest = hashlib.sha256(json.dumps([*row.patient, row.accession]).encode()).digest()
     uid = f"2.25.{int.from_bytes(digest[:16])}"
-    same = [one for one in with_its_accession if one.study_uid == uid] or [
-        one for one in with_its_accession if one.counted_as.may_be(row.patient)
-    ]
+    same = [one for one in with_its_accession if one.counted_as.may_be(row.patient)]
+    if len({one.counted_as for one in same}) > 1 and not row.patient.issuer:
+        raise InputError(
+            f"Row {row.row} of the studies: several issuers use its patient_id and accession. "
+            "Add its issuer."
+        )
+    same = [one for one in with_its_accession if one.study_uid == uid] or same
     if len(same) != 1:
         return _Home(uid, row.patient, row.patient)
     return same[0]._replace(patient=agreed([row.patient, same[0].patient]) or row.patient)

@@ -1,7 +1,8 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -23,7 +24,7 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.jobs.leasing import Job
 from casekin.archive.jobs.queueing import QUEUE_OF_KIND
-from casekin.archive.studies.lending import lent_to
+from casekin.archive.studies.lending import borrowers, lent_to
 from casekin.roles import OPERATOR
 from casekin.status import FINISHED, Status
 
@@ -115,13 +116,31 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
 def queue_again(db: Connection, scans: Collection[int]) -> None:
     """Those whose analysis has begun. The others will read their input as it is then."""
     has_begun = studies.c.status.in_([Status.PROCESSING, *FINISHED])
-    queue_analysis(db, studies.c.id.in_(scans) & has_begun)
+    if scans:
+        queue_analysis(db, studies.c.id.in_(scans) & has_begun)
 
 
 def lent_masks_changed(db: Connection, scans: Collection[int]) -> None:
     for scan in scans:
         void_review(db, scan)
     queue_again(db, scans)
+
+
+def withdraw_masks(db: Connection, scans: Collection[int]) -> None:
+    """What was made from them is no good analysis to fall back on, and goes with the next."""
+    if scans:
+        db.execute(update(studies).where(studies.c.id.in_(scans)).values(is_reassigned=True))
+        lent_masks_changed(db, scans)
+
+
+@contextmanager
+def minding_borrowers(db: Connection, study: int) -> Iterator[None]:
+    """Around a change to whose a study or its images are."""
+    before = borrowers(db, study)
+    yield
+    after = borrowers(db, study)
+    lent_masks_changed(db, after - before)
+    withdraw_masks(db, before - after)
 
 
 def set_status(db: Connection, job: Job, status: Status, **values: Any) -> AnyRow | None:

@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, identities, instances, judgements, patients, studies
 from casekin.archive.intake import filing
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import lent_masks_changed, queue_analysis
+from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
@@ -206,7 +206,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
         db.scalars(delete(judgements).where(judged).returning(judgements.c.profile))
     ):
         queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
-    lent_masks_changed(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
+    withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import exists, or_, select
 
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import patients, studies
+from casekin.archive.db.tables import analyses, instances, patients, studies
 from casekin.patients import PatientKey
 from casekin.status import Status
 from casekin.tabular.records import Record
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
+_HAS_PET = or_(
+    studies.c.imported.is_not(None),
+    exists().where(analyses.c.id == studies.c.analysis, analyses.c.summary.is_not(None)),
+    exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT"),
+).label("has_pet")
 
 
 class Known(NamedTuple):
@@ -23,6 +28,7 @@ class Known(NamedTuple):
     patient: int
     status: str
     lacks_issuer: bool
+    has_pet: bool
     patient_id: str | None
     issuer: str
 
@@ -39,7 +45,8 @@ class Matcher:
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
         own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
-        every = select(*own, *patients.c["patient_id", "issuer"]).join_from(studies, patients)
+        every = select(*own, _HAS_PET, *patients.c["patient_id", "issuer"])
+        every = every.join_from(studies, patients)
         accessions = {record.accession for record in records} - {""}
         ids = {record.patient.patient_id for record in records if not record.accession}
         with archive.reading() as db:
@@ -86,8 +93,9 @@ class Matcher:
         if len({study.patient for study in found}) > 1:
             raise LookupError(f"several patients have its {key}. Add an issuer or patient_id.")
         # Rows are about a PET, which may share its accession with its CT or its contours.
-        with_pet = [study for study in found if study.status != Status.STORED]
-        if not (found := with_pet or found * bool(record.accession)):
+        awaiting = [study for study in found if study.status != Status.STORED]
+        with_pet = [study for study in found if study.has_pet]
+        if not (found := with_pet or awaiting or found * bool(record.accession)):
             given = zip(
                 ("patient_id", "issuer", "accession"), (*patient, record.accession), strict=True
             )

@@ -5,6 +5,7 @@ Callers hold the filing lock, since one study's images can change whose another 
 
 import time
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 from sqlalchemy import Connection, exists, func, insert, select, update
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
-from casekin.archive.jobs.analysing import Urgency, queue_analysis
+from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import attach_records, detach_records
@@ -121,12 +122,13 @@ def set_aside(db: Connection, study: int, unwanted: Collection[int]) -> bool:
     """
     own, theirs = instances.c.study_id == study, instances.c.identity.in_(unwanted)
     retiring = update(instances).where(own, theirs, instances.c.is_current).values(is_current=False)
-    if retired := set(db.scalars(retiring.returning(instances.c.instance_uid))):
-        versions = select(*instances.c["instance_uid", "id"]).where(own, ~theirs).order_by("id")
-        newest = {uid: number for uid, number in db.execute(versions) if uid in retired}
-        revived = update(instances).where(instances.c.id.in_(newest.values()))
-        db.execute(revived.values(is_current=True))
-        count_images(db, study)
+    with minding_borrowers(db, study):
+        if retired := set(db.scalars(retiring.returning(instances.c.instance_uid))):
+            versions = select(*instances.c["instance_uid", "id"]).where(own, ~theirs).order_by("id")
+            newest = {uid: number for uid, number in db.execute(versions) if uid in retired}
+            revived = update(instances).where(instances.c.id.in_(newest.values()))
+            db.execute(revived.values(is_current=True))
+            count_images(db, study)
     return bool(retired)
 
 
@@ -218,4 +220,5 @@ def _set(db: Connection, study: int, **values: Any) -> None:
     has_records = select(record_versions.c.field).filter_by(study_id=study).limit(1)
     if values.keys() & {"patient", "study_date"} and db.scalar(has_records):
         touch_records(db)  # Outcomes go by patient and date.
-    db.execute(update(studies).where(studies.c.id == study).values(values))
+    with minding_borrowers(db, study) if "patient" in values else nullcontext():
+        db.execute(update(studies).where(studies.c.id == study).values(values))

@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive
@@ -45,14 +45,16 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
             if (study := set_status(db, job, analysis.status, fault=None)) is None:
                 return False
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
-            if analysis.status == Status.STORED:
-                queue_again(db, borrowers(db, study.id))
+            queue_again(db, borrowers(db, study.id))
             own = update(studies).where(studies.c.id == study.id)
             if case is None and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
             db.execute(own.values(analysis=number, refusal=None, is_reassigned=False))
             publish(db, study.id)
+            if case and study.is_reassigned:  # They may name what has been erased since.
+                earlier = analyses.c.study_id == study.id, analyses.c.id < number
+                db.execute(delete(analyses).where(*earlier))
             learn_again_about(db, study.id)
             if prototypes and vectors is not None:
                 prototypes.store(db, [number], vectors)

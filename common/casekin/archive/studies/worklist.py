@@ -121,6 +121,8 @@ def _is_called(words: str) -> ColumnElement[bool]:
 
 def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
     """A field of plain numbers is sorted as numbers."""
+    if sort == "date":  # As in search, the first to arrive is the earlier of one day's.
+        return [ORDERS[sort], studies.c.id.expression]
     if sort in ORDERS:
         return [ORDERS[sort]]
     with archive.reading() as db:

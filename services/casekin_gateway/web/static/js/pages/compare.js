@@ -3,7 +3,15 @@ import { $, bar, fill, guarded, h, rounded, show, svg, table } from "../dom.js";
 import { marksOn } from "../marks.js";
 import { likenessOf } from "../matches.js";
 import { ranking } from "../similar.js";
-import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, viewerLink } from "../studies.js";
+import {
+  badgesOf,
+  detailsOf,
+  findingsOf,
+  nameOf,
+  pictureOf,
+  viewerLink,
+  scansOf,
+} from "../studies.js";
 import { displayOf } from "../viewer/display.js";
 import { Viewer } from "../viewer/viewer.js";
 
@@ -96,7 +104,8 @@ async function comparison() {
   compared = [query, other];
   const [match] = result.matches;
   if (query.pseudonym === other.pseudonym && query.id !== other.id) {
-    const [earlier, later] = query.study_date > other.study_date ? [other, query] : [query, other];
+    const scans = await scansOf(query.pseudonym);
+    const [earlier, later] = scans.filter(({ id }) => [query.id, other.id].includes(id));
     return location.replace(`/studies/${later.id}/since/${earlier.id}`);
   }
   if (!match) throw new Error("These two are not compared, as one is filtered out.");

@@ -1,48 +1,25 @@
 import { go, state } from "../address.js";
 import { call, download, known, owns, takingTurns, watchIdentities } from "../api.js";
-import { $, button, empty, guarded, h, show } from "../dom.js";
+import { $, button, empty, h, show } from "../dom.js";
+import { Note } from "../note.js";
 import { courseOf } from "../outcomes.js";
 import { askBeforeLeaving } from "../session.js";
 import { Store } from "../store.js";
 import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf } from "../studies.js";
 
-const SAVE_MILLISECONDS = 1500; // A note is saved at each pause in typing.
 const path = `/lists/${known.number}`;
 const page = new Store({ cases: [] });
-const drafts = new Map(); // By study: a note that is not saved yet, and the one that it began from.
+const notes = new Map(); // By study.
 const inTurn = takingTurns();
 const change = (method, tail, body) => inTurn(() => call(method, path + tail, body)).then(draw);
 const picture = (study) =>
   study.has_preview && h("img.preview", { src: pictureOf(study), alt: "" });
 const once = (action) => (click) => click.detail < 2 && action();
 
-function noteField(one) {
-  const { id } = one.study;
-  const status = h("span.problem", { role: "status" }, drafts.has(id) && "Not saved.");
-  let pausing;
-  const onchange = () =>
-    inTurn(async () => {
-      if (!drafts.has(id)) return;
-      const { text, base } = drafts.get(id);
-      status.textContent = "Not saved.";
-      await call("PUT", `${path}/studies/${id}`, { note: text, old_note: base });
-      [one.note, status.textContent] = [text, ""];
-      if (drafts.get(id).text === text) drafts.delete(id);
-      else drafts.get(id).base = text;
-    });
-  const oninput = ({ target }) => {
-    drafts.set(id, { base: one.note, ...drafts.get(id), text: target.value });
-    clearTimeout(pausing);
-    pausing = setTimeout(guarded(onchange), SAVE_MILLISECONDS);
-  };
-  const attributes = {
-    "aria-label": "Note",
-    placeholder: "Note",
-    maxlength: 4000,
-    oninput,
-    onchange,
-  };
-  return [h("textarea", attributes, drafts.get(id)?.text ?? one.note), status];
+function noteField({ study: { id }, note }) {
+  const put = (text, old) => call("PUT", `${path}/studies/${id}`, { note: text, old_note: old });
+  if (!notes.has(id)) notes.set(id, new Note(put, inTurn));
+  return notes.get(id).show(note);
 }
 
 function entry(one, place, cases) {
@@ -56,10 +33,10 @@ function entry(one, place, cases) {
     );
   const remove = async () => {
     const stored = (await call("GET", path)).cases.find((other) => other.study.id === study.id);
-    const note = drafts.get(study.id)?.text || stored?.note;
+    const note = notes.get(study.id).field.value || stored?.note;
     if (note && !confirm(`Remove the case, and its note? ${note}`)) return;
     await change("DELETE", `/studies/${study.id}`);
-    drafts.delete(study.id);
+    notes.delete(study.id);
   };
   return h(
     "section.panel.listed",
@@ -124,7 +101,7 @@ function slide({ study, course, note }, number, count) {
 function heading({ name, owner, is_shared: isShared }) {
   const isOwn = owns({ owner });
   const check = (text, more) => h("label", {}, h("input", { type: "checkbox", ...more }), text);
-  const notes = check("with notes");
+  const withNotes = check("with notes");
   const erase = async () => {
     if (!confirm(`Delete ${name} and its notes?`)) return;
     await call("DELETE", path);
@@ -149,26 +126,29 @@ function heading({ name, owner, is_shared: isShared }) {
     button("Present", () => go({ slide: 1 })),
     button(
       "Export deck",
-      () => download("cases.pptx", "GET", `${path}/deck.pptx?notes=${notes.control.checked}`),
+      () => download("cases.pptx", "GET", `${path}/deck.pptx?notes=${withNotes.control.checked}`),
       "primary",
     ),
-    notes,
+    withNotes,
     isOwn && button("Delete", erase, "danger"),
   );
 }
 
 function draw() {
   return show($("#list"), async (isLatest) => {
-    const list = await call("GET", path);
+    const list = await inTurn(() => call("GET", path));
     const [{ cases }, number] = [list, Number(state().get("slide"))];
     if (isLatest()) page.set({ cases });
     if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
-    return [heading(list), cases.length ? cases.map(entry) : empty("Add cases from their pages.")];
+    return () => [
+      heading(list),
+      cases.length ? cases.map(entry) : empty("Add cases from their pages."),
+    ];
   });
 }
 
 addEventListener("hashchange", draw);
-askBeforeLeaving(() => drafts.size);
+askBeforeLeaving(() => notes.values().some((note) => note.isUnsaved));
 addEventListener("keydown", ({ key }) => {
   const to = Number(state().get("slide")) + { ArrowRight: 1, ArrowLeft: -1 }[key];
   if (state().has("slide") && page.now.cases[to - 1]) go({ slide: to });

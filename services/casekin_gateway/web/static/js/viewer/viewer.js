@@ -28,8 +28,10 @@ export class Viewer {
     const isFirst = !this.view.now.volumes;
     const middle = volumes.suv.low.map((mm, axis) => (mm + volumes.suv.high[axis]) / 2);
     this.study = id;
-    this.view.set({ volumes, findings });
-    if (!isFirst) return;
+    const { volumes: before, original: held } = this.view.now;
+    const original = volumes.ct?.file === before?.ct?.file ? held : null;
+    this.view.set({ volumes, findings, original });
+    if (!isFirst) return original || this.#stir();
     const point = this.view.now.point ?? findings.lesions[0]?.peak_mm ?? middle;
     this.view.set({ point, middle: middle.with(2, point[2]) });
     this.#build();
@@ -90,7 +92,9 @@ export class Viewer {
       this.view.set({ isMoving: false });
       if (this.view.now.original || !volumes.ct || this.display.now.mode === "pet") return;
       const slice = await loadOriginalSlice(this.study, point[2]);
-      if (slice && this.view.now.point[2] === point[2]) this.view.set({ original: slice });
+      const { now } = this.view;
+      if (slice && now.point[2] === point[2] && now.volumes.ct?.file === volumes.ct.file)
+        this.view.set({ original: slice });
     }, REST_MILLISECONDS);
   }
 
