@@ -239,7 +239,7 @@ def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
         drawn = (np.min(gaps[:lesions], axis=0) < 9).astype(np.uint8)
         write_nifti(Volume(drawn, grid), mask := tmp_path / "mask.nii.gz")
         table = f"accession,patient_id,tracer,suv,lesion_mask\nA1,7,FDG,{scan.name},{mask.name}\n"
-        send(site, tmp_path, scan, mask, studies=table)
+        send(site, tmp_path, scan, mask, studies_with_lesions=table)
 
     def said():
         work(site.archive)

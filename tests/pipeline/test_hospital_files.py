@@ -245,7 +245,9 @@ def test_a_review_outlasts_a_key_image_and_the_scan_follows_lent_contours(
     restoration.restore(archive, tmp_path / "backup", replace=True)
     assert assessment() == "mask"
     finish()
+    send(archive, scan.study_uid, "STRAY", number=5)  # The scan is held during the erasure.
     erasure.erase(archive, erasure.study(2))
+    site.call("put", "/studies/1/patient", json={"patient_id": scan.patient_id})
     assert assessment() == "automatic"
     archive.scrub()
     assert holders_of(archive, "GTV_Doe") == []

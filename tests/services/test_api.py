@@ -4,7 +4,7 @@ import re
 import pytest
 import schemathesis
 
-from tests.support import add_case, push, work
+from tests.support import add_case, encoded, header, push, work
 
 
 def test_a_matchs_costs_sum_to_its_distance(site):
@@ -116,3 +116,12 @@ def test_a_body_that_cannot_be_read_is_not_taken_as_empty(site):
     for body, cause in ((asked.replace("}", ",}"), "trailing comma"), ("[]", "dictionary")):
         refusal = site.api.post("/api/v1/cohort", data=body, content_type="application/json")
         assert (refusal.status_code, cause in refusal.json["error"]) == (422, True)
+
+
+def test_an_upload_that_breaks_off_is_audited_for_what_it_stored(site):
+    part = b"--B\r\nContent-Type: application/dicom\r\n\r\n"
+    body = part + encoded(header("1.2")) + b"\r\n" + part + b"Half of an image"
+    kind = "multipart/related; boundary=B"
+    answer = site.api.post("/api/v1/dicomweb/studies", data=body, content_type=kind)
+    assert answer.status_code == 422
+    assert [event["action"] for event in site.call("get", "/audit?subject=study 1")] == ["changed"]

@@ -1,9 +1,11 @@
 """The API for sending studies in: uploads, imports and STOW-RS."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from flask import Response, request
+from flask import Response, g, request
 from pydicom import Dataset
 from werkzeug.exceptions import UnsupportedMediaType
 
@@ -31,12 +33,12 @@ def upload() -> Uploaded:
     """Add the DICOM files and zips in a form's `files`. Other files are passed over."""
     with (
         uploaded_files() as paths,
-        uploading(backends.archive) as taken,
+        _uploading() as taken,
         dicom_files(paths, passed_over := list[str](), may_be_empty=True) as files,
     ):
         taken.add_files(files)
-    ids = _arrived(taken)
-    found = views.list_studies(backends.archive, ids=ids)
+    found = views.list_studies(backends.archive, study_uids=taken.study_uids)
+    ids = [study.id for study in found]
     unchanged = [study.id for study in found if study.status in FINISHED]
     return Uploaded(
         studies=ids, unchanged=unchanged, refused=taken.refused, passed_over=passed_over
@@ -73,10 +75,9 @@ def store_in_study(study_uid: str) -> Response:
         raise UnsupportedMediaType('STOW-RS takes multipart/related; type="application/dicom".')
     with (
         tempfile.TemporaryDirectory(prefix="casekin-") as scratch,
-        uploading(backends.archive) as taken,
+        _uploading() as taken,
     ):
         items = [_store_part(taken, part, study_uid) for part in parts(Path(scratch))]
-    _arrived(taken)
     if taken.refused:
         raise UnavailableError(taken.refused[0])
     answer = Dataset()
@@ -105,7 +106,15 @@ def _store_part(taken: Upload, part: Path, study_uid: str) -> Dataset:
     return item
 
 
-def _arrived(taken: Upload) -> list[int]:
-    ids = [study.id for study in views.list_studies(backends.archive, study_uids=taken.study_uids)]
-    audited("upload", ids)
-    return ids
+@contextmanager
+def _uploading() -> Iterator[Upload]:
+    """What was stored is audited, even if the rest of the request fails."""
+    with ExitStack() as last, uploading(backends.archive) as taken:
+        last.callback(_audit_stored, taken)
+        yield taken
+
+
+def _audit_stored(taken: Upload) -> None:
+    found = views.list_studies(backends.archive, study_uids=taken.study_uids)
+    audited("upload", (study.id for study in found))
+    g.has_changed = bool(taken.study_uids)

@@ -103,7 +103,7 @@ def record(response: Response) -> Response:
     """The event is durable before the answer leaves. If it cannot be stored, nothing is shown."""
     view = current_app.view_functions.get(request.endpoint or "")
     action: Action | None = getattr(view, "audit_action", None)
-    if response.status_code >= 400:
+    if response.status_code >= 400 and not g.get("has_changed"):
         action = "refused" if response.status_code == 403 else None
     if action and current_user.is_authenticated:
         study = (request.view_args or {}).get("study")

@@ -22,7 +22,7 @@ class Bundle:
     files: dict[str, Path]  # By the names that they were sent under.
     _asked_as: dict[Path, str] = field(default_factory=dict)
 
-    def table(self, is_header: IsHeader, what: str) -> str | None:
+    def table(self, is_header: IsHeader, what: str, taken: str = "") -> str | None:
         """By its header or else by its name, so that a faulty one is never passed over."""
         tables = [name for name in self.files if name.lower().endswith(TABLE_ENDINGS)]
         found = []
@@ -32,7 +32,8 @@ class Bundle:
                 found.append(name)
         if len(found) > 1:
             raise InputError(f"Both {found[0]} and {found[1]} list {what}. Send one of them.")
-        return next(iter(found or [one for one in tables if what in one.lower()]), None)
+        named = [one for one in tables if what in posixpath.basename(one).lower() and one != taken]
+        return next(iter(found or named), None)
 
     def beside(self, table: str, path: str) -> Path | None:
         """A loose file has lost its folder, so its name alone may find it: for one path only."""

@@ -54,7 +54,7 @@ def import_studies(
     if (table := bundle.table(holds_studies, "studies")) is None:
         raise InputError("No table has the columns accession and patient_id.")
     rows = read_studies(bundle.files[table], order)
-    if lesions := bundle.table(holds_lesions, "lesions"):
+    if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
         raise InputError(

@@ -49,7 +49,7 @@ def uploading(archive: Archive) -> Iterator[Upload]:
     finally:
         if upload.study_uids:
             upload.spool.end()
-    filing.file_all(archive)
+            filing.file_all(archive)
     tombstones = Tombstones(archive)
     filed = {study.study_uid for study in list_studies(archive, study_uids=upload.study_uids)}
     for uid in upload.study_uids.keys() - filed:

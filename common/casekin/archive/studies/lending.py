@@ -11,7 +11,9 @@ def lent_to(db: Connection, study: int) -> list[tuple[str, str]]:
     scan = instances.alias()
     has_pet = exists().where(scan.c.study_id == studies.c.id, scan.c.role == "PT")
     masks = _kin(study, own="PT", theirs="mask").where(
-        ~has_pet, ~studies.c.was_pruned | (studies.c.status == Status.STORED)
+        ~has_pet,
+        ~studies.c.images_disagree,
+        ~studies.c.was_pruned | (studies.c.status == Status.STORED),
     )
     return [(uid, digest) for uid, digest in db.execute(masks.order_by(instances.c.id))]
 
@@ -31,7 +33,7 @@ def _kin(study: int, own: str, theirs: str) -> Select[str, str]:
     return (
         select(studies.c.study_uid, instances.c.digest)
         .join_from(studies, instances)
-        .where(studies.c.patient == patient, studies.c.id != study, ~studies.c.images_disagree)
+        .where(studies.c.patient == patient, studies.c.id != study)
         .where(instances.c.role == theirs, instances.c.is_current, instances.c.problem.is_(None))
         .where(instances.c.frame_of_reference.in_(frames), instances.c.frame_of_reference != "")
     )

@@ -50,11 +50,13 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
             if case is None and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
-            db.execute(own.values(analysis=number, refusal=None, is_reassigned=False))
+            db.execute(own.values(analysis=number, refusal=None))
             publish(db, study.id)
-            if case and study.is_reassigned:  # They may name what has been erased since.
-                earlier = analyses.c.study_id == study.id, analyses.c.id < number
-                db.execute(delete(analyses).where(*earlier))
+            # Earlier ones may name what has been erased, but a pruned study needs their volumes.
+            if study.is_reassigned and (case or not study.was_pruned):
+                every = delete(analyses).filter_by(study_id=study.id)
+                db.execute(every.where(analyses.c.id < number))
+                db.execute(own.values(is_reassigned=False))
             learn_again_about(db, study.id)
             if prototypes and vectors is not None:
                 prototypes.store(db, [number], vectors)

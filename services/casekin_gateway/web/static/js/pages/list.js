@@ -33,7 +33,8 @@ function entry(one, place, cases) {
     );
   const remove = async () => {
     const stored = (await call("GET", path)).cases.find((other) => other.study.id === study.id);
-    const note = notes.get(study.id).field.value || stored?.note;
+    const { field, isUnsaved } = notes.get(study.id);
+    const note = [stored?.note, isUnsaved && field.value].filter(Boolean).join("\n\n");
     if (note && !confirm(`Remove the case, and its note? ${note}`)) return;
     await change("DELETE", `/studies/${study.id}`);
     notes.delete(study.id);
