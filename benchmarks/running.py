@@ -80,7 +80,7 @@ class System:
             )
         try:
             eventually(
-                lambda: "Casekin is ready" in self.log or self.process.poll() is not None, 300
+                lambda: "Casekin is ready" in self.log or self.process.poll() is not None, 900
             )
             assert self.process.poll() is None, self.log
         except BaseException:
