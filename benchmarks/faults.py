@@ -80,11 +80,17 @@ def fill_disk(fleet: Fleet, is_mounted: bool) -> None:
         (fleet.data_dir / "ballast").unlink()
         return
     parents = [psutil.Process(fleet.processes[name].pid) for name in SERVICES[:3]]
-    writers = [process for parent in parents for process in (parent, *parent.children())]
+
+    def limit_files(process: psutil.Process, limit: int) -> None:
+        """A parent first, since a child that it forks meanwhile inherits its limit."""
+        with suppress(psutil.Error):
+            process.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+            for child in process.children():
+                limit_files(child, limit)
+
     for limit in (4096, resource.RLIM_INFINITY):
-        for writer in writers:
-            with suppress(psutil.Error):
-                writer.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        for parent in parents:
+            limit_files(parent, limit)
         time.sleep(3 * (limit == 4096))
 
 

@@ -70,6 +70,9 @@ def test_stow_rs(system, phantoms):
         i.SOPInstanceUID for i in images
     ]
     assert (system.studies()[0]["study_uid"], system.studies()[0]["instances"]) == ("1.2.3", 3)
+    # Or its quiet period would end in the middle of a later test.
+    system.api.post("/studies/arrived", json={"ids": [system.studies()[0]["id"]]})
+    system.idle()
 
 
 def test_outlines_from_import_to_a_taught_profile(system, tmp_path):
