@@ -161,9 +161,7 @@ def _record(
     """Every version of an image is kept, and the one that was sent last is in use."""
     own = instances.c.study_id == study
     resent = instances.c.instance_uid.in_({arrival.uid for arrival in arrivals})
-    versions = select(*instances.c["digest", "instance_uid", "is_current", "role"]).where(
-        own, resent
-    )
+    versions = select(*instances.c["digest", "instance_uid", "is_current", "role"])
     earlier = db.execute(versions.where(own, resent)).all()
     known, current = {row.digest for row in earlier}, {r.digest for r in earlier if r.is_current}
     fresh = list({a.digest: a for a in arrivals if a.digest not in known}.values())

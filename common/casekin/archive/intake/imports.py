@@ -64,7 +64,7 @@ def import_studies(
     with holding(archive, Lock.RECORDS, Lock.FILING):
         archive.check_storage()
         with archive.reading() as db:
-            known = _imported(db)
+            known = _imported(db, [row.accession for row in rows.values()])
         homes = [_home(row, known[row.accession]) for row in rows.values()]
         folders = [archive.folder(home.study_uid) for home in homes]
         new = [folder for folder in folders if not folder.exists()]
@@ -100,11 +100,11 @@ def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]
     return files
 
 
-def _imported(db: Connection) -> dict[str, list[_Home]]:
+def _imported(db: Connection, accessions: list[str]) -> dict[str, list[_Home]]:
     """By accession."""
     own = *studies.c["accession", "study_uid", "issuer"], patients.c.patient_id, patients.c.issuer
     every = select(*own).join_from(studies, patients).where(studies.c.imported.is_not(None))
-    known = defaultdict(list)
+    every, known = every.where(studies.c.accession.in_(accessions)), defaultdict(list)
     for accession, uid, issuer, patient_id, counted_issuer in db.execute(every):
         keys = (PatientKey.of(patient_id, one) for one in (issuer, counted_issuer))
         known[accession].append(_Home(uid, *keys))
