@@ -1,5 +1,7 @@
 """Corrections through the API, and the worklist."""
 
+import gzip
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,10 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path)
     labels = load_volume(folder, stored.volumes["view"]["labels"])
     outlined_ml = (labels.array == FIRST_LESION_LABEL).sum() * labels.grid.voxel_ml
     assert outlined_ml == pytest.approx(primary["volume_ml"])
+    cut = folder / "cut.voxels.gz"
+    cut.write_bytes(gzip.compress(labels.array.tobytes()[:-1]))
+    with pytest.raises(OSError, match="damaged"):
+        load_volume(folder, stored.volumes["view"]["labels"] | {"file": cut.name})
     original = site.api.get(f"/api/v1/studies/1/slice?z_mm={primary['peak_mm'][2]}")
     assert np.frombuffer(original.data, np.int16).size >= 512**2
     assert site.api.get("/api/v1/studies/1/slice?z_mm=9000").status_code == 204
@@ -62,6 +68,11 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path)
         2,
     )
     assert site.call("delete", f"{PATH}/{step['id']}")["history"] == []
+
+    study = settled(site, {"action": "remove", "point_mm": [900, 0, 0]})
+    (why,) = study["findings"]["unheeded"]
+    assert why.endswith("There is no lesion there.")
+    site.call("delete", f"{PATH}/{study['history'][0]['id']}")
 
     doubted = found["candidates"][0]
     assert doubted["suv_max"] == max(one["suv_max"] for one in found["candidates"])

@@ -57,6 +57,7 @@ def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Cas
         quality.uptake_minutes,
         quality.lacks,
         heights_of(suv.grid) if suv else None,
+        regions.unheeded,
     )
     return with_sites(case)
 

@@ -162,7 +162,7 @@ def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
     with analysis.stage("measure"):
         analysis.regions = regions = basis.segmentation.corrected(corrections)
         analysis.case = measure_case(basis.ct, basis.suv, regions)
-        analysis.notes += regions.notes
+        analysis.notes += regions.notes + regions.unheeded
     if regions.assessment == "none":
         remedy = "It joins the search once a reviewer has read it, or a mask gives its lesions."
         analysis.refuse(" ".join([NOT_ASSESSED, *regions.quality.unfit, remedy]))

@@ -30,7 +30,7 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
                 _apply(found, correction, point := np.array(correction.point_mm))
             except InputError as error:
                 place = ", ".join(f"{mm:.0f}" for mm in point)
-                found.notes.append(f"A correction at ({place}) mm has no effect. {error}")
+                found.unheeded.append(f"A correction at ({place}) mm has no effect. {error}")
     return found
 
 

@@ -47,6 +47,7 @@ class Lesions:
         self.uptake = Uptake(suv, _blood_mm(body))
         self.foci: list[Focus] = []
         self.notes: list[str] = []
+        self.unheeded: list[str] = []
 
     def draw(self, masks: list[NamedMask]) -> None:
         for mask in masks:
@@ -122,7 +123,8 @@ class Lesions:
 
     def copy(self) -> Lesions:
         other = copy(self)
-        other.foci, other.uptake, other.notes = [*self.foci], copy(self.uptake), [*self.notes]
+        other.foci, other.uptake = [*self.foci], copy(self.uptake)
+        other.notes, other.unheeded = [*self.notes], [*self.unheeded]
         return other
 
     def ranked(self) -> dict[Verdict, list[Focus]]:
@@ -134,9 +136,9 @@ class Lesions:
             self.notes.append(
                 f"A study has at most {MAX_LESIONS} lesions: those that a reviewer chose, and then "
                 "the largest. The rest are listed as candidates."
-                + " Confirming a smaller one has no effect."
-                * beyond[0].is_chosen
             )
+            if beyond[0].is_chosen:
+                self.unheeded.append(f"Confirming more than {MAX_LESIONS} lesions has no effect.")
         kept = set(lesions[:MAX_LESIONS])
         doubted = [one for one in foci if one not in kept and one.verdict != "normal"]
         doubted.sort(key=lambda focus: -self._suv.at(focus.voxels.points_mm()).max())

@@ -41,6 +41,7 @@ class Regions:
     normal: list[Focus] = field(default_factory=list)
     assessment: Assessment = "none"
     notes: list[str] = field(default_factory=list)
+    unheeded: list[str] = field(default_factory=list)
 
     @property
     def outlined(self) -> dict[str, Volume]:
@@ -83,7 +84,7 @@ class Segmentation:
         organs = _with_their_tumours(self.body, foci["lesion"])
         kinds = foci["lesion"], foci["candidate"], foci["normal"]
         quality = with_references(self.quality, found.uptake.whole, corrections)
-        return Regions(organs, self.body, quality, *kinds, assessment, found.notes)
+        return Regions(organs, self.body, quality, *kinds, assessment, found.notes, found.unheeded)
 
 
 def segment(

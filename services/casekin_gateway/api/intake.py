@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from flask import Response, g, request
+from flask import Response, request
 from pydicom import Dataset
 from werkzeug.exceptions import UnsupportedMediaType
 
@@ -13,7 +13,6 @@ from casekin.api.studies import Arrived, TableOptions, Uploaded
 from casekin.archive.intake import completion
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.intake.uploads import Upload, uploading
-from casekin.archive.studies import views
 from casekin.errors import UnavailableError
 from casekin.imaging.files import dicom_files
 from casekin.imaging.identity import leading_tags
@@ -22,7 +21,7 @@ from casekin.roles import Role
 from casekin.status import FINISHED
 from casekin_gateway.api.multipart import FORM, RELATED, parts, uploaded_files
 from casekin_gateway.api.routing import route
-from casekin_gateway.auth.access import audited
+from casekin_gateway.auth.access import audited, audited_deed
 from casekin_gateway.context import backends
 
 CANNOT_UNDERSTAND, PROCESSING_FAILURE = 0xC000, 0x0110
@@ -37,9 +36,8 @@ def upload() -> Uploaded:
         dicom_files(paths, passed_over := list[str](), may_be_empty=True) as files,
     ):
         taken.add_files(files)
-    found = views.list_studies(backends.archive, study_uids=taken.study_uids)
-    ids = [study.id for study in found]
-    unchanged = [study.id for study in found if study.status in FINISHED]
+    ids = [study.id for study in taken.filed]
+    unchanged = [study.id for study in taken.filed if study.status in FINISHED]
     return Uploaded(
         studies=ids, unchanged=unchanged, refused=taken.refused, passed_over=passed_over
     )
@@ -110,11 +108,5 @@ def _store_part(taken: Upload, part: Path, study_uid: str) -> Dataset:
 def _uploading() -> Iterator[Upload]:
     """What was stored is audited, even if the rest of the request fails."""
     with ExitStack() as last, uploading(backends.archive) as taken:
-        last.callback(_audit_stored, taken)
+        last.callback(lambda: audited_deed("upload", [study.id for study in taken.filed]))
         yield taken
-
-
-def _audit_stored(taken: Upload) -> None:
-    found = views.list_studies(backends.archive, study_uids=taken.study_uids)
-    audited("upload", (study.id for study in found))
-    g.has_changed = bool(taken.study_uids)

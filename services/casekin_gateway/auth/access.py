@@ -74,6 +74,12 @@ def audited(subject: str | None = None, studies: Iterable[int] = (), detail: str
     g.audit_details = [detail] if detail else listed or g.get("audit_details", [])
 
 
+def audited_deed(subject: str, studies: Collection[int]) -> None:
+    """These studies have changed, so the call is logged even if the rest of it fails."""
+    audited(subject, studies)
+    g.is_deed_done = bool(studies)
+
+
 def submit(kind: Kind, **arguments: Any) -> Task:
     """Queue a task that the caller may follow."""
     return queueing.submit(backends.archive, kind, owner=actor().name, **arguments)
@@ -103,7 +109,7 @@ def record(response: Response) -> Response:
     """The event is durable before the answer leaves. If it cannot be stored, nothing is shown."""
     view = current_app.view_functions.get(request.endpoint or "")
     action: Action | None = getattr(view, "audit_action", None)
-    if response.status_code >= 400 and not g.get("has_changed"):
+    if response.status_code >= 400 and not g.get("is_deed_done"):
         action = "refused" if response.status_code == 403 else None
     if action and current_user.is_authenticated:
         study = (request.view_args or {}).get("study")

@@ -102,7 +102,7 @@ studies = _numbered(
     _needed("issuer", Text, server_default=""),  # As its own images, or a reviewer, named it.
     _flag("images_disagree"),
     _flag("lacks_issuer"),  # And several issuers use its patient id.
-    _flag("is_reassigned"),  # Its analysis was made for another patient, or from masks now gone.
+    _flag("analysis_is_void"),  # It was made for another patient, or from masks now gone.
     Column("imported", JSON(none_as_null=True)),  # Its source, if it did not come as DICOM.
     Index(None, "status", "changed_at"),
 )

@@ -19,10 +19,9 @@ from casekin.archive.db.tables import feeds, instances, studies
 from casekin.archive.intake import inbox
 from casekin.archive.intake.arrivals import Arrival, ArrivalReader, digest_of
 from casekin.archive.intake.inbox import Sending, StoredImage
-from casekin.archive.jobs.analysing import READ_ROLES, await_images, void_review
+from casekin.archive.jobs.analysing import await_images, void_readings
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.studies.identity import count_images, identify, note_identity
-from casekin.archive.studies.lending import borrowers
 from casekin.durable import NewFiles, write_durably
 from casekin.errors import InputError
 from casekin.logs import log_failure, trace
@@ -195,6 +194,4 @@ def _record(
     identify(db, study)
     roles = {arrival.instance["role"] for arrival in latest.values()}
     roles |= {row.role for row in earlier if row.is_current and row.instance_uid in replaced}
-    if roles.intersection(READ_ROLES):
-        for scan in (study, *(borrowers(db, study) if "mask" in roles else ())):
-            void_review(db, scan)
+    void_readings(db, study, roles)

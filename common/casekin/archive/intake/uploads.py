@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from casekin.api.studies import Study
 from casekin.archive.db.database import Archive
 from casekin.archive.intake import filing, inbox
 from casekin.archive.maintenance.tombstones import Tombstones
@@ -20,6 +21,7 @@ class Upload:
     spool: inbox.Spool
     study_uids: dict[str, None] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
+    filed: list[Study] = field(default_factory=list)
 
     def add(self, file: Path, *, more_at_hand: bool = False) -> None:
         """Returns once the image is durable."""
@@ -42,17 +44,19 @@ class Upload:
 
 @contextmanager
 def uploading(archive: Archive) -> Iterator[Upload]:
-    """Afterwards, the studies are in the archive."""
+    """Afterwards `filed` has the studies that are in the archive, even if the rest failed."""
     upload = Upload(inbox.Spool(archive.settings, secrets.token_hex(8)))
     try:
         yield upload
     finally:
         if upload.study_uids:
             upload.spool.end()
-            filing.file_all(archive)
+            try:
+                filing.file_all(archive)
+            finally:
+                upload.filed = list_studies(archive, study_uids=upload.study_uids)
     tombstones = Tombstones(archive)
-    filed = {study.study_uid for study in list_studies(archive, study_uids=upload.study_uids)}
-    for uid in upload.study_uids.keys() - filed:
+    for uid in upload.study_uids.keys() - {study.study_uid for study in upload.filed}:
         fate = (
             "was erased while it was sent" if tombstones.was_erased(uid) else "could not be filed"
         )

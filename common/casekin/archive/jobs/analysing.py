@@ -57,6 +57,13 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
     )
 
 
+def void_readings(db: Connection, study: int, changed: Collection[str | None]) -> None:
+    """Take the roles of the images that changed. Masks change the scans that borrow them too."""
+    if any(role in READ_ROLES for role in changed):
+        for scan in (study, *(borrowers(db, study) if "mask" in changed else ())):
+            void_review(db, scan)
+
+
 def await_images(db: Connection, study: int, **values: Any) -> None:
     """New images void any analysis under way. The next is queued once they have all arrived."""
     _restart(db, studies.c.id == study, values | {"status": Status.RECEIVING})
@@ -109,7 +116,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             [problem for _, problem in rows if problem],
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
-            bool(in_use and in_use["ct"] and not study.is_reassigned),
+            bool(in_use and in_use["ct"] and not study.analysis_is_void),
         )
 
 
@@ -129,7 +136,7 @@ def lent_masks_changed(db: Connection, scans: Collection[int]) -> None:
 def withdraw_masks(db: Connection, scans: Collection[int]) -> None:
     """What was made from them is no good analysis to fall back on, and goes with the next."""
     if scans:
-        db.execute(update(studies).where(studies.c.id.in_(scans)).values(is_reassigned=True))
+        db.execute(update(studies).where(studies.c.id.in_(scans)).values(analysis_is_void=True))
         lent_masks_changed(db, scans)
 
 

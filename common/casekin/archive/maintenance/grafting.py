@@ -19,10 +19,9 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import READ_ROLES, queue_analysis, void_review
+from casekin.archive.jobs.analysing import queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup
-from casekin.archive.studies.lending import borrowers
 from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
@@ -49,9 +48,7 @@ def update_images(now: Connection, then: Connection, present: int, saved: int) -
     changed = current ^ {row for row in saved_images if row.is_current}
     if is_resent or has_moved or changed:
         queue_analysis(then, saved)
-    if is_resent or any(row.role in READ_ROLES for row in changed):
-        for scan in (saved, *borrowers(then, saved)):
-            void_review(then, scan)
+    void_readings(then, saved, [row.role for row in changed] + ["PT", "mask"] * is_resent)
     then.execute(update(studies).filter_by(id=saved).values(changes))
     count_images(then, saved)
     _keep_pseudonym(now, then, study)

@@ -196,7 +196,7 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
         "patient": known or _patient_number(db, PatientKey(key.patient_id)),
         "issuer": key.issuer,
         "lacks_issuer": False,
-        "is_reassigned": study.is_reassigned or is_other,
+        "analysis_is_void": study.analysis_is_void or is_other,
     }
 
 

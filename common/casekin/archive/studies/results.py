@@ -53,10 +53,10 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
             db.execute(own.values(analysis=number, refusal=None))
             publish(db, study.id)
             # Earlier ones may name what has been erased, but a pruned study needs their volumes.
-            if study.is_reassigned and (case or not study.was_pruned):
+            if study.analysis_is_void and (case or not study.was_pruned):
                 every = delete(analyses).filter_by(study_id=study.id)
                 db.execute(every.where(analyses.c.id < number))
-                db.execute(own.values(is_reassigned=False))
+                db.execute(own.values(analysis_is_void=False))
             learn_again_about(db, study.id)
             if prototypes and vectors is not None:
                 prototypes.store(db, [number], vectors)
@@ -95,4 +95,4 @@ def _stored(
 def _has_good_analysis(db: Connection, study: AnyRow) -> bool:
     """One that was made while the study was another patient's does not count."""
     is_good = select(analyses.c.summary.is_not(None)).where(analyses.c.id == study.analysis)
-    return not study.is_reassigned and bool(db.scalar(is_good))
+    return not study.analysis_is_void and bool(db.scalar(is_good))

@@ -57,8 +57,10 @@ def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
 
 
 def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
-    voxels = bytearray(igzip.decompress((folder / stored["file"]).read_bytes()))
-    array = np.frombuffer(voxels, stored["dtype"]).reshape(stored["shape"])
+    array = np.empty(stored["shape"], stored["dtype"])
+    with igzip.open(folder / stored["file"]) as file:
+        if file.readinto(array) < array.nbytes or file.read():  # Its end holds the checksum.
+            raise OSError(f"The volume {stored['file']} is damaged.")
     return Volume(array, _grid(stored))
 
 

@@ -68,9 +68,7 @@ export function findingsPanel(review) {
   const undecided = candidates.filter((one) => !review.fateOf(one));
   const isFinishing = review.pending.some(({ action }) => action === "finish");
   return [
-    study.notes
-      .filter((note) => note.includes("has no effect"))
-      .map((note) => h("p.problem", {}, note)),
+    findings.unheeded.map((note) => h("p.problem", {}, note)),
     candidates.length > 0 &&
       list("candidates", "Candidate", { Accept: "confirm", Reject: "remove" }),
     lesions.length

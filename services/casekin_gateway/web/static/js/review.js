@@ -1,6 +1,6 @@
 // A reviewer's corrections: sent in order, and shown before the findings have them.
 
-import { call, expectChange } from "./api.js";
+import { call, expectChange, takingTurns } from "./api.js";
 import { $, guarded, toast } from "./dom.js";
 import { askBeforeLeaving } from "./session.js";
 
@@ -8,7 +8,7 @@ export const isAt = (focus, point) =>
   focus.peak_mm.every((mm, axis) => Math.abs(mm - point?.[axis]) < 0.01);
 
 export class Review {
-  #sending = Promise.resolve();
+  #afterTheRest = takingTurns();
 
   // `page` holds the `study`, the `unsent` corrections and the `focus` that is being looked at.
   constructor(page, reload) {
@@ -36,7 +36,7 @@ export class Review {
   }
 
   decide(action, focus, more = {}) {
-    if (action === "remove" && this.fateOf(focus) === action) return this.#sending;
+    if (action === "remove" && this.fateOf(focus) === action) return;
     return this.correct({ action, point_mm: focus.peak_mm, exact: true, ...more });
   }
 
@@ -70,10 +70,7 @@ export class Review {
 
   #inTurn(send) {
     const path = `/studies/${this.page.now.study.id}/corrections`;
-    this.#sending = this.#sending
-      .then(() => send(path))
-      .then(expectChange, (error) => toast(error.message));
-    return this.#sending;
+    return this.#afterTheRest(() => send(path)).then(expectChange, (error) => toast(error.message));
   }
 
   #onKey({ key, target, repeat, ctrlKey, metaKey, altKey }) {

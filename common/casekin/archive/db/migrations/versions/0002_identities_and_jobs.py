@@ -63,7 +63,7 @@ def _add_columns() -> None:
             sa.Column("issuer", sa.Text(), nullable=False, server_default=""),
             *(
                 sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
-                for name in ("images_disagree", "lacks_issuer", "is_reassigned")
+                for name in ("images_disagree", "lacks_issuer", "analysis_is_void")
             ),
         ],
         "corrections": [
