@@ -144,6 +144,12 @@ def header(uid, patient="P1", **tags):
     return image
 
 
+def tags(**values):
+    item = pydicom.Dataset()
+    item.update(values)
+    return item
+
+
 def send(archive, uid, patient, issuer="", number=0, **tags):
     """One small image. Another `number` is another image of the study."""
     image = header(uid, patient, IssuerOfPatientID=issuer, **tags)
@@ -209,6 +215,10 @@ class Site:
         response = (client or self.api).open(f"/api/v1{path}", method=method, **request)
         assert response.status_code < 300, response.text
         return response.get_json(silent=True)
+
+    def study(self, number):
+        """Without its `revision`, which each analysis raises."""
+        return self.call("get", f"/studies/{number}") | {"revision": None}
 
     def upload(self, path, *files, client=None):
         data = {"files": [(io.BytesIO(file.read_bytes()), file.name) for file in files]}

@@ -162,14 +162,11 @@ def fit(
     """Fit the collection's mean shape to an image, and print its points."""
     options = {"box": _box(box), "inside": inside, "frame": frame, "mirrored": mirrored}
     outlines = connect(needs_services=k > 0).outlines
-    fitted = outlines.fit(collection, image, add, **options)
+    fitted = outlines.fit(collection, image, add, k, **options)
     for doubt in fitted["doubts"]:
         remark(QUESTIONS[doubt].format(**fitted))
     if fitted["mirrored"] and mirrored is None:
         remark("The image faces the other way, so the template was mirrored.")
-    if k:
-        found = outlines.search(collection, points=fitted["outline"], k=k + bool(add)).matches
-        fitted["matches"] = [match for match in found if match.id != add][:k]
     if as_json:
         print_json(fitted)
     elif k:

@@ -37,11 +37,11 @@ def analysed(site, phantoms):
     """A searchable study, as the API shows it."""
     push(site.archive, phantoms[1])
     work(site.archive)
-    return site.call("get", "/studies/1")
+    return site.study(1)
 
 
 def is_as_good(site, analysed):
-    now = site.call("get", "/studies/1")
+    now = site.study(1)
     return now["findings"] == analysed["findings"] and site.found(sketch="RUL") == [1]
 
 
@@ -60,7 +60,7 @@ def test_a_storage_outage_is_waited_out_and_shown(
     health.queue_outdated(site.archive, everything=True)
     work(site.archive)
     assert is_as_good(site, analysed)
-    assert site.call("get", "/studies/1")["status"] == "queued"
+    assert site.study(1)["status"] == "queued"
     assert "waits for its storage" in caplog.text
     assert "tried again" in site.call("get", "/system")["activity"]["faults"][-1]
     assert not doctors_faults(site.archive)["ok"]
@@ -69,7 +69,7 @@ def test_a_storage_outage_is_waited_out_and_shown(
     later = time.time() + 60
     monkeypatch.setattr(time, "time", lambda: later)
     work(site.archive)
-    assert site.call("get", "/studies/1") == analysed
+    assert site.study(1) == analysed
     assert doctors_faults(site.archive)["ok"]
 
 
@@ -97,12 +97,12 @@ def test_crashes_leave_the_good_analysis_in_the_search(site, analysed, monkeypat
     review.reprocess(site.archive, 1)
     work(site.archive)
     assert is_as_good(site, analysed)
-    assert site.call("get", "/studies/1")["status"] == "needs_attention"
+    assert site.study(1)["status"] == "needs_attention"
     assert "lack of memory" in doctors_faults(site.archive)["detail"]
     monkeypatch.undo()
     assert health.queue_outdated(site.archive, everything=False) == 1
     work(site.archive)
-    assert site.call("get", "/studies/1") == analysed
+    assert site.study(1) == analysed
 
 
 def test_a_damaged_resend_is_named_beside_the_good_analysis(site, analysed, phantoms):
@@ -110,17 +110,17 @@ def test_a_damaged_resend_is_named_beside_the_good_analysis(site, analysed, phan
     store(site.archive, [file.read_bytes()[:-500]])
     work(site.archive)
     assert is_as_good(site, analysed)
-    assert "damaged" in site.call("get", "/studies/1")["reason"]
+    assert "damaged" in site.study(1)["reason"]
     push(site.archive, [file])
     work(site.archive)
-    assert site.call("get", "/studies/1") == analysed
+    assert site.study(1) == analysed
 
 
 def test_an_analysis_does_not_outlive_its_patient_through_a_refusal(site):
     add_case(site.archive, "RUL", "ONE", "1.2")
     send(site.archive, "1.2", "OTHER")
     work(site.archive)
-    assert (site.call("get", "/studies/1")["findings"], site.found(sketch="RUL")) == (None, [])
+    assert (site.study(1)["findings"], site.found(sketch="RUL")) == (None, [])
 
 
 def test_a_mask_that_cannot_be_used_is_refused_when_it_is_sent(
@@ -134,7 +134,7 @@ def test_a_mask_that_cannot_be_used_is_refused_when_it_is_sent(
         "/api/v1/studies/1/masks", data=(tmp_path / "organs.nii.gz").read_bytes()
     )
     assert (refused.status_code, "Say what its labels mean" in refused.text) == (422, True)
-    assert site.call("get", "/studies/1") == analysed
+    assert site.study(1) == analysed
 
 
 def test_a_large_mask_is_read_a_slice_at_a_time(site, tmp_path):
@@ -198,7 +198,7 @@ def test_an_image_over_the_limit_shows_on_its_study(site, phantoms, tmp_path, is
         edited(phantoms[1][:1], tmp_path / "in", enlarge) + phantoms[1] * (not is_alone),
     )
     work(site.archive)
-    study = site.call("get", "/studies/1")
+    study = site.study(1)
     assert study["status"] == ("needs_attention" if is_alone else "searchable")
     assert "2048 pixels a side" in (study["reason"] if is_alone else study["notes"][-1])
 
@@ -210,7 +210,7 @@ def test_a_changed_threshold_is_found_by_reprocess(site, analysed):
         assert health.queue_outdated(changed, everything=False) == 1
         work(changed)
         assert health.queue_outdated(changed, everything=False) == 0
-    volume_ml = site.call("get", "/studies/1")["summary"]["tumour_volume_ml"]
+    volume_ml = site.study(1)["summary"]["tumour_volume_ml"]
     assert volume_ml < analysed["summary"]["tumour_volume_ml"]
 
 
@@ -224,7 +224,7 @@ def test_a_confirmed_focus_counts_however_many_larger_ones_there_are(site, analy
         json={"action": "confirm", "point_mm": smallest["peak_mm"]},
     )
     work(site.archive)
-    (lesion,) = site.call("get", "/studies/1")["findings"]["lesions"]
+    (lesion,) = site.study(1)["findings"]["lesions"]
     assert lesion["peak_mm"] == smallest["peak_mm"] != lesions[0]["peak_mm"]
 
 

@@ -13,7 +13,7 @@ from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
-from tests.support import add_case, holders_of, on_both_databases, unpacked, work
+from tests.support import Site, add_case, holders_of, on_both_databases, unpacked, work
 
 STUDIES = (
     "accession,patient_id,tracer,sex,age,study_date,stage\n"
@@ -195,7 +195,7 @@ def test_an_import_is_whole_after_a_restore(site, tmp_path):
         restoration.restore(new, tmp_path / "backup", replace=False)
         review.reprocess(new, ids[0])
         work(new)
-        assert views.study_detail(new, ids[0]) == views.study_detail(site.archive, ids[0])
+        assert Site(new).study(ids[0]) == site.study(ids[0])
 
 
 def test_one_loose_file_never_stands_for_two_patients_files(site, tmp_path, phantom_folder):

@@ -54,7 +54,7 @@ def test_a_correction_reuses_the_segmentation_and_gives_what_a_full_analysis_doe
 ):
     def shown():
         work(site.archive)
-        study = site.call("get", "/studies/1")
+        study = site.study(1)
         preview = site.api.get("/api/v1/studies/1/preview.png").data
         return study, site.call("get", "/studies/1/volumes"), preview
 

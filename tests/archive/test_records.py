@@ -228,3 +228,32 @@ def test_an_accession_that_a_pet_shares_with_its_ct_names_the_pet(archive, stage
     add_case(archive, "RUL", "007", AccessionNumber="0200", StudyDate="20240101")
     with pytest.raises(InputError, match="several days"):
         stages("accession,stage\n0200,III\n")
+
+
+def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path):
+    (file := tmp_path / "records.csv").write_text(
+        "patient_id,date,response\n7,2020-03-10,complete\n7,2019-12-15,untreated\n"
+    )
+    first = add_case(site.archive, "RUL", "7", StudyDate="20200201")
+    site.upload("/records", file)
+    assert site.call("get", f"/studies/{first}")["records"] == {"response": "complete"}
+    second = add_case(site.archive, "RUL", "7", StudyDate="20200320")
+    for _ in range(2):
+        assert site.upload("/records", file).json["unmatched"] == []
+        given = [site.call("get", f"/studies/{one}")["records"] for one in (first, second)]
+        assert given == [{"response": "untreated"}, {"response": "complete"}]
+
+
+def test_bounds_and_alternatives_count_in_filters_and_curves(site, tmp_path):
+    rows = ["A,<0.1,lung cancer", "B,0.15,Hodgkin lymphoma", "C,>5000,melanoma", "D,150,prostate"]
+    for patient in "ABCD":
+        add_case(site.archive, "RUL", patient, StudyDate="20200101")
+    lines = ["patient_id,psa,diagnosis,seen", *(f"{row},2021-01-01" for row in rows)]
+    (file := tmp_path / "records.csv").write_text("\n".join(lines))
+    site.upload("/records", file)
+    for where, ids in ("psa<0.2", [1, 2]), ("psa>100", [3, 4]), ("diagnosis~lung|lymphoma", [1, 2]):
+        assert sorted(site.found(sketch="RUL", filters={"where": [where]})) == ids
+    relapse = {"name": "Relapse", "event": "psa>0.2", "event_date": "seen", "last_date": "seen"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [relapse]})
+    these = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["survival"][0]["these"]
+    assert (these["followed"], these["events"]) == (4, 2)

@@ -5,7 +5,7 @@ import pytest
 from casekin.imaging.label_maps import known_roles
 from casekin.imaging.masks import dicom_masks
 from casekin.imaging.structures import role_of
-from tests.support import header
+from tests.support import header, tags
 
 NAMES = {
     "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer Node_4R Brain_Mets Nodule_8mm "
@@ -28,12 +28,6 @@ NAMES = {
 @pytest.mark.parametrize("role", NAMES)
 def test_a_name_gives_a_role_only_if_it_is_understood(role):
     assert [name for name in NAMES[role].split() if role_of(name) != role] == []
-
-
-def tags(**values):
-    item = pydicom.Dataset()
-    item.update(values)
-    return item
 
 
 @pytest.mark.parametrize("empty", [[50, 51], list(range(30, 95))])

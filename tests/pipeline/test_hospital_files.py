@@ -26,8 +26,7 @@ from casekin.imaging.tracer import tracer_of
 from casekin.imaging.volume import Grid
 from casekin.pipeline.analysis import analyse
 from casekin.segmentation import morphology as morph
-from tests.imaging.test_masks import tags
-from tests.support import edited, header, holders_of, push, send, work
+from tests.support import edited, header, holders_of, push, send, tags, work
 
 SCAN = Grid.spanning(np.full(3, -100.0), np.full(3, 100.0), (2, 2, 3))
 UNEVEN_MM = [*np.arange(-30, 0, 6.5), *np.arange(2.5, 30, 3.25)]

@@ -45,3 +45,21 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
 )
 def test_unmistakable_thousands_are_read(value):
     assert Condition.parse("size>1200").passing([value, "1.200", "12,5"]) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "verdict"),
+    [
+        ("psa<0.2", "<0.1", True),
+        ("psa<0.1", "< 0.1 ng/ml", True),
+        ("psa<0.1", "≤0.1", None),
+        ("psa<0.05", "<0.1", None),
+        ("psa>0.2", "<0.1", False),
+        ("psa>100", ">5000", True),
+        ("psa<=5000", ">5000", False),
+        ("psa>6000", ">=5000", None),
+    ],
+)
+def test_a_value_that_is_a_bound_answers_what_it_can(text, value, verdict):
+    assert Condition.parse(text).holds(value) is verdict
+    assert Condition.parse(text).passing([value]) == [bool(verdict)]

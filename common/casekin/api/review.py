@@ -63,6 +63,12 @@ class Batch(Contract):
     corrections: list[Correction] = Field(min_length=1, max_length=MAX_CORRECTIONS)
 
 
+class Sight(Contract):
+    seen: RowId | None = Field(
+        None, description="The study's `revision`. If its images have changed since, it is refused."
+    )
+
+
 class Step(Model):
     """A correction or a batch. `id` undoes it, and while `is_pending` the findings lack it."""
 

@@ -120,6 +120,7 @@ class Study(Model):
 
 class StudyDetail(Study):
     findings: Case | None
+    revision: int | None  # Of the findings. A correction gives it as `seen`.
     series: list[SeriesChoice]
     notes: list[str]
     entries: Entries

@@ -47,11 +47,12 @@ class OutlinesClient:
         return self._api.call(Gallery, _at("POST", collection, "/browse"), json=options)
 
     def fit(
-        self, collection: str, picture: Path, add: str | None = None, **options: Any
+        self, collection: str, picture: Path, add: str | None = None, k: int = 0, **options: Any
     ) -> dict[str, Any]:
         """Outline a picture, and perhaps `add` that under a name. The options are `Fitting`'s.
 
         `points` are in the picture's pixels. `outline` has square ones, and so the true shape.
+        With `k`, `matches` has the nearest outlines of other patients.
         """
         image = self._api.call(UploadedImage, "POST /images", files=[picture]).image
         try:
@@ -59,6 +60,9 @@ class OutlinesClient:
             fitted = self._tasks.result(
                 self._api.call(Task, _at("POST", collection, "/fit"), json=asked).id
             )
+            if k:
+                asked = {"points": fitted["outline"], "image": image, "k": k}
+                fitted["matches"] = self.search(collection, **asked).matches
             if add:
                 outline = {"id": add, "points": fitted["outline"], "image": image}
                 self._api.tell(_at("POST", collection, "/outlines"), json=outline)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Catalogue:
     resampled: bool
     as_drawn: bool = False  # As in `Form`.
     mirrored: frozenset[str] = frozenset()  # Their points are their drawings' reflections.
+    # Those that were fitted to a patient's image, and so have square pixels, and whose it was.
+    pictured: dict[str, PatientKey] = field(default_factory=dict)
 
     def as_given(self, rows: slice) -> Complex:
         """Where they lie on their images."""
@@ -59,6 +61,18 @@ class Catalogue:
             )
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
+
+    def given_to_others(self, given: Outlines) -> set[str]:
+        """The outlines that are given new points and another patient, and so share only a name."""
+        new = patients_in(given.fields)
+        ids = {name: {own[name].patient_id for own in new if name in own} for name in given.names}
+        return {
+            name
+            for name, now in ids.items()
+            if (before := {own[name].patient_id for own in self._patients if name in own} - {""})
+            and now
+            and not now & before
+        }
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]
@@ -104,7 +118,7 @@ class Catalogue:
 
     @cached_property
     def _patients(self) -> list[dict[str, PatientKey]]:
-        return patients_in(self.fields)
+        return [*patients_in(self.fields), self.pictured]
 
     @cached_property
     def _by_patient(self) -> dict[str, dict[PatientKey, list[int]]]:

@@ -35,6 +35,7 @@ class Outlines:
     points: list[Complex] = field(default_factory=list)
     origins: list[str] = field(default_factory=list)  # Such as "spine.csv, row 56".
     fields: Fields = field(default_factory=dict)
+    blanks: dict[str, set[str]] = field(default_factory=dict)  # By field, whose cell is empty.
     # What the format says, if anything.
     closed: bool | None = None
     corresponding: bool | None = None
@@ -79,6 +80,8 @@ class Outlines:
         self.origins += other.origins
         for key, values in other.fields.items():
             self.fields.setdefault(key, {}).update(values)
+        for key, names in other.blanks.items():
+            self.blanks.setdefault(key, set()).update(names)
         if self.closed is None:
             self.closed = other.closed
         if self.corresponding is None:

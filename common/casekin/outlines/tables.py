@@ -55,10 +55,12 @@ def read_table(path: Path) -> Outlines:
     for name in () if is_long else sorted(numbers.keys() & POINT_COLUMNS):  # It is a field here.
         texts[name] = Texts.of(["" if np.isnan(n) else f"{n:.15g}" for n in numbers[name]])
     fields = {renamed.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
+    names = rows.names.values
+    blanks = {key: {*names} - own.keys() for key, own in fields.items() if len(own) < len(names)}
     if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
-        return Outlines(fields=fields)
+        return Outlines(fields=fields, blanks=blanks)
     origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]
-    return Outlines(rows.names.values, points, origins, fields)
+    return Outlines(names, points, origins, fields, blanks)
 
 
 def _named_rows(path: Path, table: Columns, is_long: bool) -> NamedRows:

@@ -1,5 +1,6 @@
 """Tests on a field's text, such as "grade>=2" or "report~pleural effusion"."""
 
+import math
 import operator
 import re
 import unicodedata
@@ -14,6 +15,7 @@ ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operat
 # Joined to its number, only these are units: 3a is a stage.
 UNIT = r"%|[cmμ]?m[23]?|[mdμ]?l|cc|[kmμ]?g|lbs?|y|yrs?|gy|[mg]bq|(?<= )[^\W\d]{1,12}|[^\W\d]+/\S+"
 QUANTITY = re.compile(rf"(?P<number>[-+]?(?:\d*[.,])?\d+(?:e[-+]?\d+)?) ?(?P<unit>{UNIT})?")
+BOUND = re.compile(r"([<>]=?|[≤≥])? ?(.*)", re.DOTALL)  # A laboratory's "<0.1".
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}(\D.*)?")
 SIGN = re.compile(r"\+|-(?!\w)")  # But no hyphen.
 DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---")
@@ -33,7 +35,7 @@ class Condition:
         if not (match := FORM.fullmatch(text.strip())) or match[3][0] in "=<>~":
             raise InputError(f'"{text}" is not a condition, such as stage=IV or age>=60.')
         condition = cls(column_name(match[1]), match[2], _plain(match[3]))
-        if condition.relation == "~" and not words_of(condition.wanted):
+        if condition.relation == "~" and not all(map(words_of, condition.options)):
             raise InputError(f'"{text}" needs a word to look for.')
         if condition.relation in ORDERINGS:
             if as_number(condition.wanted) is None:
@@ -42,12 +44,15 @@ class Condition:
                 raise InputError(f'The comma in "{text}" may mark decimals or thousands.')
         return condition
 
+    @property
+    def options(self) -> list[str]:
+        return [option.strip() for option in self.wanted.split("|")]
+
     def passing(self, values: Sequence[str]) -> list[bool]:
         """For a field's values together, as numbers can be ordered only if they have one unit."""
         if self.relation in ORDERINGS:
-            found = [
-                match for one in {*values} if (match := QUANTITY.fullmatch(ungrouped(_plain(one))))
-            ]
+            numbers = (_bounded(_plain(one))[1] for one in {*values})
+            found = [match for one in numbers if (match := QUANTITY.fullmatch(ungrouped(one)))]
             if not found and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
             found += filter(None, [QUANTITY.fullmatch(self.wanted)])
@@ -55,31 +60,40 @@ class Condition:
                 raise InputError(
                     f"{self.field} is given in {listed(sorted(units))}. Use one unit throughout."
                 )
-        verdicts = {value: self.holds(value) for value in {*values}}
+        verdicts = {value: bool(self.holds(value)) for value in {*values}}
         return [verdicts[value] for value in values]
 
-    def holds(self, value: str) -> bool:
+    def holds(self, value: str) -> bool | None:
+        """None where the value does not tell."""
         if not (value := _plain(value)):
-            return False
+            return None
+        if self.relation in ORDERINGS:
+            return self._is_ordered(*_bounded(value))
         if self.relation == "~":
             words = _signed_words if SIGN.search(self.wanted) else words_of
-            return words(self.wanted) <= words(value)
-        if self.relation in ORDERINGS:
-            return self._is_ordered(value)
-        options = (_whole(option.strip()) for option in self.wanted.split("|"))
-        return (_whole(value) in options) == (self.relation == "=")
+            return any(words(option) <= words(value) for option in self.options)
+        return (_whole(value) in map(_whole, self.options)) == (self.relation == "=")
 
-    def _is_ordered(self, value: str) -> bool:
+    def _is_ordered(self, side: str, value: str) -> bool | None:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
         if number is None or bound is None:
-            return False
-        holds: bool = compare(number, bound)
-        if MAYBE_THOUSANDS.fullmatch(value) and holds != compare(1000 * number, bound):
+            return None
+        if MAYBE_THOUSANDS.fullmatch(value) and compare(number, bound) != compare(
+            1000 * number, bound
+        ):
             raise InputError(
                 f'{self.field} has the value "{value}", whose comma may mark decimals or '
                 "thousands. Import it without the comma, or with a point."
             )
-        return holds
+        far = number if not side else -math.inf if side[0] in "<≤" else math.inf
+        near = math.nextafter(number, far) if side in ("<", ">") else number
+        return compare(near, bound) if compare(near, bound) == compare(far, bound) else None
+
+
+def _bounded(value: str) -> tuple[str, str]:
+    match = BOUND.fullmatch(value)
+    assert match
+    return match[1] or "", match[2]
 
 
 def words_of(text: str) -> set[str]:

@@ -7,12 +7,19 @@ PATIENT_ID, ISSUER, ACCESSION = "patient_id", "issuer", "accession"
 SUBJECT_ID = "subject_id"  # A patient's id in some files, and a researcher's own in others.
 PERSONAL = "personal"
 # Without underscores, since "Patient ID" and "PATIENTID" are one heading.
+_WHOSE = r"((patient|subject|pat|pt)s?)"
 _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
-    SUBJECT_ID: r"subject|(subject|patient|pat|hospital|medicalrecord)(id|no|number)|patient",
+    SUBJECT_ID: (
+        rf"subject|patient|{_WHOSE}mrn|({_WHOSE}|hospital|medicalrecord|nhs)(id|no|number)"
+    ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: r"accession(no|number)?",
-    PERSONAL: r"(patient|first|last|family|given|sur)name|dob|dateofbirth|birthdate",
+    PERSONAL: (
+        rf"{_WHOSE}(name|initials)|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)name|dob"
+        r"|dateofbirth|birth(date|day)|address|(post|zip)code|(tele)?phone(numbers?)?|email|ssn)"
+        r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
+    ),
 }
 
 

@@ -89,14 +89,15 @@ def teach(name: str) -> Taught:
     collection, given = opened(name, to_change=True), {}
     with uploaded_files() as paths, backends.image_work:
         catalogue = collections.load_collection(backends.archive, collection.id).catalogue
-        square = collections.fitted_names(backends.archive, collection.id)
         rows = catalogue.rows_named_by([path.name for path in paths])
         for path in (path for path in paths if path.name in rows):
             try:
                 picture = read_picture(path)
                 for row in rows[path.name]:
                     own, outline = catalogue.names[row], catalogue.as_given(slice(row, row + 1))[0]
-                    outline = stretched(outline, 1, 1 / picture.aspect if own in square else 1)
+                    outline = stretched(
+                        outline, 1, 1 / picture.aspect if own in catalogue.pictured else 1
+                    )
                     is_mirrored = own in catalogue.mirrored and not catalogue.resampled
                     given[own] = path, _example(picture, outline, catalogue.closed, is_mirrored)
             except InputError as error:

@@ -20,14 +20,20 @@ from casekin.api.outlines import (
     OutlineSearchRequest,
 )
 from casekin.api.system import Kind, Task
-from casekin.archive.collections import collections
+from casekin.archive.collections import collections, pictures
 from casekin.archive.maintenance import outline_traces
 from casekin.archive.profiles import profiles
 from casekin.outlines.reading import read_outlines
 from casekin.outlines.writing import WRITERS
 from casekin.roles import Role
 from casekin.tabular.files import recode
-from casekin_gateway.api.collection_access import ask_about, check_filters, conceal, opened
+from casekin_gateway.api.collection_access import (
+    ask_about,
+    check_filters,
+    conceal,
+    opened,
+    sees_subjects,
+)
 from casekin_gateway.api.multipart import FORM, uploaded_files
 from casekin_gateway.api.routing import download, route
 from casekin_gateway.auth.access import actor, audited, submit
@@ -90,6 +96,9 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     """Find the outlines most like a stored or a given one, whole or in part."""
     collection = opened(name)
     check_filters(collection, json.where, json.subject)
+    if json.image and not json.subject and sees_subjects(collection):
+        subject, issuer = pictures.source_of(backends.archive, json.image).patient
+        json = json.model_copy(update={"subject": subject or None, "issuer": issuer or None})
     weights = profiles.resolve(backends.archive, collection.id, json.profile, json.profile_version)
     with backends.metrics.search_seconds.labels("outlines").time():
         found = ask_about(collection, "search", json, OutlineHits, weights.id)

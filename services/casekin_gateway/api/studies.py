@@ -8,7 +8,7 @@ from pathlib import Path
 from flask import Response, request, send_file
 
 from casekin.api.changes import Comparing, Comparison
-from casekin.api.review import Batch, Correction
+from casekin.api.review import Batch, Correction, Sight
 from casekin.api.studies import (
     ChosenPatient,
     CohortFilter,
@@ -151,15 +151,15 @@ def choose_patient(study: int, json: ChosenPatient) -> StudyDetail:
 
 
 @route("POST /studies/<int:study>/corrections", Role.REVIEWER, "changed", status=202)
-def correct(study: int, json: Correction) -> StudyDetail:
+def correct(study: int, query: Sight, json: Correction) -> StudyDetail:
     """Correct the focus at a point, such as its `peak_mm`, or mark the study as reviewed."""
-    return correct_in_one(study, Batch(corrections=[json]))
+    return correct_in_one(study, query, Batch(corrections=[json]))
 
 
 @route("POST /studies/<int:study>/corrections/batch", Role.REVIEWER, "changed", status=202)
-def correct_in_one(study: int, json: Batch) -> StudyDetail:
+def correct_in_one(study: int, query: Sight, json: Batch) -> StudyDetail:
     """Make several corrections as one step, which one undo takes back."""
-    review.correct(backends.archive, study, json.corrections, actor().name)
+    review.correct(backends.archive, study, json.corrections, actor().name, query.seen)
     audited(detail=", ".join(dict.fromkeys(one.action for one in json.corrections)))
     return views.study_detail(backends.archive, study)
 

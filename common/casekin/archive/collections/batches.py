@@ -1,6 +1,6 @@
 """A collection's outlines, stored as one row for each import. Later rows override earlier."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from casekin.archive.db.tables import collections, outline_batches
 from casekin.arrays import Complex
 from casekin.outlines.catalogue import Catalogue
 from casekin.outlines.outlines import Fields
-from casekin.tabular.identifiers import identifier_in
+from casekin.patients import PatientKey
 
 
 def stored_names(db: Connection, collection: int) -> set[str]:
@@ -59,12 +59,16 @@ def read_batches(db: Connection, collection: AnyRow) -> Catalogue:
     joined = np.frombuffer(b"".join(batch.points for batch in batches), np.complex128)
     points = joined.reshape(-1, len(np.frombuffer(collection.mean, np.complex128)))
     points = points if len(latest) == len(points) else points[list(latest.values())]
-    mirrored = set[str]()
+    mirrored, pictured = set[str](), dict[str, PatientKey]()
     for batch in batches:
         mirrored.difference_update(batch.names)
         mirrored.update(batch.mirrored or ())
+        for name in batch.names if pictured else ():
+            pictured.pop(name, None)
+        if batch.study_id or batch.patient_id:
+            pictured |= dict.fromkeys(batch.names, PatientKey.of(batch.patient_id, batch.issuer))
     form = collection.closed, collection.resampled, collection.as_drawn
-    return Catalogue(list(latest), points, fields, *form, frozenset(mirrored))
+    return Catalogue(list(latest), points, fields, *form, frozenset(mirrored), pictured)
 
 
 def revise(db: Connection, collection: int, **values: Any) -> None:
@@ -82,13 +86,14 @@ def without(fields: Fields, names: Collection[str]) -> Fields:
     }
 
 
-def thin(db: Connection, batch_id: int, gone: set[str], anonymous: set[str]) -> None:
-    """Remove some outlines from a batch, and the identifying fields of some others."""
+def thin(db: Connection, batch_id: int, gone: set[str], cleared: Callable[[str], set[str]]) -> None:
+    """Remove some outlines from a batch, and each field from the outlines `cleared` of it."""
     batch = db.execute(select(outline_batches).filter_by(id=batch_id)).one()
     kept = np.array([name not in gone for name in batch.names], np.bool_)
     points = np.frombuffer(batch.points, np.complex128)
-    fields = without(fields_of(batch), gone)
-    fields |= without({name: own for name, own in fields.items() if identifier_in(name)}, anonymous)
+    fields: Fields = {}
+    for field, own in fields_of(batch).items():
+        fields |= without({field: own}, gone | cleared(field))
     values = {
         "names": [name for name in batch.names if name not in gone],
         "mirrored": [name for name in batch.mirrored or () if name not in gone],

@@ -19,7 +19,6 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import (
     collections,
     invitations,
-    outline_batches,
     profiles,
     tokens,
     users,
@@ -86,7 +85,8 @@ def import_outlines(
     """Add outlines, or fields for those that are there, wholly or not at all.
 
     Outlines that were fitted to an `image` are erased with its patient. So is its `example`.
-    `afresh`, those that are replaced lose their fields too.
+    Those that are replaced lose the fields that are blank, or all of them if they are replaced
+    `afresh` or by another patient's.
     """
     if not re.fullmatch(NAME, name):
         raise InputError(
@@ -96,9 +96,14 @@ def import_outlines(
         name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
-        given = len(outlines.names)
-        if before and replace and not afresh:  # They keep their image's patient, and its example.
-            outlines = batches.read_batches(db, before).without_unchanged(outlines)
+        given, gone, blanks = len(outlines.names), set(outlines.names if afresh else ()), {}
+        if before and replace and not afresh:
+            stored = batches.read_batches(db, before)
+            outlines = stored.without_unchanged(outlines)  # They keep their image, and its example.
+            gone = stored.given_to_others(outlines)
+            blanks = {
+                k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()
+            }
     fitted = None
     if outlines.names or not before:
         fitted = conformed(outlines, _form(before) if before else None, closed, resample)
@@ -116,8 +121,8 @@ def import_outlines(
                 f'{len(again)} of these outlines are there already, such as "{min(again)}". '
                 'Set the option "replace" to replace them.'
             )
-        for batch in batches.ids_of(db, row.id) if afresh and again else ():
-            batches.thin(db, batch, again, set())
+        for batch in batches.ids_of(db, row.id) if gone & again or any(blanks.values()) else ():
+            batches.thin(db, batch, gone & again, lambda field: blanks.get(field, set()))
         known.update(outlines.names)
         if len(again) < len(outlines.names):
             check_room(len(known), len(_form(row).mean))
@@ -159,17 +164,6 @@ def add_examples(
             for name in sorted(present)
         }
         return teaching.add_examples(db, collection, own, actor.name)
-
-
-def fitted_names(archive: Archive, collection: int) -> set[str]:
-    """Of the outlines that were fitted to a patient's image, and so have square pixels."""
-    own = select(*outline_batches.c["names", "study_id", "patient_id"]).filter_by(
-        collection=collection
-    )
-    with archive.reading() as db:
-        rows = db.execute(own.order_by(outline_batches.c.id))
-        latest = {name: row.study_id or row.patient_id for row in rows for name in row.names}
-    return {name for name, source in latest.items() if source}
 
 
 def load_collection(archive: Archive, collection: int) -> Loaded:

@@ -170,6 +170,7 @@ analyses = _numbered(
     _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
     Column("recipe", Text),  # The settings that it was made with, if that is known.
+    _flag("is_outdated"),  # The study's images or masks have changed since.
 )
 
 # What the index follows: each study's latest change. A row without a graph is a deletion.
@@ -209,11 +210,12 @@ record_versions = Table(
     Column("replaced_by", Integer),
     _needed("value", Text),
     _needed("days_apart", Integer),  # From the study to the row that gave the value.
+    Column("day", Integer),  # That row's, if its date chose the study.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()
 records = (
-    select(*record_versions.c["study_id", "field", "value", "days_apart"])
+    select(*record_versions.c["study_id", "field", "value", "days_apart", "day"])
     .where(record_versions.c.added_by <= _completed)
     .where(record_versions.c.replaced_by.is_(None) | (record_versions.c.replaced_by > _completed))
     .subquery("records")

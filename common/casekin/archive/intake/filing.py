@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from casekin.archive.db.tables import feeds, instances, studies
 from casekin.archive.intake import inbox
 from casekin.archive.intake.arrivals import Arrival, ArrivalReader, digest_of
 from casekin.archive.intake.inbox import Sending, StoredImage
-from casekin.archive.jobs.analysing import await_images, void_readings
+from casekin.archive.jobs.analysing import await_images, minding_borrowers, void_readings
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.studies.identity import count_images, identify, note_identity
 from casekin.durable import NewFiles, write_durably
@@ -103,7 +103,9 @@ class _Filing:
             try:
                 with self._archive.writing() as db:
                     study = self._study(db, uid, arrivals[0].identity.patient)
-                    _record(db, study, arrivals, self._sending)
+                    has_pet = any(arrival.instance["role"] == "PT" for arrival in arrivals)
+                    with minding_borrowers(db, study) if has_pet else nullcontext():
+                        _record(db, study, arrivals, self._sending)
             except (DataError, UnicodeError, OverflowError) as error:
                 log_failure(log, "The database refused a study's tags", error)
                 self._disown(uid, arrivals)

@@ -15,7 +15,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import patients, record_versions, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import Urgency, queue_analysis, void_review
+from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -153,7 +153,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
         db.execute(update(studies).filter_by(id=study).values(imported=source))
         queue_analysis(db, study, Urgency.BULK)
         if before and before | {"tracer": source["tracer"]} != source:
-            void_review(db, study)
+            outdate(db, study)
     if values := [{"field": field, "value": value} for field, value in row.fields.items()]:
         own = record_versions.c.study_id == study, record_versions.c.field.in_(row.fields)
         db.execute(delete(record_versions).where(*own))

@@ -57,11 +57,17 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
     )
 
 
+def outdate(db: Connection, study: int) -> None:
+    """Its images or masks have changed, so what a reviewer read is no longer what it holds."""
+    db.execute(update(analyses).filter_by(study_id=study).values(is_outdated=True))
+    void_review(db, study)
+
+
 def void_readings(db: Connection, study: int, changed: Collection[str | None]) -> None:
     """Take the roles of the images that changed. Masks change the scans that borrow them too."""
     if any(role in READ_ROLES for role in changed):
         for scan in (study, *(borrowers(db, study) if "mask" in changed else ())):
-            void_review(db, scan)
+            outdate(db, scan)
 
 
 def await_images(db: Connection, study: int, **values: Any) -> None:
@@ -129,7 +135,7 @@ def queue_again(db: Connection, scans: Collection[int]) -> None:
 
 def lent_masks_changed(db: Connection, scans: Collection[int]) -> None:
     for scan in scans:
-        void_review(db, scan)
+        outdate(db, scan)
     queue_again(db, scans)
 
 

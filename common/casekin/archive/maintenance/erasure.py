@@ -24,6 +24,7 @@ from casekin.archive.maintenance.outline_traces import erase_outlines
 from casekin.archive.maintenance.storage import RESTORING, derived_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, Tombstones
 from casekin.archive.maintenance.traces import Traces
+from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
@@ -200,12 +201,7 @@ def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]
 
 def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:
     ids = found.study_ids
-    judged = judgements.c.item_study.in_(ids) | judgements.c.query_study.in_(ids)
-    judged |= judgements.c.query.in_(found.fitted_queries)
-    for profile in set(
-        db.scalars(delete(judgements).where(judged).returning(judgements.c.profile))
-    ):
-        queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
+    forget_judgements(db, naming(ids) | judgements.c.query.in_(found.fitted_queries))
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:

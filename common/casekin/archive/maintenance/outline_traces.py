@@ -4,14 +4,16 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, select
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import examples, judgements, outline_batches, profiles
 from casekin.archive.jobs import queueing
+from casekin.archive.profiles.judgements import forget_judgements
 from casekin.errors import NotFoundError
 from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
@@ -87,7 +89,7 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         select(*outline_batches.c["id", "collection"]).where(touched)
     ).all():
         gone = found.theirs.get(collection, set()) | found.stale_points.get(number, set())
-        batches.thin(db, number, gone, found.stale_ids.get(number, set()))
+        batches.thin(db, number, gone, partial(_if_identifying, found.stale_ids.get(number, set())))
         changed.add(collection)
     for collection in changed:
         teaching.forget_outlines(db, collection, found.theirs.get(collection, set()))
@@ -105,6 +107,10 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
 
 
+def _if_identifying(names: set[str], heading: str) -> set[str]:
+    return names if identifier_in(heading) else set()
+
+
 def _named(
     fields: dict[str, dict[str, str]], keys: set[PatientKey], accessions: set[str]
 ) -> Iterator[str]:
@@ -119,8 +125,4 @@ def _erase_judgements(db: Connection, collection: int, names: set[str]) -> None:
     own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
     queries = db.scalars(select(judgements.c.query).where(own).distinct())
     asked = [query for query in queries if json.loads(query).get("outline") in names]
-    erased = delete(judgements).where(
-        own, judgements.c.item.in_(names) | judgements.c.query.in_(asked)
-    )
-    for profile in set(db.scalars(erased.returning(judgements.c.profile))):
-        queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
+    forget_judgements(db, own & (judgements.c.item.in_(names) | judgements.c.query.in_(asked)))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
@@ -28,9 +29,13 @@ def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
         in_use.append(analysis)
     made = select(*analyses.c["study_id", "preview", "volumes"]).where(analyses.c.id.in_(in_use))
     for study, preview, stored in db.execute(made):
-        volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
-        names[study] |= {preview, *(volume["file"] for volume in volumes if volume)} - {None}
+        names[study] |= files_of_analysis(preview, stored)
     return names
+
+
+def files_of_analysis(preview: str | None, stored: dict[str, Any] | None) -> set[str]:
+    volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
+    return set(filter(None, (preview, *(volume["file"] for volume in volumes if volume))))
 
 
 def named_files(archive: Archive) -> Iterator[tuple[str, set[str]]]:

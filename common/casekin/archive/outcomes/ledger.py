@@ -143,7 +143,9 @@ def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> di
         problems.append(str(error))
     for value in said:
         with suppress(InputError):
-            (verdicts[value],) = condition.passing([value])
+            condition.passing([value])  # Its unit may differ from the condition's.
+            if (verdict := condition.holds(value)) is not None:
+                verdicts[value] = verdict
     return verdicts
 
 

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, delete, select, union
+from sqlalchemy import ColumnElement, Connection, delete, select, union
 
 from casekin.api.profiles import MarkKey, OwnMark
 from casekin.api.system import Kind
@@ -97,10 +97,19 @@ def _in_words(query: dict[str, Any]) -> str:
     return next(named, "a sketch" if "sketch" in query else "a fitted outline")
 
 
+def naming(ids: Collection[int]) -> ColumnElement[bool]:
+    return judgements.c.item_study.in_(ids) | judgements.c.query_study.in_(ids)
+
+
+def forget_judgements(db: Connection, which: ColumnElement[bool]) -> None:
+    """Their profiles are learned again."""
+    for profile in set(db.scalars(delete(judgements).where(which).returning(judgements.c.profile))):
+        queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
+
+
 def learn_again_about(db: Connection, study: int) -> None:
     """The profiles that have judged it, now that its graph has changed."""
-    named = (judgements.c.item_study == study) | (judgements.c.query_study == study)
-    for profile in db.scalars(select(judgements.c.profile).where(named).distinct()).all():
+    for profile in db.scalars(select(judgements.c.profile).where(naming([study])).distinct()).all():
         queueing.request(db, Kind.LEARN_PROFILE, after_seconds=LEARN_AFTER_SECONDS, profile=profile)
 
 

@@ -34,7 +34,9 @@ def check_known(db: Connection, field: str) -> None:
 def studies_passing(archive: Archive, condition: Condition) -> list[int]:
     rows = select(records.c.study_id, records.c.value).where(records.c.field == condition.field)
     # The database narrows a text search. Words that case folding could create are left to Python.
-    for word in words_of(condition.wanted) if condition.relation == "~" else ():
+    for word in (
+        set.intersection(*map(words_of, condition.options)) if condition.relation == "~" else ()
+    ):
         if word.isascii() and not any(pair in word for pair in ("ss", "ff", "fi", "fl", "st")):
             rows = rows.where(records.c.value.icontains(word, autoescape=True))
     with archive.reading() as db:

@@ -21,8 +21,15 @@ class Attachment(NamedTuple):
     days_apart: int
     record: Record
 
+    @property
+    def day(self) -> int | None:
+        """The row's, if that chose the study."""
+        is_dated = self.days_apart != UNDATED and not self.record.accession
+        return self.record.day.toordinal() if self.record.day and is_dated else None
+
 
 Offer = dict[str, tuple[str, Attachment]]  # For one study: by field, a value and its row.
+Homes = dict[tuple[int, int | None], int]  # By patient and day, the study that is nearest now.
 Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
 
 
@@ -37,8 +44,9 @@ def import_records(
     reasons, fields, count = Reasons(), dict[str, None](), 0
     with revising(archive) as revision, read_records(path, date_column, order) as file:
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
+        homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         for batch in _batches(_offers(file, attachments, reasons)):
-            for offer in _store(revision, batch, reasons):
+            for offer in _store(revision, batch, homes, reasons):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not count:
@@ -95,7 +103,9 @@ def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offe
     yield batch
 
 
-def _store(revision: Revision, batch: dict[Known, Offer], reasons: Reasons) -> list[Offer]:
+def _store(
+    revision: Revision, batch: dict[Known, Offer], homes: Homes, reasons: Reasons
+) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
     stored = revision.stored({study.patient for study in batch})
@@ -103,16 +113,23 @@ def _store(revision: Revision, batch: dict[Known, Offer], reasons: Reasons) -> l
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
-            if own and own.days_apart < one.days_apart:
+            # A scan that came since may be nearer to a value's day than the one that has it.
+            misplaced = {
+                s for s, old in earlier.items() if homes.get((study.patient, old.day), s) != s
+            }
+            if own and study.id not in misplaced and own.days_apart < one.days_apart:
                 reasons[one.record.row] = f"the stored {field} is nearer to the study's date."
                 del offer[field]
                 continue
-            if own != (new := Value(value, one.days_apart)):
+            if own != (new := Value(value, one.days_apart, one.day)):
                 added[study.id, field] = new
                 dropped.update([(study.id, field)] if own else [])
             # An undated value leaves what was the patient's first study, if an earlier one came.
             for other, old in earlier.items():
-                if other != study.id and old.days_apart == one.days_apart == UNDATED:
+                is_undated = old.days_apart == one.days_apart == UNDATED
+                if other != study.id and (
+                    is_undated or (other in misplaced and old.day == one.day)
+                ):
                     dropped.add((other, field))
     moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
     for study in (study for study in batch if study.id in moved):

@@ -23,6 +23,7 @@ Cell = tuple[int, str]  # A study and a field.
 class Value(NamedTuple):
     text: str
     days_apart: int
+    day: int | None  # Of the row, if that chose the study.
 
 
 class Revision:
@@ -56,8 +57,8 @@ class Revision:
             if old := [{"study": s, "name": field} for s, field in dropped if s not in moved]:
                 db.execute(earlier.values(replaced_by=self._number), old)
             if new := [
-                {"study_id": s, "field": field, "value": text, "days_apart": days}
-                for (s, field), (text, days) in added.items()
+                {"study_id": s, "field": field, "value": text, "days_apart": apart, "day": day}
+                for (s, field), (text, apart, day) in added.items()
                 if s not in moved
             ]:
                 db.execute(insert(record_versions).values(added_by=self._number), new)

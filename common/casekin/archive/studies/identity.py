@@ -12,11 +12,18 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
+from casekin.archive.db.tables import (
+    analyses,
+    identities,
+    instances,
+    patients,
+    record_versions,
+    studies,
+)
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import publish
-from casekin.archive.studies.detaching import attach_records, detach_records
+from casekin.archive.studies.detaching import attach_records, detach_records, drop_additions
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError
 from casekin.patients import NOBODY, PatientKey, agreed
@@ -192,12 +199,27 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
     # A new issuer may be that of a known patient, which `regroup` will find.
     known = key.patient_id and db.scalar(select(patients.c.id).filter_by(**key._asdict()))
     is_other = bool(study.patient_id) and not key.may_be(key_of(study))
+    if is_other and _is_another_scan(db, study):
+        drop_additions(db, study.id)
     return {
         "patient": known or _patient_number(db, PatientKey(key.patient_id)),
         "issuer": key.issuer,
         "lacks_issuer": False,
         "analysis_is_void": study.analysis_is_void or is_other,
     }
+
+
+def _is_another_scan(db: Connection, study: AnyRow) -> bool:
+    """Images whose id has merely been corrected keep their frame of reference."""
+    pet = select(instances.c.frame_of_reference).filter_by(study_id=study.id, role="PT").distinct()
+    former = select(identities.c.id).filter_by(study_id=study.id, patient_id=study.patient_id)
+    analysed = analyses.c.volumes["frame_of_reference"].as_string()
+    then = {
+        *db.scalars(pet.where(instances.c.identity.in_(former))),
+        *db.scalars(select(analysed).where(analyses.c.id == study.analysis)),
+    }
+    now = set(db.scalars(pet.where(instances.c.is_current, ~instances.c.identity.in_(former))))
+    return bool(now) and not now & then
 
 
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
@@ -220,5 +242,6 @@ def _set(db: Connection, study: int, **values: Any) -> None:
     has_records = select(record_versions.c.field).filter_by(study_id=study).limit(1)
     if values.keys() & {"patient", "study_date"} and db.scalar(has_records):
         touch_records(db)  # Outcomes go by patient and date.
-    with minding_borrowers(db, study) if "patient" in values else nullcontext():
+    may_end_a_loan = values.keys() & {"patient", "images_disagree"}
+    with minding_borrowers(db, study) if may_end_a_loan else nullcontext():
         db.execute(update(studies).where(studies.c.id == study).values(values))

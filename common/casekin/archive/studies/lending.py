@@ -5,22 +5,23 @@ from sqlalchemy import Connection, Select, exists, select
 from casekin.archive.db.tables import instances, studies
 from casekin.status import Status
 
+_PET = instances.alias()
+_MAY_LEND = ~studies.c.images_disagree & ~exists().where(
+    _PET.c.study_id == studies.c.id, _PET.c.role == "PT"
+)
+
 
 def lent_to(db: Connection, study: int) -> list[tuple[str, str]]:
     """The masks that a scan borrows: each one's study UID and digest."""
-    scan = instances.alias()
-    has_pet = exists().where(scan.c.study_id == studies.c.id, scan.c.role == "PT")
     masks = _kin(study, own="PT", theirs="mask").where(
-        ~has_pet,
-        ~studies.c.images_disagree,
-        ~studies.c.was_pruned | (studies.c.status == Status.STORED),
+        _MAY_LEND, ~studies.c.was_pruned | (studies.c.status == Status.STORED)
     )
     return [(uid, digest) for uid, digest in db.execute(masks.order_by(instances.c.id))]
 
 
 def borrowers(db: Connection, study: int) -> set[int]:
-    """The scans that take this study's masks in. One with a PET of its own lends nothing."""
-    if db.scalar(select(instances.c.id).filter_by(study_id=study, role="PT").limit(1)):
+    """The scans that take this study's masks in."""
+    if not db.scalar(select(studies.c.id).filter_by(id=study).where(_MAY_LEND)):
         return set()
     return set(db.scalars(_kin(study, own="mask", theirs="PT").with_only_columns(studies.c.id)))
 

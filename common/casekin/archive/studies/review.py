@@ -17,7 +17,7 @@ from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, studies
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import Urgency, queue_analysis, void_review
+from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis, void_review
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
@@ -44,13 +44,18 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
 
 
-def correct(archive: Archive, study: int, batch: Sequence[Correction], author: str) -> None:
+def correct(
+    archive: Archive, study: int, batch: Sequence[Correction], author: str, seen: int | None = None
+) -> None:
+    """`seen` is the revision of the findings that the author saw."""
     for correction in batch:
         _check(archive, study, correction)
     batch = [_with_what_was_seen(archive, study, one) for one in batch]
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
             _check_volumes(row)
+        if seen or any(one.action == "finish" for one in batch):
+            _check_seen(db, row, seen)
         own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
         made = [*map(_CORRECTION.validate_python, db.scalars(own))]
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
@@ -147,7 +152,16 @@ def _use_label_map(archive: Archive, study: int, name: str | None, legend: str) 
     with _changing(archive, study) as (db, row):
         if (row.label_map, row.legend) != (name, legend):
             _set(db, study, label_map=name, legend=legend)
-            void_review(db, study)
+            outdate(db, study)
+
+
+def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
+    it = {"revision": revision} if revision else {"id": study.analysis}
+    if not db.scalar(select(analyses.c.id).filter_by(study_id=study.id, is_outdated=False, **it)):
+        raise InputError(
+            "The study's images or masks have changed since these findings were made. "
+            "Look at it again once it has been analysed."
+        )
 
 
 def _check_volumes(study: AnyRow) -> None:

@@ -43,12 +43,13 @@ export class Review {
   // A failure takes back all that wait behind it, or "finish" would dismiss a lost "confirm".
   correct(correction) {
     const { page } = this;
+    const seen = page.now.study.revision;
     const without = () => page.now.unsent.filter((other) => other !== correction);
     page.set({ unsent: [...page.now.unsent, correction] });
     return this.#inTurn(async (path) => {
       if (!page.now.unsent.includes(correction)) return;
       try {
-        await call("POST", path, correction);
+        await call("POST", `${path}?seen=${seen}`, correction);
       } catch (error) {
         page.set({ unsent: [], focus: correction.exact ? correction.point_mm : page.now.focus });
         throw new Error(`Not saved. ${error.message}`, { cause: error });

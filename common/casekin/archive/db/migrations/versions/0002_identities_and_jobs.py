@@ -72,7 +72,10 @@ def _add_columns() -> None:
             sa.Column("made_at", sa.Double()),
         ],
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
-        "analyses": [sa.Column("recipe", sa.Text())],
+        "analyses": [
+            sa.Column("recipe", sa.Text()),
+            sa.Column("is_outdated", sa.Boolean(), nullable=False, server_default=sa.false()),
+        ],
         "outline_batches": [
             sa.Column("patient_id", sa.Text()),
             sa.Column("issuer", sa.Text()),
@@ -102,6 +105,7 @@ def _version_records() -> None:
         sa.Column("replaced_by", sa.Integer()),
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("days_apart", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Integer()),
         _of_study("record_versions"),
         sa.PrimaryKeyConstraint("study_id", "field", "added_by", name=op.f("pk_record_versions")),
     )

@@ -102,6 +102,7 @@ async function draw() {
       ...query(),
       ...(await marks.request()),
       k: 12,
+      image: given("image"),
       where: conditions(),
       distance: given("distance"),
     };

@@ -1,0 +1,101 @@
+"""A study whose scan, or whose contours, change under what people have said of it."""
+
+import pydicom
+import pytest
+
+from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.studies import review, views
+from tests.support import edited, holders_of, on_both_databases, push, send, work
+
+CORRECTIONS = "/api/v1/studies/1/corrections"
+
+
+def settled(archive):
+    work(archive)
+    return views.study_detail(archive, 1)
+
+
+def made_files(archive, study):
+    return {
+        *archive.folder(study.study_uid).glob("*.gz"),
+        *archive.folder(study.study_uid).glob("*.png"),
+    }
+
+
+def as_patient_b(files, study, folder):
+    def edit(image):
+        image.StudyInstanceUID, image.PatientID = study.study_uid, "B"
+
+    return edited(files, folder, edit)
+
+
+def in_planning_study(image):
+    image.StudyInstanceUID, image.IssuerOfPatientID = "1.2.3", "CASEKIN-SYNTHETIC"
+    image.SOPInstanceUID = pydicom.uid.generate_uid()
+
+
+@pytest.fixture
+def first(site, phantoms):
+    push(site.archive, phantoms[0])
+    return settled(site.archive)
+
+
+@on_both_databases
+def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, tmp_path):
+    archive = site.archive
+    site.call("patch", "/studies/1/entries", json={"weight_kg": 123.0})
+    review.attach_label_map(archive, 1, phantoms[0][0].parents[1] / "truth.nii.gz", "")
+    shown = settled(archive)
+    site.call("post", "/studies/1/corrections", json={"action": "finish"})
+    theirs = made_files(archive, settled(archive))
+    backup.back_up(archive, tmp_path / "backup")
+
+    push(archive, as_patient_b(phantoms[1], first, tmp_path / "b"))
+    assert site.api.post(CORRECTIONS, json={"action": "finish"}).status_code == 422
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    erasure.erase(archive, erasure.patient(first.patient_id))
+    push(archive, phantoms[1])
+    for is_restored in (False, True):
+        if is_restored:
+            restoration.restore(archive, tmp_path / "backup", replace=True)
+        study = settled(archive)
+        assert study.summary == views.study_detail(archive, 2).summary
+        assert (study.corrections, study.has_label_map, study.entries.weight_kg) == (
+            {},
+            False,
+            None,
+        )
+        assert not theirs & made_files(archive, study)
+        assert not [*storage.disagreements(archive)]
+
+    stale = {"action": "confirm", "point_mm": shown.findings.lesions[0].peak_mm}
+    refusal = site.api.post(f"{CORRECTIONS}?seen={shown.revision}", json=stale)
+    assert "have changed since" in refusal.json["error"]
+
+
+def test_a_corrected_id_keeps_what_was_entered(site, first, phantoms, tmp_path):
+    site.call("patch", "/studies/1/entries", json={"weight_kg": 123.0})
+    push(site.archive, as_patient_b(phantoms[0], first, tmp_path))
+    study = settled(site.archive)
+    assert (study.patient_id, study.entries.weight_kg) == ("B", 123)
+
+
+@pytest.mark.parametrize("ending", ["erased", "given a PET", "held"])
+def test_a_scan_loses_contours_that_are_no_longer_lent(
+    site, first, phantoms, drawn, tmp_path, ending
+):
+    archive, own = site.archive, made_files(site.archive, first)
+    push(archive, edited([drawn(GTV_Doe=60)], tmp_path / "contours", in_planning_study))
+    assert settled(archive).findings.lesions[0].name == "GTV_Doe"
+    from_contours = made_files(archive, first) - own
+    if ending == "erased":
+        erasure.erase(archive, erasure.study(2))
+    elif ending == "held":
+        send(archive, "1.2.3", "STRAY", number=5)
+    else:
+        pet = [file for file in phantoms[0] if file.parent.name == "pet"]
+        push(archive, edited(pet, tmp_path / "pet", in_planning_study))
+    assert site.api.post(CORRECTIONS, json={"action": "finish"}).status_code == 422
+    assert settled(archive).summary == first.summary
+    assert not from_contours & made_files(archive, first)
+    assert ending != "erased" or holders_of(archive, "GTV_Doe") == []

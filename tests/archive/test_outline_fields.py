@@ -1,0 +1,77 @@
+"""Whose an outline is, and what its fields show."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from casekin.roles import Role
+from tests.support import add_case, header, holders_of, work
+
+ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+
+
+def ellipse(seed):
+    noise = np.random.default_rng(seed).normal(size=(12, 2))
+    return (50 + np.c_[20 * np.cos(ANGLES), 10 * np.sin(ANGLES)] + noise).round(2).tolist()
+
+
+@pytest.fixture
+def put(site, tmp_path):
+    def imported(headings, rows, query="", seed=0):
+        with (path := tmp_path / "outlines.csv").open("w", newline="") as file:
+            csv.writer(file).writerow(["shape_id", *headings, "x", "y"])
+            for i, row in enumerate(rows):
+                csv.writer(file).writerows([f"s{i}", *row, *xy] for xy in ellipse(seed + i))
+        assert site.upload(f"/collections/c/import?{query}", path).status_code == 200
+        work(site.archive)
+
+    return imported
+
+
+def fields(site, client=None):
+    gallery = site.call("post", "/collections/c/browse", client, json={})
+    return {outline["id"]: outline["fields"] for outline in gallery["outlines"]}
+
+
+def test_identifiers_are_hidden_and_erased_however_they_are_headed(site, put):
+    add_case(site.archive, "RUL", "MRN1")
+    personal = ["PatientBirthDate", "Patient's Name", "Pt DOB", "StudyInstanceUID", "Address"]
+    rows = [[f"MRN{i}", "mild", *["secret"] * len(personal)] for i in range(4)]
+    put(["Patient MRN", "grade", *personal], rows, "audience=everyone")
+    assert fields(site, site.as_role(Role.READER))["s0"] == {"grade": "mild"}
+    site.call("post", "/erasures", json={"patient_id": "MRN1"})
+    assert sorted(fields(site)) == ["s0", "s2", "s3"]
+
+
+def test_a_replaced_outline_keeps_no_blanked_field_and_nothing_of_another_patient(site, put):
+    put(["subject_id", "label", "note"], [[f"A{i}", "3", f"myeloma-{i}"] for i in range(4)])
+    put(["subject_id", "label"], [["A0", "3"], ["A1", ""], ["A2-corrected", "3"]], "replace=true")
+    put(["subject_id"], [["B"]], "replace=true", seed=50)
+    assert fields(site) == {
+        "s0": {"subject_id": "B"},
+        "s1": {"subject_id": "A1", "note": "myeloma-1"},
+        "s2": {"subject_id": "A2-corrected", "label": "3", "note": "myeloma-2"},
+        "s3": {"subject_id": "A3", "label": "3", "note": "myeloma-3"},
+    }
+    site.archive.scrub()
+    assert holders_of(site.archive, "myeloma-0") == []
+
+
+def test_a_fitted_outline_is_not_matched_with_its_own_patient(site, put, tmp_path):
+    put(["subject_id"], [[f"P{i}"] for i in range(4)], "audience=everyone")
+    film = header("1.2", "P1")
+    film.set_pixel_data(np.zeros((100, 100), np.uint8), "MONOCHROME2", 8)
+    film.save_as(tmp_path / "film.dcm", enforce_file_format=True)
+    image = site.upload("/images", tmp_path / "film.dcm").json["image"]
+    for seed, name in enumerate(["L1", "L2"], 9):
+        outline = {"id": name, "points": ellipse(seed), "image": image}
+        site.call("post", "/collections/c/outlines", json=outline)
+
+    def found(client=None, **query):
+        matches = site.call("post", "/collections/c/search", client, json=query)["matches"]
+        return sorted(match["id"] for match in matches)
+
+    assert found(outline="L1") == found(points=ellipse(7), image=image) == ["s0", "s2", "s3"]
+    # Or a reader could tell whose an outline is, from a file that they made.
+    assert "s1" in found(site.as_role(Role.READER), points=ellipse(7), image=image)
