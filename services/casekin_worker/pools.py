@@ -33,6 +33,7 @@ class Pool:
         self.is_ready, self._is_stopping = FORKING.Event(), threading.Event()
         self._heard, self._told = FORKING.Pipe(duplex=False)
         lifetime.fork(self._run)
+        self.announce(queues[0], NO_JOB)  # So that no real one waits for the archive to open.
 
     def announce(self, queue: Queue, job: int) -> None:
         self._told.send((queue.value, job))

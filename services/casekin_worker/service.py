@@ -13,6 +13,7 @@ from casekin.archive.intake import completion, filing
 from casekin.archive.jobs import leasing
 from casekin.archive.maintenance import retention
 from casekin.archive.maintenance.health import heartbeat
+from casekin.archive.studies.segmentations import code_version
 from casekin.pipeline.warming import load_kernels
 from casekin.processes import Chores, Lifetime, repeat
 from casekin.settings import Settings
@@ -26,7 +27,8 @@ TIDY_SECONDS = 30
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     Archive(settings, create=True).close()
-    load_kernels()  # Before it forks, so that it is done once.
+    load_kernels()  # Both before it forks, so that no job waits for them.
+    code_version()
     with Lifetime() as lifetime:
         pools = [Pool(settings, *one, lifetime) for one in _pool_sizes(settings)]
         lifetime.fork(lambda: repeat(_housekeeping(Archive(settings)), lifetime.goes_on))

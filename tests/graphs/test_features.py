@@ -1,11 +1,14 @@
 import csv
 
+import numpy as np
 import pytest
+from skimage.measure import marching_cubes, mesh_surface_area
 
 from casekin.findings.measuring import measure_case
 from casekin.findings.shape import measure_shape
 from casekin.findings.texture import measure_texture
 from casekin.imaging.nifti import read_nifti
+from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation.body_map import BodyMap
 from casekin.segmentation.lesions import Focus
 from casekin.segmentation.quality import Quality
@@ -47,3 +50,14 @@ def test_the_features_meet_ibsis_digital_phantom():
     for tag, value in ours.items():
         expected, tolerance = (float(references[tag][c]) for c in ("reference", "test_tolerance"))
         assert value == pytest.approx(expected, abs=tolerance), tag
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_shape_measures_as_its_whole_mesh_does(seed):
+    random = np.random.default_rng(seed)
+    voxels, steps_mm = random.random((9, 8, 7)) < 0.2 * seed + 0.1, random.normal(size=(3, 3))
+    vertices, faces, *_ = marching_cubes(np.pad(voxels, 1), 0.5, method="lorensen")
+    vertices = vertices @ steps_mm
+    shape = measure_shape(Volume(voxels, Grid(voxels.shape, np.zeros(3), steps_mm)))
+    assert shape.surface_mm2 == pytest.approx(mesh_surface_area(vertices, faces))
+    assert shape.mesh_volume_mm3 == pytest.approx(abs(np.linalg.det(vertices[faces]).sum()) / 6)

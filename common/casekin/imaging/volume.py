@@ -4,7 +4,6 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from casekin.arrays import Array, Floats, Mask
@@ -131,6 +130,8 @@ class Volume:
             values = np.full(grid.shape, fill, kind)
             interpolate(source.array, places, values, nearest=nearest)
         else:
+            import SimpleITK as sitk  # Slow to import, and only an oblique scan needs it.
+
             image = sitk.Resample(
                 sitk.GetImageFromArray(np.ascontiguousarray(source.array, kind)),
                 grid.shape[::-1],

@@ -52,9 +52,10 @@ class Regions:
         """Number the regions on the scan's lattice, carried on as far as they reach."""
         return self.labels_on(scan.extended_over([mask.grid for _, mask in self._numbered()]))
 
-    def labels_on(self, grid: Grid) -> Volume:
+    def labels_on(self, grid: Grid, candidate_label: int = 0) -> Volume:
         labels = np.zeros(grid.shape, np.uint8)
-        for label, mask in self._numbered():
+        doubted = [(candidate_label, one.voxels) for one in self.candidates if candidate_label]
+        for label, mask in self._numbered() + doubted:
             morph.paint(labels, grid, mask, label)
         return Volume(labels, grid)
 

@@ -66,12 +66,12 @@ def _loaded(folder: Path, packed: bytes) -> Analysis:
 def _seal(archive: Archive, given: StudyInput, packed: bytes) -> bytes:
     study, settings = given.study, archive.settings
     made_from = [file.name for file in given.files], study.entries, study.label_map, study.legend
-    text = json.dumps([_code_version(), settings.recipe, made_from, study.imported], sort_keys=True)
+    text = json.dumps([code_version(), settings.recipe, made_from, study.imported], sort_keys=True)
     return hmac.digest(secret_for(settings, "cache").encode(), text.encode() + packed, "sha256")
 
 
 @cache
-def _code_version() -> str:
+def code_version() -> str:
     """Objects that other code has pickled may lack what this code expects of them."""
     root = Path(casekin.__file__).parent
     files = (

@@ -9,7 +9,6 @@ from isal import igzip
 
 from casekin.durable import write_durably
 from casekin.imaging.volume import Grid, Volume
-from casekin.segmentation import morphology as morph
 
 if TYPE_CHECKING:  # The gateway reads volumes too, and the pipeline takes seconds to import.
     from casekin.pipeline.analysis import Analysis, KeptScan
@@ -50,9 +49,7 @@ def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
     corners = [end for mask in (*regions.outlined.values(), *foci) for end in mask.grid.bounds_mm]
     low, high = (of(corners or [analysis.suv.grid.origin_mm], axis=0) for of in (np.min, np.max))
     around = analysis.suv.grid.box_around(Grid.spanning(low, high, 1), margin_mm=COARSE_MM)
-    labels = regions.labels_on(analysis.suv.grid.cropped(around))
-    for focus in regions.candidates:
-        morph.paint(labels.array, labels.grid, focus.voxels, CANDIDATE_LABEL)
+    labels = regions.labels_on(analysis.suv.grid.cropped(around), CANDIDATE_LABEL)
     return scan | {"view": scan["view"] | {"labels": _store(folder, labels)}}
 
 
