@@ -23,9 +23,11 @@ def casekin(folder: Path, port: int):
     environment = System(folder, dicom_port=port).environment
     worker = subprocess.Popen([CASEKIN, "serve", "worker"], env=environment | QUEUES, stdout=-1)
     with worker, server([CASEKIN, "serve", "receiver"], port, env=environment):
-        worker.stdout.readline()
-        yield lambda: not any((folder / "archive/inbox").glob("*.spool"))
-        worker.terminate()
+        try:
+            worker.stdout.readline()
+            yield lambda: not any((folder / "archive/inbox").glob("*.spool"))
+        finally:
+            worker.terminate()
 
 
 @contextmanager

@@ -31,6 +31,7 @@ from casekin.wording import counted
 
 log = logging.getLogger(__name__)
 
+SPOOLS_AT_ONCE = 32
 UNREADABLE = "unreadable"
 INTAKE = "(intake)"  # The actor of what intake tells the audit log.
 
@@ -43,28 +44,38 @@ def file_all(archive: Archive) -> None:
             files = sorted(folder.glob("*.dcm"))
             file_images(archive, map(StoredImage.of, files))
             inbox.unstick(folder, files)
-    for spool in spools:
-        inbox.wait_for(spool)
+    while spools:
+        inbox.wait_for(spools[0])
+        batch = [spools[0], *itertools.takewhile(inbox.is_free, spools[1:SPOOLS_AT_ONCE])]
         with holding(archive, Lock.FILING):
-            if spool.exists():
-                file_images(archive, inbox.images_in(spool), Sending.of(spool))
-                spool.unlink()
+            _file_spools(archive, [*filter(Path.exists, batch)])
+        del spools[: len(batch)]
 
 
-def file_images(
-    archive: Archive, images: Iterable[StoredImage], sending: Sending | None = None
-) -> None:
-    """The caller holds the filing lock. Without a sending, a fault of the disk is raised."""
-    archive.check_storage()  # Each time, as a disk can go while a backlog is filed.
-    filing, has_ended = _Filing(archive, sending), False
-    trace.set(sending.association if sending else "")
+def file_images(archive: Archive, images: Iterable[StoredImage]) -> None:
+    """The caller holds the filing lock. A fault of the disk is raised."""
+    filing = _Filing(archive)
     for image in images:
-        if not (has_ended := not image.size):
-            filing.place(image)
+        filing.place(image, None)
     filing.record()
-    if sending and has_ended:
+
+
+def _file_spools(archive: Archive, spools: list[Path]) -> None:
+    """Together, since most of the cost is by the batch and not by the image."""
+    filing, ended = _Filing(archive), []
+    for spool in spools:
+        trace.set((sending := Sending.of(spool)).association)
+        for image in inbox.images_in(spool):
+            if image.size:
+                filing.place(image, sending)
+            else:
+                ended.append(sending.association)
+    filing.record()
+    if ended:
         with archive.writing() as db:
-            db.execute(delete(feeds).where(feeds.c.association == sending.association))
+            db.execute(delete(feeds).where(feeds.c.association.in_(ended)))
+    for spool in spools:
+        spool.unlink()
 
 
 def unreadable(archive: Archive) -> list[Path]:
@@ -75,27 +86,32 @@ def unreadable(archive: Archive) -> list[Path]:
 class _Filing:
     """Files first, and then their rows."""
 
-    def __init__(self, archive: Archive, sending: Sending | None):
-        self._archive, self._sending, self._tombstones = archive, sending, Tombstones(archive)
+    def __init__(self, archive: Archive):
+        archive.check_storage()  # Each time, as a disk can go while a backlog is filed.
+        self._archive, self._tombstones = archive, Tombstones(archive)
+        self._senders: dict[str, dict[str, None]] = defaultdict(dict)  # Associations, by study.
         self._placed: dict[str, list[Arrival]] = defaultdict(list)
         self._discarded: Counter[str] = Counter()
         self._reader, self._files = ArrivalReader(), NewFiles()
         self._is_discarded = cache(self._discards)
 
-    def place(self, image: StoredImage) -> None:
+    def place(self, image: StoredImage, sending: Sending | None) -> None:
         digest = digest_of(image)
         try:
             arrival = self._reader.read(image, digest)
         except (InputError, MemoryError) as error:
-            if not self._is_discarded(*image.bearer):
+            if not self._is_discarded(*image.bearer, sending):
                 log_failure(log, "An image is kept in the folder unreadable", error)
-                self._write(image, self._archive.settings.data_dir / UNREADABLE, digest)
+                self._write(
+                    image, self._archive.settings.data_dir / UNREADABLE, digest, bool(sending)
+                )
             return
         uid = arrival.identity.study_uid
-        if self._is_discarded(uid, arrival.identity.patient):
+        if self._is_discarded(uid, arrival.identity.patient, sending):
             self._discarded[uid] += 1
-        elif self._write(image, self._archive.folder(uid), digest):
+        elif self._write(image, self._archive.folder(uid), digest, bool(sending)):
             self._placed[uid].append(arrival)
+            self._senders[uid] |= {sending.association: None} if sending else {}
 
     def record(self) -> None:
         self._files.sync()
@@ -105,7 +121,7 @@ class _Filing:
                     study = self._study(db, uid, arrivals[0].identity.patient)
                     has_pet = any(arrival.instance["role"] == "PT" for arrival in arrivals)
                     with minding_borrowers(db, study) if has_pet else nullcontext():
-                        _record(db, study, arrivals, self._sending)
+                        _record(db, study, arrivals, [*self._senders[uid]])
             except (DataError, UnicodeError, OverflowError) as error:
                 log_failure(log, "The database refused a study's tags", error)
                 self._disown(uid, arrivals)
@@ -114,20 +130,19 @@ class _Filing:
             log.warning("Intake %s.", told)
             audit.record(self._archive, INTAKE, "erased", "late images", told)
 
-    def _discards(self, study_uid: str, patient: PatientKey) -> bool:
-        sending = self._sending
+    def _discards(self, study_uid: str, patient: PatientKey, sending: Sending | None) -> bool:
         return sending is not None and self._tombstones.discards(
             study_uid, patient, sending.began_at, sending.came_at
         )
 
-    def _write(self, image: StoredImage, folder: Path, digest: str) -> bool:
+    def _write(self, image: StoredImage, folder: Path, digest: str, may_wait: bool) -> bool:
         """An image whose folder cannot be written waits, and so do the study's later ones."""
         settings, cause = self._archive.settings, None
-        if not (self._sending and inbox.is_stuck(settings, folder.name)):
+        if not (may_wait and inbox.is_stuck(settings, folder.name)):
             try:
                 self._files.write(folder / f"{digest}.dcm", image.pieces())
             except OSError as error:
-                if not self._sending:
+                if not may_wait:
                     raise
                 log_failure(log, "An image could not be filed, and waits in the inbox", error)
                 cause = f"{error.strerror}: {folder}"
@@ -157,7 +172,7 @@ class _Filing:
 
 
 def _record(
-    db: Connection, study: int, arrivals: Sequence[Arrival], sending: Sending | None
+    db: Connection, study: int, arrivals: Sequence[Arrival], associations: list[str]
 ) -> None:
     """Every version of an image is kept, and the one that was sent last is in use."""
     own = instances.c.study_id == study
@@ -187,9 +202,9 @@ def _record(
     if rows:
         db.execute(insert(instances), rows)
     if latest:
-        if sending:
-            feed = {"study_id": study, "association": sending.association}
-            db.execute(inserting(db, feeds).on_conflict_do_nothing(), feed)
+        trace.set(associations[-1] if associations else "")
+        if fed := [{"study_id": study, "association": one} for one in associations]:
+            db.execute(inserting(db, feeds).on_conflict_do_nothing(), fed)
         await_images(db, study, has_originals=True, trace=trace.get())
         count_images(db, study)
         log.info("Filed %d images under study %d.", len(latest), study)

@@ -132,10 +132,18 @@ def waiting(settings: Settings) -> list[Path]:
     return sorted(inbox_of(settings).glob("*.spool"))
 
 
-def wait_for(spool: Path) -> None:
+def is_free(spool: Path) -> bool:
+    try:
+        wait_for(spool, fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def wait_for(spool: Path, flags: int = 0) -> None:
     """Until the writer has let go of it, which it does within seconds or by dying."""
     with suppress(FileNotFoundError), spool.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        fcntl.flock(file, fcntl.LOCK_SH | flags)
 
 
 def images_in(spool: Path) -> Iterator[StoredImage]:
