@@ -56,9 +56,6 @@ class PromptServer(ThreadedAssociationServer):
         else:
             super().process_request_thread(request, client_address)
 
-    def service_actions(self) -> None:
-        """pynetdicom collects garbage here, which stops every thread."""
-
     def stop(self) -> None:
         socketserver.BaseServer.shutdown(self)
         self.server_close()
