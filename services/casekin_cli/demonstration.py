@@ -27,7 +27,7 @@ from casekin_cli.output import tracked
 from casekin_cli.studies import print_matches
 
 SPINES = "synthetic vertebrae"
-FIRST_STUDIES = 8  # The demo opens with these, and the rest follow.
+FIRST_STUDIES = 7  # The demo opens with these, and the rest follow.
 
 
 def send_studies(settings: Settings, count: int) -> list[dict[str, str]]:

@@ -18,13 +18,13 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from casekin.archive.intake import inbox
 from casekin.errors import InputError
+from casekin.imaging.file_meta import file_meta
 from casekin.imaging.identity import checked_study_uid, leading_tags
 from casekin.logs import log_failure, trace
 from casekin.pacs.sending import hurry
 from casekin.pacs.tls import dicom_tls
 from casekin.settings import Settings, is_loopback
 from casekin_receiver.classes import STORAGE_CLASSES, TRANSFER_SYNTAXES, support_other_classes
-from casekin_receiver.file_meta import file_meta
 from casekin_receiver.low_latency import PromptServer, SharedContexts, make_prompt
 
 log = logging.getLogger(__name__)

@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 
 from casekin.api.review import Correction
@@ -12,6 +13,7 @@ from casekin.graphs.encoding import encode
 from casekin.graphs.layout import Graphs
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import read_nifti, write_nifti
+from casekin.imaging.tags import PLAIN, read_header, texts
 from casekin.pipeline.analysis import Review, analyse
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import Detector, segment
@@ -241,3 +243,11 @@ def test_a_label_map_of_unknown_meaning_needs_a_legend(phantoms, phantom_folder,
         )
         == 1
     )
+
+
+def test_remembered_values_are_those_that_pydicom_parses():
+    for file in real_files()[::40]:
+        for element in pydicom.dcmread(file, stop_before_pixels=True):
+            if element.keyword and element.VR in PLAIN and element.VM:
+                values = element.value if element.VM > 1 else [element.value]
+                assert texts(read_header(file), element.keyword) == [*map(str, values)]

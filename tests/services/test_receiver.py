@@ -16,9 +16,9 @@ from casekin.archive.db import tables
 from casekin.archive.intake import filing
 from casekin.archive.studies import views
 from casekin.errors import InputError, UnavailableError
+from casekin.imaging.file_meta import file_meta
 from casekin.pacs.sending import DicomClient, Node
 from casekin.settings import Settings
-from casekin_receiver.file_meta import file_meta
 from casekin_receiver.scp import Receiver
 from tests.support import certificate, header, program, receiving
 
@@ -71,6 +71,7 @@ def test_the_file_meta_is_what_pydicom_writes(instance):
         sop_class_uid="1.2", sop_instance_uid=instance, transfer_syntax="1.2.840.10008.1.2"
     )
     del meta.ImplementationVersionName
+    meta.ImplementationClassUID = pydicom.uid.PYDICOM_IMPLEMENTATION_UID
     expected = DicomBytesIO(bytes(128) + b"DICM")
     expected.seek(132)
     pydicom.filewriter.write_file_meta_info(expected, meta, enforce_standard=False)

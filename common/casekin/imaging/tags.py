@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.valuerep import DT
@@ -22,6 +25,7 @@ ZONED = (
     "TimezoneOffsetFromUTC", "DecayCorrectionDateTime", "FrameReferenceDateTime",
     "FrameAcquisitionDateTime", "AcquisitionDateTime",
 )  # fmt: skip
+PLAIN = {"CS", "DA", "DS", "IS", "TM", "UI", "US"}  # No character set bears on these.
 DEFERRED_BYTES = 16_000  # Longer values, such as pixels, stay on disk until they are used.
 
 
@@ -57,7 +61,26 @@ def named(keyword: str) -> str:
 
 
 def texts(tags: Dataset, keyword: str) -> list[str]:
-    value = tags.get(keyword)
+    raw = tags.get_item(_tag(keyword), keep_deferred=True)
+    if (
+        isinstance(raw, RawDataElement)
+        and raw.value
+        and (raw.VR or dictionary_VR(raw.tag)) in PLAIN
+    ):
+        return [*_plain_texts(raw._replace(value_tell=0))]
+    return _as_texts(tags.get(keyword))
+
+
+_tag = cache(Tag)
+
+
+@lru_cache(4096)
+def _plain_texts(raw: RawDataElement) -> list[str]:
+    """A series' slices repeat most values, and parsing each anew is a tenth of an analysis."""
+    return _as_texts(convert_raw_data_element(raw).value)
+
+
+def _as_texts(value: object) -> list[str]:
     values = value if isinstance(value, MultiValue | list) else [] if value is None else [value]
     return [str(item).replace("\0", "").strip() for item in values]
 

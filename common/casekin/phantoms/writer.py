@@ -1,13 +1,15 @@
 """Write a phantom as a scanner would."""
 
-import io
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, dcmread, uid
+from pydicom import Dataset, uid
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_data_element
 
+from casekin.imaging.file_meta import file_meta
 from casekin.imaging.volume import Volume
 from casekin.status import MANUFACTURER, PHANTOM_ISSUER
 
@@ -48,26 +50,36 @@ def _write(image: Dataset, volume: Volume, patient: Patient, folder: Path) -> li
     thickness, *spacing = (f"{mm:.6f}" for mm in volume.grid.spacing_mm)
     image.SliceThickness, image.PixelSpacing = thickness, spacing
     image.Rows, image.Columns = volume.grid.shape[1:]
-    # Elements that were read, and not touched since, are written without being encoded again.
-    image.SOPInstanceUID, image.PixelData, files = patient.uid(), b"\0\0", []
-    image.save_as(blank := io.BytesIO(), enforce_file_format=True)
-    image = dcmread(io.BytesIO(blank.getvalue()))
+    shared, files = _encoded(image), []
     for z, values in enumerate(volume.array):
-        image.InstanceNumber, image.SOPInstanceUID = z + 1, patient.uid(image.Modality, z)
-        image.ImagePositionPatient = [f"{mm:.4f}" for mm in volume.grid.to_mm([z, 0, 0])]
+        own = Dataset()
+        own.InstanceNumber, own.SOPInstanceUID = z + 1, patient.uid(image.Modality, z)
+        own.ImagePositionPatient = [f"{mm:.4f}" for mm in volume.grid.to_mm([z, 0, 0])]
         if image.Modality == "PT":
-            image.ImageIndex, image.RescaleSlope = z + 1, f"{max(values.max(), 1) / 32000:.6g}"
-        image.PixelData = np.rint(values / float(image.RescaleSlope)).astype("<i2").tobytes()
+            own.ImageIndex, own.RescaleSlope = z + 1, f"{max(values.max(), 1) / 32000:.6g}"
+        stored = np.rint(values / float(own.get("RescaleSlope", 1))).astype("<i2")
+        own.add_new("PixelData", "OW", stored.tobytes())
+        elements = [content for _, content in sorted((shared | _encoded(own)).items())]
+        meta = file_meta(image.SOPClassUID, own.SOPInstanceUID, uid.ExplicitVRLittleEndian)
         files.append(folder / f"{z + 1:04}.dcm")
-        image.save_as(files[-1], enforce_file_format=True)
+        files[-1].write_bytes(b"".join([meta, *elements]))
     return files
+
+
+def _encoded(tags: Dataset) -> dict[int, bytes]:
+    """Element by element, so that those which the slices share are encoded once."""
+    encoded = {}
+    for element in tags:
+        out = DicomBytesIO()
+        out.is_little_endian, out.is_implicit_VR = True, False
+        write_data_element(out, element, "utf-8")
+        encoded[int(element.tag)] = out.getvalue()
+    return encoded
 
 
 def _header(patient: Patient, modality: str, **tags: object) -> Dataset:
     day = f"{patient.study_date:%Y%m%d}"
     image = Dataset()
-    image.file_meta = FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     common = {
         "SpecificCharacterSet": "ISO_IR 192",
         "PatientName": "Synthetic^Phantom",
