@@ -13,6 +13,7 @@ from casekin.archive.db.database import Archive
 from casekin.archive.jobs import leasing
 from casekin.archive.jobs.analysing import set_status
 from casekin.archive.jobs.leasing import MAX_ATTEMPTS, Job, Pause
+from casekin.archive.maintenance.storage import scrub
 from casekin.archive.studies import embeddings
 from casekin.errors import CasekinError
 from casekin.logs import log_failure
@@ -41,7 +42,7 @@ HANDLERS: dict[Kind, Handler] = {
     Kind.TEACH_TEMPLATE: _taking_arguments(outlines.teach_template),
     Kind.LEARN_PROFILE: _taking_arguments(profiles.learn),
     Kind.TEACH_LABELS: _taking_arguments(profiles.teach_labels),
-    Kind.SCRUB: lambda archive, _: None if archive.scrub() else Pause({}, seconds=5),
+    Kind.SCRUB: lambda archive, job: None if scrub(archive, **job.arguments) else Pause({}, 5),
 }
 
 

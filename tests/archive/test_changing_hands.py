@@ -3,6 +3,7 @@
 import pydicom
 import pytest
 
+from casekin.archive.db.locks import Lock, holding
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.studies import review, views
 from tests.support import edited, holders_of, on_both_databases, push, send, work
@@ -71,6 +72,24 @@ def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, 
     stale = {"action": "confirm", "point_mm": shown.findings.lesions[0].peak_mm}
     refusal = site.api.post(f"{CORRECTIONS}?seen={shown.revision}", json=stale)
     assert "have changed since" in refusal.json["error"]
+
+
+def test_nothing_passes_where_the_other_patients_pet_comes_after_the_choice(
+    site, first, phantoms, tmp_path
+):
+    site.call("patch", "/studies/1/entries", json={"weight_kg": 123.0})
+    ct = [file for file in phantoms[1] if file.parent.name == "ct"]
+    push(site.archive, as_patient_b(ct, first, tmp_path))
+    chosen = site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    assert (chosen["patient_id"], chosen["entries"]["weight_kg"]) == ("B", None)
+
+
+def test_a_backup_keeps_the_files_that_a_corrected_id_makes_void(site, first, phantoms, tmp_path):
+    before = made_files(site.archive, first)
+    with holding(site.archive, Lock.BACKUP, shared=True):
+        push(site.archive, as_patient_b(phantoms[0], first, tmp_path))
+        assert before < made_files(site.archive, settled(site.archive))
+    assert not before <= made_files(site.archive, settled(site.archive))
 
 
 def test_a_corrected_id_keeps_what_was_entered(site, first, phantoms, tmp_path):

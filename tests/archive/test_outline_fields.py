@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from casekin.roles import Role
-from tests.support import add_case, header, holders_of, work
+from tests.support import add_case, header, holders_of, send, work
 
 ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 
@@ -47,7 +47,12 @@ def test_identifiers_are_hidden_and_erased_however_they_are_headed(site, put):
 def test_a_replaced_outline_keeps_no_blanked_field_and_nothing_of_another_patient(site, put):
     put(["subject_id", "label", "note"], [[f"A{i}", "3", f"myeloma-{i}"] for i in range(4)])
     put(["subject_id", "label"], [["A0", "3"], ["A1", ""], ["A2-corrected", "3"]], "replace=true")
+    for query, item in ("s0", "s1"), ("s1", "s0"), ("s2", "s3"):
+        site.call(
+            "post", "/collections/c/judgements", json={"outline": query, "marks": {item: True}}
+        )
     put(["subject_id"], [["B"]], "replace=true", seed=50)
+    assert [mark["item"] for mark in site.call("get", "/judgements?collection=c")] == ["s3"]
     assert fields(site) == {
         "s0": {"subject_id": "B"},
         "s1": {"subject_id": "A1", "note": "myeloma-1"},
@@ -75,3 +80,13 @@ def test_a_fitted_outline_is_not_matched_with_its_own_patient(site, put, tmp_pat
     assert found(outline="L1") == found(points=ellipse(7), image=image) == ["s0", "s2", "s3"]
     # Or a reader could tell whose an outline is, from a file that they made.
     assert "s1" in found(site.as_role(Role.READER), points=ellipse(7), image=image)
+
+
+def test_a_fitted_outline_follows_its_image_to_a_corrected_id(site, put):
+    put(["subject_id"], [[f"P{i}"] for i in range(4)])
+    send(site.archive, "1.2", "P2")
+    outline = {"id": "L1", "points": ellipse(9), "image": site.call("get", "/studies/1/images")[0]}
+    site.call("post", "/collections/c/outlines", json=outline)
+    send(site.archive, "1.2", "P1")
+    matches = site.call("post", "/collections/c/search", json={"outline": "L1"})["matches"]
+    assert sorted(match["id"] for match in matches) == ["s0", "s2", "s3"]

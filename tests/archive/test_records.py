@@ -230,7 +230,9 @@ def test_an_accession_that_a_pet_shares_with_its_ct_names_the_pet(archive, stage
         stages("accession,stage\n0200,III\n")
 
 
-def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path):
+@pytest.mark.parametrize("later_row", ["", "7,2020-03-21,complete\n"])
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path, later_row, is_upgraded):
     (file := tmp_path / "records.csv").write_text(
         "patient_id,date,response\n7,2020-03-10,complete\n7,2019-12-15,untreated\n"
     )
@@ -238,6 +240,10 @@ def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path):
     site.upload("/records", file)
     assert site.call("get", f"/studies/{first}")["records"] == {"response": "complete"}
     second = add_case(site.archive, "RUL", "7", StudyDate="20200320")
+    file.write_text(file.read_text() + later_row)
+    if is_upgraded:
+        with site.archive.writing() as db:
+            db.exec_driver_sql("UPDATE record_versions SET day = NULL")
     for _ in range(2):
         assert site.upload("/records", file).json["unmatched"] == []
         given = [site.call("get", f"/studies/{one}")["records"] for one in (first, second)]
@@ -257,3 +263,15 @@ def test_bounds_and_alternatives_count_in_filters_and_curves(site, tmp_path):
     site.call("put", "/outcomes/settings", json={"endpoints": [relapse]})
     these = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["survival"][0]["these"]
     assert (these["followed"], these["events"]) == (4, 2)
+
+
+@on_both_databases
+def test_numbers_sort_by_size_however_they_are_written(site, tmp_path):
+    values = ["25 ng/ml", "<0.1", "unknown", "120", "9,5"]
+    for patient in range(len(values)):
+        add_case(site.archive, "RUL", f"P{patient}")
+    rows = (f"P{patient};{value}" for patient, value in enumerate(values))
+    (file := tmp_path / "records.csv").write_text("\n".join(["patient_id;psa", *rows]))
+    site.upload("/records", file)
+    page = site.call("post", "/studies/lookup", json={"sort": "psa"})
+    assert [study["id"] for study in page["studies"]] == [2, 5, 1, 4, 3]

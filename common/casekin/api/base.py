@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+NAME = r"\w[\w .-]{0,63}"  # Of a collection or a profile.
 RowId = Annotated[int, Field(ge=1, lt=2**31)]
 Text = Annotated[str, Field(pattern=r"^[^\x00]{1,500}$")]
 Conditions = Annotated[

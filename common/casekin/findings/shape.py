@@ -59,7 +59,7 @@ def _cubes(mask: Integers) -> tuple[Integers, Integers]:
     for z in range(mask.shape[0] - 1):
         for y in range(mask.shape[1] - 1):
             a, b, c, d = mask[z, y], mask[z, y + 1], mask[z + 1, y], mask[z + 1, y + 1]
-            left = 0
+            left = np.int64(0)
             for x in range(1, mask.shape[2]):
                 right = np.int64(a[x] | b[x] << 2 | c[x] << 4 | d[x] << 6)
                 kind, left = left | right << 1, right

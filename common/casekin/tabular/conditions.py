@@ -105,6 +105,11 @@ def as_number(text: str) -> float | None:
     return float(match["number"].replace(",", ".")) if match else None
 
 
+def size_of(text: str) -> float | None:
+    """To sort by, so that "<0.1" counts as 0.1."""
+    return as_number(_bounded(_plain(text))[1])
+
+
 def _signed_words(text: str) -> set[str]:
     """HER2+ is not HER2-. A dash is a sign in "PR-HER2-", but a hyphen in "HER2-positive"."""
     signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|(\++|-(?=(?:\w+[+-])*(?!\w))))", text)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, insert, select, union, update
 
+from casekin.api.base import NAME
 from casekin.api.outlines import Audience, Collection, Distortion, Imported
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
@@ -24,6 +25,7 @@ from casekin.archive.db.tables import (
     users,
 )
 from casekin.archive.jobs import queueing
+from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.arrays import Complex
 from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.outlines.catalogue import Catalogue, part_weights
@@ -35,7 +37,6 @@ from casekin.roles import Actor
 if TYPE_CHECKING:
     from casekin.outlines.space import OutlineSpace
 
-NAME = r"\w[\w .-]{0,63}"
 MEASURED_FROM = 1000  # Below this, each import changes the mean enough to refit it.
 _NAMED = select(collections).where(collections.c.name == bindparam("name"))
 
@@ -123,6 +124,8 @@ def import_outlines(
             )
         for batch in batches.ids_of(db, row.id) if gone & again or any(blanks.values()) else ():
             batches.thin(db, batch, gone & again, lambda field: blanks.get(field, set()))
+        if gone and not afresh:
+            forget_outline_judgements(db, row.id, gone)
         known.update(outlines.names)
         if len(again) < len(outlines.names):
             check_room(len(known), len(_form(row).mean))

@@ -12,7 +12,7 @@ from casekin.durable import make_folder
 class Lock(StrEnum):
     """Whoever needs several takes them in this order."""
 
-    BACKUP = "backup"  # Shared by backups, so that retention drops no file that they need.
+    BACKUP = "backup"  # Shared by backups, so that no file that they need is dropped.
     RECORDS = "records"  # Held by an import of records.
     FILING = "filing"  # Held to add or delete originals, and to change whose a study is.
     RESULTS = "results"  # Shared to add any other file to a study, so that erasure misses none.

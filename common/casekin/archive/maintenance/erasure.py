@@ -21,7 +21,7 @@ from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
-from casekin.archive.maintenance.storage import RESTORING, derived_files
+from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, Tombstones
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
@@ -194,9 +194,7 @@ def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]
         folder = archive.folder(db.scalars(select(studies.c.study_uid).filter_by(id=number)).one())
         theirs = select(instances.c.digest).where(_with_identities(found.former))
         yield from (folder / f"{one}.dcm" for one in db.scalars(theirs.filter_by(study_id=number)))
-        # Earlier analyses were made under the erased id.
-        in_use = derived_files(db, [number])[number]
-        yield from (f for f in folder.glob("*") if f.suffix != ".dcm" and f.name not in in_use)
+        yield from unused_files(archive, db, number)  # They were made under the erased id.
 
 
 def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:

@@ -1,6 +1,5 @@
 """Find and remove what collections of outlines hold of a patient."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,9 +10,9 @@ from sqlalchemy import Connection, select
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import examples, judgements, outline_batches, profiles
+from casekin.archive.db.tables import examples, outline_batches
 from casekin.archive.jobs import queueing
-from casekin.archive.profiles.judgements import forget_judgements
+from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.errors import NotFoundError
 from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
@@ -93,7 +92,7 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         changed.add(collection)
     for collection in changed:
         teaching.forget_outlines(db, collection, found.theirs.get(collection, set()))
-        _erase_judgements(db, collection, found.theirs.get(collection, set()))
+        forget_outline_judgements(db, collection, found.theirs.get(collection, set()))
         batches.revise(db, collection, size=len(batches.stored_names(db, collection)))
         queueing.request(db, Kind.FIT_COLLECTION, collection=collection)
 
@@ -119,10 +118,3 @@ def _named(
     for heading, values in fields.items():
         if identifier_in(heading) == ACCESSION:
             yield from (name for name, value in values.items() if value in accessions)
-
-
-def _erase_judgements(db: Connection, collection: int, names: set[str]) -> None:
-    own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
-    queries = db.scalars(select(judgements.c.query).where(own).distinct())
-    asked = [query for query in queries if json.loads(query).get("outline") in names]
-    forget_judgements(db, own & (judgements.c.item.in_(names) | judgements.c.query.in_(asked)))

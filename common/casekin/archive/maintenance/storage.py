@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from casekin.archive.db.database import Archive, study_path
+from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, instances, studies
 from casekin.archive.intake import filing
 from casekin.archive.intake.inbox import StoredImage
@@ -29,13 +29,35 @@ def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
         in_use.append(analysis)
     made = select(*analyses.c["study_id", "preview", "volumes"]).where(analyses.c.id.in_(in_use))
     for study, preview, stored in db.execute(made):
-        names[study] |= files_of_analysis(preview, stored)
+        volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
+        names[study] |= {preview, *(volume["file"] for volume in volumes if volume)} - {None}
     return names
 
 
-def files_of_analysis(preview: str | None, stored: dict[str, Any] | None) -> set[str]:
-    volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
-    return set(filter(None, (preview, *(volume["file"] for volume in volumes if volume))))
+def unused_files(archive: Archive, db: Connection, study: int) -> list[Path]:
+    """What was made for a study, and is no longer needed."""
+    uid, in_use = (
+        db.scalar(select(studies.c.study_uid).filter_by(id=study)),
+        derived_files(db, [study]),
+    )
+    files = archive.folder(uid).glob("*") if uid else ()
+    return [file for file in files if file.suffix != ".dcm" and file.name not in in_use[study]]
+
+
+def scrub(archive: Archive, study: int | None = None) -> bool:
+    """Rid the disk of a study's unused files and of deleted rows. False if it must wait."""
+    if study:
+        try:
+            with (
+                holding(archive, Lock.BACKUP, wait=False),
+                holding(archive, Lock.FILING, Lock.RESULTS),
+                archive.reading() as db,
+            ):
+                for file in unused_files(archive, db, study):
+                    file.unlink()
+        except BlockingIOError:
+            return False
+    return archive.scrub()
 
 
 def named_files(archive: Archive) -> Iterator[tuple[str, set[str]]]:

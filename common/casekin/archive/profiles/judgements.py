@@ -107,6 +107,13 @@ def forget_judgements(db: Connection, which: ColumnElement[bool]) -> None:
         queueing.request(db, Kind.LEARN_PROFILE, profile=profile)
 
 
+def forget_outline_judgements(db: Connection, collection: int, names: set[str]) -> None:
+    own = judgements.c.profile.in_(select(profiles.c.id).where(profiles.c.scope == collection))
+    queries = db.scalars(select(judgements.c.query).where(own).distinct())
+    asked = [query for query in queries if json.loads(query).get("outline") in names]
+    forget_judgements(db, own & (judgements.c.item.in_(names) | judgements.c.query.in_(asked)))
+
+
 def learn_again_about(db: Connection, study: int) -> None:
     """The profiles that have judged it, now that its graph has changed."""
     for profile in db.scalars(select(judgements.c.profile).where(naming([study])).distinct()).all():

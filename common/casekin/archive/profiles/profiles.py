@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from casekin.api.base import NAME
 from casekin.api.profiles import DEFAULT, Profile, ProfileVersion, WeightsVersion
-from casekin.archive.collections.collections import NAME
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.tables import judgements, profile_versions, profiles
 from casekin.errors import InputError, NotFoundError

@@ -113,26 +113,25 @@ def _store(
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
-            # A scan that came since may be nearer to a value's day than the one that has it.
-            misplaced = {
-                s for s, old in earlier.items() if homes.get((study.patient, old.day), s) != s
-            }
-            if own and study.id not in misplaced and own.days_apart < one.days_apart:
+            # A scan that came since may be nearer to a value's row than the one that has it.
+            belongs = {s: _homes_of(old, study.patient, homes) or {s} for s, old in earlier.items()}
+            if own and study.id in belongs[study.id] and own.days_apart < one.days_apart:
                 reasons[one.record.row] = f"the stored {field} is nearer to the study's date."
                 del offer[field]
-                continue
-            if own != (new := Value(value, one.days_apart, one.day)):
+            elif own != (new := Value(value, one.days_apart, one.day, study.study_date)):
                 added[study.id, field] = new
                 dropped.update([(study.id, field)] if own else [])
-            # An undated value leaves what was the patient's first study, if an earlier one came.
             for other, old in earlier.items():
-                is_undated = old.days_apart == one.days_apart == UNDATED
-                if other != study.id and (
-                    is_undated or (other in misplaced and old.day == one.day)
-                ):
+                # An undated value leaves what was the patient's first study.
+                is_undated = field in offer and old.days_apart == one.days_apart == UNDATED
+                if other != study.id and (is_undated or belongs[other] == {study.id}):
                     dropped.add((other, field))
     moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
     for study in (study for study in batch if study.id in moved):
         for _, one in batch[study].values():
             reasons[one.record.row] = "its study changed during the import. Import it again."
     return [offer for study, offer in batch.items() if offer and study.id not in moved]
+
+
+def _homes_of(value: Value, patient: int, homes: Homes) -> set[int]:
+    return {homes[patient, day] for day in value.possible_days if (patient, day) in homes}

@@ -6,6 +6,7 @@ New values are written beside the old, and count only once the whole revision is
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import date
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, func, insert, select, update
@@ -24,6 +25,14 @@ class Value(NamedTuple):
     text: str
     days_apart: int
     day: int | None  # Of the row, if that chose the study.
+    scanned: date | None
+
+    @property
+    def possible_days(self) -> list[int]:
+        """Release 0.1.0 kept only how far apart the two were."""
+        if self.day or not (self.scanned and self.days_apart):
+            return [self.day] if self.day else []
+        return [self.scanned.toordinal() + sign * self.days_apart for sign in (-1, 1)]
 
 
 class Revision:
@@ -32,7 +41,8 @@ class Revision:
 
     def stored(self, patients: Collection[int]) -> dict[Cell, dict[int, Value]]:
         """By patient and field, and then by study."""
-        own = select(studies.c.patient, records).join(records, records.c.study_id == studies.c.id)
+        own = select(studies.c.patient, records, studies.c.study_date)
+        own = own.join_from(studies, records, records.c.study_id == studies.c.id)
         found: dict[Cell, dict[int, Value]] = defaultdict(dict)
         with self._archive.reading() as db:
             for patient, study, field, *value in db.execute(
@@ -58,7 +68,7 @@ class Revision:
                 db.execute(earlier.values(replaced_by=self._number), old)
             if new := [
                 {"study_id": s, "field": field, "value": text, "days_apart": apart, "day": day}
-                for (s, field), (text, apart, day) in added.items()
+                for (s, field), (text, apart, day, _) in added.items()
                 if s not in moved
             ]:
                 db.execute(insert(record_versions).values(added_by=self._number), new)

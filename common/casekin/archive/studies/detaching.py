@@ -2,17 +2,22 @@
 
 from sqlalchemy import Connection, delete, select, update
 
+from casekin.archive.collections import batches
+from casekin.archive.collections.pictures import Source
 from casekin.archive.db.database import AnyRow, inserting
 from casekin.archive.db.tables import (
     corrections,
+    examples,
     identities,
     listed_cases,
+    outline_batches,
     record_versions,
     records,
     studies,
 )
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
+from casekin.patients import PatientKey
 
 
 def drop_additions(db: Connection, study: int) -> None:
@@ -21,6 +26,15 @@ def drop_additions(db: Connection, study: int) -> None:
     for table in (corrections, listed_cases):
         db.execute(delete(table).filter_by(study_id=study))
     forget_judgements(db, naming([study]))
+
+
+def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
+    """Those that were fitted to its images follow them to their corrected id."""
+    for table in (examples, outline_batches):
+        own = update(table).filter_by(study_id=study, patient_id=before.patient_id)
+        changed = own.values(Source(study, after).columns).returning(table.c.collection)
+        for collection in set(db.scalars(changed)):
+            batches.revise(db, collection)
 
 
 def detach_records(db: Connection, study: int, identity: int) -> None:

@@ -23,7 +23,12 @@ from casekin.archive.db.tables import (
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import publish
-from casekin.archive.studies.detaching import attach_records, detach_records, drop_additions
+from casekin.archive.studies.detaching import (
+    attach_records,
+    detach_records,
+    drop_additions,
+    hand_over_outlines,
+)
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError
 from casekin.patients import NOBODY, PatientKey, agreed
@@ -199,8 +204,10 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
     # A new issuer may be that of a known patient, which `regroup` will find.
     known = key.patient_id and db.scalar(select(patients.c.id).filter_by(**key._asdict()))
     is_other = bool(study.patient_id) and not key.may_be(key_of(study))
-    if is_other and _is_another_scan(db, study):
+    if is_other and _is_another_scan(db, study, key):
         drop_additions(db, study.id)
+    elif is_other:
+        hand_over_outlines(db, study.id, key_of(study), key)
     return {
         "patient": known or _patient_number(db, PatientKey(key.patient_id)),
         "issuer": key.issuer,
@@ -209,17 +216,19 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
     }
 
 
-def _is_another_scan(db: Connection, study: AnyRow) -> bool:
+def _is_another_scan(db: Connection, study: AnyRow, key: PatientKey) -> bool:
     """Images whose id has merely been corrected keep their frame of reference."""
-    pet = select(instances.c.frame_of_reference).filter_by(study_id=study.id, role="PT").distinct()
-    former = select(identities.c.id).filter_by(study_id=study.id, patient_id=study.patient_id)
+    images = select(
+        *instances.c["frame_of_reference", "is_current"], *identities.c["patient_id", "issuer"]
+    )
+    images = images.join(identities, instances.c.identity == identities.c.id).distinct()
+    own = instances.c.study_id == study.id, instances.c.role.in_(("PT", "CT"))
+    rows = db.execute(images.where(*own)).all()
     analysed = analyses.c.volumes["frame_of_reference"].as_string()
-    then = {
-        *db.scalars(pet.where(instances.c.identity.in_(former))),
-        *db.scalars(select(analysed).where(analyses.c.id == study.analysis)),
-    }
-    now = set(db.scalars(pet.where(instances.c.is_current, ~instances.c.identity.in_(former))))
-    return bool(now) and not now & then
+    then = {row.frame_of_reference for row in rows if key_of(study).may_be(key_of(row))}
+    then.update(db.scalars(select(analysed).where(analyses.c.id == study.analysis)))
+    now = {row.frame_of_reference for row in rows if row.is_current and key.may_be(key_of(row))}
+    return bool(rows) and not now & then
 
 
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:

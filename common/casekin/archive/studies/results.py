@@ -12,7 +12,6 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, jobs, state, studies
 from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import StudyInput, queue_again, set_status
-from casekin.archive.maintenance.storage import derived_files, files_of_analysis
 from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
@@ -55,7 +54,10 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
             publish(db, study.id)
             # Earlier ones may name what has been erased, but a pruned study needs their volumes.
             if study.analysis_is_void and (case or not study.was_pruned):
-                _drop_earlier(db, given, number)
+                every = delete(analyses).filter_by(study_id=study.id)
+                db.execute(every.where(analyses.c.id < number))
+                db.execute(own.values(analysis_is_void=False))
+                queueing.request(db, Kind.SCRUB, study=study.id)
             learn_again_about(db, study.id)
             if prototypes and vectors is not None:
                 prototypes.store(db, [number], vectors)
@@ -89,17 +91,6 @@ def _stored(
         "seconds": analysis.seconds,
         "volumes": volumes,
     }
-
-
-def _drop_earlier(db: Connection, given: StudyInput, number: int) -> None:
-    study = given.study.id
-    earlier = delete(analyses).filter_by(study_id=study).where(analyses.c.id < number)
-    dropped = db.execute(earlier.returning(*analyses.c["preview", "volumes"])).all()
-    names = {name for row in dropped for name in files_of_analysis(*row)}
-    for name in names - derived_files(db, [study])[study]:
-        (given.folder / name).unlink(missing_ok=True)
-    db.execute(update(studies).filter_by(id=study).values(analysis_is_void=False))
-    queueing.request(db, Kind.SCRUB)
 
 
 def _has_good_analysis(db: Connection, study: AnyRow) -> bool:

@@ -24,10 +24,13 @@ from casekin.archive.db.folding import fold, folded
 from casekin.archive.db.tables import analyses, changes, patients, records, studies
 from casekin.archive.records.fields import check_known, studies_passing
 from casekin.archive.studies.views import IS_SEARCHABLE, list_studies
+from casekin.errors import InputError
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
-from casekin.tabular.conditions import Condition
+from casekin.tabular.conditions import Condition, size_of
 
+PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+MOST_UNUSUAL = 5000  # Each is a branch of the query.
 PSEUDONYM = re.compile(r"[Cc][Kk]-(\d{1,9})")
 _ASSESSMENT = analyses.c.summary["assessment"].as_string()
 REVIEWS = {  # What is most in need of a reviewer comes first.
@@ -120,7 +123,7 @@ def _is_called(words: str) -> ColumnElement[bool]:
 
 
 def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
-    """A field of plain numbers is sorted as numbers."""
+    """A field of numbers is sorted by size, with words such as "unknown" last."""
     if sort == "date":  # As in search, the first to arrive is the earlier of one day's.
         return [ORDERS[sort], studies.c.id.expression]
     if sort in ORDERS:
@@ -130,6 +133,11 @@ def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
         values = set(db.scalars(select(records.c.value).filter_by(field=field)))
     own = records.c.study_id == studies.c.id, records.c.field == field
     value = select(records.c.value).where(*own).scalar_subquery()
-    if not all(re.fullmatch(r"-?\d{1,30}(\.\d{1,30})?", one) for one in values):
+    unusual = {one: size_of(one) for one in values if not PLAIN_NUMBER.fullmatch(one)}
+    words = [one for one, size in unusual.items() if size is None]
+    if len(words) == len(values) or any(re.search(r"\d", one) for one in words):  # Such as 3a.
         return [folded(value)]
-    return [cast(value, Double)]
+    if len(unusual) > MOST_UNUSUAL:
+        raise InputError(f"To sort by {field}, import its numbers without their units.")
+    number = cast(value, Double)
+    return [case(unusual, value=value, else_=number) if unusual else number]

@@ -50,6 +50,13 @@ export function cards(matches, outcomes, study, marks) {
   return h("div.cards", {}, matches.map(card));
 }
 
+// Values that begin with a number, or a bound such as "<0.1", go by its size, and before words.
+function order(a, b) {
+  const size = (value) => parseFloat(`${value}`.replace(/^[<>=≤≥ ]+/, "").replace(",", "."));
+  const [first, second] = [a, b].map((value) => (isNaN(size(value)) ? Infinity : size(value)));
+  return first - second || `${a}`.localeCompare(`${b}`, "en", { numeric: true });
+}
+
 export function sortable(matches, { fields, survival, courses }, study) {
   const course = (match) => courses[match.id] ?? { values: {}, follow_up: {} };
   // A heading, what it sorts by, and the cell where that differs.
@@ -71,8 +78,6 @@ export function sortable(matches, { fields, survival, courses }, study) {
   ];
   const [chosen, isReversed] = [state().get("sort"), state().has("reversed")];
   const [, key] = columns.find(([heading]) => heading === chosen) ?? columns[0];
-  const order = (a, b) =>
-    typeof a === "number" ? a - b : a.localeCompare(b, "en", { numeric: true });
   const known = matches.filter((match) => key(match) !== undefined);
   known.sort((a, b) => (isReversed ? -1 : 1) * order(key(a), key(b)));
   const heading = ([text]) =>
