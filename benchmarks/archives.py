@@ -23,7 +23,7 @@ ROWS_AT_ONCE = 20_000
 CASE = sketch_case("30 ml SUV 12 RUL, one node")
 ANALYSIS = {
     "revision": 1, "pipeline_version": PIPELINE_VERSION, "created_at": 0,
-    "tracer": "FDG",
+    "tracer": "FDG", "recipe": Settings().recipe,
     "series": [], "notes": [], "summary": asdict(summarise(CASE)), "findings": asdict(CASE),
 }  # fmt: skip
 

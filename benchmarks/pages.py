@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks.archives import large_archive
+from benchmarks.archives import copy_of_large_archive
 from benchmarks.browsing import browser_page
 from benchmarks.data import CACHE, real_study
 from benchmarks.running import System
@@ -61,7 +61,9 @@ def main() -> None:
         verdict("slices a second", page.evaluate(SCROLL), at_least=30)
     worklists = []
     for size in (1000, 100_000):
-        with System(large_archive(size)) as system, browser_page(system) as page:
+        scratch = tempfile.TemporaryDirectory(dir=CACHE)  # Signing in changes an archive.
+        copy_of_large_archive(size, folder := Path(scratch.name))
+        with scratch, System(folder) as system, browser_page(system) as page:
             system.settle()
             worklists.append(seconds_until(page, "/", "#studies tbody tr", 9))
     print("the worklist: {:.3f} s at 1,000 studies, {:.3f} s at 100,000".format(*worklists))

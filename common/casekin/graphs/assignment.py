@@ -44,7 +44,8 @@ def assign(costs: Floats, rows: int, columns: int, space: Workspace) -> None:
                     cost = costs[row * columns + column] - row_price[row] - column_price[column]
                     if cost < reach[column]:
                         reach[column], came_from[column] = cost, here
-                    if reach[column] < step:
+                    # Unlike lesions all tie, and a free column ends the path at once.
+                    if reach[column] < step or (reach[column] == step and row_of[column] < 0):
                         step, nearest = reach[column], column
             for column in range(columns + 1):
                 if done[column]:
