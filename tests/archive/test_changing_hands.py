@@ -74,14 +74,20 @@ def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, 
     assert "have changed since" in refusal.json["error"]
 
 
-def test_nothing_passes_where_the_other_patients_pet_comes_after_the_choice(
-    site, first, phantoms, tmp_path
+@pytest.mark.parametrize(
+    ("then", "weight_kg"), [("same", 123), ("another", None), ("erased", None)]
+)
+def test_a_scan_that_comes_after_the_choice_shows_whether_it_is_the_same(
+    site, first, phantoms, tmp_path, then, weight_kg
 ):
     site.call("patch", "/studies/1/entries", json={"weight_kg": 123.0})
-    ct = [file for file in phantoms[1] if file.parent.name == "ct"]
-    push(site.archive, as_patient_b(ct, first, tmp_path))
-    chosen = site.call("put", "/studies/1/patient", json={"patient_id": "B"})
-    assert (chosen["patient_id"], chosen["entries"]["weight_kg"]) == ("B", None)
+    send(site.archive, first.study_uid, "B", number=5)
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    if then == "erased":
+        erasure.erase(site.archive, erasure.patient(first.patient_id))
+    else:
+        push(site.archive, as_patient_b(phantoms[then == "another"], first, tmp_path))
+    assert site.study(1)["entries"]["weight_kg"] == weight_kg
 
 
 def test_a_backup_keeps_the_files_that_a_corrected_id_makes_void(site, first, phantoms, tmp_path):

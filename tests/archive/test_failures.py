@@ -229,17 +229,18 @@ def test_a_confirmed_focus_counts_however_many_larger_ones_there_are(site, analy
 
 
 def test_a_disk_that_goes_while_a_backlog_is_filed_hides_no_image(archive, monkeypatch):
+    store(archive, [encoded(header("1.0"))])
     for uid in ("1.1", "1.2"):
         spool = inbox.Spool(archive.settings, uid)
         spool.append(lambda uid=uid: [encoded(header(uid))])
         spool.end()
     folder = archive.settings.data_dir / "studies"
 
-    def unmount(_):
-        if folder.exists():
-            folder.rename(folder.with_name("away"))
+    def then_unmount(spool, images_in=inbox.images_in):
+        yield from images_in(spool)
+        folder.rename(folder.with_name("away"))
 
-    monkeypatch.setattr(inbox, "wait_for", unmount)
+    monkeypatch.setattr(inbox, "images_in", then_unmount)
     with pytest.raises(UnavailableError, match="Mount its disk"):
         filing.file_all(archive)
-    assert (folder.exists(), len(inbox.waiting(archive.settings))) == (False, 1)
+    assert (folder.exists(), len(inbox.waiting(archive.settings))) == (False, 2)

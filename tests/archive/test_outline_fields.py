@@ -82,11 +82,30 @@ def test_a_fitted_outline_is_not_matched_with_its_own_patient(site, put, tmp_pat
     assert "s1" in found(site.as_role(Role.READER), points=ellipse(7), image=image)
 
 
-def test_a_fitted_outline_follows_its_image_to_a_corrected_id(site, put):
+def add_fitted(site, study, seed):
+    image = site.call("get", f"/studies/{study}/images")[0]
+    outline = {"id": "L1", "points": ellipse(seed), "image": image, "replace": True}
+    site.call("post", "/collections/c/outlines", json=outline)
+
+
+@pytest.mark.parametrize(
+    ("number", "left_out"), [(0, "s1"), (5, "s2")], ids=["resent", "set aside"]
+)
+def test_a_fitted_outline_is_whose_its_image_is(site, put, number, left_out):
     put(["subject_id"], [[f"P{i}"] for i in range(4)])
     send(site.archive, "1.2", "P2")
-    outline = {"id": "L1", "points": ellipse(9), "image": site.call("get", "/studies/1/images")[0]}
-    site.call("post", "/collections/c/outlines", json=outline)
-    send(site.archive, "1.2", "P1")
+    add_fitted(site, 1, seed=9)
+    send(site.archive, "1.2", "P1", number=number)
+    site.call("put", "/studies/1/patient", json={"patient_id": "P1"})
     matches = site.call("post", "/collections/c/search", json={"outline": "L1"})["matches"]
-    assert sorted(match["id"] for match in matches) == ["s0", "s2", "s3"]
+    assert {"s0", "s1", "s2", "s3"} - {match["id"] for match in matches} == {left_out}
+
+
+def test_an_outline_keeps_its_judgements_until_it_is_fitted_to_another_patient(site, put):
+    put(["subject_id"], [[f"P{i}"] for i in range(4)])
+    send(site.archive, "1.2", "A"), send(site.archive, "1.3", "B")
+    add_fitted(site, 1, seed=9)
+    site.call("post", "/collections/c/judgements", json={"outline": "s0", "marks": {"L1": True}})
+    for study, count in (1, 1), (2, 0):
+        add_fitted(site, study, seed=10 + study)
+        assert len(site.call("get", "/judgements?collection=c")) == count

@@ -1,7 +1,7 @@
 import pytest
 
 from casekin.errors import InputError
-from casekin.tabular.conditions import Condition
+from casekin.tabular.conditions import Condition, sizes_of
 
 
 @pytest.mark.parametrize("value", ["0.5", "0,50", ".5", "5.0E-01", "+0.5", "\uff10.\uff15"])
@@ -63,3 +63,11 @@ def test_unmistakable_thousands_are_read(value):
 def test_a_value_that_is_a_bound_answers_what_it_can(text, value, verdict):
     assert Condition.parse(text).holds(value) is verdict
     assert Condition.parse(text).passing([value]) == [bool(verdict)]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"), [(["1,200", "9,5"], "thousands"), (["3 cm", "8 mm"], "one unit")]
+)
+def test_sizes_that_cannot_be_ordered_are_refused(values, cause):
+    with pytest.raises(InputError, match=cause):
+        sizes_of("size", values)

@@ -62,9 +62,10 @@ class Catalogue:
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
 
-    def given_to_others(self, given: Outlines) -> set[str]:
+    def given_to_others(self, given: Outlines, pictured: PatientKey) -> set[str]:
         """The outlines that are given new points and another patient, and so share only a name."""
         new = patients_in(given.fields)
+        new += [dict.fromkeys(given.names, pictured)] if pictured.patient_id else []
         ids = {name: {own[name].patient_id for own in new if name in own} for name in given.names}
         return {
             name

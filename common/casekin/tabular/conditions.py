@@ -4,7 +4,7 @@ import math
 import operator
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from casekin.errors import InputError
@@ -51,15 +51,9 @@ class Condition:
     def passing(self, values: Sequence[str]) -> list[bool]:
         """For a field's values together, as numbers can be ordered only if they have one unit."""
         if self.relation in ORDERINGS:
-            numbers = (_bounded(_plain(one))[1] for one in {*values})
-            found = [match for one in numbers if (match := QUANTITY.fullmatch(ungrouped(one)))]
-            if not found and any(values):
+            if not any(map(_quantity, {*values})) and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
-            found += filter(None, [QUANTITY.fullmatch(self.wanted)])
-            if len(units := {one["unit"].removesuffix("s") for one in found if one["unit"]}) > 1:
-                raise InputError(
-                    f"{self.field} is given in {listed(sorted(units))}. Use one unit throughout."
-                )
+            _check_units(self.field, {*values, self.wanted})
         verdicts = {value: bool(self.holds(value)) for value in {*values}}
         return [verdicts[value] for value in values]
 
@@ -81,10 +75,7 @@ class Condition:
         if MAYBE_THOUSANDS.fullmatch(value) and compare(number, bound) != compare(
             1000 * number, bound
         ):
-            raise InputError(
-                f'{self.field} has the value "{value}", whose comma may mark decimals or '
-                "thousands. Import it without the comma, or with a point."
-            )
+            raise _ambiguous(self.field, value)
         far = number if not side else -math.inf if side[0] in "<≤" else math.inf
         near = math.nextafter(number, far) if side in ("<", ">") else number
         return compare(near, bound) if compare(near, bound) == compare(far, bound) else None
@@ -105,9 +96,34 @@ def as_number(text: str) -> float | None:
     return float(match["number"].replace(",", ".")) if match else None
 
 
-def size_of(text: str) -> float | None:
+def sizes_of(field: str, values: Collection[str]) -> dict[str, float | None]:
     """To sort by, so that "<0.1" counts as 0.1."""
-    return as_number(_bounded(_plain(text))[1])
+    _check_units(field, values)
+    numbers = {value: _bounded(_plain(value))[1] for value in values}
+    if unclear := next((one for one in numbers.values() if _may_be_thousands(one)), None):
+        raise _ambiguous(field, unclear)
+    return {value: as_number(number) for value, number in numbers.items()}
+
+
+def _quantity(value: str) -> re.Match[str] | None:
+    return QUANTITY.fullmatch(ungrouped(_bounded(_plain(value))[1]))
+
+
+def _check_units(field: str, values: Collection[str]) -> None:
+    found = filter(None, map(_quantity, values))
+    if len(units := {one["unit"].removesuffix("s") for one in found if one["unit"]}) > 1:
+        raise InputError(f"{field} is given in {listed(sorted(units))}. Use one unit throughout.")
+
+
+def _may_be_thousands(number: str) -> bool:
+    return bool(as_number(number) and MAYBE_THOUSANDS.fullmatch(ungrouped(number)))
+
+
+def _ambiguous(field: str, value: str) -> InputError:
+    return InputError(
+        f'{field} has the value "{value}", whose comma may mark decimals or thousands. '
+        "Import it without the comma, or with a point."
+    )
 
 
 def _signed_words(text: str) -> set[str]:

@@ -97,11 +97,12 @@ def import_outlines(
         name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
-        given, gone, blanks = len(outlines.names), set(outlines.names if afresh else ()), {}
-        if before and replace and not afresh:
+        given, reassigned, blanks = len(outlines.names), set[str](), {}
+        if before and replace:
             stored = batches.read_batches(db, before)
-            outlines = stored.without_unchanged(outlines)  # They keep their image, and its example.
-            gone = stored.given_to_others(outlines)
+            # Those that are unchanged keep their image, and its example.
+            outlines = outlines if afresh else stored.without_unchanged(outlines)
+            reassigned = stored.given_to_others(outlines, source_of(archive, image).patient)
             blanks = {
                 k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()
             }
@@ -122,10 +123,11 @@ def import_outlines(
                 f'{len(again)} of these outlines are there already, such as "{min(again)}". '
                 'Set the option "replace" to replace them.'
             )
-        for batch in batches.ids_of(db, row.id) if gone & again or any(blanks.values()) else ():
-            batches.thin(db, batch, gone & again, lambda field: blanks.get(field, set()))
-        if gone and not afresh:
-            forget_outline_judgements(db, row.id, gone)
+        gone = again if afresh else reassigned
+        for batch in batches.ids_of(db, row.id) if gone or any(blanks.values()) else ():
+            batches.thin(db, batch, gone, lambda field: blanks.get(field, set()))
+        if reassigned:
+            forget_outline_judgements(db, row.id, reassigned)
         known.update(outlines.names)
         if len(again) < len(outlines.names):
             check_room(len(known), len(_form(row).mean))

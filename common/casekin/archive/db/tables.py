@@ -104,6 +104,8 @@ studies = _numbered(
     _flag("lacks_issuer"),  # And several issuers use its patient id.
     _flag("analysis_is_void"),  # It was made for another patient, or from masks now gone.
     Column("imported", JSON(none_as_null=True)),  # Its source, if it did not come as DICOM.
+    # Of its scan when it changed patient, until the next scan shows whether it is the same one.
+    Column("former_frames", JSON(none_as_null=True)),
     Index(None, "status", "changed_at"),
 )
 

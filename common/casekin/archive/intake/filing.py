@@ -54,6 +54,7 @@ def file_all(archive: Archive) -> None:
 
 def file_images(archive: Archive, images: Iterable[StoredImage]) -> None:
     """The caller holds the filing lock. A fault of the disk is raised."""
+    archive.check_storage()
     filing = _Filing(archive)
     for image in images:
         filing.place(image, None)
@@ -65,6 +66,7 @@ def _file_spools(archive: Archive, spools: list[Path]) -> None:
     filing, ended = _Filing(archive), []
     for spool in spools:
         trace.set((sending := Sending.of(spool)).association)
+        archive.check_storage()  # Each time, as a disk can go while a backlog is filed.
         for image in inbox.images_in(spool):
             if image.size:
                 filing.place(image, sending)
@@ -87,7 +89,6 @@ class _Filing:
     """Files first, and then their rows."""
 
     def __init__(self, archive: Archive):
-        archive.check_storage()  # Each time, as a disk can go while a backlog is filed.
         self._archive, self._tombstones = archive, Tombstones(archive)
         self._senders: dict[str, dict[str, None]] = defaultdict(dict)  # Associations, by study.
         self._placed: dict[str, list[Arrival]] = defaultdict(list)

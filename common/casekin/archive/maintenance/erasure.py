@@ -27,6 +27,7 @@ from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
+from casekin.archive.studies.detaching import drop_additions
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.views import no_study
@@ -231,6 +232,9 @@ def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
         db.execute(delete(instances).where(_with_identities(former)).filter_by(study_id=number))
         db.execute(delete(identities).where(identities.c.id.in_(own)))
         identify(db, number)
+        is_unsettled = studies.c.former_frames.is_not(None) & ~studies.c.was_pruned
+        if db.scalar(select(is_unsettled).where(studies.c.id == number)):
+            drop_additions(db, number)
         if was_in_use:
             queue_analysis(db, number)
         last = select(func.max(analyses.c.id)).filter_by(study_id=number)

@@ -1,14 +1,16 @@
 """What leaves a study when it passes to another patient."""
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from casekin.archive.collections import batches
 from casekin.archive.collections.pictures import Source
 from casekin.archive.db.database import AnyRow, inserting
 from casekin.archive.db.tables import (
+    analyses,
     corrections,
     examples,
     identities,
+    instances,
     listed_cases,
     outline_batches,
     record_versions,
@@ -18,6 +20,31 @@ from casekin.archive.db.tables import (
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
+
+
+def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
+    """Drop them if a new patient's scan is another one. Returns the study's `former_frames`.
+
+    Images whose id has merely been corrected keep their frame of reference.
+    """
+    before = PatientKey.of(study.patient_id, study.issuer)
+    former: list[str] | None = study.former_frames
+    if former is None and before.patient_id and not (study.imported or key.may_be(before)):
+        analysed = analyses.c.volumes["frame_of_reference"].as_string()
+        kept = db.scalars(select(analysed).where(analyses.c.id == study.analysis))
+        former = sorted(_frames(db, study.id, before).union(filter(None, kept)))
+    if former is None or not (now := _frames(db, study.id, key, instances.c.is_current)):
+        return former
+    if now.isdisjoint(former):
+        drop_additions(db, study.id)
+    return None
+
+
+def _frames(db: Connection, study: int, key: PatientKey, *where: ColumnElement[bool]) -> set[str]:
+    images = select(instances.c.frame_of_reference, *identities.c["patient_id", "issuer"])
+    images = images.join(identities, instances.c.identity == identities.c.id).distinct()
+    scan = images.where(instances.c.study_id == study, instances.c.role.in_(("PT", "CT")), *where)
+    return {frame for frame, *whose in db.execute(scan) if key.may_be(PatientKey.of(*whose))}
 
 
 def drop_additions(db: Connection, study: int) -> None:
@@ -30,6 +57,13 @@ def drop_additions(db: Connection, study: int) -> None:
 
 def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """Those that were fitted to its images follow them to their corrected id."""
+    uids = select(instances.c.instance_uid).filter_by(study_id=study)
+    theirs = select(identities.c.id).filter_by(study_id=study, patient_id=before.patient_id)
+    set_aside = uids.where(instances.c.identity.in_(theirs)).except_(
+        uids.filter_by(is_current=True)
+    )
+    if db.scalar(set_aside):  # Those are still the former patient's.
+        return
     for table in (examples, outline_batches):
         own = update(table).filter_by(study_id=study, patient_id=before.patient_id)
         changed = own.values(Source(study, after).columns).returning(table.c.collection)

@@ -13,7 +13,6 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import (
-    analyses,
     identities,
     instances,
     patients,
@@ -26,8 +25,8 @@ from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import (
     attach_records,
     detach_records,
-    drop_additions,
     hand_over_outlines,
+    settle_additions,
 )
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError
@@ -68,6 +67,7 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
     changes = _details(db, study_id, key) | {"images_disagree": verdict is None}
     if key != key_of(study) or study.patient is None:
         changes |= _moved(db, study, key)
+    changes["former_frames"] = settle_additions(db, study, key)
     if changes := {name: new for name, new in changes.items() if getattr(study, name) != new}:
         _set(db, study_id, **changes)
         if "patient" in changes or "issuer" in changes:
@@ -204,9 +204,7 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
     # A new issuer may be that of a known patient, which `regroup` will find.
     known = key.patient_id and db.scalar(select(patients.c.id).filter_by(**key._asdict()))
     is_other = bool(study.patient_id) and not key.may_be(key_of(study))
-    if is_other and _is_another_scan(db, study, key):
-        drop_additions(db, study.id)
-    elif is_other:
+    if is_other:
         hand_over_outlines(db, study.id, key_of(study), key)
     return {
         "patient": known or _patient_number(db, PatientKey(key.patient_id)),
@@ -214,21 +212,6 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
         "lacks_issuer": False,
         "analysis_is_void": study.analysis_is_void or is_other,
     }
-
-
-def _is_another_scan(db: Connection, study: AnyRow, key: PatientKey) -> bool:
-    """Images whose id has merely been corrected keep their frame of reference."""
-    images = select(
-        *instances.c["frame_of_reference", "is_current"], *identities.c["patient_id", "issuer"]
-    )
-    images = images.join(identities, instances.c.identity == identities.c.id).distinct()
-    own = instances.c.study_id == study.id, instances.c.role.in_(("PT", "CT"))
-    rows = db.execute(images.where(*own)).all()
-    analysed = analyses.c.volumes["frame_of_reference"].as_string()
-    then = {row.frame_of_reference for row in rows if key_of(study).may_be(key_of(row))}
-    then.update(db.scalars(select(analysed).where(analyses.c.id == study.analysis)))
-    now = {row.frame_of_reference for row in rows if row.is_current and key.may_be(key_of(row))}
-    return bool(rows) and not now & then
 
 
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:

@@ -27,7 +27,7 @@ from casekin.archive.studies.views import IS_SEARCHABLE, list_studies
 from casekin.errors import InputError
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
-from casekin.tabular.conditions import Condition, size_of
+from casekin.tabular.conditions import Condition, sizes_of
 
 PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 MOST_UNUSUAL = 5000  # Each is a branch of the query.
@@ -133,7 +133,7 @@ def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
         values = set(db.scalars(select(records.c.value).filter_by(field=field)))
     own = records.c.study_id == studies.c.id, records.c.field == field
     value = select(records.c.value).where(*own).scalar_subquery()
-    unusual = {one: size_of(one) for one in values if not PLAIN_NUMBER.fullmatch(one)}
+    unusual = sizes_of(field, [one for one in values if not PLAIN_NUMBER.fullmatch(one)])
     words = [one for one, size in unusual.items() if size is None]
     if len(words) == len(values) or any(re.search(r"\d", one) for one in words):  # Such as 3a.
         return [folded(value)]

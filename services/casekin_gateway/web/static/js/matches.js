@@ -50,11 +50,18 @@ export function cards(matches, outcomes, study, marks) {
   return h("div.cards", {}, matches.map(card));
 }
 
-// Values that begin with a number, or a bound such as "<0.1", go by its size, and before words.
+// Numbers of one unit go by their size, a bound such as "<0.1" too. Words come after them.
 function order(a, b) {
-  const size = (value) => parseFloat(`${value}`.replace(/^[<>=≤≥ ]+/, "").replace(",", "."));
-  const [first, second] = [a, b].map((value) => (isNaN(size(value)) ? Infinity : size(value)));
-  return first - second || `${a}`.localeCompare(`${b}`, "en", { numeric: true });
+  const [first, second] = [a, b].map((value) => {
+    const plain = `${value}`.replace(/(?<=[1-9]\d*),(?=\d{3}\b)/g, "").replace(",", ".");
+    const [, size = Infinity, unit = ""] = plain.match(/^[<>=≤≥ ]*(-?\d*\.?\d+)( \D+$)?/) ?? [];
+    return { size, unit };
+  });
+  return (
+    (first.unit && second.unit && first.unit.localeCompare(second.unit)) ||
+    first.size - second.size ||
+    `${a}`.localeCompare(`${b}`, "en", { numeric: true })
+  );
 }
 
 export function sortable(matches, { fields, survival, courses }, study) {

@@ -60,6 +60,7 @@ def _add_columns() -> None:
             sa.Column("refusal", sa.Integer()),
             sa.Column("fault", sa.Text()),
             sa.Column("imported", sa.JSON()),
+            sa.Column("former_frames", sa.JSON()),
             sa.Column("issuer", sa.Text(), nullable=False, server_default=""),
             *(
                 sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
