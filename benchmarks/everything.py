@@ -1,6 +1,6 @@
 """Time every command, route, page and public function, on a small archive and a large one.
 
-It prints the tables of docs/performance.md, and fails if a command or a route is left out.
+It fails if a command or a route is left out.
 """
 
 import re

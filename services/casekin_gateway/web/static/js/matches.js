@@ -52,6 +52,7 @@ export function cards(matches, outcomes, study, marks) {
 
 // Numbers of one unit go by their size, a bound such as "<0.1" too. Words come after them.
 function order(a, b) {
+  if (typeof a === "number") return a - b;
   const [first, second] = [a, b].map((value) => {
     const plain = `${value}`.replace(/(?<=[1-9]\d*),(?=\d{3}\b)/g, "").replace(",", ".");
     const [, size = Infinity, unit = ""] = plain.match(/^[<>=≤≥ ]*(-?\d*\.?\d+)( \D+$)?/) ?? [];
