@@ -3,9 +3,12 @@
 import pydicom
 import pytest
 
+from casekin.archive.collections import collections
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.studies import review, views
+from casekin.outlines.outlines import Outlines
+from casekin.roles import OPERATOR
 from tests.support import edited, holders_of, on_both_databases, push, send, work
 
 CORRECTIONS = "/api/v1/studies/1/corrections"
@@ -81,10 +84,13 @@ def test_a_scan_that_comes_after_the_choice_shows_whether_it_is_the_same(
     site, first, phantoms, tmp_path, then, weight_kg
 ):
     site.call("patch", "/studies/1/entries", json={"weight_kg": 123.0})
+    review.attach_label_map(site.archive, 1, phantoms[0][0].parents[1] / "truth.nii.gz", "")
     send(site.archive, first.study_uid, "B", number=5)
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     if then == "erased":
         erasure.erase(site.archive, erasure.patient(first.patient_id))
+        work(site.archive)
+        assert not [*site.archive.folder(first.study_uid).glob("*.nii.gz")]
     else:
         push(site.archive, as_patient_b(phantoms[then == "another"], first, tmp_path))
     assert site.study(1)["entries"]["weight_kg"] == weight_kg
@@ -124,3 +130,16 @@ def test_a_scan_loses_contours_that_are_no_longer_lent(
     assert settled(archive).summary == first.summary
     assert not from_contours & made_files(archive, first)
     assert ending != "erased" or holders_of(archive, "GTV_Doe") == []
+
+
+def test_an_outline_follows_its_corrected_scan_past_a_leftover_image(site, phantoms, tmp_path):
+    push(site.archive, phantoms[0])
+    study = views.study_detail(site.archive, 1)
+    send(site.archive, study.study_uid, study.patient_id, study.issuer, number=5)
+    image = site.call("get", "/studies/1/images")[0]
+    outline = Outlines.one("L1", [(0, 0), (9, 0), (9, 5), (0, 7)])
+    collections.import_outlines(site.archive, "c", outline, OPERATOR, image=image)
+    push(site.archive, as_patient_b(phantoms[0], study, tmp_path))
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    assert erasure.erase(site.archive, erasure.patient(study.patient_id)).outlines == 0
+    assert erasure.erase(site.archive, erasure.patient("B")).outlines == 1

@@ -103,9 +103,11 @@ def test_a_fitted_outline_is_whose_its_image_is(site, put, number, left_out):
 
 def test_an_outline_keeps_its_judgements_until_it_is_fitted_to_another_patient(site, put):
     put(["subject_id"], [[f"P{i}"] for i in range(4)])
-    send(site.archive, "1.2", "A"), send(site.archive, "1.3", "B")
-    add_fitted(site, 1, seed=9)
+    for number, patient in enumerate(["A", "a", "B"]):
+        send(site.archive, f"1.{number}", patient)
+    coded = {"id": "L1", "points": ellipse(9), "fields": {"subject_id": "case-1"}}
+    site.call("post", "/collections/c/outlines", json=coded)
     site.call("post", "/collections/c/judgements", json={"outline": "s0", "marks": {"L1": True}})
-    for study, count in (1, 1), (2, 0):
+    for study, count in (1, 1), (2, 1), (3, 0):
         add_fitted(site, study, seed=10 + study)
         assert len(site.call("get", "/judgements?collection=c")) == count

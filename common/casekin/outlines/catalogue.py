@@ -65,15 +65,14 @@ class Catalogue:
     def given_to_others(self, given: Outlines, pictured: PatientKey) -> set[str]:
         """The outlines that are given new points and another patient, and so share only a name."""
         new = patients_in(given.fields)
-        new += [dict.fromkeys(given.names, pictured)] if pictured.patient_id else []
-        ids = {name: {own[name].patient_id for own in new if name in own} for name in given.names}
-        return {
-            name
-            for name, now in ids.items()
-            if (before := {own[name].patient_id for own in self._patients if name in own} - {""})
-            and now
-            and not now & before
-        }
+        # An image's id is no match for a subject's, which may be a researcher's own code.
+        new.append(dict.fromkeys(self.pictured, pictured))
+
+        def ids(name: str, patients: list[dict[str, PatientKey]]) -> set[str]:
+            return {own[name].patient_id.casefold() for own in patients if name in own} - {""}
+
+        pairs = ((name, ids(name, self._patients), ids(name, new)) for name in given.names)
+        return {name for name, before, now in pairs if before and now and not before & now}
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]

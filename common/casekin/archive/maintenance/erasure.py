@@ -233,7 +233,8 @@ def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
         db.execute(delete(identities).where(identities.c.id.in_(own)))
         identify(db, number)
         is_unsettled = studies.c.former_frames.is_not(None) & ~studies.c.was_pruned
-        if db.scalar(select(is_unsettled).where(studies.c.id == number)):
+        settling = update(studies).where(studies.c.id == number, is_unsettled)
+        if db.execute(settling.values(former_frames=None)).rowcount:
             drop_additions(db, number)
         if was_in_use:
             queue_analysis(db, number)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
+from casekin.api.system import Kind
 from casekin.archive.collections import batches
 from casekin.archive.collections.pictures import Source
 from casekin.archive.db.database import AnyRow, inserting
@@ -17,6 +18,7 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
+from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
@@ -53,6 +55,7 @@ def drop_additions(db: Connection, study: int) -> None:
     for table in (corrections, listed_cases):
         db.execute(delete(table).filter_by(study_id=study))
     forget_judgements(db, naming([study]))
+    queueing.request(db, Kind.SCRUB, study=study)
 
 
 def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
@@ -62,7 +65,8 @@ def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: Pa
     set_aside = uids.where(instances.c.identity.in_(theirs)).except_(
         uids.filter_by(is_current=True)
     )
-    if db.scalar(set_aside):  # Those are still the former patient's.
+    same_scan = _frames(db, study, before) & _frames(db, study, after, instances.c.is_current)
+    if db.scalar(set_aside) and not same_scan:  # Those images are still the former patient's.
         return
     for table in (examples, outline_batches):
         own = update(table).filter_by(study_id=study, patient_id=before.patient_id)
