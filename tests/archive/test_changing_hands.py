@@ -33,6 +33,12 @@ def as_patient_b(files, study, folder):
     return edited(files, folder, edit)
 
 
+def fit_outline(site):
+    image = site.call("get", "/studies/1/images")[0]
+    outline = Outlines.one("L1", [(0, 0), (9, 0), (9, 5), (0, 7)])
+    collections.import_outlines(site.archive, "c", outline, OPERATOR, image=image)
+
+
 def in_planning_study(image):
     image.StudyInstanceUID, image.IssuerOfPatientID = "1.2.3", "CASEKIN-SYNTHETIC"
     image.SOPInstanceUID = pydicom.uid.generate_uid()
@@ -52,6 +58,7 @@ def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, 
     shown = settled(archive)
     site.call("post", "/studies/1/corrections", json={"action": "finish"})
     theirs = made_files(archive, settled(archive))
+    fit_outline(site)
     backup.back_up(archive, tmp_path / "backup")
 
     push(archive, as_patient_b(phantoms[1], first, tmp_path / "b"))
@@ -71,6 +78,7 @@ def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, 
         )
         assert not theirs & made_files(archive, study)
         assert not [*storage.disagreements(archive)]
+        assert [one["size"] for one in site.call("get", "/collections")] == [0]
 
     stale = {"action": "confirm", "point_mm": shown.findings.lesions[0].peak_mm}
     refusal = site.api.post(f"{CORRECTIONS}?seen={shown.revision}", json=stale)
@@ -89,7 +97,6 @@ def test_a_scan_that_comes_after_the_choice_shows_whether_it_is_the_same(
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     if then == "erased":
         erasure.erase(site.archive, erasure.patient(first.patient_id))
-        work(site.archive)
         assert not [*site.archive.folder(first.study_uid).glob("*.nii.gz")]
     else:
         push(site.archive, as_patient_b(phantoms[then == "another"], first, tmp_path))
@@ -136,9 +143,7 @@ def test_an_outline_follows_its_corrected_scan_past_a_leftover_image(site, phant
     push(site.archive, phantoms[0])
     study = views.study_detail(site.archive, 1)
     send(site.archive, study.study_uid, study.patient_id, study.issuer, number=5)
-    image = site.call("get", "/studies/1/images")[0]
-    outline = Outlines.one("L1", [(0, 0), (9, 0), (9, 5), (0, 7)])
-    collections.import_outlines(site.archive, "c", outline, OPERATOR, image=image)
+    fit_outline(site)
     push(site.archive, as_patient_b(phantoms[0], study, tmp_path))
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     assert erasure.erase(site.archive, erasure.patient(study.patient_id)).outlines == 0

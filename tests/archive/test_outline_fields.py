@@ -105,9 +105,23 @@ def test_an_outline_keeps_its_judgements_until_it_is_fitted_to_another_patient(s
     put(["subject_id"], [[f"P{i}"] for i in range(4)])
     for number, patient in enumerate(["A", "a", "B"]):
         send(site.archive, f"1.{number}", patient)
-    coded = {"id": "L1", "points": ellipse(9), "fields": {"subject_id": "case-1"}}
+    coded = {"id": "L1", "points": ellipse(9), "fields": {"subject_id": "case-1"}, "replace": True}
     site.call("post", "/collections/c/outlines", json=coded)
     site.call("post", "/collections/c/judgements", json={"outline": "s0", "marks": {"L1": True}})
     for study, count in (1, 1), (2, 1), (3, 0):
         add_fitted(site, study, seed=10 + study)
         assert len(site.call("get", "/judgements?collection=c")) == count
+
+
+def test_an_images_id_is_compared_with_hospital_ids_and_not_with_codes(site, put):
+    put(["subject_id"], [[f"P{i}"] for i in range(4)])
+    send(site.archive, "1.2", "B")
+    outline = {"id": "L1", "points": ellipse(9), "replace": True}
+    site.call("post", "/collections/c/outlines", json=outline | {"fields": {"mrn": "A"}})
+    judged = {"outline": "s0", "marks": {"L1": True}}
+    site.call("post", "/collections/c/judgements", json=judged)
+    add_fitted(site, 1, seed=10)
+    assert site.call("get", "/judgements?collection=c") == []
+    site.call("post", "/collections/c/judgements", json=judged)
+    site.call("post", "/collections/c/outlines", json=outline | {"fields": {"subject_id": "case"}})
+    assert len(site.call("get", "/judgements?collection=c")) == 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import Fields, Outlines, patients_in
+from casekin.outlines.outlines import SUBJECT, Fields, Outlines, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
 from casekin.tabular.texts import Texts
@@ -64,15 +64,14 @@ class Catalogue:
 
     def given_to_others(self, given: Outlines, pictured: PatientKey) -> set[str]:
         """The outlines that are given new points and another patient, and so share only a name."""
-        new = patients_in(given.fields)
-        # An image's id is no match for a subject's, which may be a researcher's own code.
-        new.append(dict.fromkeys(self.pictured, pictured))
+        then = _ids_by_kind(self.fields, self.pictured)
+        now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured))
 
-        def ids(name: str, patients: list[dict[str, PatientKey]]) -> set[str]:
-            return {own[name].patient_id.casefold() for own in patients if name in own} - {""}
+        def is_others(name: str) -> bool:
+            pairs = [(old[name], new[name]) for old, new in zip(then, now, strict=True)]
+            return any(old and new for old, new in pairs) and not any(a & b for a, b in pairs)
 
-        pairs = ((name, ids(name, self._patients), ids(name, new)) for name in given.names)
-        return {name for name, before, now in pairs if before and now and not before & now}
+        return set(filter(is_others, given.names))
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]
@@ -136,6 +135,17 @@ class Catalogue:
     @cached_property
     def _columns(self) -> dict[str, tuple[list[str], Integers]]:
         return {}
+
+
+def _ids_by_kind(fields: Fields, pictured: dict[str, PatientKey]) -> list[dict[str, set[str]]]:
+    """Each outline's subject, which may be a researcher's own code, and apart its hospital ids."""
+    subjects = patients_in({SUBJECT: fields.get(SUBJECT, {})})
+    others = patients_in({name: own for name, own in fields.items() if name != SUBJECT})
+    kinds: list[dict[str, set[str]]] = [defaultdict(set), defaultdict(set)]
+    for ids, sources in zip(kinds, (subjects, [*others, pictured]), strict=True):
+        for name, key in (pair for source in sources for pair in source.items()):
+            ids[name] |= {key.patient_id.casefold()} - {""}
+    return kinds
 
 
 def part_weights(part: str, named: dict[str, str], count: int) -> Floats:

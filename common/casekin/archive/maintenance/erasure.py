@@ -155,7 +155,7 @@ def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[in
         erase_outlines(db, found.outlines)
         _forget_tasks(db, found)
         _delete_studies(db, found, spared)
-        _strip_former_ids(db, found.former)
+        _strip_former_ids(archive, db, found.former)
         db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))
         audit.record_in(db, actor, "erased", subject, audit.listed(found.study_ids))
     return found.study_ids
@@ -225,7 +225,7 @@ def _file_anew(db: Connection, uid: str, left: list[AnyRow], borne: list[AnyRow]
     identify(db, number)
 
 
-def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
+def _strip_former_ids(archive: Archive, db: Connection, former: list[AnyRow]) -> None:
     for number in {row.study_id for row in former}:
         own = [row.id for row in former if row.study_id == number]
         was_in_use = set_aside(db, number, own)
@@ -236,6 +236,8 @@ def _strip_former_ids(db: Connection, former: list[AnyRow]) -> None:
         settling = update(studies).where(studies.c.id == number, is_unsettled)
         if db.execute(settling.values(former_frames=None)).rowcount:
             drop_additions(db, number)
+            for file in unused_files(archive, db, number):
+                file.unlink()
         if was_in_use:
             queue_analysis(db, number)
         last = select(func.max(analyses.c.id)).filter_by(study_id=number)

@@ -43,10 +43,22 @@ def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str
 
 
 def _frames(db: Connection, study: int, key: PatientKey, *where: ColumnElement[bool]) -> set[str]:
-    images = select(instances.c.frame_of_reference, *identities.c["patient_id", "issuer"])
-    images = images.join(identities, instances.c.identity == identities.c.id).distinct()
-    scan = images.where(instances.c.study_id == study, instances.c.role.in_(("PT", "CT")), *where)
-    return {frame for frame, *whose in db.execute(scan) if key.may_be(PatientKey.of(*whose))}
+    is_scan = instances.c.role.in_(("PT", "CT"))
+    return _borne(db, study, key, instances.c.frame_of_reference, is_scan, *where)
+
+
+def _borne(
+    db: Connection,
+    study: int,
+    key: PatientKey,
+    column: ColumnElement[str],
+    *where: ColumnElement[bool],
+) -> set[str]:
+    """A column's values among the images that may be this patient's."""
+    images = select(column, *identities.c["patient_id", "issuer"]).distinct()
+    images = images.join(identities, instances.c.identity == identities.c.id)
+    rows = db.execute(images.where(instances.c.study_id == study, *where))
+    return {value for value, *whose in rows if key.may_be(PatientKey.of(*whose))}
 
 
 def drop_additions(db: Connection, study: int) -> None:
@@ -60,14 +72,10 @@ def drop_additions(db: Connection, study: int) -> None:
 
 def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """Those that were fitted to its images follow them to their corrected id."""
-    uids = select(instances.c.instance_uid).filter_by(study_id=study)
-    theirs = select(identities.c.id).filter_by(study_id=study, patient_id=before.patient_id)
-    set_aside = uids.where(instances.c.identity.in_(theirs)).except_(
-        uids.filter_by(is_current=True)
-    )
-    same_scan = _frames(db, study, before) & _frames(db, study, after, instances.c.is_current)
-    if db.scalar(set_aside) and not same_scan:  # Those images are still the former patient's.
-        return
+    image, is_current = instances.c.instance_uid, instances.c.is_current
+    are_resent = _borne(db, study, before, image) <= _borne(db, study, after, image, is_current)
+    if not (are_resent or _frames(db, study, before) & _frames(db, study, after, is_current)):
+        return  # Those images are still the former patient's.
     for table in (examples, outline_batches):
         own = update(table).filter_by(study_id=study, patient_id=before.patient_id)
         changed = own.values(Source(study, after).columns).returning(table.c.collection)
