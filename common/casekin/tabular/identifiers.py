@@ -6,8 +6,8 @@ from functools import lru_cache
 PATIENT_ID, ISSUER, ACCESSION = "patient_id", "issuer", "accession"
 SUBJECT_ID = "subject_id"  # A patient's id in some files, and a researcher's own in others.
 PERSONAL = "personal"
-# Without underscores, since "Patient ID" and "PATIENTID" are one heading.
 _WHOSE = r"((patient|subject|pat|pt)s?)"
+# Without underscores, since "Patient ID" and "PATIENTID" are one heading.
 _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (

@@ -112,7 +112,8 @@ class _Filing:
             self._discarded[uid] += 1
         elif self._write(image, self._archive.folder(uid), digest, bool(sending)):
             self._placed[uid].append(arrival)
-            self._senders[uid] |= {sending.association: None} if sending else {}
+            if sending:
+                self._senders[uid][sending.association] = None
 
     def record(self) -> None:
         self._files.sync()

@@ -36,12 +36,10 @@ def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
 
 def unused_files(archive: Archive, db: Connection, study: int) -> list[Path]:
     """What was made for a study, and is no longer needed."""
-    uid, in_use = (
-        db.scalar(select(studies.c.study_uid).filter_by(id=study)),
-        derived_files(db, [study]),
-    )
+    uid = db.scalar(select(studies.c.study_uid).filter_by(id=study))
+    in_use = derived_files(db, [study])[study]
     files = archive.folder(uid).glob("*") if uid else ()
-    return [file for file in files if file.suffix != ".dcm" and file.name not in in_use[study]]
+    return [file for file in files if file.suffix != ".dcm" and file.name not in in_use]
 
 
 def scrub(archive: Archive, study: int | None = None) -> bool:

@@ -44,10 +44,10 @@ def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str
 
 def _frames(db: Connection, study: int, key: PatientKey, *where: ColumnElement[bool]) -> set[str]:
     is_scan = instances.c.role.in_(("PT", "CT"))
-    return _borne(db, study, key, instances.c.frame_of_reference, is_scan, *where)
+    return _values_of(db, study, key, instances.c.frame_of_reference, is_scan, *where)
 
 
-def _borne(
+def _values_of(
     db: Connection,
     study: int,
     key: PatientKey,
@@ -73,7 +73,9 @@ def drop_additions(db: Connection, study: int) -> None:
 def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """Those that were fitted to its images follow them to their corrected id."""
     image, is_current = instances.c.instance_uid, instances.c.is_current
-    are_resent = _borne(db, study, before, image) <= _borne(db, study, after, image, is_current)
+    are_resent = _values_of(db, study, before, image) <= _values_of(
+        db, study, after, image, is_current
+    )
     if not (are_resent or _frames(db, study, before) & _frames(db, study, after, is_current)):
         return  # Those images are still the former patient's.
     for table in (examples, outline_batches):

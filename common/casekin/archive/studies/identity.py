@@ -12,13 +12,7 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 
 from casekin.archive.db.database import AnyRow, Archive, inserting
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import (
-    identities,
-    instances,
-    patients,
-    record_versions,
-    studies,
-)
+from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import publish
