@@ -148,3 +148,14 @@ def test_an_outline_follows_its_corrected_scan_past_a_leftover_image(site, phant
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     assert erasure.erase(site.archive, erasure.patient(study.patient_id)).outlines == 0
     assert erasure.erase(site.archive, erasure.patient("B")).outlines == 1
+
+
+@on_both_databases
+@pytest.mark.parametrize("number", [0, 6], ids=["the same image", "another image"])
+def test_an_outline_follows_its_own_image_however_late_it_comes(site, number):
+    send(site.archive, "1.2", "A")
+    fit_outline(site)
+    send(site.archive, "1.2", "B", number=5)
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    send(site.archive, "1.2", "B", number=number)
+    assert erasure.erase(site.archive, erasure.patient("A")).outlines == bool(number)

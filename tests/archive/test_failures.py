@@ -244,3 +244,16 @@ def test_a_disk_that_goes_while_a_backlog_is_filed_hides_no_image(archive, monke
     with pytest.raises(UnavailableError, match="Mount its disk"):
         filing.file_all(archive)
     assert (folder.exists(), len(inbox.waiting(archive.settings))) == (False, 2)
+
+
+def test_an_image_whose_tags_the_database_refuses_takes_no_other_with_it(archive, monkeypatch):
+    def refusing(db, study, arrivals, associations, record=filing._record):
+        record(db, study, arrivals, associations)
+        if "1.2.3" in [arrival.uid for arrival in arrivals]:
+            raise OverflowError
+
+    monkeypatch.setattr(filing, "_record", refusing)
+    store(archive, [encoded(header("1.2", SOPInstanceUID=f"1.2.{n}")) for n in (*range(7), 3)])
+    assert views.study_detail(archive, 1).instances == 6
+    assert [pydicom.dcmread(one).SOPInstanceUID for one in filing.unreadable(archive)] == ["1.2.3"]
+    assert len([*archive.folder("1.2").glob("*.dcm")]) == 6

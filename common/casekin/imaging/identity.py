@@ -5,6 +5,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -18,7 +19,7 @@ from casekin.imaging.limits import MAX_INFLATED_BYTES
 from casekin.imaging.tags import INJECTIONS, decoding, moment, named, read_header, text
 from casekin.patients import PatientKey, agreed
 
-STUDY_UID = 0x0020_000D
+STUDY_UID, FRAME_UID = 0x0020_000D, 0x0020_0052
 META_START, META_LENGTH = b"DICM\2\0\0\0UL", slice(140, 144)
 LONGEST_UID = 128  # The standard says 64, which some anonymisers exceed.
 LONGEST_TEXT = 256
@@ -68,6 +69,14 @@ def bearer_of(content: bytes) -> tuple[str, PatientKey]:
         pass
     study, patient, issuer = (_raw_text(content, t) for t in (STUDY_UID, 0x0010_0020, 0x0010_0021))
     return study, PatientKey.of(patient, issuer)
+
+
+def scan_of(content: bytes) -> str | None:
+    """What a correction of its patient id keeps: its frame of reference, or else its own UID."""
+    with suppress(InputError), decoding("The image"):
+        tags = leading_tags(content, FRAME_UID)
+        return (text(tags, "FrameOfReferenceUID") or text(tags, "SOPInstanceUID"))[:LONGEST_UID]
+    return None
 
 
 def _raw_text(content: bytes, tag: int) -> str:
@@ -123,8 +132,7 @@ def meta_length(content: bytes) -> int:
     return length if content[128:138] == META_START and length < len(content) else 0
 
 
-def leading_tags(content: bytes) -> Dataset:
-    """Read a file no further than its study's UID."""
+def leading_tags(content: bytes, last: int = STUDY_UID) -> Dataset:
     with decoding("The image"):
         start = meta_length(content)
         if uid.DeflatedExplicitVRLittleEndian.encode() in content[:start]:  # pydicom inflates all.
@@ -135,7 +143,7 @@ def leading_tags(content: bytes) -> Dataset:
                     f"The deflated image is cut short, or is over the limit of "
                     f"{MAX_INFLATED_BYTES >> 20} MiB. Send it in another transfer syntax."
                 )
-        return read_partial(io.BytesIO(content), lambda tag, *_: tag.real > STUDY_UID)
+        return read_partial(io.BytesIO(content), lambda tag, *_: tag.real > last)
 
 
 def checked_study_uid(tags: Dataset) -> str:

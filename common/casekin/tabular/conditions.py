@@ -40,7 +40,7 @@ class Condition:
         if condition.relation in ORDERINGS:
             if as_number(condition.wanted) is None:
                 raise InputError(f'"{text}" needs a number to compare with.')
-            if MAYBE_THOUSANDS.fullmatch(condition.wanted):
+            if _may_be_thousands(condition.wanted):
                 raise InputError(f'The comma in "{text}" may mark decimals or thousands.')
         return condition
 
@@ -49,13 +49,16 @@ class Condition:
         return [option.strip() for option in self.wanted.split("|")]
 
     def passing(self, values: Sequence[str]) -> list[bool]:
+        self.check(distinct := {*values})
+        verdicts = {value: bool(self.holds(value)) for value in distinct}
+        return [verdicts[value] for value in values]
+
+    def check(self, values: Collection[str]) -> None:
         """For a field's values together, as numbers can be ordered only if they have one unit."""
         if self.relation in ORDERINGS:
-            if not any(map(_quantity, {*values})) and any(values):
+            if not any(map(_quantity, values)) and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
             _check_units(self.field, {*values, self.wanted})
-        verdicts = {value: bool(self.holds(value)) for value in {*values}}
-        return [verdicts[value] for value in values]
 
     def holds(self, value: str) -> bool | None:
         """None where the value does not tell."""
@@ -72,9 +75,7 @@ class Condition:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
         if number is None or bound is None:
             return None
-        if MAYBE_THOUSANDS.fullmatch(value) and compare(number, bound) != compare(
-            1000 * number, bound
-        ):
+        if _may_be_thousands(value) and compare(number, bound) != compare(1000 * number, bound):
             raise _ambiguous(self.field, value)
         far = number if not side else -math.inf if side[0] in "<≤" else math.inf
         near = math.nextafter(number, far) if side in ("<", ">") else number

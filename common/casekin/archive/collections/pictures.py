@@ -14,6 +14,7 @@ from casekin.archive.db.tables import instances, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
+from casekin.imaging.identity import scan_of
 from casekin.patients import NOBODY, PatientKey
 
 UPLOAD_SECONDS = 24 * 3600
@@ -26,6 +27,7 @@ class Source:
 
     study: int | None = None
     patient: PatientKey = NOBODY
+    scan: str | None = None  # By which it follows its image to a corrected id.
 
     @property
     def link(self) -> dict[str, Any]:
@@ -40,23 +42,22 @@ class Source:
             "study_id": self.study,
             "patient_id": patient.patient_id or None,
             "issuer": patient.issuer or None,
+            "scan": self.scan,
         }
 
 
 def source_of(archive: Archive, image: str | None) -> Source:
     """An image that has been erased or has expired is refused, as nothing could find its traces."""
-    if image is None:
-        return Source()
-    path = image_path(archive, image)
-    if study := study_of(image):
-        return Source(study, StoredImage.of(path).bearer[1])  # It may be a stray in that study.
-    return source_of_file(archive, path)
+    return source_of_file(archive, image_path(archive, image)) if image else Source()
 
 
 def source_of_file(archive: Archive, path: Path) -> Source:
-    uid, patient = StoredImage.of(path).bearer
+    """The patient is the file's own, as it may be a stray in its study."""
+    image = StoredImage.of(path)
+    uid, patient = image.bearer
     with archive.reading() as db:
-        return Source(db.scalar(select(studies.c.id).filter_by(study_uid=uid)), patient)
+        study = db.scalar(select(studies.c.id).filter_by(study_uid=uid))
+    return Source(study, patient, scan_of(image.head))
 
 
 def keep_upload(archive: Archive, file: Path) -> str:

@@ -296,6 +296,7 @@ outline_batches = _numbered(
     Column("mirrored", JSON(none_as_null=True)),  # The names of those whose points are.
     Column("patient_id", Text),  # If it was fitted to an uploaded image that bears one.
     Column("issuer", Text),
+    Column("scan", Text),  # As in `Source`.
 )
 
 # The image around an outline, which teaches the template. It goes with the outline or the patient.
@@ -303,9 +304,10 @@ examples = _numbered(
     "examples",
     _of_collection(),
     _needed("name", Text),
-    Column("study_id", Integer),
+    Column("study_id", Integer, index=True),
     Column("patient_id", Text),
     Column("issuer", Text),
+    Column("scan", Text),
     _needed("arrays", LargeBinary),
     UniqueConstraint("collection", "name"),
 )

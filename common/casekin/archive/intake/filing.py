@@ -118,19 +118,26 @@ class _Filing:
     def record(self) -> None:
         self._files.sync()
         for uid, arrivals in self._placed.items():
-            try:
-                with self._archive.writing() as db:
-                    study = self._study(db, uid, arrivals[0].identity.patient)
-                    has_pet = any(arrival.instance["role"] == "PT" for arrival in arrivals)
-                    with minding_borrowers(db, study) if has_pet else nullcontext():
-                        _record(db, study, arrivals, [*self._senders[uid]])
-            except (DataError, UnicodeError, OverflowError) as error:
-                log_failure(log, "The database refused a study's tags", error)
-                self._disown(uid, arrivals)
+            self._record_study(uid, arrivals)
         if count := self._discarded.total():
             told = f"discarded {counted(count, 'image')} of a patient or study just erased"
             log.warning("Intake %s.", told)
             audit.record(self._archive, INTAKE, "erased", "late images", told)
+
+    def _record_study(self, uid: str, arrivals: Sequence[Arrival]) -> None:
+        try:
+            with self._archive.writing() as db:
+                study = self._study(db, uid, arrivals[0].identity.patient)
+                has_pet = any(arrival.instance["role"] == "PT" for arrival in arrivals)
+                with minding_borrowers(db, study) if has_pet else nullcontext():
+                    _record(db, study, arrivals, [*self._senders[uid]])
+        except (DataError, UnicodeError, OverflowError) as error:
+            if half := len(arrivals) // 2:
+                self._record_study(uid, arrivals[:half])
+                self._record_study(uid, arrivals[half:])
+            else:
+                log_failure(log, "The database refused an image's tags", error)
+                self._disown(uid, arrivals[0].digest)
 
     def _discards(self, study_uid: str, patient: PatientKey, sending: Sending | None) -> bool:
         return sending is not None and self._tombstones.discards(
@@ -163,11 +170,14 @@ class _Filing:
             audit.record_in(db, INTAKE, "changed", f"study {study}", told)
         return int(study)
 
-    def _disown(self, uid: str, arrivals: Sequence[Arrival]) -> None:
-        known = select(instances.c.digest).join(studies).where(studies.c.study_uid == uid)
+    def _disown(self, uid: str, digest: str) -> None:
+        known = (
+            select(instances.c.id).filter_by(digest=digest).join(studies).filter_by(study_uid=uid)
+        )
         with self._archive.reading() as db:
-            digests = {arrival.digest for arrival in arrivals} - set(db.scalars(known))
-        for file in (self._archive.folder(uid) / f"{digest}.dcm" for digest in digests):
+            is_known = db.scalar(known)
+        file = self._archive.folder(uid) / f"{digest}.dcm"
+        if file.exists() and not is_known:
             kept = self._archive.settings.data_dir / UNREADABLE / file.name
             write_durably(kept, StoredImage.of(file).pieces())
             file.unlink()

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from sqlalchemy import Connection, func, select
 
+from casekin.api.system import Kind
 from casekin.archive.db.database import Archive, study_path
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, instances, studies
 from casekin.archive.intake import filing
 from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs import queueing
 
 STUDIES_AT_ONCE = 200
+SHARED_SCRUB_SECONDS = 5  # So that a run of corrected ids shares one.
 RESTORING = "restoring"  # The folder in which a restore prepares its rows.
 
 
@@ -43,19 +46,21 @@ def unused_files(archive: Archive, db: Connection, study: int) -> list[Path]:
 
 
 def scrub(archive: Archive, study: int | None = None) -> bool:
-    """Rid the disk of a study's unused files and of deleted rows. False if it must wait."""
-    if study:
-        try:
-            with (
-                holding(archive, Lock.BACKUP, wait=False),
-                holding(archive, Lock.FILING, Lock.RESULTS),
-                archive.reading() as db,
-            ):
-                for file in unused_files(archive, db, study):
-                    file.unlink()
-        except BlockingIOError:
-            return False
-    return archive.scrub()
+    """Rid the disk of a study's unused files, and then of deleted rows. False if it must wait."""
+    if study is None:
+        return archive.scrub()
+    try:
+        with (
+            holding(archive, Lock.BACKUP, wait=False),
+            holding(archive, Lock.FILING, Lock.RESULTS),
+            archive.reading() as db,
+        ):
+            for file in unused_files(archive, db, study):
+                file.unlink()
+    except BlockingIOError:
+        return False
+    queueing.submit(archive, Kind.SCRUB, after_seconds=SHARED_SCRUB_SECONDS)
+    return True
 
 
 def named_files(archive: Archive) -> Iterator[tuple[str, set[str]]]:

@@ -136,16 +136,20 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
 
 def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:
     """A value that cannot be judged is left out, and its patient is unknown."""
-    said, verdicts = [value for value in values if value.lower() not in UNSAID], {}
+    said = sorted(value for value in values if value.lower() not in UNSAID)
+    verdicts, faults = {}, []
     try:
-        condition.passing(said)
+        condition.check(said)
     except InputError as error:
-        problems.append(str(error))
+        faults.append(str(error))
     for value in said:
-        with suppress(InputError):
-            condition.passing([value])  # Its unit may differ from the condition's.
+        try:
             if (verdict := condition.holds(value)) is not None:
+                condition.check([value])  # Its unit may differ from the condition's.
                 verdicts[value] = verdict
+        except InputError as error:
+            faults.append(str(error))
+    problems += faults[:1]
     return verdicts
 
 

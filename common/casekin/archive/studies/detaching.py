@@ -1,10 +1,9 @@
 """What leaves a study when it passes to another patient."""
 
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches
-from casekin.archive.collections.pictures import Source
 from casekin.archive.db.database import AnyRow, inserting
 from casekin.archive.db.tables import (
     analyses,
@@ -23,31 +22,34 @@ from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
 
+_FRAME, _IS_CURRENT = instances.c["frame_of_reference", "is_current"]
+_IS_SCAN = instances.c.role.in_(("PT", "CT"))
+_SCAN = func.coalesce(func.nullif(_FRAME, ""), instances.c.instance_uid)  # As `scan_of` has it.
+
 
 def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
     """Drop them if a new patient's scan is another one. Returns the study's `former_frames`.
 
     Images whose id has merely been corrected keep their frame of reference.
     """
-    before = PatientKey.of(study.patient_id, study.issuer)
     former: list[str] | None = study.former_frames
-    if former is None and before.patient_id and not (study.imported or key.may_be(before)):
+    if former is None and passes_to_another(study, key) and not study.imported:
         analysed = analyses.c.volumes["frame_of_reference"].as_string()
         kept = db.scalars(select(analysed).where(analyses.c.id == study.analysis))
-        former = sorted(_frames(db, study.id, before).union(filter(None, kept)))
-    if former is None or not (now := _frames(db, study.id, key, instances.c.is_current)):
+        before = PatientKey.of(study.patient_id, study.issuer)
+        former = sorted(_values(db, study.id, before, _FRAME, _IS_SCAN).union(filter(None, kept)))
+    if former is None or not (now := _values(db, study.id, key, _FRAME, _IS_SCAN, _IS_CURRENT)):
         return former
     if now.isdisjoint(former):
         drop_additions(db, study.id)
     return None
 
 
-def _frames(db: Connection, study: int, key: PatientKey, *where: ColumnElement[bool]) -> set[str]:
-    is_scan = instances.c.role.in_(("PT", "CT"))
-    return _values_of(db, study, key, instances.c.frame_of_reference, is_scan, *where)
+def passes_to_another(study: AnyRow, key: PatientKey) -> bool:
+    return bool(study.patient_id) and not key.may_be(PatientKey.of(study.patient_id, study.issuer))
 
 
-def _values_of(
+def _values(
     db: Connection,
     study: int,
     key: PatientKey,
@@ -70,19 +72,21 @@ def drop_additions(db: Connection, study: int) -> None:
     queueing.request(db, Kind.SCRUB, study=study)
 
 
-def hand_over_outlines(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
-    """Those that were fitted to its images follow them to their corrected id."""
-    image, is_current = instances.c.instance_uid, instances.c.is_current
-    are_resent = _values_of(db, study, before, image) <= _values_of(
-        db, study, after, image, is_current
-    )
-    if not (are_resent or _frames(db, study, before) & _frames(db, study, after, is_current)):
-        return  # Those images are still the former patient's.
+def hand_over_outlines(db: Connection, study: int, key: PatientKey) -> None:
+    """Each one that was fitted under another id follows its image, once that bears this one."""
     for table in (examples, outline_batches):
-        own = update(table).filter_by(study_id=study, patient_id=before.patient_id)
-        changed = own.values(Source(study, after).columns).returning(table.c.collection)
-        for collection in set(db.scalars(changed)):
-            batches.revise(db, collection)
+        fitted = select(*table.c["id", "scan", "patient_id", "issuer"]).filter_by(study_id=study)
+        others = {
+            number: scan
+            for number, scan, *whose in db.execute(fitted)
+            if scan and not key.may_be(PatientKey.of(*whose))
+        }
+        if others:
+            scans = _values(db, study, key, _SCAN, _IS_CURRENT, _SCAN.in_(others.values()))
+            own = update(table).where(table.c.id.in_(others), table.c.scan.in_(scans))
+            changed = own.values(patient_id=key.patient_id, issuer=key.issuer or None)
+            for collection in set(db.scalars(changed.returning(table.c.collection))):
+                batches.revise(db, collection)
 
 
 def detach_records(db: Connection, study: int, identity: int) -> None:

@@ -20,6 +20,7 @@ from casekin.archive.studies.detaching import (
     attach_records,
     detach_records,
     hand_over_outlines,
+    passes_to_another,
     settle_additions,
 )
 from casekin.archive.studies.views import no_study
@@ -62,6 +63,8 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
     if key != key_of(study) or study.patient is None:
         changes |= _moved(db, study, key)
     changes["former_frames"] = settle_additions(db, study, key)
+    if verdict and key.patient_id:
+        hand_over_outlines(db, study_id, key)
     if changes := {name: new for name, new in changes.items() if getattr(study, name) != new}:
         _set(db, study_id, **changes)
         if "patient" in changes or "issuer" in changes:
@@ -197,14 +200,11 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
         _hand_over(db, study.id, before, key)
     # A new issuer may be that of a known patient, which `regroup` will find.
     known = key.patient_id and db.scalar(select(patients.c.id).filter_by(**key._asdict()))
-    is_other = bool(study.patient_id) and not key.may_be(key_of(study))
-    if is_other:
-        hand_over_outlines(db, study.id, key_of(study), key)
     return {
         "patient": known or _patient_number(db, PatientKey(key.patient_id)),
         "issuer": key.issuer,
         "lacks_issuer": False,
-        "analysis_is_void": study.analysis_is_void or is_other,
+        "analysis_is_void": study.analysis_is_void or passes_to_another(study, key),
     }
 
 

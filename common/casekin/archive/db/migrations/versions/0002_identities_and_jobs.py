@@ -80,6 +80,7 @@ def _add_columns() -> None:
         "outline_batches": [
             sa.Column("patient_id", sa.Text()),
             sa.Column("issuer", sa.Text()),
+            sa.Column("scan", sa.Text()),
             sa.Column("mirrored", sa.JSON()),
         ],
         "collections": [
@@ -190,12 +191,13 @@ def _create_examples() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("study_id", sa.Integer()),
-        *(sa.Column(name, sa.Text()) for name in ("patient_id", "issuer")),
+        *(sa.Column(name, sa.Text()) for name in ("patient_id", "issuer", "scan")),
         *shared("examples"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_examples")),
         sa.UniqueConstraint("collection", "name", name=op.f("uq_examples_collection_name")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_examples_study_id"), "examples", ["study_id"])
     key = sa.PrimaryKeyConstraint("collection", name=op.f("pk_appearances"))
     op.create_table("appearances", *shared("appearances"), key)
 
