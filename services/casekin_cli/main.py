@@ -28,6 +28,8 @@ from casekin_cli.output import group
 
 # Work is spread over processes. Threads inside libraries would only compete with them.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+# Between searches for cycles. At Python's default they are a fifth of a command's start.
+YOUNG_OBJECTS = 100_000
 
 app = group("Find a hospital's similar past cases.")
 for commands in (
@@ -40,6 +42,7 @@ for commands in (
 def main() -> None:
     for name in THREAD_LIMITS:
         os.environ.setdefault(name, "1")
+    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)  # Or every module would be collected, just before the end.
     try:
         sys.exit(app(prog_name="casekin", standalone_mode=False))

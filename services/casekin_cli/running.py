@@ -1,5 +1,6 @@
 """Commands that run services."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from casekin.settings import Settings
 
 app = group()
+USUAL_COLLECTING = gc.get_threshold()
 
 
 @app.command()
@@ -73,7 +75,10 @@ def serve(
     def ready() -> None:
         print(f"The {service} is ready.", flush=True)
 
-    importlib.import_module(f"casekin_{service}.service").serve(settings, ready)
+    module = importlib.import_module(f"casekin_{service}.service")
+    gc.freeze()
+    gc.set_threshold(*USUAL_COLLECTING)  # In a long life, a cycle must not keep a volume waiting.
+    module.serve(settings, ready)
 
 
 @app.command()

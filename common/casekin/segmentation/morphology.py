@@ -77,8 +77,10 @@ def halved(mask: Volume) -> Volume:
 def enclosed(mask: Mask) -> Mask:
     """The parts of a mask that do not reach the edge of their axial slice."""
     inside = np.empty_like(mask)
+    framed = np.ones(np.add(mask.shape[1:], 2), np.bool_)
     for z, section in enumerate(mask):
-        labels = cc3d.connected_components(np.pad(section, 1, constant_values=True), connectivity=4)
+        framed[1:-1, 1:-1] = section
+        labels = cc3d.connected_components(framed, connectivity=4)
         inside[z] = section & (labels[1:-1, 1:-1] != labels[0, 0])
     return inside
 
@@ -95,14 +97,11 @@ def components(mask: Volume, least_ml: float = 0, connectivity: int = 6) -> Iter
     labels: Integers = cc3d.connected_components(
         np.ascontiguousarray(mask.array), connectivity=connectivity
     )
-    statistics = cc3d.statistics(labels, no_slice_conversion=True)
-    counts = statistics["voxel_counts"][1:].astype(np.int64)
-    for label in np.argsort(-counts, kind="stable") + 1:
-        if counts[label - 1] * mask.grid.voxel_ml < least_ml:
+    counts, boxes = np.bincount(labels[mask.array])[1:], ndimage.find_objects(labels)
+    for part in np.argsort(-counts, kind="stable"):
+        if counts[part] * mask.grid.voxel_ml < least_ml:
             return
-        ends = statistics["bounding_boxes"][label].reshape(3, 2).tolist()
-        box = tuple(slice(first, last + 1) for first, last in ends)
-        yield Volume(labels[box] == label, mask.grid.cropped(box))
+        yield Volume(labels[boxes[part]] == part + 1, mask.grid.cropped(boxes[part]))
 
 
 def placed(mask: Volume, grid: Grid) -> Mask:
