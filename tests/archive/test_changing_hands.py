@@ -1,17 +1,21 @@
 """A study whose scan, or whose contours, change under what people have said of it."""
 
+from contextlib import closing
+
 import pydicom
 import pytest
 
 from casekin.archive.collections import collections
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.profiles import judgements
 from casekin.archive.studies import review, views
 from casekin.outlines.outlines import Outlines
 from casekin.roles import OPERATOR
 from tests.support import edited, holders_of, on_both_databases, push, send, work
 
 CORRECTIONS = "/api/v1/studies/1/corrections"
+POINTS = [(0, 0), (9, 0), (9, 5), (0, 7)]
 
 
 def settled(archive):
@@ -33,9 +37,8 @@ def as_patient_b(files, study, folder):
     return edited(files, folder, edit)
 
 
-def fit_outline(site):
-    image = site.call("get", "/studies/1/images")[0]
-    outline = Outlines.one("L1", [(0, 0), (9, 0), (9, 5), (0, 7)])
+def fit_outline(site, which=0):
+    image, outline = site.call("get", "/studies/1/images")[which], Outlines.one("L1", POINTS)
     collections.import_outlines(site.archive, "c", outline, OPERATOR, image=image)
 
 
@@ -159,3 +162,76 @@ def test_an_outline_follows_its_own_image_however_late_it_comes(site, number):
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     send(site.archive, "1.2", "B", number=number)
     assert erasure.erase(site.archive, erasure.patient("A")).outlines == bool(number)
+
+
+def outlines_left(site):
+    return sum(one["size"] for one in site.call("get", "/collections"))
+
+
+@on_both_databases
+def test_all_that_was_fitted_follows_a_corrected_image_even_from_a_stale_page(site):
+    send(site.archive, "1.2", "WRONG")
+    fit_outline(site)
+    (image,) = site.call("get", "/studies/1/images")
+    marked = {"points": POINTS, "image": image, "marks": {"L1": True}}
+    site.call("post", "/collections/c/judgements", json=marked)
+    send(site.archive, "1.2", "RIGHT")
+    site.call(
+        "post", "/collections/c/outlines", json={"id": "L2", "points": POINTS, "image": image}
+    )
+    erasure.erase(site.archive, erasure.patient("WRONG"))
+    assert (outlines_left(site), len(judgements.of_profile(site.archive, 1))) == (2, 1)
+    assert holders_of(site.archive, "WRONG") == []
+    erasure.erase(site.archive, erasure.patient("RIGHT"))
+    assert (outlines_left(site), judgements.of_profile(site.archive, 1)) == (0, [])
+
+
+@on_both_databases
+@pytest.mark.parametrize("fitted_as", ["A", "B"])
+def test_an_outline_stays_with_a_stray_image_when_the_study_is_erased(site, fitted_as):
+    send(site.archive, "1.2", "A")
+    send(site.archive, "1.2", fitted_as, number=2)
+    fit_outline(site, 1)
+    send(site.archive, "1.2", "B", number=2)
+    assert erasure.erase(site.archive, erasure.patient("A")).outlines == 0
+    assert erasure.erase(site.archive, erasure.study(2)).outlines == 1
+
+
+def test_a_restore_keeps_the_outline_of_a_scan_that_left_an_erased_id(site, tmp_path):
+    send(site.archive, "1.2", "WRONG", FrameOfReferenceUID="9.9")
+    fit_outline(site)
+    backup.back_up(site.archive, tmp_path / "backup")
+    send(site.archive, "1.2", "RIGHT", number=7, FrameOfReferenceUID="9.9")
+    site.call("put", "/studies/1/patient", json={"patient_id": "RIGHT"})
+    erasure.erase(site.archive, erasure.patient("WRONG"))
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    assert outlines_left(site) == 1
+
+
+def test_a_restore_brings_back_nothing_that_was_erased_under_a_later_id(site, tmp_path):
+    send(site.archive, "1.2", "WRONG", PatientName="Erasable")
+    outline = Outlines.one("L1", POINTS, {"accession": "ACC778899"})
+    collections.import_outlines(site.archive, "c", outline, OPERATOR)
+    backup.back_up(site.archive, tmp_path / "backup")
+    send(site.archive, "1.2", "RIGHT", PatientName="Erasable", AccessionNumber="ACC778899")
+    send(site.archive, "1.2", "OTHER", number=5)
+    erasure.erase(site.archive, erasure.patient("RIGHT"))
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    assert holders_of(site.archive, "Erasable") + holders_of(site.archive, "ACC778899") == []
+    assert [(one.patient_id, one.instances) for one in views.list_studies(site.archive)] == [
+        ("OTHER", 1)
+    ]
+
+
+def test_a_backup_under_way_keeps_a_study_that_leaves_an_erased_id(archive, tmp_path, monkeypatch):
+    def copy_and_correct(*arguments, copy=backup.copy_database):
+        copy(*arguments)
+        send(archive, "1.2", "RIGHT")
+        erasure.erase(archive, erasure.patient("WRONG"))
+
+    send(archive, "1.2", "WRONG")
+    monkeypatch.setattr(backup, "copy_database", copy_and_correct)
+    assert backup.back_up(archive, tmp_path / "backup") == []
+    with closing(backup.archive_in(tmp_path / "backup")) as copy:
+        assert [study.patient_id for study in views.list_studies(copy)] == ["RIGHT"]
+        assert [*storage.disagreements(copy)] == holders_of(copy, "WRONG") == []

@@ -14,6 +14,7 @@ from casekin.api.outlines import (
 )
 from casekin.api.system import Kind, Task
 from casekin.archive.collections import collections, pictures
+from casekin.archive.collections.sources import source_of
 from casekin.arrays import Complex
 from casekin.errors import InputError
 from casekin.outlines.heights import heights_of
@@ -56,7 +57,7 @@ def delete_image(image: str) -> None:
 def fit(name: str, json: Fitting) -> Task:
     """Fit the mean shape to an image, from a rough box. The task's result has the points."""
     _study_behind(json.image)
-    whose = pictures.source_of(backends.archive, json.image).link
+    whose = source_of(backends.archive, json.image).link
     return submit(Kind.FIT_TEMPLATE, collection=opened(name).id, **dict(json), **whose)
 
 

@@ -20,7 +20,8 @@ from casekin.api.outlines import (
     OutlineSearchRequest,
 )
 from casekin.api.system import Kind, Task
-from casekin.archive.collections import collections, pictures
+from casekin.archive.collections import collections
+from casekin.archive.collections.sources import source_of
 from casekin.archive.maintenance import outline_traces
 from casekin.archive.profiles import profiles
 from casekin.outlines.reading import read_outlines
@@ -97,7 +98,7 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     collection = opened(name)
     check_filters(collection, json.where, json.subject)
     if json.image and not json.subject and sees_subjects(collection):
-        subject, issuer = pictures.source_of(backends.archive, json.image).patient
+        subject, issuer = source_of(backends.archive, json.image).patient
         json = json.model_copy(update={"subject": subject or None, "issuer": issuer or None})
     weights = profiles.resolve(backends.archive, collection.id, json.profile, json.profile_version)
     with backends.metrics.search_seconds.labels("outlines").time():

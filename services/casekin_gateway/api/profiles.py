@@ -18,7 +18,7 @@ from casekin.api.profiles import (
 )
 from casekin.api.search import StudyJudgements, StudyQuery
 from casekin.api.system import Kind, Task
-from casekin.archive.collections.pictures import source_of
+from casekin.archive.collections.sources import source_of
 from casekin.archive.profiles import judgements, profiles
 from casekin.archive.profiles.scopes import CollectionScope, Scope, StudyScope
 from casekin.graphs.sketch import sketch_case

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.archive.collections.pictures import Source
+from casekin.archive.collections.sources import Source
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import collections, outline_batches
 from casekin.arrays import Complex

@@ -14,7 +14,7 @@ from casekin.api.base import NAME
 from casekin.api.outlines import Audience, Collection, Distortion, Imported
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
-from casekin.archive.collections.pictures import source_of, source_of_file
+from casekin.archive.collections.sources import source_of, source_of_file
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import (

@@ -3,9 +3,7 @@
 import re
 import secrets
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
@@ -14,50 +12,9 @@ from casekin.archive.db.tables import instances, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
-from casekin.imaging.identity import scan_of
-from casekin.patients import NOBODY, PatientKey
 
 UPLOAD_SECONDS = 24 * 3600
 MOST_LISTED = 500
-
-
-@dataclass(frozen=True)
-class Source:
-    """Whose an image is, so that what is fitted to it can be erased with them."""
-
-    study: int | None = None
-    patient: PatientKey = NOBODY
-    scan: str | None = None  # By which it follows its image to a corrected id.
-
-    @property
-    def link(self) -> dict[str, Any]:
-        """For a task's arguments, or a judgement's query."""
-        named = {"study": self.study, "patient": self.patient.patient_id and [*self.patient]}
-        return {name: value for name, value in named.items() if value}
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        patient = self.patient
-        return {
-            "study_id": self.study,
-            "patient_id": patient.patient_id or None,
-            "issuer": patient.issuer or None,
-            "scan": self.scan,
-        }
-
-
-def source_of(archive: Archive, image: str | None) -> Source:
-    """An image that has been erased or has expired is refused, as nothing could find its traces."""
-    return source_of_file(archive, image_path(archive, image)) if image else Source()
-
-
-def source_of_file(archive: Archive, path: Path) -> Source:
-    """The patient is the file's own, as it may be a stray in its study."""
-    image = StoredImage.of(path)
-    uid, patient = image.bearer
-    with archive.reading() as db:
-        study = db.scalar(select(studies.c.id).filter_by(study_uid=uid))
-    return Source(study, patient, scan_of(image.head))
 
 
 def keep_upload(archive: Archive, file: Path) -> str:

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches
-from casekin.archive.collections.pictures import Source
+from casekin.archive.collections.sources import Source
 from casekin.archive.db.database import Archive, put
 from casekin.archive.db.tables import appearances, examples
 from casekin.archive.jobs import queueing

@@ -14,7 +14,7 @@ from casekin.archive.db.copying import copy_database
 from casekin.archive.db.database import Archive, put, study_path
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.intake import filing, inbox
-from casekin.archive.maintenance import erasure, storage
+from casekin.archive.maintenance import erasure, grafting, storage
 from casekin.archive.maintenance.tombstones import erased_since
 from casekin.errors import InputError
 from casekin.keys import ERASURES_KEY, erasures_key
@@ -44,7 +44,7 @@ def back_up(archive: Archive, folder: Path) -> list[Path]:
             with holding(archive, Lock.RESULTS, shared=True):  # No erasure can follow this one.
                 archive.check_storage()
                 missed = copy_files(source, folder, missed)
-                if _repeat_erasures(archive, copy) and missed:
+                if _repeat_erasures(archive, copy):
                     missed = copy_files(source, folder, files_of_studies(copy))
                 os.sync()
                 (folder / COMPLETE).touch()
@@ -84,9 +84,10 @@ def _unfiled(archive: Archive) -> list[Path]:
 
 def _repeat_erasures(archive: Archive, copy: Archive) -> bool:
     """Those that were made while the backup ran. Were there any?"""
-    with archive.reading() as now:
-        with copy.reading() as then:
-            digests = erased_since(then, now)
+    with archive.snapshot() as now:
+        with copy.writing() as then:
+            if digests := erased_since(then, now):
+                grafting.update_studies(now, then)  # A study may have left the erased id first.
         rows = now.execute(select(tables.erasures).where(tables.erasures.c.digest.in_(digests)))
         tombstones = [row._asdict() for row in rows]
     erasure.erase_again(copy, digests)

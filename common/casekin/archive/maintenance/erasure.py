@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
@@ -27,7 +28,7 @@ from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
-from casekin.archive.studies.detaching import drop_additions
+from casekin.archive.studies.detaching import drop_additions, hand_over_outlines
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.views import no_study
@@ -98,7 +99,9 @@ def erase_again(copy: Archive, digests: Collection[str]) -> list[int]:
             erased += _erase(copy, traces.of_patient(copy, *key), OPERATOR.name, REPEATED)
     with copy.reading() as db:
         every = db.execute(select(studies.c.id, studies.c.study_uid))
-        ids = [number for number, uid in every if tombstones.of_study(uid) in digests]
+        ids = [number for number, uid in every if tombstones.names_study(digests, uid, number)]
+    named = traces.of_accessions(copy, lambda one: tombstones.of_accession(one) in digests)
+    _erase(copy, named, OPERATOR.name, REPEATED)
     return sorted(erased + _erase(copy, traces.of_studies(copy, ids), OPERATOR.name, REPEATED))
 
 
@@ -164,7 +167,12 @@ def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[in
 def _leave_tombstones(
     tombstones: Tombstones, db: Connection, found: Traces, uids: list[str]
 ) -> None:
-    digests = set(map(tombstones.of_study, uids))
+    digests = {*map(tombstones.of_study, uids), *map(tombstones.of_accession, found.accessions)}
+    digests |= {
+        tombstones.of_numbered(row.study_uid, row.id)
+        for row in found.studies
+        if row.study_uid not in uids
+    }
     if who := found.patient:
         issuers = {who.issuer or ("" if found.has_namesakes else ANY_ISSUER), ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}
@@ -200,23 +208,36 @@ def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]
 
 def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:
     ids = found.study_ids
+    heirs = {study: _heir(db, found, study) for study in {image.study_id for image in spared}}
     forget_judgements(db, naming(ids) | judgements.c.query.in_(found.fitted_queries))
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})
         if left := [image for image in spared if image.study_id == row.id]:
-            _file_anew(db, row.study_uid, left, found.spared)
+            _file_anew(db, heirs[row.id], row.study_uid, left, found.spared)
     for patient_id in {row.patient_id for row in found.studies} - {None}:
         regroup(db, patient_id)
     touch_records(db)
     queueing.request(db, Kind.REFIT_PROTOTYPES)
 
 
-def _file_anew(db: Connection, uid: str, left: list[AnyRow], borne: list[AnyRow]) -> None:
-    """The other patient's images become a study of their own."""
-    fresh = {"study_uid": uid, "status": Status.QUEUED, "changed_at": 0}
-    number = db.scalars(insert(studies).values(fresh).returning(studies.c.id)).one()
+def _heir(db: Connection, found: Traces, study: int) -> int:
+    """A new study for another patient's images, which takes what was fitted to them."""
+    fresh = {"study_uid": f"after {study}", "status": Status.QUEUED, "changed_at": 0}
+    number: int = db.scalars(insert(studies).values(fresh).returning(studies.c.id)).one()
+    hand_over_outlines(
+        db,
+        study,
+        lambda source: source if found.is_theirs(source) else replace(source, study=number),
+    )
+    return number
+
+
+def _file_anew(
+    db: Connection, number: int, uid: str, left: list[AnyRow], borne: list[AnyRow]
+) -> None:
+    db.execute(update(studies).filter_by(id=number).values(study_uid=uid))
     kept = [row for row in borne if row.id in {image.identity for image in left}]
     for table, rows in ((identities, kept), (instances, left)):
         db.execute(insert(table), [row._asdict() | {"study_id": number} for row in rows])

@@ -3,7 +3,7 @@
 Images, and whose they are, never go back in time: their senders were told that they are safe.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Table, delete, insert, select, update
@@ -25,10 +25,29 @@ from casekin.archive.studies.identity import count_images, identify, key_of, reg
 from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
+_STATES = select(*studies.c["study_uid", "id", "revision", "changed_at", "instances"])
 _IMAGES = select(*instances.c["digest", "is_current", "role"])
 
 
-def update_images(now: Connection, then: Connection, present: int, saved: int) -> None:
+def update_studies(
+    now: Connection, then: Connection, was_erased: Callable[[str, int], bool] | None = None
+) -> dict[int, int]:
+    """Returns their saved numbers, by their present ones.
+
+    One that was erased and sent again is left. In the archive that made the backup, its number
+    shows that. Elsewhere, `was_erased` must.
+    """
+    present, numbers = {row.study_uid: row for row in now.execute(_STATES)}, {}
+    for saved in then.execute(_STATES).all():
+        if (row := present.get(saved.study_uid, saved)) == saved:
+            continue
+        if not was_erased(saved.study_uid, saved.id) if was_erased else row.id == saved.id:
+            _update_images(now, then, row.id, saved.id)
+            numbers[row.id] = saved.id
+    return numbers
+
+
+def _update_images(now: Connection, then: Connection, present: int, saved: int) -> None:
     """Bring a study that is in the backup up to date with its images and its patient."""
     study, before = _study(now, present), _study(then, saved)
     images = set(now.execute(_IMAGES.filter_by(study_id=present)))

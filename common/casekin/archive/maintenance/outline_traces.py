@@ -1,7 +1,7 @@
 """Find and remove what collections of outlines hold of a patient."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
+from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import examples, outline_batches
 from casekin.archive.jobs import queueing
@@ -18,9 +19,9 @@ from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import ACCESSION, identifier_in
 
-_BATCHES = select(
-    *outline_batches.c["id", "collection", "study_id", "names", "fields", "patient_id", "issuer"]
-).order_by(outline_batches.c.id)
+_BATCHES = select(*outline_batches.c["id", "collection", "names", "fields", *COLUMNS]).order_by(
+    outline_batches.c.id
+)
 
 
 @dataclass
@@ -48,22 +49,19 @@ def outline_patients(db: Connection) -> set[PatientKey]:
     return keys
 
 
+def outline_accessions(db: Connection) -> set[str]:
+    fields = map(batches.fields_of, db.execute(_BATCHES))
+    return {accession for own in fields for _, accession in _accessions_in(own)}
+
+
 def outline_traces(
-    db: Connection, keys: set[PatientKey], studies: set[int], accessions: set[str]
+    db: Connection, keys: set[PatientKey], accessions: set[str], is_theirs: Callable[[Source], bool]
 ) -> OutlineTraces:
-    found = OutlineTraces()
-    for number, study, *patient in db.execute(
-        select(*examples.c["id", "study_id", "patient_id", "issuer"])
-    ):
-        if study in studies or PatientKey.of(*patient) in keys:
-            found.examples.add(number)
+    taught = db.execute(select(*examples.c["id", *COLUMNS]))
+    found = OutlineTraces(examples={row.id for row in taught if is_theirs(Source.of_row(row))})
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
         own = db.execute(_BATCHES.filter_by(collection=collection)).all()
-        is_fitted = {
-            batch.id: batch.study_id in studies
-            or PatientKey.of(batch.patient_id, batch.issuer) in keys
-            for batch in own
-        }
+        is_fitted = {batch.id: is_theirs(Source.of_row(batch)) for batch in own}
         theirs = set(_named(batches.merged_fields(own), keys, accessions))
         if any(is_fitted.values()):
             latest = {name: batch.id for batch in own for name in batch.names}
@@ -115,6 +113,10 @@ def _named(
 ) -> Iterator[str]:
     for own in patients_in(fields):
         yield from (name for name, key in own.items() if key in keys)
+    yield from (name for name, accession in _accessions_in(fields) if accession in accessions)
+
+
+def _accessions_in(fields: dict[str, dict[str, str]]) -> Iterator[tuple[str, str]]:
     for heading, values in fields.items():
         if identifier_in(heading) == ACCESSION:
-            yield from (name for name, value in values.items() if value in accessions)
+            yield from values.items()

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -47,7 +48,7 @@ UNSHARED: dict[Table, dict[str, object]] = {
     tables.collections: {"owner": OPERATOR.name, "audience": "owner", "shared_with": []},
     tables.case_lists: {"owner": OPERATOR.name, "is_shared": False},
 }
-_STUDIES = select(*studies.c["study_uid", "id", "revision", "changed_at", "instances"])
+_NUMBERS = select(studies.c.study_uid, studies.c.id)
 
 
 @dataclass
@@ -150,24 +151,18 @@ def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
 
 def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
     """Apply the later images and erasures to the backup's studies."""
-    tombstones, plan = Tombstones(staged), Restoration()
-    present = {uid: rest for uid, *rest in now.execute(_STUDIES)}
+    plan, present = Restoration(), dict(now.execute(_NUMBERS).all())
     with staged.writing() as then:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
-        for uid, *saved in then.execute(_STUDIES).all():
-            if uid not in present or saved == present[uid]:
-                continue
-            # Otherwise it was erased, and then sent again.
-            if present[uid][0] == saved[0] if is_own else tombstones.of_study(uid) not in erased:
-                grafting.update_images(now, then, present[uid][0], saved[0])
-                plan.renumbered[present[uid][0]] = saved[0]
+        was_erased = partial(Tombstones(staged).names_study, erased)
+        plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
     plan.erased_again = erasure.erase_again(staged, erased)
     with staged.reading() as then:
-        saved_ids = dict(then.execute(select(studies.c.study_uid, studies.c.id)).all())
+        saved_ids = dict(then.execute(_NUMBERS).all())
         later = {
             uid: number
-            for uid, (number, *_) in present.items()
+            for uid, number in present.items()
             if saved_ids.get(uid) != plan.renumbered.get(number, number)
         }
         plan.kept, plan.lost = sorted(later.values()), list(lost_work(now, then, later))

@@ -3,7 +3,7 @@
 import hmac
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, select, update
 
@@ -21,6 +21,16 @@ class Tombstones:
 
     def of_study(self, study_uid: str) -> str:
         return self._hash("study", study_uid)
+
+    def of_numbered(self, study_uid: str, number: int) -> str:
+        """For a study whose UID lives on, as that of another patient's images."""
+        return self._hash("study", study_uid, str(number))
+
+    def names_study(self, digests: Collection[str], study_uid: str, number: int) -> bool:
+        return self.of_study(study_uid) in digests or self.of_numbered(study_uid, number) in digests
+
+    def of_accession(self, accession: str) -> str:
+        return self._hash("accession", accession)
 
     def of_patient(self, patient_id: str, issuer: str = "") -> str:
         return self._hash("patient", issuer, patient_id)

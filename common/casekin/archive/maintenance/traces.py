@@ -1,20 +1,22 @@
 """Find everything that the archive holds of a patient or a study."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from casekin.archive.collections import pictures
+from casekin.archive.collections.sources import Source
 from casekin.archive.db.database import AnyRow, Archive
-from casekin.archive.db.tables import identities, jobs, judgements, patients, studies
+from casekin.archive.db.tables import identities, instances, jobs, judgements, patients, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance.outline_traces import (
     OutlineTraces,
+    outline_accessions,
     outline_patients,
     outline_traces,
 )
@@ -27,6 +29,12 @@ _STUDIES = select(
     patients.c.patient_id,
     patients.c.issuer.label("counted_issuer"),
 ).join_from(studies, patients)
+_IN_USE = exists().where(
+    instances.c.study_id == identities.c.study_id,
+    instances.c.identity == identities.c.id,
+    instances.c.is_current,
+)
+_IDENTITIES = select(identities, _IN_USE.label("is_in_use"))
 
 
 @dataclass
@@ -46,6 +54,19 @@ class Traces:
     @property
     def study_ids(self) -> list[int]:
         return [study.id for study in self.studies]
+
+    @property
+    def accessions(self) -> set[str]:
+        return {study.accession for study in self.studies} - {""}
+
+    def is_theirs(self, source: Source) -> bool:
+        if source.patient in self.keys:
+            return True
+        is_spared = any(
+            row.study_id == source.study and source.patient.may_be(key_of(row)) and row.is_in_use
+            for row in self.spared
+        )
+        return source.study in self.study_ids and not is_spared
 
     def __bool__(self) -> bool:
         return any(
@@ -94,6 +115,13 @@ def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
         return _completed(db, found, loose)
 
 
+def of_accessions(archive: Archive, is_erased: Callable[[str], bool]) -> Traces:
+    """The outlines that name a study which this archive need never have held."""
+    with archive.snapshot() as db:
+        erased = set(filter(is_erased, outline_accessions(db)))
+        return Traces(outlines=outline_traces(db, set(), erased, lambda _: False))
+
+
 def known_patients(archive: Archive) -> set[PatientKey]:
     loose = dict(_loose_files(archive))
     with archive.snapshot() as db:
@@ -106,38 +134,35 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
     for file, (uid, key) in loose.items():
         is_in_study = uid in uids and (not key.patient_id or key.may_be(uids[uid]))
         found.files += [file] * (is_in_study or key in found.keys)
-    theirs = db.execute(select(identities).where(identities.c.study_id.in_(found.study_ids))).all()
+    theirs = db.execute(_IDENTITIES.where(identities.c.study_id.in_(found.study_ids))).all()
     owners = {study.id: key_of(study) for study in found.studies}
     if found.patient:
         found.spared = [
             row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
         ]
-    accessions = {study.accession for study in found.studies} - {""}
-    found.outlines = outline_traces(db, found.keys, set(found.study_ids), accessions)
-    found.fitted_queries = [query for query, key in _fitted_queries(db) if key in found.keys]
-    found.fits = [task for task, study, key in _fits(db) if study in owners or key in found.keys]
+    found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
+    found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
+    found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]
     return found
 
 
 def _keys_elsewhere(db: Connection, loose: Collection[tuple[str, PatientKey]]) -> set[PatientKey]:
     """On outlines, in judgements, in tasks and in files."""
-    named = {key for _, key in (*loose, *_fitted_queries(db))} | {key for _, _, key in _fits(db)}
-    return outline_patients(db) | named
+    fitted = {source.patient for _, source in (*_fitted_queries(db), *_fits(db))}
+    return outline_patients(db) | fitted | {key for _, key in loose}
 
 
-def _fits(db: Connection) -> Iterator[tuple[int, int | None, PatientKey]]:
+def _fits(db: Connection) -> Iterator[tuple[int, Source]]:
     fits = select(jobs.c.id, jobs.c.arguments).where(IS_TASK, jobs.c.kind == "fit_template")
     for task, text in db.execute(fits).all():
         arguments = json.loads(text)
-        study = arguments.get("study") or pictures.study_of(arguments["image"])
-        yield task, study, PatientKey(*arguments.get("patient", [""]))
+        yield task, Source.of_link({"study": pictures.study_of(arguments["image"])} | arguments)
 
 
-def _fitted_queries(db: Connection) -> Iterator[tuple[str, PatientKey]]:
+def _fitted_queries(db: Connection) -> Iterator[tuple[str, Source]]:
     naming = select(judgements.c.query).where(judgements.c.query.contains('"patient":')).distinct()
     for query in db.scalars(naming):
-        if patient := json.loads(query).get("patient"):
-            yield query, PatientKey(*patient)
+        yield query, Source.of_link(json.loads(query))
 
 
 def _loose_files(archive: Archive) -> Iterator[tuple[Path, tuple[str, PatientKey]]]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, delete, select, union
 
 from casekin.api.profiles import MarkKey, OwnMark
 from casekin.api.system import Kind
+from casekin.archive.collections.sources import LINKS, Source
 from casekin.archive.db.database import AnyRow, Archive, put
 from casekin.archive.db.tables import changes, judgements, profiles, studies
 from casekin.archive.jobs import queueing
@@ -114,6 +115,21 @@ def forget_outline_judgements(db: Connection, collection: int, names: set[str]) 
     forget_judgements(db, own & (judgements.c.item.in_(names) | judgements.c.query.in_(asked)))
 
 
+def relink_queries(db: Connection, study: int, change: Callable[[Source], Source]) -> None:
+    """Those whose points were fitted to one of this study's images."""
+    fitted = (judgements.c.query_study == study) & judgements.c.item_study.is_(None)
+    for row in db.execute(select(judgements).where(fitted)).all():
+        before = json.loads(row.query)
+        rest = {name: value for name, value in before.items() if name not in LINKS}
+        if (query := rest | change(Source.of_link(before)).link) != before:
+            db.execute(delete(judgements).filter_by(**_key_of(row)))
+            put(db, judgements, [row._asdict() | _columns_of(query)])
+
+
+def _key_of(row: AnyRow) -> dict[str, Any]:
+    return {column.name: getattr(row, column.name) for column in judgements.primary_key}
+
+
 def learn_again_about(db: Connection, study: int) -> None:
     """The profiles that have judged it, now that its graph has changed."""
     for profile in db.scalars(select(judgements.c.profile).where(naming([study])).distinct()).all():
@@ -161,9 +177,7 @@ def _store(
     marks: Mapping[str, bool | None],
     scope: Scope,
 ) -> None:
-    text = json.dumps(query, sort_keys=True)
-    key = whose | {"query_digest": _digest(query)}
-    shared = key | {"query": text, "judged_at": time.time(), "query_study": query.get("study")}
+    shared = whose | _columns_of(query) | {"judged_at": time.time()}
     rows = [
         shared | {"item": item, "is_relevant": mark, "item_study": scope.study_of(item)}
         for item, mark in marks.items()
@@ -171,4 +185,10 @@ def _store(
     ]
     put(db, judgements, rows)
     if undone := [item for item, mark in marks.items() if mark is None]:
-        db.execute(delete(judgements).filter_by(**key).where(judgements.c.item.in_(undone)))
+        own = delete(judgements).filter_by(query_digest=_digest(query), **whose)
+        db.execute(own.where(judgements.c.item.in_(undone)))
+
+
+def _columns_of(query: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(query, sort_keys=True)
+    return {"query": text, "query_digest": _digest(query), "query_study": query.get("study")}

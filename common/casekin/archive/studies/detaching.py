@@ -1,9 +1,13 @@
 """What leaves a study when it passes to another patient."""
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from collections.abc import Callable
+from functools import cache
+
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches
+from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import AnyRow, inserting
 from casekin.archive.db.tables import (
     analyses,
@@ -11,6 +15,7 @@ from casekin.archive.db.tables import (
     examples,
     identities,
     instances,
+    judgements,
     listed_cases,
     outline_batches,
     record_versions,
@@ -18,13 +23,9 @@ from casekin.archive.db.tables import (
     studies,
 )
 from casekin.archive.jobs import queueing
-from casekin.archive.profiles.judgements import forget_judgements, naming
+from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
-
-_FRAME, _IS_CURRENT = instances.c["frame_of_reference", "is_current"]
-_IS_SCAN = instances.c.role.in_(("PT", "CT"))
-_SCAN = func.coalesce(func.nullif(_FRAME, ""), instances.c.instance_uid)  # As `scan_of` has it.
 
 
 def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
@@ -37,8 +38,8 @@ def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str
         analysed = analyses.c.volumes["frame_of_reference"].as_string()
         kept = db.scalars(select(analysed).where(analyses.c.id == study.analysis))
         before = PatientKey.of(study.patient_id, study.issuer)
-        former = sorted(_values(db, study.id, before, _FRAME, _IS_SCAN).union(filter(None, kept)))
-    if former is None or not (now := _values(db, study.id, key, _FRAME, _IS_SCAN, _IS_CURRENT)):
+        former = sorted(_frames(db, study.id, before).union(filter(None, kept)))
+    if former is None or not (now := _frames(db, study.id, key, instances.c.is_current)):
         return former
     if now.isdisjoint(former):
         drop_additions(db, study.id)
@@ -49,18 +50,15 @@ def passes_to_another(study: AnyRow, key: PatientKey) -> bool:
     return bool(study.patient_id) and not key.may_be(PatientKey.of(study.patient_id, study.issuer))
 
 
-def _values(
-    db: Connection,
-    study: int,
-    key: PatientKey,
-    column: ColumnElement[str],
-    *where: ColumnElement[bool],
-) -> set[str]:
-    """A column's values among the images that may be this patient's."""
-    images = select(column, *identities.c["patient_id", "issuer"]).distinct()
-    images = images.join(identities, instances.c.identity == identities.c.id)
-    rows = db.execute(images.where(instances.c.study_id == study, *where))
-    return {value for value, *whose in rows if key.may_be(PatientKey.of(*whose))}
+def _frames(db: Connection, study: int, key: PatientKey, *where: ColumnElement[bool]) -> set[str]:
+    """Of the PET and CT images that may be this patient's."""
+    images = (
+        select(instances.c.frame_of_reference, *identities.c["patient_id", "issuer"])
+        .join(identities, instances.c.identity == identities.c.id)
+        .where(instances.c.study_id == study, instances.c.role.in_(("PT", "CT")), *where)
+    )
+    rows = db.execute(images.distinct())
+    return {frame for frame, *whose in rows if key.may_be(PatientKey.of(*whose))}
 
 
 def drop_additions(db: Connection, study: int) -> None:
@@ -68,25 +66,20 @@ def drop_additions(db: Connection, study: int) -> None:
     db.execute(update(studies).filter_by(id=study).values(entries={}, label_map=None, legend=""))
     for table in (corrections, listed_cases):
         db.execute(delete(table).filter_by(study_id=study))
-    forget_judgements(db, naming([study]))
+    forget_judgements(db, naming([study]) & judgements.c.item_study.is_not(None))
     queueing.request(db, Kind.SCRUB, study=study)
 
 
-def hand_over_outlines(db: Connection, study: int, key: PatientKey) -> None:
-    """Each one that was fitted under another id follows its image, once that bears this one."""
+def hand_over_outlines(db: Connection, study: int, change: Callable[[Source], Source]) -> None:
+    """Give another source to what was fitted to its images: outlines, examples and queries."""
+    change = cache(change)
     for table in (examples, outline_batches):
-        fitted = select(*table.c["id", "scan", "patient_id", "issuer"]).filter_by(study_id=study)
-        others = {
-            number: scan
-            for number, scan, *whose in db.execute(fitted)
-            if scan and not key.may_be(PatientKey.of(*whose))
-        }
-        if others:
-            scans = _values(db, study, key, _SCAN, _IS_CURRENT, _SCAN.in_(others.values()))
-            own = update(table).where(table.c.id.in_(others), table.c.scan.in_(scans))
-            changed = own.values(patient_id=key.patient_id, issuer=key.issuer or None)
-            for collection in set(db.scalars(changed.returning(table.c.collection))):
-                batches.revise(db, collection)
+        fitted = select(*table.c["id", "collection", *COLUMNS]).filter_by(study_id=study)
+        for row in db.execute(fitted).all():
+            if (source := change(Source.of_row(row))) != Source.of_row(row):
+                db.execute(update(table).filter_by(id=row.id).values(source.columns))
+                batches.revise(db, row.collection)
+    relink_queries(db, study, change)
 
 
 def detach_records(db: Connection, study: int, identity: int) -> None:

@@ -63,8 +63,6 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
     if key != key_of(study) or study.patient is None:
         changes |= _moved(db, study, key)
     changes["former_frames"] = settle_additions(db, study, key)
-    if verdict and key.patient_id:
-        hand_over_outlines(db, study_id, key)
     if changes := {name: new for name, new in changes.items() if getattr(study, name) != new}:
         _set(db, study_id, **changes)
         if "patient" in changes or "issuer" in changes:
@@ -72,6 +70,7 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
                 regroup(db, patient_id)
         if study.analysis:
             publish(db, study_id)
+    hand_over_outlines(db, study_id, lambda source: source.as_corrected(db))
 
 
 def regroup(db: Connection, patient_id: str) -> None:

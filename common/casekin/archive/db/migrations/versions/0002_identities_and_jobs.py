@@ -264,6 +264,11 @@ def _create_identities() -> None:
         f"SELECT s.id, coalesce(p.patient_id, ''), s.issuer, {DETAILS}, s.changed_at, '{{}}' "
         "FROM studies s LEFT JOIN patients p ON p.id = s.patient"
     )
+    for name in ("patient_id", "issuer"):
+        op.execute(
+            f"UPDATE outline_batches SET {name} = (SELECT nullif(i.{name}, '') FROM identities i "
+            "WHERE i.study_id = outline_batches.study_id) WHERE study_id IS NOT NULL"
+        )
     op.execute(
         "UPDATE instances SET identity = "
         "(SELECT id FROM identities WHERE study_id = instances.study_id)"
