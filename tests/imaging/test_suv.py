@@ -220,3 +220,16 @@ def test_a_tracer_has_one_name(spelling, name):
         tracer_of(tags_of({"Radiopharmaceutical": spelling, "RadionuclideHalfLife": 6586.2}))
         == name
     )
+
+
+def test_entering_fdg_does_not_hide_another_nuclides_decay():
+    tags = tags_of({"Radiopharmaceutical": "FDG", "RadionuclideHalfLife": 4062.6})
+    with pytest.raises(InputError, match="corrected as for Ga-68"):
+        tracer_of(tags, "FDG")
+    assert tracer_of(tags, "PSMA-11") == "PSMA"
+
+
+def test_a_lean_mass_is_undone_as_the_scanner_reckoned_it():
+    lean = {"Units": "GML", "SUVType": "LBMJANMA", "PatientSex": "M", "PatientSize": 1.75}
+    for entries in (NO_ENTRIES, Entries(sex="F"), Entries(height_cm=157)):
+        assert suv_factors([tags_of(PLAIN | lean)], entries) == pytest.approx([1.329], abs=1e-3)

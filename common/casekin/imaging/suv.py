@@ -152,8 +152,10 @@ def _weight_kg(slices: Sequence[Dataset], entries: Entries, notes: list[str]) ->
 
 
 def _normalising_mass(tags: Dataset, weight: float, entries: Entries) -> float:
-    """What the scanner divided by in place of the body weight."""
-    height = entries.height_cm or 100 * _positive(tags, "PatientSize", "Enter the height.")
+    """What the scanner divided by in place of the body weight. Entries only fill gaps."""
+    height = 100 * (number(tags, "PatientSize") or 0)
+    if not 0 < height <= 100 * TALLEST_M:
+        height = entries.height_cm or 100 * _positive(tags, "PatientSize", "Enter the height.")
     if height > 100 * TALLEST_M:
         raise _refusal("PatientSize", "is not a height in metres", "Enter the height.")
     if text(tags, "Units") == "CM2ML":
@@ -168,9 +170,8 @@ def _normalising_mass(tags: Dataset, weight: float, entries: Entries) -> float:
     if male_and_female is None:
         raise _refusal("SUVType", "is not one that can be converted")
     male, female = male_and_female
-    mass = {"M": male, "F": female, "O": (male + female) / 2}.get(
-        entries.sex or text(tags, "PatientSex")
-    )
+    masses = {"M": male, "F": female, "O": (male + female) / 2}
+    mass = masses.get(text(tags, "PatientSex"), masses.get(entries.sex or ""))
     if mass is None:
         raise _refusal("PatientSex", "is not M, F or O")
     if mass <= 0:

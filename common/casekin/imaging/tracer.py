@@ -34,13 +34,14 @@ def tracer_name(spelling: str) -> str | None:
     return family or (None if bare in NAMELESS else bare[:64])
 
 
-def tracer_of(tags: Dataset) -> str:
+def tracer_of(tags: Dataset, entered: str | None = None) -> str:
     """An unnamed tracer is known by its nuclide alone: not all F-18 is FDG."""
     injection = item(tags, INJECTIONS)
     code = item(injection, "RadiopharmaceuticalCodeSequence")
     coded = _standard_meaning(code) or text(code, "CodeMeaning")
     spellings = coded, text(injection, "Radiopharmaceutical")
-    names = [name for spelling in spellings if (name := tracer_name(spelling))]
+    given = tracer_name(entered or "")
+    names = [given] if given else [name for one in spellings if (name := tracer_name(one))]
     half_life_s = number(injection, "RadionuclideHalfLife") or 0
     fitting = (n for n, s in HALF_LIVES_S.items() if abs(half_life_s / s - 1) < HALF_LIFE_TOLERANCE)
     nuclide, families = next(fitting, ""), sorted(FAMILIES.keys() & names)
@@ -48,7 +49,8 @@ def tracer_of(tags: Dataset) -> str:
         raise InputError(f"The header names the tracer both {' and '.join(families)}. Enter it.")
     if families == ["FDG"] and nuclide not in ("F-18", ""):
         raise InputError(
-            f"The header names FDG, but has the half-life of {nuclide}. Enter the tracer."
+            f"The tracer is given as FDG, but the decay was corrected as for {nuclide}. Enter the "
+            "tracer if it is another. Otherwise reconstruct the PET for F-18, and send it again."
         )
     return next(iter(families or names), f"unnamed {nuclide}".strip())
 

@@ -209,7 +209,7 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
         pet = chosen.pet
 
         def name_tracer() -> None:
-            analysis.tracer = tracer_name(entries.tracer or "") or tracer_of(pet.tags)
+            analysis.tracer = tracer_of(pet.tags, entries.tracer)
 
         def convert() -> None:
             analysis.suv = suv_volume(pet, entries, analysis.notes)

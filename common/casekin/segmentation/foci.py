@@ -1,7 +1,8 @@
 """Find the spots of a PET that stand out, and outline each at a share of its maximum."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ class Uptake:
         return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
     def peak_near(self, point_mm: Floats) -> Peak:
-        """The hottest voxel that no region has claimed, around a point that a person chose."""
+        """The hottest voxel near a point that a person chose, off any region and its flanks."""
         centre = np.rint(self.grid.to_index(point_mm)).astype(int)
         reach = np.ceil(CLICK_REACH_MM / self.grid.spacing_mm).astype(int)
         if ((centre < 0) | (centre >= self.grid.shape)).any():
@@ -121,13 +122,24 @@ class Uptake:
         free = np.where(self._owners[box] == FREE, self.suv.array[box], 0)
         if free.max() <= 0:
             raise InputError("There is no uptake at the point, other than a known lesion's.")
-        place = np.add(np.unravel_index(free.argmax(), free.shape), [side.start for side in box])
+        hot = np.argwhere(free > free.max() / 2)
+        places = hot[np.argsort(-free[tuple(hot.T)], kind="stable")] + [one.start for one in box]
+        place = next(filterfalse(self._is_on_a_flank, places.tolist()), places[0])
         voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
         height = float(self.smooth.flat[voxel])
         voxels, *_ = flood(
             self.smooth, self._owners, voxel, CORE_SHARE * height, 1.1 * height, self._most
         )
         return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
+
+    def _is_on_a_flank(self, place: Sequence[int]) -> bool:
+        """Whether the way uphill leads into a region."""
+        here = tuple(place)
+        while self._owners[here] == FREE:
+            if (higher := hottest_around(self.suv.array, *here)) == here:
+                return False
+            here = higher
+        return True
 
     def outline(
         self,
@@ -140,8 +152,8 @@ class Uptake:
     ) -> Volume:
         """The voxels connected to the peak's hottest, down to a fraction of its SUV.
 
-        The threshold rises where that would spill into another region or, unless a person asked
-        for `exactly` this fraction, into the background. `alone`, it also stops short of a hotter
+        Unless a person asked for `exactly` this fraction, the threshold rises where that would
+        spill into another region or the background. `alone`, it also stops short of a hotter
         neighbour that nobody has claimed.
         """
         place = hottest_around(
@@ -163,18 +175,28 @@ class Uptake:
                 raise InputError(f"Its hottest voxel is under SUV {least_suv:g}.")
             fraction = least_suv / hottest
         floor = max(fraction * hottest, 0 if exactly else min(clear, 0.8 * hottest))
-        voxels, levels, spill, _ = flood(
-            self.suv.array,
-            self._owners,
-            seed,
-            floor,
-            1.25 * hottest if alone else np.inf,
-            self._most,
+        owners = (
+            np.where(self._owners > FREE, np.int8(WALL), self._owners) if exactly else self._owners
         )
+        ceiling = 1.25 * hottest if alone else np.inf
+        voxels, levels, spill, _ = flood(self.suv.array, owners, seed, floor, ceiling, self._most)
+        if exactly and spill > -np.inf:
+            raise InputError(
+                f"At that threshold it spreads over more than {LARGEST_FOCUS_ML:,} ml."
+            )
         keep = (levels > spill) & (
             levels >= (least_suv or fraction * self.suv.array.flat[voxels].max())
         )
-        return self._mask(voxels[keep] if keep.any() else voxels[:1])
+        region = self._mask(voxels[keep] if keep.any() else voxels[:1])
+        return self._without_flanks(region, seed) if exactly else region
+
+    def _without_flanks(self, region: Volume, seed: int) -> Volume:
+        """Less what lies beyond the valley between its seed and each region that it touches."""
+        box = self.grid.box_around(morph.padded(region, 1).grid)
+        grid, others = self.grid.cropped(box), self._owners[box] > FREE
+        inside, own = morph.placed(region, grid), morph.placed(self._mask(np.array([seed])), grid)
+        theirs = morph.share_of(others, own, self.suv.array[box], inside | others)
+        return Volume(inside & ~theirs, grid).trimmed()
 
     def mark(self, region: Volume, state: int) -> None:
         morph.paint(self._owners, self.grid, region, state)

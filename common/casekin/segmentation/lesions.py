@@ -27,6 +27,7 @@ from casekin.segmentation.zones import Zone
 GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
 HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
 HOTTER_THAN_BRAIN = 1.6
+SAME_LESION = 0.2  # The share of the smaller of two outlines that lies in the other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +60,20 @@ class Lesions:
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
-                if self.uptake.free_on(part.grid)[part.array].mean() >= 0.5:
-                    self.keep(
-                        replace(
-                            self.outlined(part, "lesion"), name=mask.name, kind=kind_of(mask.name)
-                        )
-                    )
+                self._draw_part(part, mask.name)
+
+    def _draw_part(self, part: Volume, name: str | None) -> None:
+        """Two outlines of one lesion are joined. A slight overlap stays with the first."""
+        if not self.uptake.free_on(part.grid)[part.array].all():
+            same = [focus for focus in self.foci if _overlap(focus.voxels, part) > SAME_LESION]
+            for focus in same:
+                self.drop(focus)
+            part = morph.joined([part, *(focus.voxels for focus in same)])
+            taken = morph.union([focus.voxels for focus in self.foci], part.grid)
+            part = part.holding(part.array & ~morph.placed(taken, part.grid)).trimmed()
+            name = same[0].name if same else name
+        if part.array.any():
+            self.keep(replace(self.outlined(part, "lesion"), name=name, kind=kind_of(name)))
 
     def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:
         """Unless `trusting`, what would be a lesion is only a candidate."""
@@ -176,6 +185,11 @@ class Lesions:
 
         nearest = min(filter(is_near, self.foci), key=gap_mm, default=None)
         return nearest if nearest and gap_mm(nearest) <= reach_mm else None
+
+
+def _overlap(first: Volume, second: Volume) -> float:
+    smaller, larger = sorted((first, second), key=lambda one: one.volume_ml)
+    return float(larger.at(smaller.points_mm()).mean())
 
 
 def _blood_mm(body: BodyMap) -> Floats:

@@ -104,6 +104,13 @@ def components(mask: Volume, least_ml: float = 0, connectivity: int = 6) -> Iter
         yield Volume(labels[boxes[part]] == part + 1, mask.grid.cropped(boxes[part]))
 
 
+def share_of(own: Mask, others: Mask, values: Floats, region: Mask) -> Mask:
+    """What falls to `own` when a region is divided along the valleys between it and others."""
+    from skimage.segmentation import watershed  # Slow to import.
+
+    return np.asarray(watershed(-values, np.where(own, 1, 2 * others), mask=region) == 1)
+
+
 def placed(mask: Volume, grid: Grid) -> Mask:
     """Show a mask on another grid. On the same lattice this is a copy, with no interpolation."""
     array = np.zeros(grid.shape, np.bool_)

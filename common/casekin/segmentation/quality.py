@@ -1,5 +1,6 @@
 """What limits a scan, and whether it is fit to be searched for lesions at all."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +30,7 @@ PARTS = {
 }  # fmt: skip
 USUAL_PARTS = ("neck", "chest", "abdomen", "pelvis")
 MOSTLY = 0.7
+OF_THE_LIVER = ("noisy", "implausible_liver")
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Quality:
     lacks: dict[str, str] = field(default_factory=dict)
     sul_per_suv: float | None = None
     uptake_minutes: float | None = None
+    tracer: str = ""
 
     def note(self, name: str, sentence: str, *, is_unfit: bool = False) -> None:
         self.limits[name] = sentence
@@ -47,7 +50,7 @@ class Quality:
 
 
 def judge_quality(ct: Volume | None, suv: Volume, body: BodyMap, tracer: str) -> Quality:
-    quality = Quality(seen=_parts_seen(suv, body))
+    quality = Quality(seen=_parts_seen(suv, body), tracer=tracer)
     quality.references, quality.lacks = find_references(ct, suv, body)
     if tracer not in TRACERS:
         remedy = " Enter it if it is one of them." * tracer.startswith("unnamed")
@@ -68,15 +71,23 @@ def judge_quality(ct: Volume | None, suv: Volume, body: BodyMap, tracer: str) ->
     return quality
 
 
-def with_references(quality: Quality, suv: Volume, corrections: Sequence[Correction]) -> Quality:
+def with_references(
+    quality: Quality, suv: Volume, corrections: Sequence[Correction], unheeded: list[str]
+) -> Quality:
     """Where a reviewer has last put them."""
-    moves = (one for one in corrections if one.action in RADII_MM)
-    placed = {
-        one.action: sphere(suv, np.array(one.point_mm), RADII_MM[one.action]) for one in moves
-    }
-    references = quality.references | {name: one for name, one in placed.items() if one}
-    lacks = {name: why for name, why in quality.lacks.items() if name not in references}
-    return replace(quality, references=references, lacks=lacks)
+    moved = copy.deepcopy(quality)
+    for name, point_mm in {
+        c.action: c.point_mm for c in corrections if c.action in RADII_MM
+    }.items():
+        if (placed := sphere(suv, np.array(point_mm), RADII_MM[name])) is None:
+            unheeded.append(f"The {name.replace('_', ' ')} cannot be measured outside the scan.")
+            continue
+        moved.references[name] = placed
+        moved.lacks.pop(name, None)
+        if name == "liver":
+            moved.limits = {k: v for k, v in moved.limits.items() if k not in OF_THE_LIVER}
+            _check_liver(placed, quality.tracer, moved)
+    return replace(moved, unfit=quality.unfit)
 
 
 def check_uptake_time(minutes: float | None, tracer: str, quality: Quality) -> None:

@@ -84,7 +84,7 @@ class Segmentation:
             assessment = "begun"
         organs = _with_their_tumours(self.body, foci["lesion"])
         kinds = foci["lesion"], foci["candidate"], foci["normal"]
-        quality = with_references(self.quality, found.uptake.whole, corrections)
+        quality = with_references(self.quality, found.uptake.whole, corrections, found.unheeded)
         return Regions(organs, self.body, quality, *kinds, assessment, found.notes, found.unheeded)
 
 

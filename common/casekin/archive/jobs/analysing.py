@@ -61,6 +61,12 @@ def outdate(db: Connection, study: int) -> None:
     """Its images or masks have changed, so what a reviewer read is no longer what it holds."""
     db.execute(update(analyses).filter_by(study_id=study).values(is_outdated=True))
     void_review(db, study)
+    said, owner = corrections.c.correction, db.scalar(select(studies.c.patient).filter_by(id=study))
+    theirs = corrections.c.study_id.in_(select(studies.c.id).filter_by(patient=owner))
+    is_about = (corrections.c.study_id == study) | (said["earlier"].as_integer() == study)
+    db.execute(
+        delete(corrections).where(theirs, is_about, said["action"].as_string() == "response")
+    )
 
 
 def void_readings(db: Connection, study: int, changed: Collection[str | None]) -> None:

@@ -1,0 +1,96 @@
+"""Lesions that lie beside other uptake, on a phantom whose truth is known."""
+
+import numpy as np
+import pytest
+
+from casekin.api.review import Correction
+from casekin.findings.change import lesion_changes
+from casekin.findings.measuring import measure_case
+from casekin.findings.registration import Pictured, register
+from casekin.findings.sighting import THRESHOLD_SUV
+from casekin.imaging.masks import NamedMask
+from casekin.phantoms.simulation import Hardship, Recipe
+from casekin.segmentation.regions import segment
+
+UP = np.array([0, 0, 1])
+
+
+class Body:
+    def __init__(self):
+        phantom = Recipe("X", disease="clear", hardship=Hardship(lures=0)).phantom()
+        self.ct, self.suv = phantom.ct, phantom.suv
+        self.regions = segment(self.ct, self.suv).corrected([])
+        self.clear = self.pictured(self.suv, self.regions)
+        self.warp = register(self.clear, self.clear)
+        self.lung_mm = self.regions.organs["right_lung"].points_mm().mean(axis=0)
+
+    def blob(self, centre_mm, suv, sigma_mm):
+        axes = zip(self.suv.grid.coordinates_mm(), centre_mm, strict=True)
+        squares = sum((axis - middle) ** 2 for axis, middle in axes)
+        return (suv * np.exp(-squares / 2 / sigma_mm**2)).astype(np.float32)
+
+    def pictured(self, suv, regions):
+        labels = regions.labels_on(suv.grid)
+        return Pictured(measure_case(self.ct, suv, regions), "FDG", self.ct, suv, labels)
+
+    def scanned(self, uptake, *corrections):
+        suv = self.suv.holding(self.suv.array + uptake)
+        return self.pictured(suv, segment(self.ct, suv).corrected(corrections))
+
+    def changes(self, earlier, later):
+        return [one.change for one in lesion_changes(earlier, later, self.warp)]
+
+
+@pytest.fixture(scope="module")
+def body():
+    return Body()
+
+
+def test_the_bladder_is_not_taken_for_a_node_beside_it(body):
+    points = next(one for one in body.regions.normal if one.source == "bladder").voxels.points_mm()
+    points = points[body.suv.at(points) > body.suv.at(points).max() / 2]
+    node_mm = points[points[:, 0].argmax()] + (16, 0, 0)
+    ill = body.scanned(body.blob(node_mm, 9, 6), Correction("confirm", tuple(node_mm), exact=True))
+    assert body.changes(body.clear, ill) + body.changes(ill, body.clear) == ["new", "resolved"]
+
+
+def test_a_nodule_beside_a_mass_is_new_and_no_voxel_counts_twice(body):
+    mass, nodule_mm = body.blob(body.lung_mm, 25, 10), body.lung_mm + 30 * UP
+    both = mass + body.blob(nodule_mm, 8, 5)
+    later = body.scanned(both, Correction("add", tuple(nodule_mm)))
+    assert later.case.lesions[1].peak_mm == pytest.approx(nodule_mm, abs=5)
+    changes = lesion_changes(body.scanned(mass), later, body.warp)
+    assert [one.change for one in changes] == ["persistent", "new"]
+    hot = (later.suv.array >= THRESHOLD_SUV) & (both > 0.1)
+    assert sum(one.later.volume_ml for one in changes) == pytest.approx(
+        hot.sum() * body.suv.grid.voxel_ml, rel=0.02
+    )
+
+
+def test_half_of_a_split_lesion_is_redrawn_at_the_threshold_that_was_asked_for(body):
+    uptake = body.blob(body.lung_mm, 25, 8) + body.blob(body.lung_mm + 26 * UP, 22, 8)
+    suv, point = body.suv.holding(body.suv.array + uptake), tuple(body.lung_mm)
+    found, split = segment(body.ct, suv), Correction("split", point)
+    redrawn, other = found.corrected([split, Correction("threshold", point, suv=2.5)]).lesions
+    assert suv.at(redrawn.voxels.points_mm()).min() == pytest.approx(2.5, abs=0.2)
+    assert redrawn.voxels.points_mm()[:, 2].max() < other.voxels.points_mm()[:, 2].mean()
+    flooded = found.corrected([Correction("threshold", point, suv=0.2)])
+    assert "spreads over more than" in flooded.unheeded[0]
+
+
+@pytest.mark.parametrize(("gap_mm", "count"), [(16, 1), (34, 2)])
+def test_outlines_that_overlap_count_each_voxel_once(body, gap_mm, count):
+    balls = [body.blob(body.lung_mm + z * UP, 1, 20) > np.exp(-0.5) for z in (0, gap_mm)]
+    masks = [NamedMask("lesion", body.suv.holding(ball).trimmed(), "GTV") for ball in balls]
+    lesions = segment(body.ct, body.suv, masks).corrected([]).lesions
+    assert len(lesions) == count
+    assert sum(one.voxels.array.sum() for one in lesions) == np.logical_or(*balls).sum()
+
+
+def test_a_moved_liver_is_judged_afresh_and_one_outside_the_scan_is_refused(body):
+    found = segment(body.ct, body.suv)
+    in_lung, outside = (
+        found.corrected([Correction("liver", tuple(body.lung_mm + z * UP))]) for z in (0, 5000)
+    )
+    assert "implausible_liver" in in_lung.quality.limits.keys() - outside.quality.limits.keys()
+    assert outside.unheeded == ["The liver cannot be measured outside the scan."]
