@@ -13,7 +13,7 @@ test: environment
 	@sh tests/programs.sh
 	$(BIN)/python -m compileall -q common services
 	$(BIN)/casekin compile
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: environment node_modules/installed
 	$(BIN)/ruff check

@@ -28,3 +28,8 @@ def _key(path: Path) -> bytes:
         with suppress(FileExistsError):  # Another service was first.
             write_durably(path, secrets.token_bytes(32), replace=False)
     return path.read_bytes()
+
+
+def export_issuer(settings: Settings) -> str:
+    """Of this archive's pseudonyms, where an export gives them as patient ids."""
+    return f"CASEKIN-{secret_for(settings, 'exports')[:8]}"

@@ -224,3 +224,45 @@ def test_a_death_holds_whatever_a_later_record_says_and_a_bad_value_is_unknown(s
     courses = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
     assert courses["1"]["follow_up"] == {"Relapse": {"days": 486, "had_event": True}}
     assert courses["3"]["follow_up"] == {}
+
+
+def test_a_year_in_whole_days_is_a_year_at_risk():
+    assert curve(np.array([365.0] * 10 + [800] * 2), np.zeros(12, bool)).at_risk == [12, 12, 2]
+
+
+def test_shares_and_follow_up_pass_over_letter_case_and_placeholders(site, tmp_path):
+    for patient in "ABCD":
+        add_case(site.archive, "RUL", patient, StudyDate="20200101")
+    (file := tmp_path / "records.csv").write_text(
+        "patient_id,status,last_seen\nA,Dead,2021-01-01\nB,dead,2021-01-01\n"
+        "C,unknown,2021-01-01\nD,alive,9999-12-31"
+    )
+    site.upload("/records", file)
+    dates = dict.fromkeys(("event_date", "last_date"), "last_seen")
+    endpoints = [{"name": "Survival", "event": "status=dead", **dates}]
+    site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": endpoints})
+    outcomes = site.call("post", "/cohort", json={})["outcomes"]
+    shares = outcomes["shares"][0]
+    assert ([one["count"] for one in shares["shares"]], shares["unknown"]) == ([2, 1], 1)
+    assert outcomes["survival"][0]["these"]["followed"] == 2
+    labels = site.call("post", "/search", json={"sketch": "RUL"})["labels"]
+    assert [one["base_rate"] for one in labels if one["field"] == "status"] == [0.5, 0.25, 0.25]
+
+
+@pytest.mark.parametrize("way", ["/imports", "/records"])
+def test_an_export_comes_back_to_its_own_archive_with_its_fields_alone(site, tmp_path, way):
+    for patient, accession in ("A", "A1"), ("B", ""):
+        add_case(site.archive, "RUL", patient, AccessionNumber=accession)
+    (file := tmp_path / "records.csv").write_text("patient_id,her2,grade\nA,+,one\nB,-,one")
+    site.upload("/records", file)
+    zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data)).extractall(tmp_path)
+    table = tmp_path / "studies.csv"
+    table.write_text(table.read_text().replace(",one,", ",two,"))
+    site.upload(way, table, *[tmp_path / "lesions.csv"] * (way == "/imports"))
+    studies = site.call("get", "/studies")["studies"]
+    assert [(one["records"]["her2"], one["status"]) for one in studies] == [
+        ("-", "searchable"),
+        ("+", "searchable"),
+    ]
+    assert studies[1]["records"]["grade"] == "two"
+    assert not [name for name in studies[1]["records"] if name.startswith("casekin")]

@@ -5,6 +5,8 @@ import csv
 import numpy as np
 import pytest
 
+from casekin.archive.collections.collections import load_collection
+from casekin.feedback.domains import Labelling
 from casekin.roles import Role
 from tests.support import add_case, header, holders_of, send, work
 
@@ -125,3 +127,24 @@ def test_an_images_id_is_compared_with_hospital_ids_and_not_with_codes(site, put
     site.call("post", "/collections/c/judgements", json=judged)
     site.call("post", "/collections/c/outlines", json=outline | {"fields": {"subject_id": "case"}})
     assert len(site.call("get", "/judgements?collection=c")) == 1
+
+
+def test_a_researchers_code_does_not_displace_a_hospital_id(site, put, tmp_path):
+    put(["patient_id", "Hospital #"], [[f"H{i}"] * 2 for i in range(4)], "audience=everyone")
+    (file := tmp_path / "meta.csv").write_text("shape_id,subject_id,label\ns1,S1,1")
+    site.upload("/collections/c/import", file)
+    assert fields(site, site.as_role(Role.READER))["s1"] == {"label": "1"}
+    assert site.call("post", "/erasures", json={"patient_id": "H1"})["outlines"] == 1
+
+
+def test_a_saved_outlines_fields_are_named_as_an_imports_are(site, put):
+    put(["Level"], [["L1"]] * 4)
+    outline = {"id": "new", "points": ellipse(9), "fields": {"Level": "L1"}}
+    site.call("post", "/collections/c/outlines", json=outline)
+    assert site.call("post", "/collections/c/browse", json={"where": ["Level=L1"]})["total"] == 5
+
+
+def test_an_outline_without_a_grade_is_no_negative(site, put):
+    put(["label"], [["0"], ["2"], [""], ["?"]])
+    labelling = Labelling.of(load_collection(site.archive, 1).catalogue, ["label>0"])
+    assert labelling.known.tolist() == [True, True, False, False]

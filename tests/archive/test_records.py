@@ -275,3 +275,10 @@ def test_numbers_sort_by_size_however_they_are_written(site, tmp_path):
     site.upload("/records", file)
     page = site.call("post", "/studies/lookup", json={"sort": "psa"})
     assert [study["id"] for study in page["studies"]] == [2, 5, 1, 4, 3]
+
+
+@pytest.mark.parametrize("heading", ["End of treatment PET date", "Date of last scan"])
+def test_a_later_scans_date_is_not_taken_for_history(stages, heading):
+    with pytest.raises(InputError, match="date"):
+        stages(f"MRN,{heading},stage\n007,2023-09-01,IV")
+    assert stages(f"MRN,{heading},stage\n007,2023-09-01,IV", date_column=heading) == [None, "IV"]

@@ -1,6 +1,7 @@
 """Corrections through the API, and the worklist."""
 
 import gzip
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ import pytest
 from casekin.anatomy.organs import FIRST_LESION_LABEL
 from casekin.api.review import Correction
 from casekin.api.studies import StudyLookup
-from casekin.archive.studies import views, worklist
+from casekin.archive.studies import review, views, worklist
 from casekin.archive.studies.volumes import load_volume
-from tests.support import add_case, push, real_files, work
+from tests.support import Site, add_case, edited, push, real_files, work
 
 PATH = "/studies/1/corrections"
 
@@ -25,7 +26,7 @@ def at(focus, action, **more):
     return {"action": action, "point_mm": focus["peak_mm"], "exact": True, **more}
 
 
-def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path):
+def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, new_archive, tmp_path):
     push(site.archive, real_files())
     work(site.archive)
     found = site.call("get", "/studies/1")["findings"]
@@ -95,9 +96,10 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, tmp_path)
     (tmp_path / "out.zip").write_bytes(
         site.api.post("/api/v1/cohort.zip", json={"masks": True}).data
     )
-    (copy,) = site.upload("/imports", tmp_path / "out.zip").json["studies"]
-    work(site.archive)
-    copied = site.call("get", f"/studies/{copy}")
+    with closing(new_archive(tmp_path / "other")) as other:
+        Site(other).upload("/imports", tmp_path / "out.zip")
+        work(other)
+        copied = Site(other).study(1)
     assert copied["places"]["lesions"] == study["places"]["lesions"]
     assert (copied["summary"]["assessment"], "(primary)" in copied["report"]) == ("reviewer", True)
     site.call("delete", f"{PATH}/{study['history'][0]['id']}")
@@ -167,3 +169,24 @@ def test_the_worklist_finds_and_sorts(site, tmp_path):
     reader = site.as_role("reader")
     for hidden in ({"date_from": "2022-01-01"}, {"sort": "weeks"}, {"where": ["weeks>9"]}):
         assert reader.post("/api/v1/studies/lookup", json=hidden).status_code == 403
+
+
+def test_another_series_is_not_reviewed_and_has_no_confirmed_response(site, phantoms, tmp_path):
+    def again(image):
+        image.SeriesInstanceUID, image.SOPInstanceUID = "1.2.4", f"1.2.4.{image.InstanceNumber}"
+
+    pet = [file for file in phantoms[0] if file.parent.name == "pet"]
+    push(site.archive, [*phantoms[0], *edited(pet, tmp_path, again)])
+    work(site.archive)
+    first = settled(site, {"action": "finish"})
+    later = add_case(site.archive, "RUL", first["patient_id"], StudyDate="20260101")
+    said = Correction("response", earlier=1, response="stable")
+    review.correct(site.archive, later, [said], "ann")
+    for is_same in (True, False):
+        (uid,) = (
+            one["series_uid"]
+            for one in first["series"]
+            if (one["modality"], one["used"]) == ("PT", is_same)
+        )
+        site.call("patch", "/studies/1/entries", json={"pet_series": uid})
+        assert [bool(site.study(n)["corrections"]) for n in (1, later)] == [is_same] * 2

@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 
+from casekin.api.sketches import SketchedLesion
 from casekin.archive.studies.changes import all_cases
 from casekin.graphs.distance import pattern_distance
 from casekin.trees.search import measure_rows
@@ -189,3 +190,12 @@ def test_the_nearest_of_a_poor_archive_is_called_poor(site):
     assert site.call("post", "/search", json={"sketch": "25 ml liver"})["has_close_match"]
     for name, expected in {"chest": {2, 3}, "abdomen": {4}, "left_lower_lung": {3}}.items():
         assert set(site.found(study=1, filters={"site": name})) == expected
+
+
+def test_filters_see_the_lesions_that_a_graph_has_no_room_for(site):
+    lesions = [SketchedLesion("lower_spine", volume_ml=5)] * 230 + [
+        SketchedLesion("liver", volume_ml=1)
+    ]
+    add_case(site.archive, lesions)
+    assert site.found(sketch="liver", filters={"site": "liver"}) == [1]
+    assert site.found(sketch="liver", filters={"lesions_max": 200}) == []

@@ -167,3 +167,18 @@ def test_of_two_undated_scans_the_first_to_arrive_is_the_earlier(site, page):
     expect(page.get_by_text("Since the scan before")).to_have_attribute(
         "href", f"/studies/{second}/since/{first}"
     )
+
+
+def test_the_archives_curve_is_cut_off_at_the_plots_edge(page):
+    def curve(*steps):
+        steps = [{"days": days, "estimate": estimate} for days, estimate in steps]
+        return {"steps": steps, "at_risk": []}
+
+    these, archive = curve((0, 1), (600, 0.8)), curve((0, 1), (100, 0.9), (3000, 0))
+    points = page.evaluate(
+        """async (survival) => (await import("/static/js/outcomes.js"))
+            .outcomesPanel("", { shares: [], survival, archive_patients: 1 })
+            .querySelector("polyline.archive").getAttribute("points")""",
+        [{"endpoint": "Survival", "these": these, "archive": archive}],
+    )
+    assert points.split()[-1] == "500,23"

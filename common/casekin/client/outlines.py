@@ -73,9 +73,10 @@ class OutlinesClient:
     def teach(self, collection: str, images: Sequence[Path]) -> dict[str, Any]:
         """By images that are named after outlines' ids. It returns once they are learned."""
         address = _at("POST", collection, "/teach")
+        in_order = sorted(images, key=lambda image: len(image.stem))  # A closer name comes later.
         answers = [
             self._api.call(Taught, address, files=some)
-            for some in batched(images, IMAGES_AT_ONCE, strict=False)
+            for some in batched(in_order, IMAGES_AT_ONCE, strict=False)
         ]
         if not any(one.examples for one in answers):
             raise InputError("No image is named after an outline's id, such as ID.png or ID.dcm.")

@@ -93,7 +93,10 @@ class Labelling:
         columns, (known, asked) = [], np.ones((2, len(catalogue.names)), np.bool_)
         for specification in specifications:
             if FORM.fullmatch(specification):
-                columns.append(catalogue.passing(Condition.parse(specification)).astype(np.int64))
+                condition = Condition.parse(specification)
+                columns.append(catalogue.passing(condition).astype(np.int64))
+                values, codes = catalogue.column(condition.field)
+                known &= np.array([condition.holds(one) is not None for one in values])[codes]
                 asked &= columns[-1] == 1
             else:
                 values, codes = catalogue.column(column_name(specification))

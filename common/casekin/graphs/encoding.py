@@ -51,6 +51,12 @@ def encode(case: Case) -> Graph:
     return layout.graph_of(graphs.patterns[0], graphs.records[:MAX_LESIONS])
 
 
+def sites_beyond_graph(case: Case) -> bytes | None:
+    """The site's number for each lesion that has no record, for filters."""
+    rest = case.lesions[MAX_LESIONS:]
+    return bytes(Places.of(case, rest).sites.tolist()) if rest else None
+
+
 def encode_many(lesions: LesionTable, counts: Integers, builds: Floats) -> Graphs:
     """Cases end to end, each with a lesion or more."""
     starts, ml, points = np.cumsum(np.append(0, counts)), lesions.ml, lesions.points

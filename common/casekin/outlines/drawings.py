@@ -17,9 +17,9 @@ from casekin.errors import CasekinError, InputError, is_machine_fault
 from casekin.imaging.contours import AREAS
 from casekin.imaging.identity import patient_of
 from casekin.imaging.tags import read_bare, text
-from casekin.outlines.outlines import SUBJECT, Outlines
+from casekin.outlines.outlines import Outlines
 from casekin.tabular.files import MAX_BYTES, lines_of, read_bytes
-from casekin.tabular.identifiers import ISSUER
+from casekin.tabular.identifiers import ISSUER, PATIENT_ID
 from casekin.wording import counted
 
 OPEN_ROIS = {ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.LINE, ROI_TYPE.ANGLE}
@@ -98,7 +98,7 @@ def read_rtstruct(path: Path) -> Outlines:
         patient = patient_of(image)
         for roi in image.ROIContourSequence:
             label = names[roi.ReferencedROINumber]
-            fields = {"label": label, SUBJECT: patient.patient_id, ISSUER: patient.issuer}
+            fields = {"label": label, PATIENT_ID: patient.patient_id, ISSUER: patient.issuer}
             for number, contour in enumerate(roi.get("ContourSequence", []), start=1):
                 if text(contour, "ContourGeometricType") not in AREAS:
                     continue

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from casekin.arrays import Complex
 from casekin.errors import InputError
 from casekin.patients import PatientKey
+from casekin.tabular.cells import column_name
 from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, identifier_in
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
@@ -55,7 +56,9 @@ class Outlines:
     def one(cls, name: str, pairs: ArrayLike, fields: dict[str, str] | None = None) -> Outlines:
         """From x and y pairs."""
         points = np.array(pairs, np.float64).ravel().view(np.complex128)
-        own = {key: {name: value} for key, value in (fields or {}).items()}
+        own = {column_name(key): {name: value} for key, value in (fields or {}).items()}
+        if "" in own or len(own) < len(fields or {}):
+            raise InputError("Each field needs a name of its own, whatever its letter case.")
         return cls([name], [points], ["The outline"], own)
 
     def add(self, name: str, points: Complex, origin: str, **fields: str) -> None:

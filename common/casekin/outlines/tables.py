@@ -10,10 +10,9 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers
 from casekin.errors import InputError
-from casekin.outlines.outlines import SUBJECT, Outlines
+from casekin.outlines.outlines import Outlines
 from casekin.tabular.cells import unguarded
 from casekin.tabular.columns import Columns, read_columns
-from casekin.tabular.identifiers import PATIENT_ID, SUBJECT_ID, identifier_in
 from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
@@ -50,11 +49,9 @@ def read_table(path: Path) -> Outlines:
     depths = [texts.pop(name) for name in [*texts] if re.fullmatch(r"z_?\d*", name)]
     if len({value for cells in depths for value in cells.values} - {""}) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
-    subjects = [name for name in texts if identifier_in(name) in (PATIENT_ID, SUBJECT_ID)]
-    renamed = {} if SUBJECT in subjects else dict.fromkeys(subjects[:1], SUBJECT)
     for name in () if is_long else sorted(numbers.keys() & POINT_COLUMNS):  # It is a field here.
         texts[name] = Texts.of(["" if np.isnan(n) else f"{n:.15g}" for n in numbers[name]])
-    fields = {renamed.get(name, name): _field(rows, name, cells) for name, cells in texts.items()}
+    fields = {name: _field(rows, name, cells) for name, cells in texts.items()}
     names = rows.names.values
     blanks = {key: {*names} - own.keys() for key, own in fields.items() if len(own) < len(names)}
     if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):

@@ -1,11 +1,17 @@
 """The labels among a search's results, beside how common each is."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from casekin.api.base import LabelShare
 
 MOST_LABEL_VALUES = 24  # A field with more values than this is no label.
+
+
+def first_spellings(values: Iterable[str]) -> dict[str, str]:
+    """As in filters, letter case makes no other value."""
+    firsts: dict[str, str] = {}
+    return {value: firsts.setdefault(value.casefold(), value) for value in dict.fromkeys(values)}
 
 
 def label_shares(
@@ -15,6 +21,7 @@ def label_shares(
     shares = []
     for field, overall in counts.items():
         values, total = [own[field] for own in found if field in own], sum(overall.values())
+        spellings = first_spellings([*values, *overall])
         shares += [
             LabelShare(
                 field=field,
@@ -22,8 +29,8 @@ def label_shares(
                 count=count,
                 unknown=len(found) - len(values),
                 among_results=count / len(values),
-                base_rate=overall.get(value, 0) / total,
+                base_rate=sum(n for one, n in overall.items() if spellings[one] == value) / total,
             )
-            for value, count in Counter(values).most_common()
+            for value, count in Counter(map(spellings.__getitem__, values)).most_common()
         ]
     return shares

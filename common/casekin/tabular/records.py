@@ -12,10 +12,11 @@ from typing import IO
 
 from casekin.errors import InputError
 from casekin.patients import PatientKey
-from casekin.tabular.cells import column_name, is_empty
+from casekin.tabular.cells import column_name, is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
+from casekin.tabular.studies import MEASURED
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)
@@ -28,7 +29,8 @@ DATE_COLUMNS = (
 HISTORY = (
     "birth|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery|treatment|therapy"
 )
-OTHER_DATE = re.compile(rf"(?!.*({HISTORY}))(.*_)?date(_.*)?")
+A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
+OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))(.*_)?date(_.*)?")
 NO_DATE_COLUMN = "none"
 
 
@@ -106,4 +108,8 @@ def _key_columns(names: list[str], file: str) -> dict[str, str]:
 
 def _filled(names: list[str], cells: list[str]) -> dict[str, str]:
     pairs = zip(names, cells, strict=True)
-    return {name: cell for name, cell in pairs if name and not is_empty(cell)}
+    return {
+        name: unguarded(cell)
+        for name, cell in pairs
+        if name and not (name.startswith(MEASURED) or is_empty(cell))
+    }

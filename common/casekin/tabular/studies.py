@@ -20,6 +20,7 @@ from casekin.tabular.sheets import read_sheet
 MAX_STUDIES = 5000
 LONGEST_ID = 256
 ASSESSMENTS = {"automatic": "automatic", "begun": "automatic", "reviewer": "reviewer"}
+SUBSTITUTE = re.compile(r"CK-S(\d{1,9})")  # An export's accession for a study without its own.
 MEASURED = "casekin_"  # Begins the columns that an export adds.
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}

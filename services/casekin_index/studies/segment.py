@@ -35,6 +35,8 @@ class Segment:
             for name, vectors in prototypes.vectors_of(cases).items():
                 spaces[name] = EmbeddedSpace.build(prototypes.methods[name], vectors)
         columns = cases.columns | {"lesions": cases.graphs.lesion_counts}
+        for row, sites in _beyond_graphs(columns):
+            columns["lesions"][row] += len(sites)
         passing = lru_cache(maxsize=32)(lambda filters: _passing(columns, cases.graphs, filters))
         return cls(columns, cases.graphs, spaces, np.ones(cases.graphs.size, np.bool_), passing)
 
@@ -73,13 +75,24 @@ def _passing(columns: dict[str, Array], graphs: Graphs, filters: Filters) -> Mas
     if filters.sex:
         passing &= columns["sex"] == filters.sex
     if filters.site:
-        passing &= _has_lesion_in(filters.site, graphs)
+        passing &= _has_lesion_in(filters.site, columns, graphs)
     if filters.tracer != ANY_TRACER:
         passing &= columns["tracer"] == filters.tracer
     return passing
 
 
-def _has_lesion_in(site: str, graphs: Graphs) -> Mask:
+def _has_lesion_in(site: str, columns: dict[str, Array], graphs: Graphs) -> Mask:
     is_within = np.array([site in lineage(name) for name in SITE_NAMES])
     so_far = np.append(0, np.cumsum(is_within[graphs.records[:, SITE].astype(np.int16)]))
-    return np.asarray(np.diff(so_far[graphs.starts]) > 0)
+    found = np.asarray(np.diff(so_far[graphs.starts]) > 0)
+    for row, sites in _beyond_graphs(columns):
+        found[row] |= is_within[sites].any()
+    return found
+
+
+def _beyond_graphs(columns: dict[str, Array]) -> list[tuple[int, list[int]]]:
+    """The rows with more lesions than a graph holds, and those lesions' sites."""
+    return [
+        (row, [*columns["more_sites"][row]])
+        for row in np.flatnonzero(columns["more_sites"]).tolist()
+    ]

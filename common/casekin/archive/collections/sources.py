@@ -56,7 +56,7 @@ class Source:
             return self
         borne = [owner := PatientKey.of(*row)]
         if self.scan:
-            own = _BEARERS.where(instances.c.study_id == self.study, self.scan == _SCAN)
+            own = _BEARERS.where(instances.c.study_id == self.study, _SCAN.in_([self.scan]))
             borne = [PatientKey.of(*key) for key in db.execute(own)]
         now = owner if any(map(owner.may_be, borne)) else agreed(borne)
         is_other = now and now.patient_id and not now.may_be(self.patient)

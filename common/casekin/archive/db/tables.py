@@ -189,6 +189,7 @@ changes = Table(
     Column("tracer", Text),
     Column("suv_max", Double),
     Column("graph", LargeBinary),
+    Column("more_sites", LargeBinary),
 )
 
 prototype_sets = _numbered("prototype_sets", _needed("graphs", JSON))

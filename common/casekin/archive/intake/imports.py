@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import patients, record_versions, studies
+from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
@@ -23,10 +23,12 @@ from casekin.errors import InputError
 from casekin.imaging.label_maps import known_roles, parse_legend
 from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
+from casekin.keys import export_issuer
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
 from casekin.tabular.dates import DateOrder
 from casekin.tabular.studies import (
+    SUBSTITUTE,
     StudyRow,
     holds_lesions,
     holds_studies,
@@ -35,6 +37,12 @@ from casekin.tabular.studies import (
 )
 
 UNNAMED_TRACER = "unnamed"
+_ANALYSED = (
+    select(*studies.c["id", "accession", "imported"], *patients.c["patient_id", "issuer"])
+    .join_from(studies, patients)
+    .join(analyses, analyses.c.id == studies.c.analysis, isouter=True)
+    .where(studies.c.imported.is_not(None) | analyses.c.summary.is_not(None))
+)
 
 
 class _Home(NamedTuple):
@@ -60,27 +68,26 @@ def import_studies(
         raise InputError(
             f"Row {bare[0].row} of the studies has no suv, so it needs a table of lesions."
         )
-    checked = [(row, _checked_files(bundle, table, row)) for row in rows.values()]
+    checked = {key: _checked_files(bundle, table, row) for key, row in rows.items()}
     with holding(archive, Lock.RECORDS, Lock.FILING):
         archive.check_storage()
         with archive.reading() as db:
-            known = _imported(db, [row.accession for row in rows.values()])
-        homes = [_home(row, known[row.accession]) for row in rows.values()]
-        folders = [archive.folder(home.study_uid) for home in homes]
-        new = [folder for folder in folders if not folder.exists()]
+            known = _imported(db, [*rows])
+            ids = _fuller_studies(db, rows, export_issuer(archive.settings))
+        homes = {key: _home(row, known[key]) for key, row in rows.items() if key not in ids}
+        folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
+        new = [folder for folder in folders.values() if not folder.exists()]
         try:
             written = NewFiles()
-            names = [
-                _copied(files, folder, written)
-                for (_, files), folder in zip(checked, folders, strict=True)
-            ]
+            names = {key: _copied(checked[key], one, written) for key, one in folders.items()}
             written.sync()
             with archive.writing() as db:
                 touch_records(db)
-                return [
-                    _stored(db, *each, legend)
-                    for each in zip(rows.values(), homes, names, strict=True)
-                ]
+                for key, home in homes.items():
+                    ids[key] = _stored(db, rows[key], home, names[key], legend)
+                for key, row in rows.items():
+                    _store_fields(db, ids[key], row.fields)
+                return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -109,6 +116,31 @@ def _imported(db: Connection, accessions: list[str]) -> dict[str, list[_Home]]:
         keys = (PatientKey.of(patient_id, one) for one in (issuer, counted_issuer))
         known[accession].append(_Home(uid, *keys))
     return known
+
+
+def _fuller_studies(db: Connection, rows: dict[str, StudyRow], own_issuer: str) -> dict[str, int]:
+    """Those that a row would double, or leave without images, as this archive's own export would.
+
+    They take its fields alone.
+    """
+    numbers = {
+        int(match[1]): row for key, row in rows.items() if (match := SUBSTITUTE.fullmatch(key))
+    }
+    named, found = studies.c.accession.in_(rows) | studies.c.id.in_(numbers), {}
+    for study in db.execute(_ANALYSED.where(named)):
+        patient, source = PatientKey.of(study.patient_id, study.issuer), study.imported
+        if (row := rows.get(study.accession)) and row.patient.may_be(patient):
+            if not source or ("suv" in source["files"] and "suv" not in row.files):
+                found[row.accession] = study.id
+        elif (row := numbers.get(study.id)) and (
+            row.patient.issuer == own_issuer or row.patient.may_be(patient)
+        ):
+            found[row.accession] = study.id
+    if doubled := next((key for key in found if "suv" in rows[key].files), None):
+        raise InputError(
+            f"Row {rows[doubled].row} of the studies is study {found[doubled]}, with images."
+        )
+    return found
 
 
 def _home(row: StudyRow, with_its_accession: list[_Home]) -> _Home:
@@ -154,8 +186,13 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
         queue_analysis(db, study, Urgency.BULK)
         if before and before | {"tracer": source["tracer"]} != source:
             outdate(db, study)
-    if values := [{"field": field, "value": value} for field, value in row.fields.items()]:
-        own = record_versions.c.study_id == study, record_versions.c.field.in_(row.fields)
-        db.execute(delete(record_versions).where(*own))
-        db.execute(insert(record_versions).values(study_id=study, days_apart=0), values)
     return int(study)
+
+
+def _store_fields(db: Connection, study: int, fields: dict[str, str]) -> None:
+    stored = db.execute(select(*records.c["field", "value"]).filter_by(study_id=study))
+    if changed := dict(fields.items() - {(field, value) for field, value in stored}):
+        own = record_versions.c.study_id == study, record_versions.c.field.in_(changed)
+        db.execute(delete(record_versions).where(*own))
+        values = [{"field": field, "value": value} for field, value in changed.items()]
+        db.execute(insert(record_versions).values(study_id=study, days_apart=0), values)

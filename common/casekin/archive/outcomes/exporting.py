@@ -1,7 +1,6 @@
 """A cohort as the tables that an import reads, with every measurement besides."""
 
 import csv
-import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields as fields_of
@@ -17,9 +16,9 @@ from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.studies.views import IS_SEARCHABLE
-from casekin.keys import secret_for
+from casekin.keys import export_issuer
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import MEASURED, SEXES, is_reserved
+from casekin.tabular.studies import MEASURED, SEXES, SUBSTITUTE, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 TOTALS = (
@@ -65,9 +64,7 @@ def export(
 ) -> list[int]:
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
-    issuer = (
-        f"CASEKIN-{secret_for(archive.settings, 'exports')[:8]}"  # Of this archive's pseudonyms.
-    )
+    issuer = export_issuer(archive.settings)
     blank = dict.fromkeys(FEATURES)
     with (
         archive.snapshot() as db,
@@ -135,7 +132,7 @@ def _rows(
 
 
 def _keys(row: AnyRow, is_unique: bool, issuer: str) -> list[object]:
-    is_own = is_unique and not (is_empty(row.accession) or re.fullmatch(r"CK-S\d+", row.accession))
+    is_own = is_unique and not (is_empty(row.accession) or SUBSTITUTE.fullmatch(row.accession))
     patient = (row.patient_id, row.issuer) if row.patient_id else (f"CK-{row.patient}", issuer)
     texts = row.accession if is_own else f"CK-S{row.id}", *patient
     return [*map(inert, texts), row.study_date, inert(row.tracer), _sex(row), row.age_years]

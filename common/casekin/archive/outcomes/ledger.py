@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 from sqlalchemy import Connection, select
@@ -14,6 +15,7 @@ from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import NUMERIC, order_of, read_dates
+from casekin.tabular.labels import first_spellings
 
 DAYS_A_MONTH = 30.44
 _VALUES = select(*studies.c["id", "patient"], records.c.value).where(
@@ -46,16 +48,17 @@ class Column:
     def read(cls, db: Connection, name: str, events: Collection[Condition]) -> Column:
         """The record of a patient's latest study wins, unless another tells of an event."""
         own = _VALUES.where(records.c.field == name).order_by(
-            studies.c.study_date.nulls_first(), studies.c.id
+            studies.c.study_date.nulls_last(), studies.c.id
         )
-        rows = db.execute(own).all()
+        rows = [row for row in db.execute(own) if row.value.lower() not in UNSAID]
         latest = {row.patient: row.value for row in rows}
         for event in (event for event in events if event.field == name):
             verdicts = _verdicts(event, {row.value for row in rows}, [])
             latest |= {row.patient: row.value for row in rows if verdicts.get(row.value)}
-        places = {value: place for place, value in enumerate(dict.fromkeys(latest.values()))}
+        spellings = first_spellings(latest.values())
+        places = {value: place for place, value in enumerate(dict.fromkeys(spellings.values()))}
         codes = np.full(max(latest, default=0) + 2, -1)
-        codes[[*latest]] = [places[value] for value in latest.values()]
+        codes[[*latest]] = [places[spellings[value]] for value in latest.values()]
         return cls([*places], codes)
 
     def of(self, patients: Integers) -> Integers:
@@ -164,4 +167,5 @@ def _days(endpoint: Endpoint, texts: set[str], problems: list[str]) -> dict[str,
         with suppress(InputError):
             if order or not NUMERIC.match(text):
                 days[text] = read_dates({0: text}, "", order)[0].toordinal()
-    return days
+    last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
+    return {text: day for text, day in days.items() if day <= last}

@@ -70,5 +70,5 @@ def curve(days: Floats, had_event: Mask) -> Curve:
         CurvePoint(int(time), share, *(None if np.isnan(end) else end for end in ends))
         for time, (share, *ends) in zip(times, rows.tolist(), strict=True)
     ]
-    years = np.arange(0, days.max() + 1, DAYS_A_YEAR)
+    years = np.floor(np.arange(0, days.max() + 1, DAYS_A_YEAR))
     return Curve(*counts, steps, (len(days) - np.searchsorted(np.sort(days), years)).tolist())

@@ -11,7 +11,7 @@ from casekin.api.findings import case_of
 from casekin.archive.db.database import AnyRow, Archive, put
 from casekin.archive.db.tables import analyses, changes, embeddings, state, studies
 from casekin.arrays import Array
-from casekin.graphs.encoding import encode
+from casekin.graphs.encoding import encode, sites_beyond_graph
 from casekin.graphs.layout import Graphs
 
 ROWS_AT_ONCE = 20_000
@@ -25,6 +25,7 @@ COLUMN_TYPES: dict[str, Any] = {
     "age_years": np.float64,
     "tracer": np.dtypes.StringDType(),
     "suv_max": np.float64,
+    "more_sites": object,
 }
 _STATE = select(state)
 _ANALYSED = select(studies, *analyses.c["tracer", "findings"]).join_from(
@@ -86,6 +87,7 @@ def publish(db: Connection, study: int) -> None:
         "age_years": row.age_years,
         "tracer": row.tracer,
         "suv_max": max((lesion.suv_max for lesion in case.lesions), default=None),
+        "more_sites": sites_beyond_graph(case),
         "graph": encode(case).tobytes(),
     }
     record_change(db, study, searchable)

@@ -36,11 +36,15 @@ export function courseOf(study, course) {
 
 function plot({ endpoint, these, archive }) {
   const years = Math.max(1, Math.ceil(these.steps.at(-1).days / DAYS_A_YEAR));
-  const x = (days) =>
-    PLOT.left + ((PLOT.right - PLOT.left) * Math.min(days / DAYS_A_YEAR, years)) / years;
+  const end = years * DAYS_A_YEAR;
+  const x = (days) => PLOT.left + ((PLOT.right - PLOT.left) * days) / end;
   const y = (share) => PLOT.bottom - (PLOT.bottom - PLOT.top) * share;
+  const inView = (steps) => {
+    const seen = steps.filter((step) => step.days <= end);
+    return seen.length < steps.length ? [...seen, { ...seen.at(-1), days: end }] : seen;
+  };
   const stairs = ({ steps }, key) =>
-    steps.flatMap((step, i) =>
+    inView(steps).flatMap((step, i) =>
       [steps[i - 1] ?? step, step].map((one) => [x(step.days), y(one[key] ?? one.estimate)]),
     );
   const every = Math.ceil(years / 10);

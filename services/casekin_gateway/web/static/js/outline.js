@@ -56,7 +56,7 @@ export function pointerAt(drawing, { clientX, clientY }) {
 
 export const captionOf = ({ fields }) =>
   Object.entries(fields)
-    .filter(([name]) => name !== "subject_id")
+    .filter(([name]) => !["subject_id", "patient_id"].includes(name))
     .slice(0, 2)
     .map(([name, value]) => `${name} ${value}`)
     .join(" · ");

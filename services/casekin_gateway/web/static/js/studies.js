@@ -4,6 +4,7 @@ import { call, viewerAddress } from "./api.js";
 import { badge, h, spaced } from "./dom.js";
 
 const MILD = ["partial", "uptake_time"]; // The study's page tells of these.
+const OLDEST_SHOWN = 90; // To readers, who see no UID either.
 const LIMITS = { no_ct: "PET alone" };
 
 export const nameOf = (study) =>
@@ -24,7 +25,8 @@ export const findingsOf = (study) =>
   study.summary?.text.replace(/; \w+ unreviewed candidates?$/, "");
 
 export function detailsOf(study) {
-  const age = study.age_years === null ? null : `${Math.floor(study.age_years)} y`;
+  const isCapped = study.age_years === OLDEST_SHOWN && !study.study_uid;
+  const age = study.age_years !== null && `${Math.floor(study.age_years)}${isCapped ? "+" : ""} y`;
   return [study.study_date ?? study.study_year, study.sex, age, study.tracer]
     .filter(Boolean)
     .join(" · ");

@@ -86,6 +86,7 @@ def _add_columns() -> None:
         "collections": [
             sa.Column("as_drawn", sa.Boolean(), nullable=False, server_default=sa.false())
         ],
+        "changes": [sa.Column("more_sites", sa.LargeBinary())],
         "erasures": [sa.Column("discards_until", sa.Double(), nullable=False, server_default="0")],
     }
     for table, own in columns.items():
