@@ -29,5 +29,5 @@ def pytest_runtest_makereport():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest file begins first, so that both workers end together."""
+    """The longest file begins first, so that the workers end together."""
     items.sort(key=lambda item: item.path.name != "test_demo.py")
