@@ -83,6 +83,11 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("RUL mass, SUV 8-10", '"10" in'),
         ("right rib 4", '"4" in'),
         ("RUL 30 ml, 3 ml", "not understood"),
+        ("2 - 3 cm RUL", '"2" in'),
+        ("cervical cancer 40 ml with two pelvic nodes", "cervix"),
+        ("prostate cancer with two nodes", "where"),
+        ("prostate cancer, ipsilateral iliac node", "right or left"),
+        ("RUL 3 cm, no liver and bone mets", 'with "no" too'),
         ("upper lung", "right or left"),
         ("left middle", "no middle"),
         ("999 nodes", "at most"),
@@ -92,3 +97,8 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
 def test_a_sketch_is_never_guessed_at(text, cause):
     with pytest.raises(InputError, match=cause):
         sketch_case(text)
+
+
+def test_a_side_is_taken_from_the_lesion_that_is_called_primary():
+    text = "left supraclavicular node, RUL primary and an ipsilateral hilar node"
+    assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")

@@ -182,3 +182,29 @@ def test_the_archives_curve_is_cut_off_at_the_plots_edge(page):
         [{"endpoint": "Survival", "these": these, "archive": archive}],
     )
     assert points.split()[-1] == "500,23"
+
+
+def test_a_key_marks_the_card_under_the_pointer_and_undo_brings_the_mark_before_back(site, page):
+    def marks():
+        own = page.request.get("/api/v1/judgements").json()
+        return {one["item"]: one["is_relevant"] for one in own}
+
+    page.goto("/studies/1")
+    page.locator(".card[data-id='2']").focus()
+    page.locator(".card[data-id='4']").hover()
+    page.keyboard.press("y")
+    page.locator(".card.relevant").hover()
+    assert marks() == {"4": True}
+    page.keyboard.press("n")
+    expect(page.locator(".card[data-id='4']")).to_have_count(0)
+    page.keyboard.press("u")
+    expect(page.locator(".card.relevant")).to_have_count(1)
+
+
+def test_no_key_chooses_from_a_closed_menu(site, page):
+    page.goto("/admin")
+    role = page.get_by_label("Role of ann")
+    for key in ("r", "ArrowUp", "Escape"):
+        role.press(key)
+    expect(role).to_have_value("admin")
+    expect(page.locator("#toast")).to_be_empty()

@@ -1,5 +1,6 @@
 """What a sketch says of each lesion, and how that is read from words."""
 
+import itertools
 import math
 import re
 
@@ -21,7 +22,7 @@ PHRASES = {
     "volume": rf"{NUMBER} ?(?:ml|cc|cm3)\b",
     "diameter": rf"{NUMBER} ?(mm|cm)\b",
     "suv": rf"\bsuv ?(?:max)? ?(?:of|=|:)? ?{NUMBER}",
-    "count": rf"^ *(\d+|{'|'.join(NUMBERS)})(?= )",  # Elsewhere, it may be "rib 4".
+    "count": rf"^ *(\d+|{'|'.join(NUMBERS)})(?= +[\w.])",  # Elsewhere, it may be "rib 4".
     "side": r"\b(right|left|ipsilateral|contralateral)\b",
     "place": rf"\b({'|'.join(sorted(PLACES, key=len, reverse=True))})s?\b",
     "level": r"\b(upper|middle|lower)\b",
@@ -34,6 +35,7 @@ FILLERS = (
 # An SUV or a bare size after a comma, or after "with", continues the same lesion.
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
 BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:(?:an? )?suv|{BARE_SIZE}))"
+OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
 OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
 Found = dict[str, re.Match[str]]
@@ -46,9 +48,14 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
     text = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", text).replace("head and neck", "head & neck")
     text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
     lesions: list[SketchedLesion] = []
-    for clause in re.split(BETWEEN_LESIONS, text):
-        if clause.strip(" ."):
-            lesions += _lesions(clause, lesions[0].side if lesions else "central")
+    clauses = [clause for clause in re.split(BETWEEN_LESIONS, text) if clause.strip(" .")]
+    primary = next((one for one in clauses if re.search(r"\bprimary\b", one)), None)
+    main = _lesions(primary, None)[:1] if primary else []
+    for before, clause in itertools.pairwise(["", *clauses]):
+        is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()
+        if before.split()[:1] == ["no"] and not is_counted:
+            raise InputError(f'Begin "{clause.strip()}" with "no" too, or with a number.')
+        lesions += _lesions(clause, next(iter(main or lesions), None))
         if len(lesions) > MAX_LESIONS:
             raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
     return lesions
@@ -59,12 +66,15 @@ def _spelled_out(lobe: re.Match[str]) -> str:
     return f"{sides[lobe[1]]} {levels[lobe[2]]} lobe"
 
 
-def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
+def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
     found = _phrases(clause)
     word = {name: match[1] for name, match in found.items()}
     count = word.get("count", "one")
     places = {PLACES[name] for name in re.findall(PHRASES["place"], clause)}
-    places = places or ({"mediastinum"} if "node" in word else set())
+    if "node" in word and not places and (main is None or main.place in OF_THE_CHEST):
+        places = {"mediastinum"}
+    if re.search(r"\bcervical\b(?! spine)", clause) and "node" not in word:
+        raise InputError(f'"{clause.strip()}" may be in the neck or the cervix. Name another site.')
     in_lung = bool(re.search(r"\b(lung|lobe)", clause))
     if len(places) + in_lung > 1:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
@@ -72,6 +82,9 @@ def _lesions(clause: str, primary_side: Side) -> list[SketchedLesion]:
         return []
     if not (place := next(iter(places), word.get("level"))):
         raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')
+    primary_side = main.side if main else "central"
+    if word.get("side", "").endswith("lateral") and primary_side == "central":
+        raise InputError(f'Say right or left in "{clause.strip()}", as the primary has no side.')
     sides: dict[str, Side] = {
         "right": "right",
         "left": "left",

@@ -28,6 +28,7 @@ from casekin.errors import InputError
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition, sizes_of
+from casekin.tabular.dates import NUMERIC
 
 PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 MOST_UNUSUAL = 5000  # Each is a branch of the query.
@@ -131,6 +132,8 @@ def _order(archive: Archive, sort: str) -> list[ColumnElement[Any]]:
     with archive.reading() as db:
         check_known(db, field := column_name(sort))
         values = set(db.scalars(select(records.c.value).filter_by(field=field)))
+    if any(map(NUMERIC.match, values)):
+        raise InputError(f"To sort by {field}, import its dates with the year first.")
     own = records.c.study_id == studies.c.id, records.c.field == field
     value = select(records.c.value).where(*own).scalar_subquery()
     unusual = sizes_of(field, [one for one in values if not PLAIN_NUMBER.fullmatch(one)])

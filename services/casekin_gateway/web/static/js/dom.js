@@ -29,6 +29,16 @@ export const svg = builder((tag) => document.createElementNS("http://www.w3.org/
 
 export const button = (text, onclick, kind = "", more = {}) =>
   h(`button.${kind}`, { type: "button", onclick, ...more }, text);
+// A select whose choice is a deed. Closed, it would take each arrow or letter for a choice.
+export function menu(attributes, ...options) {
+  const onkeydown = (event) => {
+    const isMove = /^(Arrow|Page|Home|End)/.test(event.key);
+    if (event.ctrlKey || event.metaKey || !(isMove || /^\S$/.test(event.key))) return;
+    event.preventDefault();
+    if (isMove) event.target.showPicker();
+  };
+  return h("select.small", { onkeydown, ...attributes }, options);
+}
 export const badge = (text, kind = "") => h(`span.badge.${kind}`, { title: text }, text);
 export const empty = (text) => h("p.empty", {}, text);
 export const problem = (error) => h("p.empty.problem", { role: "alert" }, error.message);

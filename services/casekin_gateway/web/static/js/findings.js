@@ -1,7 +1,7 @@
 // A study's foci, with what a reviewer can do to each.
 
 import { isReviewer } from "./api.js";
-import { $, button, h, rounded, table } from "./dom.js";
+import { $, button, h, menu, rounded, table } from "./dom.js";
 import { isAt } from "./review.js";
 import { findingsOf } from "./studies.js";
 
@@ -12,9 +12,8 @@ const THRESHOLDS = [
 const FATES = { remove: "rejected", confirm: "accepted" };
 
 function tools(review, lesion) {
-  const menu = (name, options, choose) =>
-    h(
-      "select.small",
+  const choice = (name, options, choose) =>
+    menu(
       { "aria-label": name, onchange: ({ target }) => choose(target.value) },
       new Option(name, ""),
       options,
@@ -23,8 +22,8 @@ function tools(review, lesion) {
   return h(
     "div.row.tools",
     {},
-    menu("Redraw", thresholds, (i) => review.decide("threshold", lesion, THRESHOLDS[i][1])),
-    menu("Site", $("#sites").content.cloneNode(true), (site) =>
+    choice("Redraw", thresholds, (i) => review.decide("threshold", lesion, THRESHOLDS[i][1])),
+    choice("Site", $("#sites").content.cloneNode(true), (site) =>
       review.decide("site", lesion, { site }),
     ),
     button("Primary", () => review.decide("primary", lesion), "small"),

@@ -73,6 +73,7 @@ const profile = () => state().get("profile") ?? "default";
 export class Marks {
   #focus = null;
   #relevant = [];
+  #replaced = new Map(); // A stored mark, by the time of the one that took its place.
   #inTurn = takingTurns();
 
   // `query` gives the search's query, as the judgements at `path` take it.
@@ -81,12 +82,20 @@ export class Marks {
     const undo = guarded(() => {
       const cards = [...document.querySelectorAll("#matches .card")];
       this.#focus = cards.findIndex((card) => card.contains(document.activeElement));
-      return this.#change(async ({ read, take }) => take((await read()).slice(-1)));
+      return this.#change(async ({ read, give, take }) => {
+        const last = (await read()).slice(-1);
+        const replaced = this.#replaced.get(last[0]?.judged_at);
+        if (replaced) await give(replaced.item, replaced.is_relevant, replaced.profile);
+        else await take(last);
+      });
     });
     $("#undo").onclick = ({ detail }) => detail < 2 && undo();
     $("#reset").onclick = guarded(() => this.#change(async ({ read, take }) => take(await read())));
-    // The keys are for the card under the pointer, and no longer for a filter.
-    $("#matches").onpointermove = () => $("#options :focus")?.blur();
+    // The keys are for the card under the pointer, and no longer for a filter or another card.
+    $("#matches").onpointermove = () =>
+      $(
+        "#options :focus, #matches .card:not(:hover):focus, #matches .card:not(:hover) button:focus",
+      )?.blur();
     addEventListener("visibilitychange", () => document.hidden || redraw()); // After another tab.
     addEventListener("keydown", ({ key, target, ctrlKey, metaKey, repeat }) => {
       if (repeat || ctrlKey || metaKey || target.matches("input, select")) return;
@@ -114,9 +123,12 @@ export class Marks {
       if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
       [this.#focus, status.textContent] = [place, "Saving…"];
       await this.#change(async ({ read, give, take }) => {
-        if (wanted && isRelevant)
-          await take((await read()).filter((one) => one.item === item).slice(-1));
-        else await give(item, wanted, profile());
+        const latest = async () => (await read()).findLast((one) => one.item === item);
+        const before = isRelevant && (await latest());
+        if (wanted && isRelevant) return take(before ? [before] : []);
+        await give(item, wanted, profile());
+        const after = before && isReviewer && (await latest());
+        if (after && after.profile === before.profile) this.#replaced.set(after.judged_at, before);
       }).catch((error) => {
         status.replaceChildren(h("span.problem", {}, "Not saved. Try again."));
         throw error;

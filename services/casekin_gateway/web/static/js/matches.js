@@ -65,6 +65,16 @@ function order(a, b) {
   );
 }
 
+// Where a column's dates do not show which is the month, only their years are known.
+function yearFirst(values) {
+  const date = /^(\d\d?)([./-])(\d\d?)\2(\d{4})\b/;
+  const parts = values.map((value) => date.exec(value)).filter(Boolean);
+  const isDayFirst = parts.some(([, first, mark]) => first > 12 || mark === ".");
+  const isMonthFirst = parts.some(([, , , second]) => second > 12);
+  const form = isDayFirst === isMonthFirst ? "on $4" : isDayFirst ? "on $4 $3 $1" : "on $4 $1 $3";
+  return (value) => (parts.length ? value.replace(date, form) : value);
+}
+
 export function sortable(matches, { fields, survival, courses }, study) {
   const course = (match) => courses[match.id] ?? { values: {}, follow_up: {} };
   // A heading, what it sorts by, and the cell where that differs.
@@ -87,7 +97,8 @@ export function sortable(matches, { fields, survival, courses }, study) {
   const [chosen, isReversed] = [state().get("sort"), state().has("reversed")];
   const [, key] = columns.find(([heading]) => heading === chosen) ?? columns[0];
   const known = matches.filter((match) => key(match) !== undefined);
-  known.sort((a, b) => (isReversed ? -1 : 1) * order(key(a), key(b)));
+  const plain = yearFirst(known.map(key));
+  known.sort((a, b) => (isReversed ? -1 : 1) * order(plain(key(a)), plain(key(b))));
   const heading = ([text]) =>
     button(
       text,

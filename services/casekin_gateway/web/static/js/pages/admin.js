@@ -1,6 +1,6 @@
 import { bind, changed, go, state } from "../address.js";
 import { call, queryOf, upload } from "../api.js";
-import { $, button, empty, h, onSubmit, show, table } from "../dom.js";
+import { $, button, empty, h, menu, onSubmit, show, table } from "../dom.js";
 
 const PAGE_SIZE = 50;
 
@@ -19,8 +19,7 @@ function drawPeople() {
         "small",
       );
     const chooser = ({ name, role }) =>
-      h(
-        "select.small",
+      menu(
         {
           "aria-label": `Role of ${name}`,
           onchange: ({ target }) =>

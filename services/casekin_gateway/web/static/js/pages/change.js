@@ -1,6 +1,6 @@
 import { bind, state } from "../address.js";
 import { call, isReviewer, known, watchStudies } from "../api.js";
-import { $, badge, button, fill, guarded, h, rounded, show, spaced, table } from "../dom.js";
+import { $, badge, button, fill, guarded, h, menu, rounded, show, spaced, table } from "../dom.js";
 import { Store } from "../store.js";
 import { detailsOf, nameOf, patientAddress } from "../studies.js";
 import { displayOf } from "../viewer/display.js";
@@ -55,13 +55,7 @@ function mending(row) {
       earlier_point_mm: lesions[target.value]?.peak_mm,
     });
   const attributes = { "aria-label": `Later lesion ${row + 1} was`, onchange };
-  return h(
-    "select.small",
-    attributes,
-    new Option("It was…", ""),
-    new Option("not there", "new"),
-    options,
-  );
+  return menu(attributes, new Option("It was…", ""), new Option("not there", "new"), options);
 }
 
 function lesionRow({ change, site, earlier, later, suv_change: ratio, remark }) {
@@ -123,8 +117,7 @@ async function comparison() {
       ),
       confirmed && badge(`confirmed: ${CATEGORIES[confirmed]}`, "searchable"),
       isReviewer &&
-        h(
-          "select.small",
+        menu(
           { "aria-label": "Your own category", onchange: ({ target }) => own(target.value) },
           new Option("Give your own category", ""),
           options,

@@ -1,6 +1,6 @@
 import { bind, conditions, fresh, given, go, state } from "../address.js";
 import { call, collectionPath, known, owns, resultOf, upload } from "../api.js";
-import { $, button, empty, guarded, h, onSubmit, show, toast } from "../dom.js";
+import { $, button, empty, guarded, h, menu, onSubmit, show, toast } from "../dom.js";
 import { captionOf, frame, line } from "../outline.js";
 
 const PAGE_SIZE = 30;
@@ -51,7 +51,7 @@ function about() {
         "label",
         {},
         "Seen by",
-        h("select", { onchange: ({ target }) => share({ audience: target.value }) }, audiences),
+        menu({ onchange: ({ target }) => share({ audience: target.value }) }, audiences),
       ),
       h(
         "label",

@@ -22,6 +22,12 @@ function noteField({ study: { id }, note }) {
   return notes.get(id).show(note);
 }
 
+function exportDeck(withNotes) {
+  if (withNotes && notes.values().some((note) => note.isUnsaved))
+    throw new Error("A note is not saved yet, so the deck would lack it.");
+  return download("cases.pptx", "GET", `${path}/deck.pptx?notes=${withNotes}`);
+}
+
 function entry(one, place, cases) {
   const { study, course } = one;
   const move = (text, position) =>
@@ -125,11 +131,7 @@ function heading({ name, owner, is_shared: isShared }) {
       }),
     h("span.spacer", {}),
     button("Present", () => go({ slide: 1 })),
-    button(
-      "Export deck",
-      () => download("cases.pptx", "GET", `${path}/deck.pptx?notes=${withNotes.control.checked}`),
-      "primary",
-    ),
+    button("Export deck", () => inTurn(() => exportDeck(withNotes.control.checked)), "primary"),
     withNotes,
     isOwn && button("Delete", erase, "danger"),
   );

@@ -6,7 +6,10 @@ import { badgesOf, detailsOf, findingsOf, nameOf, pictureOf, scansOf } from "../
 const TRENDS = { glycolysis_g: "Burden (TLG, g)", suv_max: "SUV max" };
 const [WIDTH, HEIGHT, MARGIN] = [520, 170, 40];
 const dateOf = (scan) => scan.study_date ?? scan.study_year ?? "undated";
-const isMeasured = ({ summary }) => summary && !["none", "begun"].includes(summary.assessment);
+const isMeasured = ({ summary }) =>
+  summary &&
+  !["none", "begun"].includes(summary.assessment) &&
+  (summary.lesions || !summary.candidates); // Only a review can say that those come to nothing.
 
 // Without dates, as for a reader, the scans are evenly spaced.
 function trend(scans, name) {
