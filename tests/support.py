@@ -123,11 +123,14 @@ def work(archive):
             run_job(archive, job)
 
 
+def job_of(archive, study):
+    with archive.reading() as db:
+        return db.scalar(select(tables.jobs.c.id).filter_by(study_id=study))
+
+
 def begin_analysis(archive, study):
     """Lease a study's job, as a worker would."""
-    with archive.reading() as db:
-        number = db.scalar(select(tables.jobs.c.id).filter_by(study_id=study))
-    return (job := leasing.claim(archive, number)) and analysing.begin(archive, job)
+    return (job := leasing.claim(archive, job_of(archive, study))) and analysing.begin(archive, job)
 
 
 def header(uid, patient="P1", **tags):

@@ -80,7 +80,14 @@ def feedback(
     scope = scope_of(find_collection(archive, collection, OPERATOR).id if collection else None)
     judged = scope.labelled(archive, label or ["label"])
     labelling = judged.labelling.without_the_norm()
-    reviewer = Reviewer(judged.domain, labelling.labels, judged.subjects, labelling.asked, wrong)
+    reviewer = Reviewer(
+        judged.domain,
+        labelling.labels,
+        judged.subjects,
+        labelling.asked,
+        wrong,
+        known=labelling.known,
+    )
     gains = reviewer.gains(lambda queries: tracked(queries, "Refining"))
     if plot:
         from casekin.evaluation.plots import plot_learning_curves

@@ -241,11 +241,12 @@ def _query(outline: str) -> dict[str, Any]:
     read = read_outlines([Path(outline)])
     if len(read.names) != 1:
         raise InputError(f"A query is one outline, and {outline} holds {len(read.names)}.")
-    patient = next((own[read.names[0]] for own in patients_in(read.fields) if own), NOBODY)
+    patient, *others = [own[read.names[0]] for own in patients_in(read.fields) if own] or [NOBODY]
     return {
         "points": as_pairs(read.points[0]),
         "subject": patient.patient_id or None,
         "issuer": patient.issuer or None,
+        "other_ids": [other.patient_id for other in others],
     }
 
 

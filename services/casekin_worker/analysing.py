@@ -61,7 +61,10 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     basis = kept or _segmented(given, _review(archive, given))
     if basis.without_ct and given.has_ct:  # A damaged CT must not undo a good analysis.
         basis.refuse(basis.without_ct)
-    analysis = measured(basis, _CORRECTIONS.validate_python(given.corrections))
+    made = _CORRECTIONS.validate_python(given.corrections)
+    if given.has_changed(basis.series):
+        made = [one for one in made if one.action != "finish"]
+    analysis = measured(basis, made)
     _account_for(given.set_aside, analysis)
     if results.commit(archive, given, analysis, preview_png(analysis)):
         log.info("Study %d is %s.", given.study.id, analysis.status)

@@ -5,14 +5,14 @@ from contextlib import closing
 import pydicom
 import pytest
 
-from casekin.archive.collections import collections
+from casekin.archive.collections import collections, pictures
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.profiles import judgements
 from casekin.archive.studies import review, views
 from casekin.outlines.outlines import Outlines
 from casekin.roles import OPERATOR
-from tests.support import edited, holders_of, on_both_databases, push, send, work
+from tests.support import edited, encoded, header, holders_of, on_both_databases, push, send, work
 
 CORRECTIONS = "/api/v1/studies/1/corrections"
 POINTS = [(0, 0), (9, 0), (9, 5), (0, 7)]
@@ -235,3 +235,52 @@ def test_a_backup_under_way_keeps_a_study_that_leaves_an_erased_id(archive, tmp_
     with closing(backup.archive_in(tmp_path / "backup")) as copy:
         assert [study.patient_id for study in views.list_studies(copy)] == ["RIGHT"]
         assert [*storage.disagreements(copy)] == holders_of(copy, "WRONG") == []
+
+
+@on_both_databases
+@pytest.mark.parametrize("fitted_as", ["A", "B"])
+def test_a_restore_leaves_an_erasures_survivors_as_they_were(site, tmp_path, fitted_as):
+    send(site.archive, "1.2", "A", FrameOfReferenceUID="9.9")
+    send(site.archive, "1.2", fitted_as, number=2, FrameOfReferenceUID="9.9")
+    send(site.archive, "1.2", "B", number=3, ImageComments="MISLABELLED")
+    fit_outline(site, 1)
+    backup.back_up(site.archive, tmp_path / "backup")
+    send(site.archive, "1.2", "B", number=2, FrameOfReferenceUID="9.9")
+    send(site.archive, "1.2", "A", number=3, ImageComments="MISLABELLED")
+    erasure.erase(site.archive, erasure.patient("A"))
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    assert (site.study(2)["instances"], holders_of(site.archive, "MISLABELLED")) == (1, [])
+    assert erasure.erase(site.archive, erasure.study(2)).outlines == 1
+
+
+def test_a_restore_spares_the_study_that_a_namesakes_erasure_spared(site, tmp_path):
+    send(site.archive, "1.1", "7")
+    fit_outline(site)
+    backup.back_up(site.archive, tmp_path / "backup")
+    for uid, issuer in ("1.2", "A"), ("1.3", "B"):
+        send(site.archive, uid, "7", issuer)
+    erasure.erase(site.archive, erasure.patient("7", "B"))
+    assert not restoration.restore(site.archive, tmp_path / "backup", replace=True).erased_again
+    assert outlines_left(site) == 1
+
+
+@pytest.mark.parametrize("uploaded_as", ["WRONG", "RIGHT"])
+def test_an_outline_on_an_upload_is_erased_with_its_true_patient(site, tmp_path, uploaded_as):
+    if uploaded_as == "RIGHT":  # A correction that the archive never gets.
+        send(site.archive, "1.2", "WRONG")
+    (file := tmp_path / "image.dcm").write_bytes(encoded(header("1.2", uploaded_as)))
+    image = pictures.keep_upload(site.archive, file)
+    collections.import_outlines(
+        site.archive, "c", Outlines.one("L1", POINTS), OPERATOR, image=image
+    )
+    for patient in ("WRONG", "RIGHT") if uploaded_as == "WRONG" else ():
+        send(site.archive, "1.2", patient)
+    assert erasure.erase(site.archive, erasure.patient("RIGHT")).outlines == 1
+
+
+def test_an_accession_that_two_studies_share_erases_no_outline(site):
+    for uid in ("1.2", "1.3"):
+        send(site.archive, uid, uid, AccessionNumber="A1")
+    outline = Outlines.one("L1", POINTS, {"accession": "A1"})
+    collections.import_outlines(site.archive, "c", outline, OPERATOR)
+    assert [erasure.erase(site.archive, erasure.study(n)).outlines for n in (1, 2)] == [0, 1]

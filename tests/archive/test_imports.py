@@ -13,7 +13,17 @@ from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import analyse
 from casekin.settings import Settings
-from tests.support import Site, add_case, holders_of, on_both_databases, unpacked, work
+from tests.support import (
+    Site,
+    add_case,
+    encoded,
+    header,
+    holders_of,
+    on_both_databases,
+    store,
+    unpacked,
+    work,
+)
 
 STUDIES = (
     "accession,patient_id,tracer,sex,age,study_date,stage\n"
@@ -265,3 +275,21 @@ def test_tables_that_were_backed_up_before_their_analysis_are_restored(site, tmp
         restoration.restore(new, tmp_path / "backup", replace=False)
         work(new)
         assert len(views.list_studies(new, status="searchable")) == 2
+
+
+def test_only_its_own_archive_takes_an_exported_row_for_a_study(site, new_archive, tmp_path):
+    def exported(source, **asked):
+        (tmp_path / "out.zip").write_bytes(source.api.post("/api/v1/cohort.zip", json=asked).data)
+        return tmp_path / "out.zip"
+
+    for volume in (5, 20, 50):
+        add_case(site.archive, f"{volume} ml RUL", "P")
+    with closing(new_archive(tmp_path / "other")) as archive:
+        other = Site(archive)
+        assert other.upload("/imports", exported(site, volume_min=10)).json["studies"] == [1, 2]
+        assert other.upload("/imports", exported(site)).json["studies"] == [3, 1, 2]
+        work(archive)
+        assert other.upload("/imports", exported(other)).json["studies"] == [1, 2, 3]
+    stale = exported(site)
+    store(site.archive, [encoded(header(site.study(1)["study_uid"], "Q"))])
+    assert "another patient" in site.upload("/imports", stale).json["error"]

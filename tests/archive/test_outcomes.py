@@ -253,7 +253,7 @@ def test_shares_and_follow_up_pass_over_letter_case_and_placeholders(site, tmp_p
 def test_an_export_comes_back_to_its_own_archive_with_its_fields_alone(site, tmp_path, way):
     for patient, accession in ("A", "A1"), ("B", ""):
         add_case(site.archive, "RUL", patient, AccessionNumber=accession)
-    (file := tmp_path / "records.csv").write_text("patient_id,her2,grade\nA,+,one\nB,-,one")
+    (file := tmp_path / "records.csv").write_text("patient_id,her2,grade,age\nA,+,one,58\nB,-,one,")
     site.upload("/records", file)
     zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data)).extractall(tmp_path)
     table = tmp_path / "studies.csv"
@@ -264,5 +264,4 @@ def test_an_export_comes_back_to_its_own_archive_with_its_fields_alone(site, tmp
         ("-", "searchable"),
         ("+", "searchable"),
     ]
-    assert studies[1]["records"]["grade"] == "two"
-    assert not [name for name in studies[1]["records"] if name.startswith("casekin")]
+    assert studies[1]["records"] == {"her2": "+", "grade": "two", "age": "58"}

@@ -148,3 +148,14 @@ def test_an_outline_without_a_grade_is_no_negative(site, put):
     put(["label"], [["0"], ["2"], [""], ["?"]])
     labelling = Labelling.of(load_collection(site.archive, 1).catalogue, ["label>0"])
     assert labelling.known.tolist() == [True, True, False, False]
+
+
+def test_an_id_is_corrected_by_its_synonym_and_never_left_beside_a_strangers(site, put, tmp_path):
+    put(["MRN"], [[f"H{i}"] for i in range(4)])
+    put(["Patient ID"], [["H9"]], "replace=true")
+    assert fields(site)["s0"] == {"patient_id": "H9"}
+    with pytest.raises(AssertionError):
+        put(["subject_id"], [["S1"]], "replace=true", seed=9)
+    asked = {"points": ellipse(1), "subject": "S1", "other_ids": ["H1"]}
+    found = site.call("post", "/collections/c/search", json=asked)["matches"]
+    assert sorted(one["id"] for one in found) == ["s0", "s2", "s3"]

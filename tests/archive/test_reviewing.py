@@ -11,7 +11,8 @@ from casekin.api.review import Correction
 from casekin.api.studies import StudyLookup
 from casekin.archive.studies import review, views, worklist
 from casekin.archive.studies.volumes import load_volume
-from tests.support import Site, add_case, edited, push, real_files, work
+from casekin_worker.running import run_job
+from tests.support import Site, add_case, edited, job_of, push, real_files, work
 
 PATH = "/studies/1/corrections"
 
@@ -171,22 +172,25 @@ def test_the_worklist_finds_and_sorts(site, tmp_path):
         assert reader.post("/api/v1/studies/lookup", json=hidden).status_code == 403
 
 
-def test_another_series_is_not_reviewed_and_has_no_confirmed_response(site, phantoms, tmp_path):
+def test_a_review_and_a_response_stand_until_what_was_analysed_changes(site, phantoms, tmp_path):
     def again(image):
         image.SeriesInstanceUID, image.SOPInstanceUID = "1.2.4", f"1.2.4.{image.InstanceNumber}"
 
-    pet = [file for file in phantoms[0] if file.parent.name == "pet"]
-    push(site.archive, [*phantoms[0], *edited(pet, tmp_path, again)])
+    def standing(**entries):
+        review.correct(
+            site.archive, later, [Correction("response", earlier=1, response="stable")], "ann"
+        )
+        site.call("patch", "/studies/1/entries", json=entries)
+        run_job(site.archive, job_of(site.archive, 1))
+        return site.study(1)["summary"]["assessment"], bool(site.study(later)["corrections"])
+
+    push(site.archive, phantoms[0])
     work(site.archive)
     first = settled(site, {"action": "finish"})
     later = add_case(site.archive, "RUL", first["patient_id"], StudyDate="20260101")
-    said = Correction("response", earlier=1, response="stable")
-    review.correct(site.archive, later, [said], "ann")
-    for is_same in (True, False):
-        (uid,) = (
-            one["series_uid"]
-            for one in first["series"]
-            if (one["modality"], one["used"]) == ("PT", is_same)
-        )
-        site.call("patch", "/studies/1/entries", json={"pet_series": uid})
-        assert [bool(site.study(n)["corrections"]) for n in (1, later)] == [is_same] * 2
+    pet = [file for file in phantoms[0] if file.parent.name == "pet"]
+    push(site.archive, edited(pet, tmp_path, again))
+    (uid,) = (one["series_uid"] for one in first["series"] if one["modality"] == "PT")
+    assert standing(pet_series=uid) == ("reviewer", True)
+    assert standing(weight_kg=120) == ("reviewer", False)
+    assert standing(pet_series="1.2.4") == ("automatic", False)

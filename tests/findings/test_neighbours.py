@@ -1,14 +1,19 @@
 """Lesions that lie beside other uptake, on a phantom whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.api.review import Correction
 from casekin.findings.change import lesion_changes
 from casekin.findings.measuring import measure_case
+from casekin.findings.pairing import Foci
 from casekin.findings.registration import Pictured, register
-from casekin.findings.sighting import THRESHOLD_SUV
+from casekin.findings.sighting import THRESHOLD_SUV, Side
 from casekin.imaging.masks import NamedMask
+from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe
 from casekin.segmentation.regions import segment
 
@@ -94,3 +99,25 @@ def test_a_moved_liver_is_judged_afresh_and_one_outside_the_scan_is_refused(body
     )
     assert "implausible_liver" in in_lung.quality.limits.keys() - outside.quality.limits.keys()
     assert outside.unheeded == ["The liver cannot be measured outside the scan."]
+
+
+def test_a_mass_is_measured_beyond_its_hot_part_and_through_an_organs_label(body):
+    mass = 7 * (body.blob(body.lung_mm, 1, 36) > np.exp(-0.5))
+    ill = body.scanned(mass.astype(np.float32), Correction("add", tuple(body.lung_mm)))
+    core = body.blob(body.lung_mm, 30, 5)
+    spot = np.where(core > 10, FIRST_LESION_LABEL, ORGAN_LABELS["stomach"] * (mass > 0))
+    hot = replace(ill, suv=ill.suv.holding(ill.suv.array + core), labels=ill.suv.holding(spot))
+    seen = Side(hot, Foci.of(hot), "earlier").seen([0], by_threshold=True)
+    assert seen.volume_ml == pytest.approx((mass > 0).sum() * body.suv.grid.voxel_ml, rel=0.03)
+
+
+def test_a_drawn_nodule_between_the_voxels_is_kept_and_a_split_keeps_its_names(body):
+    corner_mm = body.suv.grid.to_mm(np.rint(body.suv.grid.to_index(body.lung_mm)) + 0.5)
+    grid = Grid.spanning(corner_mm - 1.5, corner_mm + 1.5, 1)
+    nodule = NamedMask("lesion", Volume(np.ones(grid.shape, bool), grid), "GTVn")
+    assert len(segment(body.ct, body.suv, [nodule]).corrected([]).lesions) == 1
+    uptake = body.blob(body.lung_mm, 25, 8) + body.blob(body.lung_mm + 26 * UP, 22, 8)
+    drawn = NamedMask("lesion", body.suv.holding(uptake > 8).trimmed(), "GTVn")
+    found = segment(body.ct, body.suv.holding(body.suv.array + uptake), [drawn])
+    parts = found.corrected([Correction("split", tuple(body.lung_mm))]).lesions
+    assert [(one.name, one.kind) for one in parts] == [("GTVn", "node")] * 2

@@ -113,6 +113,7 @@ class OutlineSearchRequest(OutlineQuery, Ranking):
     in_place: bool = Field(False, description="Compare a part as it sits in the whole outline.")
     subject: Text | None = Field(None, description="Whose `points` these are, to leave them out.")
     issuer: Text | None = Field(None, description="Of the subject's id.")
+    other_ids: list[Text] = Field([], max_length=20, description="That the subject has too.")
     image: Text | None = Field(None, description="That `points` were fitted to. It may name them.")
     include_subject: bool = False
     where: Conditions = ()

@@ -42,6 +42,7 @@ class Reviewer:
     asked: Mask
     wrong_share: float = 0
     seed: int = 0
+    known: Mask | bool = True  # Only what has a label can be judged.
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)
@@ -112,7 +113,7 @@ class Reviewer:
         return float((self.labels[rows] == self.labels[query]).sum() / PAGE)
 
     def _others(self, query: int) -> Mask:
-        return np.asarray(self.subjects != self.subjects[query])
+        return np.asarray((self.subjects != self.subjects[query]) & self.known)
 
 
 def _rise(before: float, after: float) -> float | None:

@@ -12,6 +12,9 @@ from casekin.findings.registration import Pictured, Warp
 from casekin.findings.sighting import Side
 from casekin.findings.summary import places_of
 
+# A later lesion is new if its place had less than this share of its SUV.
+HIDING_SHARE = 0.5
+
 
 def lesion_changes(
     earlier: Pictured, later: Pictured, warp: Warp, mended: Sequence[Correction] = ()
@@ -25,7 +28,8 @@ def lesion_changes(
         own: Side, rows: list[int], other: Side, move: Callable[[Floats], Floats]
     ) -> tuple[Sighting, Sighting, bool | None, str]:
         seen = own.seen(rows, by_threshold)
-        return seen, *other.sought(move(own.points_mm(rows[0])), seen.suv_max or 0)
+        hiding_suv = HIDING_SHARE * (seen.suv_max or 0) if own is last else 0
+        return seen, *other.sought(move(own.points_mm(rows[0])), hiding_suv)
 
     for before, after in groups_of(first.foci, last.foci, warp, mended):
         change: Change = "persistent"

@@ -26,8 +26,9 @@ def paragraph(case: Case, tracer: str | None) -> str:
         for name, one in case.references.items()
     ]
     sentences += case.limits.values()
-    if case.assessment == "automatic" or case.candidates:
-        sentences.append("Found automatically, and not yet reviewed.")
+    if case.assessment in ("automatic", "begun") or case.candidates:
+        found = "Found in part" if case.assessment == "begun" else "Found automatically"
+        sentences.append(f"{found}, and not yet reviewed.")
     return " ".join(sentences)
 
 

@@ -1,14 +1,15 @@
 """What one of two scans shows of a lesion, whether or not it is listed there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from casekin.anatomy.organs import FIRST_LESION_LABEL
+from casekin.anatomy.organs import CANDIDATE_LABEL, FIRST_LESION_LABEL
 from casekin.api.changes import Sighting
 from casekin.api.findings import DISMISSED, MAX_LESIONS
-from casekin.arrays import Floats, Mask, as_point
+from casekin.arrays import Floats, Integers, Mask, as_point
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
 from casekin.findings.registration import Pictured
@@ -20,7 +21,7 @@ THRESHOLD_SUV = 4.0
 REACH_MM, AROUND_MM = 7, (12, 22)
 VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor and then a step.
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
-HIDING_SHARE = 0.5  # Of a lesion's SUV. In more uptake than that, it might not show.
+REACHES_MM = (12, 36, 100)  # Tried in turn, as a mass may go on far beyond its outline.
 END_MM = 5
 
 
@@ -43,7 +44,7 @@ class Side:
         peak = max((lesion.suv_peak or 0 for lesion in lesions), default=0) or None
         return Sighting(rows, hottest.peak_mm, hottest.suv_max, peak, volume_ml)
 
-    def sought(self, points_mm: Floats, suv_max: float) -> tuple[Sighting, bool | None, str]:
+    def sought(self, points_mm: Floats, hiding_suv: float) -> tuple[Sighting, bool | None, str]:
         """At the place of the other scan's lesion: what is there, and whether it stands out."""
         centre, case, suv = points_mm.mean(axis=0), self.study.case, self.study.suv
         nothing = Sighting([], as_point(centre), None, None, None)
@@ -74,7 +75,7 @@ class Side:
             return Sighting([], as_point(points[values.argmax()]), *shown), True, remark
         values = suv.at(points_mm)
         measures = as_point(centre), float(values.max()), suv_peak(suv, place), 0.0
-        if np.median(values) <= max(THRESHOLD_SUV, HIDING_SHARE * suv_max):
+        if np.median(values) <= max(THRESHOLD_SUV, hiding_suv):
             return Sighting([], *measures), False, ""
         if self._joins_a_lesion(suv, place, float(np.median(values))):
             return (
@@ -90,7 +91,7 @@ class Side:
         smooth = ndimage.gaussian_filter(suv.resampled(shell.grid).array, 2.5 / suv.grid.spacing_mm)
         least = VISIBLE_CONTRAST * np.quantile(smooth[shell.array], 0.75) + VISIBLE_SUV
         peaks = (smooth == ndimage.maximum_filter(smooth, 3)) & (smooth > least)
-        peaks &= morph.placed(near, shell.grid) & ~self._listed(shell.grid, MAX_LESIONS)
+        peaks &= morph.placed(near, shell.grid) & ~self._lesions_on(shell.grid)
         for height in np.sort(smooth[peaks])[::-1]:
             top = peaks & (smooth == height)
             core = ndimage.binary_propagation(top, mask=smooth > CORE_SHARE * height)
@@ -102,33 +103,46 @@ class Side:
         grid = morph.padded(place, AROUND_MM[1]).grid
         hot = suv.resampled(grid).array >= level
         joined = ndimage.binary_propagation(morph.placed(place, grid) & hot, mask=hot)
-        return bool(self._listed(grid, MAX_LESIONS)[joined].any())
+        return bool(self._lesions_on(grid)[joined].any())
 
     def _hot_ml(self, suv: Volume, region: Volume) -> float:
-        """Of the voxels above the threshold that touch it, up to a neighbour's valley."""
-        own = morph.union([region], suv.grid)
+        """Of the voxels above the threshold that join it, up to the valley before a neighbour."""
+        own, case = morph.union([region], suv.grid), self.study.case
         if not own.array.any():
             return 0.0
-        reach = morph.dilated(own, AROUND_MM[0])
-        is_own, values = (
-            morph.placed(own, reach.grid),
-            suv.resampled(reach.grid, nearest=True).array,
-        )
-        rim = reach.array & ~ndimage.binary_erosion(reach.array)
-        others = self._listed(reach.grid) | (rim & (values > values[is_own].max() * CORE_SHARE))
-        hot = reach.array & (values >= THRESHOLD_SUV)
-        return reach.holding(morph.share_of(is_own, others, values, hot)).volume_ml
+        normal = [one.peak_mm for one in case.normal_uptake]
+        normal += [one.centre_mm for one in case.references.values()]
+        for reach_mm in REACHES_MM:
+            grid = morph.padded(own, reach_mm).grid
+            is_own, values = morph.placed(own, grid), suv.resampled(grid, nearest=True).array
+            doubted = self._labels_on(grid) == CANDIDATE_LABEL
+            is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
+            rim = np.pad(np.zeros(np.subtract(grid.shape, 2), np.bool_), 1, constant_values=True)
+            others = self._lesions_on(grid) | doubted | _marked(normal, grid)
+            others |= rim & (values > CORE_SHARE * values[is_own].max())
+            share = morph.share_of(is_own, others, values, values >= THRESHOLD_SUV)
+            if not share[rim].any():
+                break
+        return Volume(share, grid).volume_ml
 
-    def _listed(self, grid: Grid, most: int = 256) -> Mask:
-        """The lesions' voxels and, beyond the most that there can be, the candidates'."""
-        if not self.study.labels:
-            return np.zeros(grid.shape, np.bool_)
-        numbers = self.study.labels.resampled(grid, nearest=True).array.astype(int)
-        return (numbers >= FIRST_LESION_LABEL) & (numbers < FIRST_LESION_LABEL + most)
+    def _labels_on(self, grid: Grid) -> Integers:
+        labels = self.study.labels
+        return labels.resampled(grid, nearest=True).array if labels else np.zeros(grid.shape, int)
+
+    def _lesions_on(self, grid: Grid) -> Mask:
+        labels = self._labels_on(grid)
+        return (labels >= FIRST_LESION_LABEL) & (labels < FIRST_LESION_LABEL + MAX_LESIONS)
 
     def points_mm(self, row: int) -> Floats:
         mask = self.foci.masks[row]
         return mask.points_mm() if mask else self.foci.centres_mm[row : row + 1]
+
+
+def _marked(points_mm: Sequence[Sequence[float]], grid: Grid) -> Mask:
+    marks, indices = np.zeros(grid.shape, np.bool_), grid.to_index(np.reshape(points_mm, (-1, 3)))
+    indices = np.rint(indices).astype(int)
+    marks[tuple(indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)].T)] = True
+    return marks
 
 
 def _mask_of(points_mm: Floats, lattice: Grid) -> Volume:

@@ -71,12 +71,15 @@ def bearer_of(content: bytes) -> tuple[str, PatientKey]:
     return study, PatientKey.of(patient, issuer)
 
 
-def scan_of(content: bytes) -> str | None:
-    """What a correction of its patient id keeps: its frame of reference, or else its own UID."""
+def uids_of(content: bytes) -> list[str | None]:
+    """A file's instance UID and frame of reference, if it is DICOM."""
     with suppress(InputError), decoding("The image"):
         tags = leading_tags(content, FRAME_UID)
-        return (text(tags, "FrameOfReferenceUID") or text(tags, "SOPInstanceUID"))[:LONGEST_UID]
-    return None
+        return [
+            text(tags, f"{one}UID")[:LONGEST_UID] or None
+            for one in ("SOPInstance", "FrameOfReference")
+        ]
+    return []
 
 
 def _raw_text(content: bytes, tag: int) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -66,10 +67,19 @@ class Catalogue:
         """The outlines that are given new points and another patient, and so share only a name."""
         then = _ids_by_kind(self.fields, self.pictured)
         now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured))
+        is_fitted = {*given.names} if pictured.patient_id else self.pictured.keys()
 
         def is_others(name: str) -> bool:
-            pairs = [(old[name], new[name]) for old, new in zip(then, now, strict=True)]
-            return any(old and new for old, new in pairs) and not any(a & b for a, b in pairs)
+            old, new = ([kind[name] for kind in kinds] for kinds in (then, now))
+            if any(a.may_be(b) for a in chain(*old) for b in chain(*new)):
+                return False
+            is_comparable = any(map(all, zip(old, new, strict=True)))
+            if any(old) and any(new) and not is_comparable and name not in is_fitted:
+                raise InputError(
+                    f'"{name}" has new points, and its id under another heading. Give it its old '
+                    "id too if it is the same patient's, or delete it first."
+                )
+            return is_comparable
 
         return set(filter(is_others, given.names))
 
@@ -137,14 +147,16 @@ class Catalogue:
         return {}
 
 
-def _ids_by_kind(fields: Fields, pictured: dict[str, PatientKey]) -> list[dict[str, set[str]]]:
+def _ids_by_kind(
+    fields: Fields, pictured: dict[str, PatientKey]
+) -> list[dict[str, list[PatientKey]]]:
     """Each outline's subject, which may be a researcher's own code, and apart its hospital ids."""
     subjects = patients_in({SUBJECT: fields.get(SUBJECT, {})})
     others = patients_in({name: own for name, own in fields.items() if name != SUBJECT})
-    kinds: list[dict[str, set[str]]] = [defaultdict(set), defaultdict(set)]
+    kinds: list[dict[str, list[PatientKey]]] = [defaultdict(list), defaultdict(list)]
     for ids, sources in zip(kinds, (subjects, [*others, pictured]), strict=True):
         for name, key in (pair for source in sources for pair in source.items()):
-            ids[name] |= {key.patient_id.casefold()} - {""}
+            ids[name] += [PatientKey(key.patient_id.casefold(), key.issuer)] * bool(key.patient_id)
     return kinds
 
 

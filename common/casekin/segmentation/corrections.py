@@ -119,7 +119,9 @@ def _split(found: Lesions, focus: Focus) -> None:
     found.drop(focus)
     for number in (1, 2):
         part = found.outlined(voxels.holding(parts == number).trimmed(), "lesion")
-        found.keep(replace(part, is_chosen=True, kind=focus.kind if number == 1 else None))
+        kind = focus.kind if number == 1 or focus.kind == "node" else None
+        named = replace(part, name=focus.name, named_site=focus.named_site)
+        found.keep(replace(named, is_chosen=True, kind=kind))
 
 
 def _dismissed(focus: Focus) -> Focus:

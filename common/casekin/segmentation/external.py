@@ -169,7 +169,9 @@ class Segmenters:
             try:
                 own = self._masks_of(segmenter, scan)
             except (InputError, OSError, KeyError, ValueError) as error:
-                cause = error if isinstance(error, InputError) else f"It cannot be used: {error!r}."
+                is_plain = isinstance(error, InputError)  # Readers see the cause, but no notes.
+                cause = error if is_plain else "It cannot be used."
+                notes += [f"{segmenter.name} cannot be used: {error!r}."] * (not is_plain)
                 failures.append(f"{segmenter.name} failed, so Casekin went without it. {cause}")
                 continue
             roles = {mask.role for mask in own}

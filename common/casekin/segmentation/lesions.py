@@ -27,6 +27,7 @@ from casekin.segmentation.zones import Zone
 GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
 HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
 HOTTER_THAN_BRAIN = 1.6
+SPECK_ML = 0.02  # A drawn piece that is smaller is a slip of the brush, if the PET misses it.
 SAME_LESION = 0.2  # The share of the smaller of two outlines that lies in the other.
 
 
@@ -52,15 +53,27 @@ class Lesions:
 
     def draw(self, masks: list[NamedMask]) -> None:
         for mask in masks:
-            parts = list(
-                morph.components(morph.union([mask.voxels], self._suv.grid), connectivity=26)
-            )
+            parts = [*morph.components(self._on_pet(mask.voxels), connectivity=26)]
             if len(parts) + len(self.foci) > MAX_LISTED_LESIONS:
                 raise InputError(
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
                 self._draw_part(part, mask.name)
+
+    def _on_pet(self, drawn: Volume) -> Volume:
+        """A piece that falls between the voxels' centres keeps the nearest voxel."""
+        grid = self._suv.grid
+        pieces = [morph.union([drawn], grid)]
+        for piece in morph.components(drawn, SPECK_ML, connectivity=26):
+            if not piece.resampled(grid.cropped(grid.box_around(piece.grid))).array.any():
+                index = np.rint(grid.to_index(piece.points_mm().mean(axis=0))).astype(int)
+                if ((index < 0) | (index >= grid.shape)).any():
+                    self.unheeded.append("A lesion of the mask lies outside the PET.")
+                else:
+                    voxel = grid.cropped(tuple(map(slice, index, index + 1, strict=True)))
+                    pieces.append(Volume(np.ones(voxel.shape, np.bool_), voxel))
+        return morph.union(pieces, grid)
 
     def _draw_part(self, part: Volume, name: str | None) -> None:
         """Two outlines of one lesion are joined. A slight overlap stays with the first."""

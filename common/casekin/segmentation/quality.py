@@ -76,9 +76,7 @@ def with_references(
 ) -> Quality:
     """Where a reviewer has last put them."""
     moved = copy.deepcopy(quality)
-    for name, point_mm in {
-        c.action: c.point_mm for c in corrections if c.action in RADII_MM
-    }.items():
+    for name, point_mm in ((c.action, c.point_mm) for c in corrections if c.action in RADII_MM):
         if (placed := sphere(suv, np.array(point_mm), RADII_MM[name])) is None:
             unheeded.append(f"The {name.replace('_', ' ')} cannot be measured outside the scan.")
             continue

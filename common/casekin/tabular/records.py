@@ -16,7 +16,7 @@ from casekin.tabular.cells import column_name, is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
-from casekin.tabular.studies import MEASURED
+from casekin.tabular.studies import MEASURED, field_named
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)
@@ -68,12 +68,15 @@ def read_records(
     if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
+    names = sheet.columns
+    if f"{MEASURED}id" in names:  # An export's, whose other columns are no records.
+        names = [name if name in (dated, *keys.values()) else field_named(name) for name in names]
     records, dates = list[Record](), {}
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
             if len(records) == MAX_ROWS:
                 raise InputError(f"{path.name} is over the limit of {MAX_ROWS:,} rows. Split it.")
-            fields = _filled(sheet.columns, cells)
+            fields = _filled(names, cells)
             if dated in fields:
                 dates[number] = fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
@@ -108,8 +111,4 @@ def _key_columns(names: list[str], file: str) -> dict[str, str]:
 
 def _filled(names: list[str], cells: list[str]) -> dict[str, str]:
     pairs = zip(names, cells, strict=True)
-    return {
-        name: unguarded(cell)
-        for name, cell in pairs
-        if name and not (name.startswith(MEASURED) or is_empty(cell))
-    }
+    return {name: unguarded(cell) for name, cell in pairs if name and not is_empty(cell)}

@@ -20,8 +20,8 @@ from casekin.tabular.sheets import read_sheet
 MAX_STUDIES = 5000
 LONGEST_ID = 256
 ASSESSMENTS = {"automatic": "automatic", "begun": "automatic", "reviewer": "reviewer"}
-SUBSTITUTE = re.compile(r"CK-S(\d{1,9})")  # An export's accession for a study without its own.
 MEASURED = "casekin_"  # Begins the columns that an export adds.
+RENAMED = "record_"  # Begins an export's record fields whose own names are reserved.
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}
 PLACE = (-1e5, 1e5)
@@ -46,6 +46,7 @@ class StudyRow:
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
     assessment: str = "mask"  # An export says who has found its lesions.
+    origin: tuple[str, str] = ("", "")  # The archive that exported it, and its number there.
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -71,6 +72,13 @@ def is_reserved(name: str) -> bool:
             "age",
         )
     )
+
+
+def field_named(heading: str) -> str:
+    """The record field that an export's column holds, if any."""
+    if heading.startswith(RENAMED) and is_reserved(own := heading.removeprefix(RENAMED)):
+        return own
+    return "" if is_reserved(heading) else heading
 
 
 def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyRow]:
@@ -169,7 +177,8 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {name: cell for name, cell in cells.items() if not name.startswith(MEASURED)}
     assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
-    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment)
+    origin = cells.get(f"{MEASURED}archive", ""), cells.get(f"{MEASURED}id", "")
+    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment, origin)
 
 
 def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: str) -> float | None:

@@ -157,7 +157,9 @@ class OutlineSearch:
             return np.asarray(np.arange(len(self.catalogue.names)) == query.row)
         if query.row is not None:
             return self.catalogue.of_same_patient(query.row)
-        return self.catalogue.of_patient(PatientKey.of(request.subject, request.issuer))
+        ids = [request.subject, *request.other_ids * bool(request.subject)]
+        own = [self.catalogue.of_patient(PatientKey.of(one, request.issuer)) for one in ids]
+        return np.asarray(np.any(own, axis=0))
 
     def _passing(self, conditions: tuple[str, ...] | list[str]) -> Mask:
         passing = np.ones(len(self.catalogue.names), np.bool_)

@@ -172,7 +172,8 @@ analyses = _numbered(
     _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
     Column("recipe", Text),  # The settings that it was made with, if that is known.
-    _flag("is_outdated"),  # The study's images or masks have changed since.
+    Column("inputs", Text),  # A digest of the images and masks that it used.
+    _flag("is_outdated"),  # The study's images or masks may have changed since.
 )
 
 # What the index follows: each study's latest change. A row without a graph is a deletion.
@@ -297,7 +298,8 @@ outline_batches = _numbered(
     Column("mirrored", JSON(none_as_null=True)),  # The names of those whose points are.
     Column("patient_id", Text),  # If it was fitted to an uploaded image that bears one.
     Column("issuer", Text),
-    Column("scan", Text),  # As in `Source`.
+    Column("image", Text, index=True),  # As in `Source`.
+    Column("frame", Text),
 )
 
 # The image around an outline, which teaches the template. It goes with the outline or the patient.
@@ -308,7 +310,8 @@ examples = _numbered(
     Column("study_id", Integer, index=True),
     Column("patient_id", Text),
     Column("issuer", Text),
-    Column("scan", Text),
+    Column("image", Text, index=True),
+    Column("frame", Text),
     _needed("arrays", LargeBinary),
     UniqueConstraint("collection", "name"),
 )

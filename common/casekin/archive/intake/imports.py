@@ -12,8 +12,9 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
+from casekin.archive.db.tables import patients, record_versions, records, studies
 from casekin.archive.intake.bundles import Bundle
+from casekin.archive.intake.doubles import fuller_studies, own_names
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.records.fields import touch_records
@@ -28,7 +29,6 @@ from casekin.patients import PatientKey, agreed
 from casekin.status import Status
 from casekin.tabular.dates import DateOrder
 from casekin.tabular.studies import (
-    SUBSTITUTE,
     StudyRow,
     holds_lesions,
     holds_studies,
@@ -37,12 +37,6 @@ from casekin.tabular.studies import (
 )
 
 UNNAMED_TRACER = "unnamed"
-_ANALYSED = (
-    select(*studies.c["id", "accession", "imported"], *patients.c["patient_id", "issuer"])
-    .join_from(studies, patients)
-    .join(analyses, analyses.c.id == studies.c.analysis, isouter=True)
-    .where(studies.c.imported.is_not(None) | analyses.c.summary.is_not(None))
-)
 
 
 class _Home(NamedTuple):
@@ -73,7 +67,7 @@ def import_studies(
         archive.check_storage()
         with archive.reading() as db:
             known = _imported(db, [*rows])
-            ids = _fuller_studies(db, rows, export_issuer(archive.settings))
+            ids = fuller_studies(db, rows, export_issuer(archive.settings))
         homes = {key: _home(row, known[key]) for key, row in rows.items() if key not in ids}
         folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
         new = [folder for folder in folders.values() if not folder.exists()]
@@ -86,7 +80,7 @@ def import_studies(
                 for key, home in homes.items():
                     ids[key] = _stored(db, rows[key], home, names[key], legend)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row.fields)
+                    _store_fields(db, ids[key], row.fields if key in homes else own_names(row))
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -116,31 +110,6 @@ def _imported(db: Connection, accessions: list[str]) -> dict[str, list[_Home]]:
         keys = (PatientKey.of(patient_id, one) for one in (issuer, counted_issuer))
         known[accession].append(_Home(uid, *keys))
     return known
-
-
-def _fuller_studies(db: Connection, rows: dict[str, StudyRow], own_issuer: str) -> dict[str, int]:
-    """Those that a row would double, or leave without images, as this archive's own export would.
-
-    They take its fields alone.
-    """
-    numbers = {
-        int(match[1]): row for key, row in rows.items() if (match := SUBSTITUTE.fullmatch(key))
-    }
-    named, found = studies.c.accession.in_(rows) | studies.c.id.in_(numbers), {}
-    for study in db.execute(_ANALYSED.where(named)):
-        patient, source = PatientKey.of(study.patient_id, study.issuer), study.imported
-        if (row := rows.get(study.accession)) and row.patient.may_be(patient):
-            if not source or ("suv" in source["files"] and "suv" not in row.files):
-                found[row.accession] = study.id
-        elif (row := numbers.get(study.id)) and (
-            row.patient.issuer == own_issuer or row.patient.may_be(patient)
-        ):
-            found[row.accession] = study.id
-    if doubled := next((key for key in found if "suv" in rows[key].files), None):
-        raise InputError(
-            f"Row {rows[doubled].row} of the studies is study {found[doubled]}, with images."
-        )
-    return found
 
 
 def _home(row: StudyRow, with_its_accession: list[_Home]) -> _Home:

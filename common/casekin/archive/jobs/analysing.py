@@ -1,7 +1,9 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
+import hashlib
+import json
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -19,6 +21,7 @@ from sqlalchemy import (
     update,
 )
 
+from casekin.api.studies import SeriesChoice
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
@@ -46,7 +49,26 @@ class StudyInput:
     set_aside: list[str]  # Why each image that cannot be used is left out.
     corrections: list[dict[str, Any]]
     kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
-    has_ct: bool  # In the analysis that is in use.
+    in_use: AnyRow | None  # The analysis.
+    series_of: dict[str, str]  # By each image's digest.
+
+    @property
+    def has_ct(self) -> bool:
+        volumes = self.in_use and self.in_use.volumes
+        return bool(volumes and volumes["ct"] and not self.study.analysis_is_void)
+
+    def inputs(self, series: Iterable[SeriesChoice]) -> str:
+        """A digest of the images and masks that an analysis of these series has used."""
+        unused, study = {one.series_uid for one in series if not one.used}, self.study
+        images = sorted(f.stem for f in self.files if self.series_of.get(f.stem) not in unused)
+        imported = (study.imported or {}) | {"tracer": None}
+        used = json.dumps([images, study.label_map, study.legend, imported], sort_keys=True)
+        return hashlib.sha256(used.encode()).hexdigest()[:32]
+
+    def has_changed(self, series: Iterable[SeriesChoice]) -> bool:
+        """Since it could last be reviewed."""
+        last = self.in_use
+        return bool(last and last.is_outdated and last.inputs != self.inputs(series))
 
 
 def void_review(db: Connection, study: int, after: int = 0) -> None:
@@ -57,16 +79,18 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
     )
 
 
+def void_responses(db: Connection, study: AnyRow) -> None:
+    """Those that a reviewer confirmed from this scan, or to it."""
+    said = corrections.c.correction
+    theirs = corrections.c.study_id.in_(select(studies.c.id).filter_by(patient=study.patient))
+    is_about = (corrections.c.study_id == study.id) | (said["earlier"].as_integer() == study.id)
+    is_response = said["action"].as_string() == "response"
+    db.execute(delete(corrections).where(theirs, is_about, is_response))
+
+
 def outdate(db: Connection, study: int) -> None:
-    """Its images or masks have changed, so what a reviewer read is no longer what it holds."""
+    """It may no longer hold what a reviewer read. Its next analysis will show."""
     db.execute(update(analyses).filter_by(study_id=study).values(is_outdated=True))
-    void_review(db, study)
-    said, owner = corrections.c.correction, db.scalar(select(studies.c.patient).filter_by(id=study))
-    theirs = corrections.c.study_id.in_(select(studies.c.id).filter_by(patient=owner))
-    is_about = (corrections.c.study_id == study) | (said["earlier"].as_integer() == study)
-    db.execute(
-        delete(corrections).where(theirs, is_about, said["action"].as_string() == "response")
-    )
 
 
 def void_readings(db: Connection, study: int, changed: Collection[str | None]) -> None:
@@ -105,9 +129,8 @@ def queue_length(archive: Archive) -> int:
 
 def begin(archive: Archive, job: Job) -> StudyInput | None:
     """None if newer input, or an erasure, has made the job void."""
-    images = select(*instances.c["digest", "problem"]).filter_by(
-        study_id=job.study, is_current=True
-    )
+    images = select(*instances.c["digest", "problem", "series_uid"])
+    images = images.filter_by(study_id=job.study, is_current=True)
     made = select(corrections.c.correction).filter_by(study_id=job.study).order_by(corrections.c.id)
     scans = select(*analyses.c["volumes", "tracer"]).filter_by(study_id=job.study)
     last_scan = scans.where(analyses.c.volumes.is_not(None)).order_by(analyses.c.id.desc())
@@ -118,17 +141,18 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             archive.folder(study.study_uid),
             db.execute(images.order_by(instances.c.id)).all(),
         )
-        in_use = db.scalar(select(analyses.c.volumes).filter_by(id=study.analysis))
+        in_use = select(*analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"])
         return StudyInput(
             job,
             study,
             folder,
-            [folder / f"{digest}.dcm" for digest, problem in rows if not problem]
+            [folder / f"{row.digest}.dcm" for row in rows if not row.problem]
             + [archive.folder(uid) / f"{digest}.dcm" for uid, digest in lent_to(db, study.id)],
-            [problem for _, problem in rows if problem],
+            [row.problem for row in rows if row.problem],
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
-            bool(in_use and in_use["ct"] and not study.analysis_is_void),
+            db.execute(in_use.filter_by(id=study.analysis)).first(),
+            {row.digest: row.series_uid for row in rows},
         )
 
 

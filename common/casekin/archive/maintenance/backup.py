@@ -90,7 +90,7 @@ def _repeat_erasures(archive: Archive, copy: Archive) -> bool:
                 grafting.update_studies(now, then)  # A study may have left the erased id first.
         rows = now.execute(select(tables.erasures).where(tables.erasures.c.digest.in_(digests)))
         tombstones = [row._asdict() for row in rows]
-    erasure.erase_again(copy, digests)
+        erasure.erase_again(now, copy, digests)
     with copy.writing() as db:
         put(db, tables.erasures, tombstones)
     copy.scrub()

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
@@ -20,7 +19,7 @@ from casekin.archive.intake import filing
 from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
-from casekin.archive.maintenance import moving, traces
+from casekin.archive.maintenance import grafting, moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
 from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, Tombstones
@@ -28,7 +27,7 @@ from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
-from casekin.archive.studies.detaching import drop_additions, hand_over_outlines
+from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.views import no_study
@@ -86,23 +85,31 @@ def erase(
     return done
 
 
-def erase_again(copy: Archive, digests: Collection[str]) -> list[int]:
-    """Repeat erasures in a copy that was made before them. Returns the studies."""
+def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> list[int]:
+    """Repeat an archive's erasures in a copy that was made before them. Returns the studies."""
     if not digests:
         return []
-    tombstones, erased = Tombstones(copy), []
+    tombstones = Tombstones(copy)
+    with copy.writing() as then:
+        every = then.execute(select(studies.c.id, studies.c.study_uid)).all()
+        gone = {
+            number: uid for number, uid in every if tombstones.names_study(digests, uid, number)
+        }
+        shared = {n: uid for n, uid in gone.items() if tombstones.of_numbered(uid, n) in digests}
+        heirs = grafting.make_heirs(now, then, shared)
+    erased = _erase(copy, traces.of_studies(copy, gone), OPERATOR.name, REPEATED)
+    named = traces.of_accessions(copy, lambda one: tombstones.of_accession(one) in digests)
+    _erase(copy, named, OPERATOR.name, REPEATED)
     known = traces.known_patients(copy)
     with_issuer = {key.patient_id for key in known if key.issuer}
     for key in sorted(known):
         issuers = [key.issuer, ANY_ISSUER] if key.issuer else [""] * (key[0] not in with_issuer)
         if key.patient_id and any(tombstones.of_patient(key[0], i) in digests for i in issuers):
             erased += _erase(copy, traces.of_patient(copy, *key), OPERATOR.name, REPEATED)
-    with copy.reading() as db:
-        every = db.execute(select(studies.c.id, studies.c.study_uid))
-        ids = [number for number, uid in every if tombstones.names_study(digests, uid, number)]
-    named = traces.of_accessions(copy, lambda one: tombstones.of_accession(one) in digests)
-    _erase(copy, named, OPERATOR.name, REPEATED)
-    return sorted(erased + _erase(copy, traces.of_studies(copy, ids), OPERATOR.name, REPEATED))
+    with copy.writing() as then:
+        for heir in heirs:
+            grafting.add_study(now, then, heir, {})
+    return sorted(erased)
 
 
 @contextmanager
@@ -174,7 +181,7 @@ def _leave_tombstones(
         if row.study_uid not in uids
     }
     if who := found.patient:
-        issuers = {who.issuer or ("" if found.has_namesakes else ANY_ISSUER), ""}
+        issuers = {who.issuer} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}
     tombstones.leave(db, digests, is_being_sent=_is_being_sent(found))
 
@@ -208,7 +215,10 @@ def _files(archive: Archive, db: Connection, found: Traces, spared: list[AnyRow]
 
 def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None:
     ids = found.study_ids
-    heirs = {study: _heir(db, found, study) for study in {image.study_id for image in spared}}
+    heirs = {
+        study: make_heir(db, study, lambda source: None if found.is_theirs(source) else source)
+        for study in {image.study_id for image in spared}
+    }
     forget_judgements(db, naming(ids) | judgements.c.query.in_(found.fitted_queries))
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
@@ -220,18 +230,6 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
         regroup(db, patient_id)
     touch_records(db)
     queueing.request(db, Kind.REFIT_PROTOTYPES)
-
-
-def _heir(db: Connection, found: Traces, study: int) -> int:
-    """A new study for another patient's images, which takes what was fitted to them."""
-    fresh = {"study_uid": f"after {study}", "status": Status.QUEUED, "changed_at": 0}
-    number: int = db.scalars(insert(studies).values(fresh).returning(studies.c.id)).one()
-    hand_over_outlines(
-        db,
-        study,
-        lambda source: source if found.is_theirs(source) else replace(source, study=number),
-    )
-    return number
 
 
 def _file_anew(

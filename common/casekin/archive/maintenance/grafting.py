@@ -4,11 +4,14 @@ Images, and whose they are, never go back in time: their senders were told that 
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from casekin.archive.db.database import AnyRow, inserting
+from casekin.archive.collections.sources import Source
+from casekin.archive.db.database import AnyRow, inserting, put
 from casekin.archive.db.tables import (
     analyses,
     corrections,
@@ -21,6 +24,7 @@ from casekin.archive.db.tables import (
 )
 from casekin.archive.jobs.analysing import queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
+from casekin.archive.studies.detaching import make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup
 from casekin.status import Status
 
@@ -42,12 +46,14 @@ def update_studies(
         if (row := present.get(saved.study_uid, saved)) == saved:
             continue
         if not was_erased(saved.study_uid, saved.id) if was_erased else row.id == saved.id:
-            _update_images(now, then, row.id, saved.id)
+            _update_images(now, then, row.id, saved.id, is_own=not was_erased)
             numbers[row.id] = saved.id
     return numbers
 
 
-def _update_images(now: Connection, then: Connection, present: int, saved: int) -> None:
+def _update_images(
+    now: Connection, then: Connection, present: int, saved: int, *, is_own: bool
+) -> None:
     """Bring a study that is in the backup up to date with its images and its patient."""
     study, before = _study(now, present), _study(then, saved)
     images = set(now.execute(_IMAGES.filter_by(study_id=present)))
@@ -61,6 +67,8 @@ def _update_images(now: Connection, then: Connection, present: int, saved: int) 
         then.execute(delete(instances).filter_by(study_id=saved))
         _copy(now, then, analyses, present, saved, keep_ids=False)
         changes = {"was_pruned": True, "has_originals": study.has_originals}
+    if is_own and not study.was_pruned:  # Those that it no longer has were erased.
+        then.execute(update(instances).filter_by(study_id=saved).values(is_current=False))
     _merge_images(now, then, present, saved)
     current = {row for row in then.execute(_IMAGES.filter_by(study_id=saved)) if row.is_current}
     has_moved = key_of(study) != key_of(before)
@@ -74,6 +82,23 @@ def _update_images(now: Connection, then: Connection, present: int, saved: int) 
     identify(then, saved, key_of(study))
 
 
+def make_heirs(now: Connection, then: Connection, erased: Mapping[int, str]) -> list[int]:
+    """For erased studies whose UIDs went to other patients' images. `add_study` completes them."""
+    heirs = []
+    for saved, uid in erased.items():
+        heir = now.scalar(select(studies.c.id).filter_by(study_uid=uid))
+        if heir and not then.scalar(select(studies.c.id).filter_by(id=heir)):
+            heirs.append(make_heir(then, saved, partial(_if_spared, now, heir), heir))
+    return heirs
+
+
+def _if_spared(now: Connection, heir: int, source: Source) -> Source | None:
+    image = select(identities).join(instances, instances.c.identity == identities.c.id)
+    image = image.where(instances.c.study_id == heir, instances.c.is_current)
+    borne = now.execute(image.where(instances.c.instance_uid == source.image)).first()
+    return replace(source, patient=key_of(borne)) if borne else None
+
+
 def add_study(
     now: Connection, then: Connection, present: int, renumbered: Mapping[int, int]
 ) -> None:
@@ -81,9 +106,7 @@ def add_study(
     study, number = _study(now, present), renumbered.get(present, present)
     row = {name: getattr(study, name) for name in studies.c.keys()}  # noqa: SIM118
     then.execute(delete(studies).filter_by(study_uid=study.study_uid))
-    then.execute(
-        insert(studies), row | {"id": number, "patient": _keep_pseudonym(now, then, study)}
-    )
+    put(then, studies, [row | {"id": number, "patient": _keep_pseudonym(now, then, study)}])
     _merge_images(now, then, present, number)
     _copy(now, then, corrections, present, number)
     for made in then.execute(select(corrections).filter_by(study_id=number)).all():

@@ -157,7 +157,7 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
         erased, is_own = erased_since(then, now), _made_it(now, then)
         was_erased = partial(Tombstones(staged).names_study, erased)
         plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
-    plan.erased_again = erasure.erase_again(staged, erased)
+    plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.reading() as then:
         saved_ids = dict(then.execute(_NUMBERS).all())
         later = {

@@ -48,16 +48,13 @@ class Traces:
     outlines: OutlineTraces = field(default_factory=OutlineTraces)
     fitted_queries: list[str] = field(default_factory=list)  # Judged, with points from an upload.
     fits: list[int] = field(default_factory=list)  # Tasks, whose results hold points.
+    accessions: set[str] = field(default_factory=set)  # Those that no other study has.
     has_namesakes: bool = False  # Another issuer uses the id.
     is_unclear: bool = False  # Something bears the id with no issuer, and may be another's.
 
     @property
     def study_ids(self) -> list[int]:
         return [study.id for study in self.studies]
-
-    @property
-    def accessions(self) -> set[str]:
-        return {study.accession for study in self.studies} - {""}
 
     def is_theirs(self, source: Source) -> bool:
         if source.patient in self.keys:
@@ -140,6 +137,9 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
         found.spared = [
             row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
         ]
+    found.accessions = {study.accession for study in found.studies} - {""}
+    others = studies.c.accession.in_(found.accessions), studies.c.id.not_in(found.study_ids)
+    found.accessions -= set(db.scalars(select(studies.c.accession).where(*others)))
     found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]

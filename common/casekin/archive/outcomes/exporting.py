@@ -1,6 +1,7 @@
 """A cohort as the tables that an import reads, with every measurement besides."""
 
 import csv
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields as fields_of
@@ -18,7 +19,7 @@ from casekin.archive.db.tables import analyses, patients, record_versions, recor
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import export_issuer
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import MEASURED, SEXES, SUBSTITUTE, is_reserved
+from casekin.tabular.studies import MEASURED, RENAMED, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 TOTALS = (
@@ -73,10 +74,15 @@ def export(
     ):
         names = sorted(db.scalars(select(record_versions.c.field).distinct()))
         fields = [name for name in names if shared is None or name in shared]
-        headings = [f"record_{name}" if is_reserved(name) else name for name in fields]
+        headings = [RENAMED + name if is_reserved(name) else name for name in fields]
         study_table, lesion_table = csv.writer(first), csv.writer(second)
         study_table.writerow(
-            [*KEYS, *MASKS * masks, *(MEASURED + name for name in ("id", *TOTALS)), *headings]
+            [
+                *KEYS,
+                *MASKS * masks,
+                *(MEASURED + name for name in ("archive", "id", *TOTALS)),
+                *headings,
+            ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
         for row, values, is_unique in _rows(db, where):
@@ -89,6 +95,7 @@ def export(
                 [
                     *keys,
                     *files,
+                    issuer,
                     row.id,
                     *map(summary.get, TOTALS),
                     *(text and inert(text) for text in recorded),
@@ -132,7 +139,7 @@ def _rows(
 
 
 def _keys(row: AnyRow, is_unique: bool, issuer: str) -> list[object]:
-    is_own = is_unique and not (is_empty(row.accession) or SUBSTITUTE.fullmatch(row.accession))
+    is_own = is_unique and not (is_empty(row.accession) or re.fullmatch(r"CK-S\d+", row.accession))
     patient = (row.patient_id, row.issuer) if row.patient_id else (f"CK-{row.patient}", issuer)
     texts = row.accession if is_own else f"CK-S{row.id}", *patient
     return [*map(inert, texts), row.study_date, inert(row.tracer), _sex(row), row.age_years]

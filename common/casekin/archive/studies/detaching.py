@@ -1,9 +1,10 @@
 """What leaves a study when it passes to another patient."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from casekin.api.system import Kind
 from casekin.archive.collections import batches
@@ -26,6 +27,7 @@ from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
+from casekin.status import Status
 
 
 def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
@@ -72,14 +74,31 @@ def drop_additions(db: Connection, study: int) -> None:
 
 def hand_over_outlines(db: Connection, study: int, change: Callable[[Source], Source]) -> None:
     """Give another source to what was fitted to its images: outlines, examples and queries."""
-    change = cache(change)
+    change, images = cache(change), select(instances.c.instance_uid).filter_by(study_id=study)
     for table in (examples, outline_batches):
-        fitted = select(*table.c["id", "collection", *COLUMNS]).filter_by(study_id=study)
-        for row in db.execute(fitted).all():
+        uploaded = table.c.study_id.is_(None) & table.c.image.in_(images)
+        fitted = select(*table.c["id", "collection", *COLUMNS])
+        for row in db.execute(fitted.where((table.c.study_id == study) | uploaded)).all():
             if (source := change(Source.of_row(row))) != Source.of_row(row):
                 db.execute(update(table).filter_by(id=row.id).values(source.columns))
                 batches.revise(db, row.collection)
     relink_queries(db, study, change)
+
+
+def make_heir(
+    db: Connection, study: int, spared: Callable[[Source], Source | None], number: int | None = None
+) -> int:
+    """An empty study, which takes what is `spared` of one that is about to be erased."""
+    fresh = {"study_uid": f"after {study}", "status": Status.QUEUED, "changed_at": 0}
+    adding = insert(studies).values(fresh | ({"id": number} if number else {}))
+    heir: int = db.scalars(adding.returning(studies.c.id)).one()
+
+    def passed_on(source: Source) -> Source:
+        kept = source.study and spared(source)
+        return replace(kept, study=heir) if kept else source
+
+    hand_over_outlines(db, study, passed_on)
+    return heir
 
 
 def detach_records(db: Connection, study: int, identity: int) -> None:

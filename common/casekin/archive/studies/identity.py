@@ -70,7 +70,7 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
                 regroup(db, patient_id)
         if study.analysis:
             publish(db, study_id)
-    hand_over_outlines(db, study_id, lambda source: source.as_corrected(db))
+    hand_over_outlines(db, study_id, lambda source: source.as_corrected(db, study_id))
 
 
 def regroup(db: Connection, patient_id: str) -> None:

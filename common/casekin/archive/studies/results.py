@@ -11,7 +11,13 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, jobs, state, studies
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import StudyInput, queue_again, set_status
+from casekin.archive.jobs.analysing import (
+    StudyInput,
+    queue_again,
+    set_status,
+    void_responses,
+    void_review,
+)
 from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
@@ -51,6 +57,7 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
             db.execute(own.values(analysis=number, refusal=None))
+            _void_what_was_read(db, given, analysis, row)
             publish(db, study.id)
             # Earlier ones may name what has been erased, but a pruned study needs their volumes.
             if study.analysis_is_void and (case or not study.was_pruned):
@@ -82,6 +89,7 @@ def _stored(
         "study_id": given.study.id,
         "revision": given.study.revision,
         "pipeline_version": PIPELINE_VERSION,
+        "inputs": given.inputs(analysis.series),
         "created_at": time.time(),
         "reason": analysis.reason,
         "tracer": analysis.tracer,
@@ -91,6 +99,19 @@ def _stored(
         "seconds": analysis.seconds,
         "volumes": volumes,
     }
+
+
+def _void_what_was_read(
+    db: Connection, given: StudyInput, analysis: Analysis, row: dict[str, Any]
+) -> None:
+    """An entered dose or weight leaves the review standing, but not a response that went by SUV."""
+    if has_changed := given.has_changed(analysis.series):
+        void_review(db, given.study.id)
+    if last := given.in_use:
+        before, after = ((one or {}).get("suv") for one in (last.volumes, row["volumes"]))
+        is_rescaled = before and after and before["file"] != after["file"]
+        if has_changed or (is_rescaled and last.pipeline_version == PIPELINE_VERSION):
+            void_responses(db, given.study)
 
 
 def _has_good_analysis(db: Connection, study: AnyRow) -> bool:

@@ -42,11 +42,8 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
             raise InputError("This study's originals have been dropped. Send it again first.")
         entries = _ENTRIES.validate_python(row.entries | values)
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
-        series = db.scalar(select(analyses.c.series).filter_by(id=row.analysis)) or ()
-        in_use = {one["series_uid"] for one in series if one["used"]}
-        for name in ("pet_series", "ct_series"):
-            if getattr(entries, name) not in (row.entries.get(name), *in_use):
-                outdate(db, study)
+        if any(getattr(entries, n) != row.entries.get(n) for n in ("pet_series", "ct_series")):
+            outdate(db, study)
 
 
 def correct(

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from isal import igzip
 
+from casekin.anatomy.organs import CANDIDATE_LABEL
 from casekin.durable import write_durably
 from casekin.imaging.volume import Grid, Volume
 
 if TYPE_CHECKING:  # The gateway reads volumes too, and the pipeline takes seconds to import.
     from casekin.pipeline.analysis import Analysis, KeptScan
 
-CANDIDATE_LABEL = 255
 MOST_VIEWED = {"ct": 32_000_000, "suv": 12_000_000}  # Voxels. A larger volume is shown coarser.
 COARSE_MM = 4
 FROM_HEADERS = ("uptake_minutes", "sul_per_suv")

@@ -75,12 +75,14 @@ def _add_columns() -> None:
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
         "analyses": [
             sa.Column("recipe", sa.Text()),
+            sa.Column("inputs", sa.Text()),
             sa.Column("is_outdated", sa.Boolean(), nullable=False, server_default=sa.false()),
         ],
         "outline_batches": [
             sa.Column("patient_id", sa.Text()),
             sa.Column("issuer", sa.Text()),
-            sa.Column("scan", sa.Text()),
+            sa.Column("image", sa.Text()),
+            sa.Column("frame", sa.Text()),
             sa.Column("mirrored", sa.JSON()),
         ],
         "collections": [
@@ -192,13 +194,15 @@ def _create_examples() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("study_id", sa.Integer()),
-        *(sa.Column(name, sa.Text()) for name in ("patient_id", "issuer", "scan")),
+        *(sa.Column(name, sa.Text()) for name in ("patient_id", "issuer", "image", "frame")),
         *shared("examples"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_examples")),
         sa.UniqueConstraint("collection", "name", name=op.f("uq_examples_collection_name")),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_examples_study_id"), "examples", ["study_id"])
+    for table in ("examples", "outline_batches"):
+        op.create_index(op.f(f"ix_{table}_image"), table, ["image"])
     key = sa.PrimaryKeyConstraint("collection", name=op.f("pk_appearances"))
     op.create_table("appearances", *shared("appearances"), key)
 
@@ -269,6 +273,12 @@ def _create_identities() -> None:
         op.execute(
             f"UPDATE outline_batches SET {name} = (SELECT nullif(i.{name}, '') FROM identities i "
             "WHERE i.study_id = outline_batches.study_id) WHERE study_id IS NOT NULL"
+        )
+    for name, uid in ("image", "instance_uid"), ("frame", "frame_of_reference"):
+        op.execute(  # Where the study leaves no doubt.
+            f"UPDATE outline_batches SET {name} = (SELECT nullif(min({uid}), '') FROM instances i "
+            "WHERE i.study_id = outline_batches.study_id GROUP BY i.study_id "
+            f"HAVING count(DISTINCT {uid}) = 1)"
         )
     op.execute(
         "UPDATE instances SET identity = "
