@@ -85,9 +85,9 @@ def _copy_rows(source: Connection, target: Connection, table: Table) -> None:
     reading = select(*(cast(c, Text).label(c.name) if c.name in documents else c for c in table.c))
     columns = (column(c.name, None if c.name in documents else c.type) for c in table.c)
     writing = inserting(target, TableClause(table.name, *columns)).on_conflict_do_nothing()
-    few = 1 if table is tables.outline_batches else ROWS_AT_ONCE
+    few, names = 1 if table is tables.outline_batches else ROWS_AT_ONCE, table.c.keys()
     for batch in source.execute(reading.execution_options(yield_per=few)).partitions():
-        rows = [row._asdict() for row in batch]
+        rows = [dict(zip(names, row, strict=True)) for row in batch]
         if rows := _unseen_events(target, rows) if table is tables.audit else rows:
             target.execute(writing, rows)
 
