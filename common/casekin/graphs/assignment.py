@@ -21,6 +21,20 @@ class Workspace(NamedTuple):
 
 
 @inline
+def _takes_its_favourite(costs: Floats, row: int, columns: int, space: Workspace) -> bool:
+    """If that column is free, as it mostly is, there is no path to seek."""
+    least, least_free, choice = np.inf, np.inf, 0
+    for column in range(columns):
+        cost = costs[column] - space.reals[1, column]
+        least = min(least, cost)
+        if space.row_of[column] < 0 and cost < least_free:
+            least_free, choice = cost, column
+    if least_free == least:
+        space.reals[0, row], space.row_of[choice] = least, row
+    return least_free == least
+
+
+@inline
 def assign(costs: Floats, rows: int, columns: int, space: Workspace) -> None:
     """Give each row its own column at least cost, by shortest augmenting paths.
 
@@ -32,6 +46,8 @@ def assign(costs: Floats, rows: int, columns: int, space: Workspace) -> None:
         row_price[column] = column_price[column] = 0.0
         row_of[column] = -1
     for new_row in range(rows):
+        if _takes_its_favourite(costs[new_row * columns :], new_row, columns, space):
+            continue
         here = columns  # A spare column, from which the new row sets out.
         row_of[here] = new_row
         for column in range(columns + 1):

@@ -37,12 +37,17 @@ class EditDistance(NamedTuple):
     lesions: Floats
     weights: Floats
     savings: Floats  # The rest is scratch, so a measure serves one thread.
+    columns: Floats
     workspace: Workspace
 
     @classmethod
     def of(cls, stored: Graphs, query: Graph, weights: Weights = DEFAULT_WEIGHTS) -> EditDistance:
         patterns, lesions = pattern_distance(stored, query, weights), Graphs.of([query]).records
-        scratch = np.empty(len(lesions) * MAX_LESIONS), Workspace.for_size(MAX_LESIONS)
+        scratch = (
+            np.empty(len(lesions) * MAX_LESIONS),
+            np.empty((SITE, MAX_LESIONS)),
+            Workspace.for_size(MAX_LESIONS),
+        )
         return cls(
             patterns, stored, lesions, np.abs(weights, dtype=np.float64)[OF_RECORDS], *scratch
         )
@@ -111,15 +116,21 @@ def _cost(measure: EditDistance, few: Floats, many: Floats, column: int) -> floa
 @inline
 def _assigned(measure: EditDistance, few: Floats, many: Floats, limit: float) -> bool:
     """Give each of the few a partner, unless that is sure to cost more than `limit`."""
-    bound = 0.0
-    for column in range(len(many)):
+    bound, weights, columns, count = 0.0, measure.weights, measure.columns, len(many)
+    for column in range(count):  # Axis by axis, so that several columns are taken at once.
         bound += many[column, SHARE]
+        for axis in range(SITE):
+            columns[axis, column] = many[column, axis]
     for row in range(len(few)):
-        best = np.inf
-        for column in range(len(many)):
-            saving = _substitution(few[row], many[column], measure.weights) - many[column, SHARE]
-            measure.savings[row * len(many) + column] = saving
-            best = min(best, saving)
+        best, share, savings = np.inf, np.float64(few[row, SHARE]), measure.savings[row * count :]
+        for column in range(count):
+            total = 0.0
+            for axis in range(SHARE + 1, SITE):
+                total += ((few[row, axis] - columns[axis, column]) * weights[axis]) ** 2
+            likeness = UNLIKE - np.sqrt(min(total, UNLIKE**2))
+            savings[column] = share - min(share, columns[SHARE, column]) * likeness
+        for column in range(count):
+            best = min(best, savings[column])
         bound += best
     if bound > limit:  # Even with every lesion given its favourite partner.
         return False
