@@ -14,7 +14,7 @@ ERASURES_KEY, SECRET_KEY = "erasures.key", "secret.key"
 
 
 def secret_for(
-    settings: Settings, purpose: Literal["sessions", "index", "operator", "cache", "exports"]
+    settings: Settings, purpose: Literal["sessions", "index", "operator", "cache"]
 ) -> str:
     return hmac.new(_key(settings.data_dir / SECRET_KEY), purpose.encode(), "sha256").hexdigest()
 
@@ -31,5 +31,5 @@ def _key(path: Path) -> bytes:
 
 
 def export_issuer(settings: Settings) -> str:
-    """Of this archive's pseudonyms, where an export gives them as patient ids."""
-    return f"CASEKIN-{secret_for(settings, 'exports')[:8]}"
+    """Of this archive's pseudonyms, in an export. Backups hold its key."""
+    return f"CASEKIN-{hmac.digest(erasures_key(settings), b'exports', 'sha256')[:4].hex()}"

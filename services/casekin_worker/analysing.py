@@ -62,7 +62,7 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     if basis.without_ct and given.has_ct:  # A damaged CT must not undo a good analysis.
         basis.refuse(basis.without_ct)
     made = _CORRECTIONS.validate_python(given.corrections)
-    if given.has_changed(basis.series):
+    if given.has_changed(basis.inputs):
         made = [one for one in made if one.action != "finish"]
     analysis = measured(basis, made)
     _account_for(given.set_aside, analysis)

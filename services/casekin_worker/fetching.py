@@ -139,14 +139,14 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
 def _bring(archive: Archive, uid: str, urgency: Urgency) -> tuple[int, int]:
     """The study's id, and how many of its objects the PACS could not send."""
     client = pacs_client(archive.settings)
-    is_new = not views.list_studies(archive, study_uids=[uid])  # An erasure has spared any other.
+    before = [study.id for study in views.list_studies(archive, study_uids=[uid])]
     unsent = queries.move(client, uid)
     filing.file_all(archive)
     if not (arrived := views.list_studies(archive, study_uids=[uid])):
         said = "could not send the study" if unsent else "reports success, but nothing arrived"
         raise InputError(f"{client.node} {said}. {queries.advice(client)}")
     patient = PatientKey.of(arrived[0].patient_id, arrived[0].issuer)
-    if is_new and Tombstones(archive).was_erased(uid, patient):
+    if arrived[0].id not in before and Tombstones(archive).was_erased(uid, patient):
         erasure.erase(archive, erasure.study(arrived[0].id), filing.INTAKE)
         raise InputError("The patient was erased while the study was fetched.")
     completion.declare_arrived(archive, [arrived[0].id], urgency)

@@ -1,4 +1,5 @@
 import csv
+import io
 import zipfile
 from contextlib import closing
 
@@ -264,6 +265,7 @@ def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
     import_with(1)
     assert said() == ("mask", 1)
     site.call("post", "/studies/1/corrections", json={"action": "finish"})
+    write_nifti(Volume((gaps[0] < 12).astype(np.uint8), grid), tmp_path / "mask.nii.gz")
     review.attach_label_map(site.archive, 1, tmp_path / "mask.nii.gz", "1=tumour")
     assert said() == ("mask", 1)
 
@@ -293,3 +295,15 @@ def test_only_its_own_archive_takes_an_exported_row_for_a_study(site, new_archiv
     stale = exported(site)
     store(site.archive, [encoded(header(site.study(1)["study_uid"], "Q"))])
     assert "another patient" in site.upload("/imports", stale).json["error"]
+
+
+def test_a_restored_archive_knows_its_export_by_the_documented_columns(site, new_archive, tmp_path):
+    add_case(site.archive, "RUL", "P")
+    exported = site.as_role("reader").post("/api/v1/cohort.zip").data
+    keys = zipfile.ZipFile(io.BytesIO(exported)).read("studies.csv").decode().splitlines()[1]
+    studies = f"accession,patient_id,issuer,grade\n{','.join(keys.split(',')[:3])},2"
+    backup.back_up(site.archive, tmp_path / "backup")
+    with closing(new_archive(tmp_path / "other")) as archive:
+        restoration.restore(archive, tmp_path / "backup", replace=False)
+        answer = send(Site(archive), tmp_path, studies=studies, lesions=LESIONS.splitlines()[0])
+        assert answer.json["studies"] == [1]

@@ -14,7 +14,7 @@ from pptx import Presentation
 from casekin.archive.access import accounts
 from casekin.archive.outcomes.summing import curve
 from casekin.roles import Role
-from tests.support import add_case, holders_of, push, shared, work
+from tests.support import Site, add_case, holders_of, push, shared, work
 
 SURVIVAL = {
     "name": "Survival",
@@ -183,7 +183,7 @@ def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_an_export_is_read_back_with_its_places(site, phantoms, tmp_path):
+def test_an_export_is_read_back_with_its_places(site, new_archive, phantoms, tmp_path, request):
     def exported(**asked):
         answer = site.api.post("/api/v1/cohort.zip", json={"masks": True, **asked})
         (tmp_path / "out.zip").write_bytes(answer.data)
@@ -200,7 +200,10 @@ def test_an_export_is_read_back_with_its_places(site, phantoms, tmp_path):
     assert exported(volume_min=1e4) == []
     assert exported()[0]["remark"] == "'=1+A1"
     site.call("delete", "/studies/1")
-    for _ in range(2):  # The second time, from a study that has no images.
+    assert "may have been erased" in site.upload("/imports", tmp_path / "out.zip").json["error"]
+    for name in ("second", "third"):  # The latter, from a study that has no images.
+        site = Site(new_archive(tmp_path / name))
+        request.addfinalizer(site.archive.close)
         (study,) = site.upload("/imports", tmp_path / "out.zip").json["studies"]
         work(site.archive)
         after = site.call("get", f"/studies/{study}")

@@ -150,12 +150,23 @@ def test_an_outline_without_a_grade_is_no_negative(site, put):
     assert labelling.known.tolist() == [True, True, False, False]
 
 
-def test_an_id_is_corrected_by_its_synonym_and_never_left_beside_a_strangers(site, put, tmp_path):
+def test_an_id_under_another_heading_is_not_taken_for_a_correction(site, put, tmp_path):
     put(["MRN"], [[f"H{i}"] for i in range(4)])
-    put(["Patient ID"], [["H9"]], "replace=true")
-    assert fields(site)["s0"] == {"patient_id": "H9"}
-    with pytest.raises(AssertionError):
-        put(["subject_id"], [["S1"]], "replace=true", seed=9)
+    for heading, seed in ("Patient ID", 0), ("subject_id", 9):
+        with pytest.raises(AssertionError, match="422"):
+            put([heading], [["H9"]], "replace=true", seed)
+    assert fields(site)["s0"] == {"mrn": "H0"}
     asked = {"points": ellipse(1), "subject": "S1", "other_ids": ["H1"]}
     found = site.call("post", "/collections/c/search", json=asked)["matches"]
     assert sorted(one["id"] for one in found) == ["s0", "s2", "s3"]
+
+
+def test_the_same_freehand_points_again_replace_nothing(site, put):
+    put(["subject_id", "label"], [[f"S{i}", "3"] for i in range(4)], "resample=30")
+    put(["subject_id"], [["S9"]], "replace=true")
+    assert fields(site)["s0"] == {"subject_id": "S9", "label": "3"}
+
+
+def test_outlines_are_one_subjects_through_any_chain_of_ids(site, put):
+    put(["subject_id", "mrn"], [["V1", "H"], ["V2", "H"], ["V2", ""], ["V3", "K"]])
+    assert load_collection(site.archive, 1).catalogue.subjects.tolist() == [0, 0, 0, 3]

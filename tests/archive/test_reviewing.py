@@ -175,6 +175,7 @@ def test_the_worklist_finds_and_sorts(site, tmp_path):
 def test_a_review_and_a_response_stand_until_what_was_analysed_changes(site, phantoms, tmp_path):
     def again(image):
         image.SeriesInstanceUID, image.SOPInstanceUID = "1.2.4", f"1.2.4.{image.InstanceNumber}"
+        image.RescaleSlope *= 0.75
 
     def standing(**entries):
         review.correct(
@@ -189,7 +190,8 @@ def test_a_review_and_a_response_stand_until_what_was_analysed_changes(site, pha
     first = settled(site, {"action": "finish"})
     later = add_case(site.archive, "RUL", first["patient_id"], StudyDate="20260101")
     pet = [file for file in phantoms[0] if file.parent.name == "pet"]
-    push(site.archive, edited(pet, tmp_path, again))
+    push(site.archive, edited(pet, tmp_path / "second", again))
+    push(site.archive, edited(pet, tmp_path, lambda image: setattr(image, "PatientName", "New")))
     (uid,) = (one["series_uid"] for one in first["series"] if one["modality"] == "PT")
     assert standing(pet_series=uid) == ("reviewer", True)
     assert standing(weight_kg=120) == ("reviewer", False)

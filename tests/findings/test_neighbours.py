@@ -121,3 +121,20 @@ def test_a_drawn_nodule_between_the_voxels_is_kept_and_a_split_keeps_its_names(b
     found = segment(body.ct, body.suv.holding(body.suv.array + uptake), [drawn])
     parts = found.corrected([Correction("split", tuple(body.lung_mm))]).lesions
     assert [(one.name, one.kind) for one in parts] == [("GTVn", "node")] * 2
+
+
+def test_a_lesion_at_the_skulls_base_does_not_take_the_brain(body):
+    points = next(one for one in body.regions.normal if one.source == "brain").voxels.points_mm()
+    points = points[body.suv.at(points) > THRESHOLD_SUV]
+    base_mm = points[points[:, 2].argmin()] - 10 * UP
+    ill = body.scanned(body.blob(base_mm, 18, 7), Correction("confirm", tuple(base_mm)))
+    side = Side(ill, Foci.of(ill), "earlier")
+    assert 4 < side.seen([0], by_threshold=True).volume_ml < 12
+    assert side.seen([0], by_threshold=True).volume_ml == 0, "no voxel is counted twice"
+
+
+def test_a_tumour_that_is_drawn_beyond_the_pet_does_not_clear_the_scan(body):
+    above_mm = body.suv.grid.bounds_mm[1] + 60
+    grid = Grid.spanning(above_mm, above_mm + 10, 1)
+    drawn = NamedMask("lesion", Volume(np.ones(grid.shape, bool), grid), "GTV")
+    assert segment(body.ct, body.suv, [drawn]).assessment == "automatic"

@@ -226,6 +226,10 @@ def test_a_study_is_reviewed_by_keyboard_through_a_cut_network(signed_in, demo, 
     assert demo.api.get(path).json()["history"] == []
 
     page.keyboard.press("r")
+    page.locator("table.references").get_by_text("liver").click()
+    page.keyboard.press("x")
+    expect(page.locator("#toast")).to_contain_text("The crosshair was nearer")
+    page.keyboard.press("r")
     for key, focus in zip("ax" * 9, found["candidates"], strict=False):
         expect(page.locator(".readout")).to_contain_text(f"SUV {focus['suv_max']:.1f}")
         page.keyboard.press(key)

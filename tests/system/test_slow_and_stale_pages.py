@@ -198,13 +198,20 @@ def test_a_key_marks_the_card_under_the_pointer_and_undo_brings_the_mark_before_
     page.keyboard.press("n")
     expect(page.locator(".card[data-id='4']")).to_have_count(0)
     page.keyboard.press("u")
+    page.locator(".card.relevant").hover()
+    page.keyboard.press("y")
+    expect(page.locator(".card.relevant")).to_have_count(0)
+    page.keyboard.press("u")
     expect(page.locator(".card.relevant")).to_have_count(1)
 
 
 def test_no_key_chooses_from_a_closed_menu(site, page):
+    accounts.accept(
+        site.archive, accounts.invite(site.archive, "bob", Role.READER).secret, "bob", "x" * 20
+    )
     page.goto("/admin")
-    role = page.get_by_label("Role of ann")
-    for key in ("r", "ArrowUp", "Escape"):
-        role.press(key)
-    expect(role).to_have_value("admin")
-    expect(page.locator("#toast")).to_be_empty()
+    role = page.get_by_label("Role of bob")
+    role.focus()
+    for key in ("a", "ArrowDown", "ArrowDown", "ArrowDown", "Escape"):
+        page.keyboard.press(key, delay=50)
+    expect(role).to_have_value("reader")

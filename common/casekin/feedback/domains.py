@@ -108,5 +108,5 @@ class Labelling:
 
     def without_the_norm(self) -> Labelling:
         """A label that nearly all have leaves feedback nothing to gain, so it is not asked."""
-        is_norm = (np.bincount(self.labels) > 2 / 3 * len(self.labels))[self.labels]
+        is_norm = (np.bincount(self.labels, self.known) > 2 / 3 * self.known.sum())[self.labels]
         return Labelling(self.labels, self.known, self.asked & ~is_norm)

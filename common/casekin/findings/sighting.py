@@ -1,7 +1,7 @@
 """What one of two scans shows of a lesion, whether or not it is listed there."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -22,6 +22,7 @@ REACH_MM, AROUND_MM = 7, (12, 22)
 VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor and then a step.
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 REACHES_MM = (12, 36, 100)  # Tried in turn, as a mass may go on far beyond its outline.
+NEARBY_MM = 5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 END_MM = 5
 
 
@@ -30,6 +31,7 @@ class Side:
     study: Pictured
     foci: Foci
     name: str
+    _counted: set[tuple[int, ...]] = field(default_factory=set)
 
     def seen(self, rows: list[int], by_threshold: bool) -> Sighting:
         lesions, suv = [self.study.case.lesions[row] for row in rows], self.study.suv
@@ -106,24 +108,44 @@ class Side:
         return bool(self._lesions_on(grid)[joined].any())
 
     def _hot_ml(self, suv: Volume, region: Volume) -> float:
-        """Of the voxels above the threshold that join it, up to the valley before a neighbour."""
-        own, case = morph.union([region], suv.grid), self.study.case
+        """Of the voxels above the threshold that join it, and that no other lesion has counted."""
+        own = morph.union([region], suv.grid)
         if not own.array.any():
             return 0.0
-        normal = [one.peak_mm for one in case.normal_uptake]
-        normal += [one.centre_mm for one in case.references.values()]
         for reach_mm in REACHES_MM:
-            grid = morph.padded(own, reach_mm).grid
-            is_own, values = morph.placed(own, grid), suv.resampled(grid, nearest=True).array
-            doubted = self._labels_on(grid) == CANDIDATE_LABEL
-            is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
-            rim = np.pad(np.zeros(np.subtract(grid.shape, 2), np.bool_), 1, constant_values=True)
-            others = self._lesions_on(grid) | doubted | _marked(normal, grid)
-            others |= rim & (values > CORE_SHARE * values[is_own].max())
-            share = morph.share_of(is_own, others, values, values >= THRESHOLD_SUV)
-            if not share[rim].any():
+            joined, share = self._share(suv, own, reach_mm)
+            if (is_organs := joined.at(self._normal_mm).any()) or not _rim(share.grid)[
+                share.array
+            ].any():
                 break
-        return Volume(share, grid).volume_ml
+        if is_organs:  # The threshold does not part the two, so the organ's own level must.
+            _, share = self._share(suv, own, REACHES_MM[0], above_rim=True)
+        voxels = {*map(tuple, np.rint(suv.grid.to_index(share.points_mm())).astype(int).tolist())}
+        fresh = voxels - self._counted
+        self._counted.update(fresh)
+        return len(fresh) * suv.grid.voxel_ml
+
+    def _share(
+        self, suv: Volume, own: Volume, reach_mm: float, *, above_rim: bool = False
+    ) -> tuple[Volume, Volume]:
+        """All that joins it above the threshold, and its share, up to each neighbour's valley."""
+        grid = morph.padded(own, reach_mm).grid
+        is_own, values = morph.placed(own, grid), suv.resampled(grid, nearest=True).array
+        doubted, hot = self._labels_on(grid) == CANDIDATE_LABEL, values >= THRESHOLD_SUV
+        is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
+        others = self._lesions_on(grid) | doubted
+        joined = ndimage.binary_propagation(is_own & hot, mask=hot)
+        if above_rim:
+            joined &= is_own | (values > values[joined & _rim(grid)].max(initial=0))
+        return Volume(joined, grid), Volume(morph.share_of(is_own, others, values, joined), grid)
+
+    @cached_property
+    def _normal_mm(self) -> Floats:
+        """Points in and about the organs that may be above the threshold themselves."""
+        case = self.study.case
+        points = [point for one in case.normal_uptake for point in (one.peak_mm, one.centroid_mm)]
+        points += [one.centre_mm for one in case.references.values()]
+        return np.reshape(np.reshape(points, (-1, 1, 3)) + NEARBY_MM, (-1, 3))
 
     def _labels_on(self, grid: Grid) -> Integers:
         labels = self.study.labels
@@ -138,11 +160,8 @@ class Side:
         return mask.points_mm() if mask else self.foci.centres_mm[row : row + 1]
 
 
-def _marked(points_mm: Sequence[Sequence[float]], grid: Grid) -> Mask:
-    marks, indices = np.zeros(grid.shape, np.bool_), grid.to_index(np.reshape(points_mm, (-1, 3)))
-    indices = np.rint(indices).astype(int)
-    marks[tuple(indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)].T)] = True
-    return marks
+def _rim(grid: Grid) -> Mask:
+    return np.pad(np.zeros(np.subtract(grid.shape, 2), np.bool_), 1, constant_values=True)
 
 
 def _mask_of(points_mm: Floats, lattice: Grid) -> Volume:

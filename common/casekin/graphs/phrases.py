@@ -36,6 +36,7 @@ FILLERS = (
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
 BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:(?:an? )?suv|{BARE_SIZE}))"
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
+BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
 OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
 Found = dict[str, re.Match[str]]
@@ -49,12 +50,15 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
     text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
     lesions: list[SketchedLesion] = []
     clauses = [clause for clause in re.split(BETWEEN_LESIONS, text) if clause.strip(" .")]
-    primary = next((one for one in clauses if re.search(r"\bprimary\b", one)), None)
+    masses = [one for one in clauses if not re.search(rf"{PHRASES['node']}|^ *no |lateral", one)]
+    primary = next((one for one in masses if "primary" in one), masses and masses[0])
     main = _lesions(primary, None)[:1] if primary else []
     for before, clause in itertools.pairwise(["", *clauses]):
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()
         if before.split()[:1] == ["no"] and not is_counted:
             raise InputError(f'Begin "{clause.strip()}" with "no" too, or with a number.')
+        if re.fullmatch(BARE_LEVEL, before) and re.search(rf"{PHRASES['place']}|node", clause):
+            raise InputError(f'Say what "{before.strip()}" is, such as "right upper lung".')
         lesions += _lesions(clause, next(iter(main or lesions), None))
         if len(lesions) > MAX_LESIONS:
             raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
@@ -80,7 +84,7 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
         return []
-    if not (place := next(iter(places), word.get("level"))):
+    if not (place := next(iter(places), None if "node" in word else word.get("level"))):
         raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')
     primary_side = main.side if main else "central"
     if word.get("side", "").endswith("lateral") and primary_side == "central":

@@ -49,16 +49,14 @@ class Catalogue:
                 found[stems[stem]].append(row)
         return found
 
-    def without_unchanged(self, given: Outlines) -> Outlines:
+    def without_unchanged(self, given: Outlines, drawn: dict[str, Complex]) -> Outlines:
         """Their fields stay. An export rounds its points, so that much is no change."""
         stored = dict(zip(self.names, self.as_given(slice(None)), strict=True))
 
         def is_new(name: str, points: Complex) -> bool:
-            old = stored.get(name)
-            return (
-                old is None
-                or len(old) != len(points)
-                or bool(abs(old - points).max() > 1e-5 * abs(old).max())
+            return not any(
+                len(old) == len(points) and abs(old - points).max() <= 1e-5 * abs(old).max()
+                for old in (own[name] for own in (stored, drawn) if name in own)
             )
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
@@ -118,10 +116,13 @@ class Catalogue:
     @cached_property
     def subjects(self) -> Integers:
         """Alike for outlines that may be one patient's. One without a subject is its own."""
-        subjects = np.arange(len(self.names))
+        subjects, groups = np.arange(len(self.names)), list[list[int]]()
         for keys in self._by_patient.values():
             has_blank = not all(key.issuer for key in keys)
-            for rows in [np.concatenate([*keys.values()])] if has_blank else keys.values():
+            groups += [[*chain(*keys.values())]] if has_blank else keys.values()
+        # One outline's two ids join their groups, which may join others in turn.
+        while mixed := [rows for rows in groups if np.ptp(subjects[rows])]:
+            for rows in mixed:
                 subjects[rows] = subjects[rows].min()
         return subjects
 

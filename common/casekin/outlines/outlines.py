@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,17 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
         for name in sorted(fields, key=lambda name: name != SUBJECT)
         if kinds[name] in (PATIENT_ID, SUBJECT_ID)
     ]
+
+
+def check_synonyms(stored: Fields, given: Fields) -> None:
+    """Under a synonym, another id could be a correction or an addition."""
+    old, new = ({n for n in one if identifier_in(n) == PATIENT_ID} for one in (stored, given))
+    for before, now in product(old - new, new - old):
+        if changed := [k for k, v in given[now].items() if stored[before].get(k, v) != v]:
+            raise InputError(
+                f'"{changed[0]}" has another id under {before}. To correct that, use the same '
+                f"heading. To add one, give both columns, or head it {SUBJECT}."
+            )
 
 
 @dataclass

@@ -13,7 +13,6 @@ from casekin.errors import InputError
 from casekin.outlines.outlines import Outlines
 from casekin.tabular.cells import unguarded
 from casekin.tabular.columns import Columns, read_columns
-from casekin.tabular.identifiers import usual_heading
 from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
@@ -50,9 +49,6 @@ def read_table(path: Path) -> Outlines:
     depths = [texts.pop(name) for name in [*texts] if re.fullmatch(r"z_?\d*", name)]
     if len({value for cells in depths for value in cells.values} - {""}) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
-    for name in [*texts]:  # A later file's synonym must correct an id, and not add another.
-        if (usual := usual_heading(name)) not in texts:
-            texts = {usual if key == name else key: cells for key, cells in texts.items()}
     for name in () if is_long else sorted(numbers.keys() & POINT_COLUMNS):  # It is a field here.
         texts[name] = Texts.of(["" if np.isnan(n) else f"{n:.15g}" for n in numbers[name]])
     fields = {name: _field(rows, name, cells) for name, cells in texts.items()}

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from isal.isal_zlib import crc32
 from pydicom import Dataset
 
 from casekin.api.findings import Case
@@ -89,6 +91,7 @@ class Analysis:
     seconds: dict[str, float] = field(default_factory=dict)
     uptake_minutes: float | None = None
     sul_per_suv: float | None = None
+    inputs: str | None = None  # Stands for the voxels and masks that it was made from.
     without_ct: str = ""  # Why a CT was not used.
 
     @property
@@ -142,6 +145,7 @@ def segmented(files: Sequence[Path], review: Review) -> Analysis:
 def segment_scan(analysis: Analysis, masks: list[NamedMask], review: Review) -> None:
     """The masks that people gave win over those of the site's segmenters."""
     ct, suv, tracer = analysis.ct, analysis.suv, analysis.tracer or "unnamed"
+    analysis.inputs = _checksum(ct, suv, masks)
     made, failures = review.segmenters.masks(Scan(ct, suv), analysis.notes) if suv else ([], [])
     masks = [mask for mask in made if mask.role not in replaced_roles(masks)] + masks
     analysis.segmentation = segment(ct, suv, masks, tracer, review.detector)
@@ -153,6 +157,17 @@ def segment_scan(analysis: Analysis, masks: list[NamedMask], review: Review) -> 
     if failures:
         quality.note(SEGMENTER_FAILED, " ".join(failures))
     analysis.notes += [analysis.without_ct] * bool(analysis.without_ct)
+
+
+def _checksum(ct: Volume | None, suv: Volume | None, masks: list[NamedMask]) -> str:
+    """The same, however the files are encoded or their headers retouched."""
+
+    def of(volume: Volume) -> str:
+        place = np.round([volume.grid.origin_mm, *volume.grid.steps_mm], 2).tobytes()
+        return f"{crc32(np.ascontiguousarray(volume.array).data.cast('B'), crc32(place)):08x}"
+
+    drawn = sorted(f"{mask.role}:{of(mask.voxels)}" for mask in masks if mask.voxels.array.size)
+    return " ".join([*(of(volume) for volume in (ct, suv) if volume), *drawn])
 
 
 def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:

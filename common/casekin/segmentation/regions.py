@@ -107,9 +107,11 @@ def segment(
     if len(tumours) < len(drawn):
         found.notes.append("A mask that is named as a tumour is mostly lung, so it is not used.")
     tumours = [mask for mask in tumours if not (mask.is_automatic and quality.unfit)]
+    found.draw(tumours)
+    if found.unheeded and not found.foci:
+        tumours = []  # They show a tumour that the PET does not reach, and so clear nothing.
     if tumours:
         found.notes.append("A mask gives the lesions, so any other focus is only a candidate.")
-    found.draw(tumours)
     assessment: Assessment = "none" if quality.unfit else "automatic"
     if tumours:
         assessment = "automatic" if all(mask.is_automatic for mask in tumours) else "mask"

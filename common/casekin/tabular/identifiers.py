@@ -28,10 +28,3 @@ def identifier_in(heading: str) -> str | None:
     """Which kind of identifier a column holds, if any."""
     letters = re.sub(r"[\W_]+", "", heading).lower()
     return next((kind for kind, form in _HEADINGS.items() if re.fullmatch(form, letters)), None)
-
-
-def usual_heading(name: str) -> str:
-    """For a sure synonym of patient_id or subject_id. "patient" might be either."""
-    kind = identifier_in(name)
-    is_sure = kind == PATIENT_ID or (kind == SUBJECT_ID and name.startswith("subject"))
-    return kind if kind and is_sure else name

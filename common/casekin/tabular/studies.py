@@ -177,6 +177,8 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {name: cell for name, cell in cells.items() if not name.startswith(MEASURED)}
     assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
+    if f"{MEASURED}id" in cells:
+        fields = {field_named(name) or name: cell for name, cell in fields.items()}
     origin = cells.get(f"{MEASURED}archive", ""), cells.get(f"{MEASURED}id", "")
     return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment, origin)
 

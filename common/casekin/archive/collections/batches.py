@@ -20,6 +20,25 @@ def stored_names(db: Connection, collection: int) -> set[str]:
     return set[str]().union(*db.scalars(names))
 
 
+def stored_fields(db: Connection, collection: int) -> Fields:
+    return merged_fields(
+        db.execute(_batches_of(collection).with_only_columns(outline_batches.c.fields))
+    )
+
+
+def as_drawn(db: Connection, collection: int) -> dict[str, Complex]:
+    """Each resampled outline's own points."""
+    columns, drawn = (
+        outline_batches.c["names", "drawn_lengths", "drawn_points"],
+        dict[str, Complex](),
+    )
+    for names, lengths, points in db.execute(_batches_of(collection).with_only_columns(*columns)):
+        if lengths:
+            pieces = np.split(np.frombuffer(points, np.complex128), np.cumsum(lengths)[:-1])
+            drawn |= dict(zip(names, pieces, strict=True))
+    return drawn
+
+
 def lock(db: Connection, collection: int) -> None:
     db.execute(select(collections.c.id).filter_by(id=collection).with_for_update())
 

@@ -31,7 +31,7 @@ from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
-from casekin.outlines.outlines import Outlines
+from casekin.outlines.outlines import Outlines, check_synonyms, patients_in
 from casekin.roles import Actor
 
 if TYPE_CHECKING:
@@ -98,10 +98,16 @@ def import_outlines(
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
+        if before and not afresh and patients_in(outlines.fields):
+            check_synonyms(batches.stored_fields(db, before.id), outlines.fields)
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.
-            outlines = outlines if afresh else stored.without_unchanged(outlines)
+            outlines = (
+                outlines
+                if afresh
+                else stored.without_unchanged(outlines, batches.as_drawn(db, before.id))
+            )
             reassigned = stored.given_to_others(outlines, source_of(archive, image).patient)
             blanks = {
                 k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()

@@ -16,12 +16,9 @@ from casekin.patients import NOBODY, PatientKey, agreed
 COLUMNS = "study_id", "patient_id", "issuer", "image", "frame"
 LINKS = "study", "patient", "image_uid", "frame"
 _OWNERS = select(patients.c.patient_id, studies.c.issuer).join_from(studies, patients)
+_IS_BORNE = instances.c.identity == identities.c.id
 _IDS = select(identities.c.patient_id, identities.c.issuer)
-_BEARERS = (
-    _IDS.join_from(instances, identities, instances.c.identity == identities.c.id)
-    .where(instances.c.is_current)
-    .distinct()
-)
+_BEARERS = _IDS.join_from(instances, identities, _IS_BORNE).where(instances.c.is_current).distinct()
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,10 @@ class Source:
         if not ids or (self.patient.patient_id and not any(map(self.patient.may_be, ids))):
             return self  # An upload may bear a correction that the archive has not had.
         own = _BEARERS.where(instances.c.study_id == study)
-        borne = _keys(db, own.where(instances.c.instance_uid == self.image))
+        theirs = select(instances.c.instance_uid).filter_by(study_id=study)
+        theirs = theirs.join(identities, _IS_BORNE).filter_by(patient_id=self.patient.patient_id)
+        images = [self.image] if self.image else theirs.correlate(None)  # Format 1 does not say.
+        borne = _keys(db, own.where(instances.c.instance_uid.in_(images)))
         if not borne and self.frame:
             borne = _keys(db, own.where(instances.c.frame_of_reference == self.frame))
             owners = _keys(db, _OWNERS.where(studies.c.id == study))

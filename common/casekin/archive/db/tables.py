@@ -172,7 +172,7 @@ analyses = _numbered(
     _needed("seconds", JSON, default={}),
     Column("findings", JSON(none_as_null=True)),
     Column("recipe", Text),  # The settings that it was made with, if that is known.
-    Column("inputs", Text),  # A digest of the images and masks that it used.
+    Column("inputs", Text),  # As in `Analysis`.
     _flag("is_outdated"),  # The study's images or masks may have changed since.
 )
 

@@ -85,6 +85,14 @@ def unreadable(archive: Archive) -> list[Path]:
     return sorted((archive.settings.data_dir / UNREADABLE).glob("*.dcm"))
 
 
+def note_if_erased(
+    db: Connection, tombstones: Tombstones, study: int, uid: str, patient: PatientKey
+) -> None:
+    if tombstones.was_erased(uid, patient):
+        told = "it was sent after it, or its patient, had been erased"
+        audit.record_in(db, INTAKE, "changed", f"study {study}", told)
+
+
 class _Filing:
     """Files first, and then their rows."""
 
@@ -165,9 +173,7 @@ class _Filing:
             return int(study)
         fresh = {"study_uid": uid, "status": Status.RECEIVING, "changed_at": time.time()}
         study = db.scalars(insert(studies).returning(studies.c.id), fresh).one()
-        if self._tombstones.was_erased(uid, patient):
-            told = "it was sent after it, or its patient, had been erased"
-            audit.record_in(db, INTAKE, "changed", f"study {study}", told)
+        note_if_erased(db, self._tombstones, study, uid, patient)
         return int(study)
 
     def _disown(self, uid: str, digest: str) -> None:

@@ -14,9 +14,11 @@ from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import patients, record_versions, records, studies
 from casekin.archive.intake.bundles import Bundle
-from casekin.archive.intake.doubles import fuller_studies, own_names
+from casekin.archive.intake.doubles import fuller_studies
+from casekin.archive.intake.filing import note_if_erased
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
+from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -70,7 +72,8 @@ def import_studies(
             ids = fuller_studies(db, rows, export_issuer(archive.settings))
         homes = {key: _home(row, known[key]) for key, row in rows.items() if key not in ids}
         folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
-        new = [folder for folder in folders.values() if not folder.exists()]
+        new = {folder for folder in folders.values() if not folder.exists()}
+        tombstones = Tombstones(archive)
         try:
             written = NewFiles()
             names = {key: _copied(checked[key], one, written) for key, one in folders.items()}
@@ -79,8 +82,10 @@ def import_studies(
                 touch_records(db)
                 for key, home in homes.items():
                     ids[key] = _stored(db, rows[key], home, names[key], legend)
+                    if folders[key] in new:
+                        note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row.fields if key in homes else own_names(row))
+                    _store_fields(db, ids[key], row.fields)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:

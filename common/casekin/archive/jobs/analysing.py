@@ -1,9 +1,7 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
-import hashlib
-import json
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -21,7 +19,6 @@ from sqlalchemy import (
     update,
 )
 
-from casekin.api.studies import SeriesChoice
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
@@ -50,25 +47,16 @@ class StudyInput:
     corrections: list[dict[str, Any]]
     kept: AnyRow | None  # The last volumes and tracer, if the originals have been dropped.
     in_use: AnyRow | None  # The analysis.
-    series_of: dict[str, str]  # By each image's digest.
 
     @property
     def has_ct(self) -> bool:
         volumes = self.in_use and self.in_use.volumes
         return bool(volumes and volumes["ct"] and not self.study.analysis_is_void)
 
-    def inputs(self, series: Iterable[SeriesChoice]) -> str:
-        """A digest of the images and masks that an analysis of these series has used."""
-        unused, study = {one.series_uid for one in series if not one.used}, self.study
-        images = sorted(f.stem for f in self.files if self.series_of.get(f.stem) not in unused)
-        imported = (study.imported or {}) | {"tracer": None}
-        used = json.dumps([images, study.label_map, study.legend, imported], sort_keys=True)
-        return hashlib.sha256(used.encode()).hexdigest()[:32]
-
-    def has_changed(self, series: Iterable[SeriesChoice]) -> bool:
-        """Since it could last be reviewed."""
+    def has_changed(self, inputs: str | None) -> bool:
+        """Whether an analysis of these is of something else than could last be reviewed."""
         last = self.in_use
-        return bool(last and last.is_outdated and last.inputs != self.inputs(series))
+        return bool(last and last.is_outdated and not (inputs and inputs == last.inputs))
 
 
 def void_review(db: Connection, study: int, after: int = 0) -> None:
@@ -129,7 +117,7 @@ def queue_length(archive: Archive) -> int:
 
 def begin(archive: Archive, job: Job) -> StudyInput | None:
     """None if newer input, or an erasure, has made the job void."""
-    images = select(*instances.c["digest", "problem", "series_uid"])
+    images = select(*instances.c["digest", "problem"])
     images = images.filter_by(study_id=job.study, is_current=True)
     made = select(corrections.c.correction).filter_by(study_id=job.study).order_by(corrections.c.id)
     scans = select(*analyses.c["volumes", "tracer"]).filter_by(study_id=job.study)
@@ -152,7 +140,6 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             list(db.scalars(made)),
             db.execute(last_scan).first() if study.was_pruned else None,
             db.execute(in_use.filter_by(id=study.analysis)).first(),
-            {row.digest: row.series_uid for row in rows},
         )
 
 

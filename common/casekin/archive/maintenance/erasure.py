@@ -22,7 +22,7 @@ from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
 from casekin.archive.maintenance.storage import RESTORING, unused_files
-from casekin.archive.maintenance.tombstones import ANY_ISSUER, Tombstones
+from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstones
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
@@ -97,7 +97,9 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
         }
         shared = {n: uid for n, uid in gone.items() if tombstones.of_numbered(uid, n) in digests}
         heirs = grafting.make_heirs(now, then, shared)
-    erased = _erase(copy, traces.of_studies(copy, gone), OPERATOR.name, REPEATED)
+    erased = _erase(
+        copy, traces.of_studies(copy, gone, by_accession=False), OPERATOR.name, REPEATED
+    )
     named = traces.of_accessions(copy, lambda one: tombstones.of_accession(one) in digests)
     _erase(copy, named, OPERATOR.name, REPEATED)
     known = traces.known_patients(copy)
@@ -181,7 +183,7 @@ def _leave_tombstones(
         if row.study_uid not in uids
     }
     if who := found.patient:
-        issuers = {who.issuer} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
+        issuers = {who.issuer, MAY_BE} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}
     tombstones.leave(db, digests, is_being_sent=_is_being_sent(found))
 

@@ -13,6 +13,7 @@ from casekin.keys import erasures_key
 from casekin.patients import NOBODY, PatientKey
 
 ANY_ISSUER = "*"  # Stands for the issuer of a patient who was erased without one being known.
+MAY_BE = "?"  # And this for a blank one that may be an erased patient's, or their namesake's.
 
 
 class Tombstones:
@@ -37,7 +38,7 @@ class Tombstones:
 
     def matching(self, study_uid: str, patient: PatientKey = NOBODY) -> set[str]:
         """A scanner or a PACS may leave the issuer out, so a blank on either side matches any."""
-        issuers = (patient.issuer, ANY_ISSUER) if patient.patient_id else ()
+        issuers = (patient.issuer, patient.issuer or MAY_BE, ANY_ISSUER) * bool(patient.patient_id)
         return {
             self.of_study(study_uid),
             *(self.of_patient(patient.patient_id, i) for i in issuers),

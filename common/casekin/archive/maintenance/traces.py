@@ -71,9 +71,10 @@ class Traces:
         )
 
 
-def of_studies(archive: Archive, ids: Collection[int]) -> Traces:
+def of_studies(archive: Archive, ids: Collection[int], *, by_accession: bool = True) -> Traces:
     with archive.snapshot() as db:
         found = Traces(studies=list(db.execute(_STUDIES.where(studies.c.id.in_(ids)))))
+        found.accessions = _own_accessions(db, found) if by_accession else set()
         return _completed(db, found, dict(_loose_files(archive)))
 
 
@@ -109,6 +110,7 @@ def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
         found.is_unclear = any(study.lacks_issuer for study in others.values()) or (
             blank not in found.keys and blank in _keys_elsewhere(db, loose.values())
         )
+        found.accessions = _own_accessions(db, found)
         return _completed(db, found, loose)
 
 
@@ -126,6 +128,12 @@ def known_patients(archive: Archive) -> set[PatientKey]:
         return {*map(key_of, db.execute(written)), *_keys_elsewhere(db, loose.values())}
 
 
+def _own_accessions(db: Connection, found: Traces) -> set[str]:
+    borne = {study.accession for study in found.studies} - {""}
+    others = studies.c.accession.in_(borne), studies.c.id.not_in(found.study_ids)
+    return borne - set(db.scalars(select(studies.c.accession).where(*others)))
+
+
 def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, PatientKey]]) -> Traces:
     uids = {study.study_uid: key_of(study) for study in found.studies}
     for file, (uid, key) in loose.items():
@@ -137,9 +145,6 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
         found.spared = [
             row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
         ]
-    found.accessions = {study.accession for study in found.studies} - {""}
-    others = studies.c.accession.in_(found.accessions), studies.c.id.not_in(found.study_ids)
-    found.accessions -= set(db.scalars(select(studies.c.accession).where(*others)))
     found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]

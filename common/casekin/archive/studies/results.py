@@ -89,7 +89,7 @@ def _stored(
         "study_id": given.study.id,
         "revision": given.study.revision,
         "pipeline_version": PIPELINE_VERSION,
-        "inputs": given.inputs(analysis.series),
+        "inputs": analysis.inputs,
         "created_at": time.time(),
         "reason": analysis.reason,
         "tracer": analysis.tracer,
@@ -105,12 +105,13 @@ def _void_what_was_read(
     db: Connection, given: StudyInput, analysis: Analysis, row: dict[str, Any]
 ) -> None:
     """An entered dose or weight leaves the review standing, but not a response that went by SUV."""
-    if has_changed := given.has_changed(analysis.series):
+    if has_changed := given.has_changed(analysis.inputs):
         void_review(db, given.study.id)
     if last := given.in_use:
         before, after = ((one or {}).get("suv") for one in (last.volumes, row["volumes"]))
         is_rescaled = before and after and before["file"] != after["file"]
-        if has_changed or (is_rescaled and last.pipeline_version == PIPELINE_VERSION):
+        is_by_upgrade = last.pipeline_version != PIPELINE_VERSION and not given.study.entries
+        if has_changed or (is_rescaled and not is_by_upgrade):
             void_responses(db, given.study)
 
 

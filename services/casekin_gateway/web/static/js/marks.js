@@ -73,7 +73,7 @@ const profile = () => state().get("profile") ?? "default";
 export class Marks {
   #focus = null;
   #relevant = [];
-  #replaced = new Map(); // A stored mark, by the time of the one that took its place.
+  #steps = new Map(); // By query, what this page has done. Before that, undo goes by the marks.
   #inTurn = takingTurns();
 
   // `query` gives the search's query, as the judgements at `path` take it.
@@ -83,18 +83,24 @@ export class Marks {
       const cards = [...document.querySelectorAll("#matches .card")];
       this.#focus = cards.findIndex((card) => card.contains(document.activeElement));
       return this.#change(async ({ read, give, take }) => {
-        const last = (await read()).slice(-1);
-        const replaced = this.#replaced.get(last[0]?.judged_at);
-        if (replaced) await give(replaced.item, replaced.is_relevant, replaced.profile);
-        else await take(last);
+        const [marks, step] = [await read(), this.#stepsHere().at(-1)];
+        const given = step ? marks.filter((one) => one.item === step.item && step.isGiven) : marks;
+        await take(given.slice(-1));
+        if (step?.before) await give(step.item, step.before.is_relevant, step.before.profile);
+        this.#stepsHere().pop();
       });
     });
     $("#undo").onclick = ({ detail }) => detail < 2 && undo();
-    $("#reset").onclick = guarded(() => this.#change(async ({ read, take }) => take(await read())));
+    $("#reset").onclick = guarded(() =>
+      this.#change(async ({ read, take }) => {
+        await take(await read());
+        this.#stepsHere().length = 0;
+      }),
+    );
     // The keys are for the card under the pointer, and no longer for a filter or another card.
     $("#matches").onpointermove = () =>
       $(
-        "#options :focus, #matches .card:not(:hover):focus, #matches .card:not(:hover) button:focus",
+        "#options :focus, #matches .card:not(:hover):focus, #matches .card:not(:hover) :focus",
       )?.blur();
     addEventListener("visibilitychange", () => document.hidden || redraw()); // After another tab.
     addEventListener("keydown", ({ key, target, ctrlKey, metaKey, repeat }) => {
@@ -123,12 +129,10 @@ export class Marks {
       if (answered !== JSON.stringify(this.query())) return; // The card is about to be replaced.
       [this.#focus, status.textContent] = [place, "Saving…"];
       await this.#change(async ({ read, give, take }) => {
-        const latest = async () => (await read()).findLast((one) => one.item === item);
-        const before = isRelevant && (await latest());
-        if (wanted && isRelevant) return take(before ? [before] : []);
-        await give(item, wanted, profile());
-        const after = before && isReviewer && (await latest());
-        if (after && after.profile === before.profile) this.#replaced.set(after.judged_at, before);
+        const before = (await read()).findLast((one) => one.item === item);
+        const isGiven = !(wanted && isRelevant);
+        await (isGiven ? give(item, wanted, profile()) : take(before ? [before] : []));
+        this.#stepsHere().push({ item, before, isGiven });
       }).catch((error) => {
         status.replaceChildren(h("span.problem", {}, "Not saved. Try again."));
         throw error;
@@ -149,6 +153,12 @@ export class Marks {
     // Where the pointer is on a card, the next key is meant for whichever one it is on by then.
     if (!$("#matches:hover")) card?.focus({ preventScroll: true });
     this.#focus = null;
+  }
+
+  #stepsHere() {
+    const query = JSON.stringify(this.query());
+    if (!this.#steps.has(query)) this.#steps.set(query, []);
+    return this.#steps.get(query);
   }
 
   // One at a time, so that an undo never overtakes its mark.

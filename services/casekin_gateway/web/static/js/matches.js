@@ -67,12 +67,16 @@ function order(a, b) {
 
 // Where a column's dates do not show which is the month, only their years are known.
 function yearFirst(values) {
-  const date = /^(\d\d?)([./-])(\d\d?)\2(\d{4})\b/;
+  const date = /^(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)\b/;
   const parts = values.map((value) => date.exec(value)).filter(Boolean);
   const isDayFirst = parts.some(([, first, mark]) => first > 12 || mark === ".");
   const isMonthFirst = parts.some(([, , , second]) => second > 12);
-  const form = isDayFirst === isMonthFirst ? "on $4" : isDayFirst ? "on $4 $3 $1" : "on $4 $1 $3";
-  return (value) => (parts.length ? value.replace(date, form) : value);
+  const inOrder = (_, first, mark, second, digits) => {
+    const century = digits <= new Date().getFullYear() % 100 ? 20 : 19;
+    const rest = isDayFirst ? [second, first] : [first, second];
+    return `on ${digits.padStart(4, century)} ${isDayFirst === isMonthFirst ? "" : rest}`;
+  };
+  return (value) => (parts.length ? value.replace(date, inOrder) : value);
 }
 
 export function sortable(matches, { fields, survival, courses }, study) {

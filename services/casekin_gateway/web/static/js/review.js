@@ -7,12 +7,17 @@ import { askBeforeLeaving } from "./session.js";
 export const isAt = (focus, point) =>
   focus.peak_mm.every((mm, axis) => Math.abs(mm - point?.[axis]) < 0.01);
 
+function nearest(foci, point) {
+  const away = (focus) => Math.hypot(...focus.peak_mm.map((mm, axis) => mm - point[axis]));
+  return foci.reduce((best, focus) => (away(focus) < away(best) ? focus : best));
+}
+
 export class Review {
   #afterTheRest = takingTurns();
 
   // `page` holds the `study`, the `unsent` corrections and the `focus` that is being looked at.
-  constructor(page, reload) {
-    Object.assign(this, { page, reload });
+  constructor(page, reload, crosshair) {
+    Object.assign(this, { page, reload, crosshair });
     askBeforeLeaving(() => page.now.unsent.length);
     addEventListener(
       "keydown",
@@ -86,6 +91,11 @@ export class Review {
     const undecided = () => candidates.find((one) => !this.fateOf(one));
     const judge = (action) => {
       if (at < 0) return toast("Press R to look at the first focus.");
+      const shown = nearest(foci, this.crosshair());
+      if (shown !== foci[at]) {
+        look(shown);
+        return toast("The crosshair was nearer to this focus. Press the key again to judge it.");
+      }
       const isCandidate = at < candidates.length;
       if (isCandidate || action === "remove" || this.fateOf(foci[at]))
         this.decide(action, foci[at]);

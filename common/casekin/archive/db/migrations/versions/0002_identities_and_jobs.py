@@ -274,12 +274,11 @@ def _create_identities() -> None:
             f"UPDATE outline_batches SET {name} = (SELECT nullif(i.{name}, '') FROM identities i "
             "WHERE i.study_id = outline_batches.study_id) WHERE study_id IS NOT NULL"
         )
-    for name, uid in ("image", "instance_uid"), ("frame", "frame_of_reference"):
-        op.execute(  # Where the study leaves no doubt.
-            f"UPDATE outline_batches SET {name} = (SELECT nullif(min({uid}), '') FROM instances i "
-            "WHERE i.study_id = outline_batches.study_id GROUP BY i.study_id "
-            f"HAVING count(DISTINCT {uid}) = 1)"
-        )
+    op.execute(  # Where the study leaves no doubt.
+        "UPDATE outline_batches SET frame = (SELECT min(frame_of_reference) FROM instances i "
+        "WHERE i.study_id = outline_batches.study_id AND frame_of_reference != '' "
+        "GROUP BY i.study_id HAVING count(DISTINCT frame_of_reference) = 1)"
+    )
     op.execute(
         "UPDATE instances SET identity = "
         "(SELECT id FROM identities WHERE study_id = instances.study_id)"

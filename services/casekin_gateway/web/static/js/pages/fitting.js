@@ -11,7 +11,7 @@ const QUESTIONS = {
   inside: "Check that it found the right edge. If not, say whether the object is bright or dark.",
 };
 const FACINGS = { true: "the other way", false: "as the collection does" };
-let [editor, aspect] = [null, 1];
+let [editor, aspect, opened] = [null, 1, null];
 
 // The work is kept in the address, so that it outlives a reload and Back.
 function keep(values) {
@@ -41,6 +41,8 @@ function showFit() {
 function open() {
   const { image, points, box } = Object.fromEntries(state());
   [editor, form.hidden, form.box.value] = [null, !image, box ?? ""];
+  if (image !== opened) $("#save").reset(); // The next image may be another patient's.
+  opened = image;
   showFit();
   show($("#film"), async () => {
     if (!image) return invitation;

@@ -12,7 +12,7 @@ import { Viewer } from "../viewer/viewer.js";
 
 const page = new Store({ study: null, scans: [], unsent: [], focus: null });
 const viewer = new Viewer($("#viewer"), displayOf($("#display")));
-const review = new Review(page, reload);
+const review = new Review(page, reload, () => viewer.view.now.point);
 const same = (...pair) => JSON.stringify(pair[0]) === JSON.stringify(pair[1]);
 let [latest, measured, similar] = [null, null, null];
 
