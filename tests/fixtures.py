@@ -1,4 +1,5 @@
 import copy
+import fcntl
 import hashlib
 import os
 import pickle
@@ -8,7 +9,9 @@ from contextlib import closing
 import numpy as np
 import pydicom
 import pytest
+from isal.isal_zlib import crc32
 from pydicom import uid
+from werkzeug.routing import Rule
 
 from benchmarks.servers import postgres_server
 from casekin.archive.db.database import PRAGMAS, SQLITE_FILE, Archive
@@ -27,7 +30,10 @@ def remembered_segmentations():
     found, segment = {}, analysis.segment
 
     def remembering(ct, suv, *rest):
-        scan = [one and (one.array, one.grid.origin_mm, one.grid.steps_mm) for one in (ct, suv)]
+        scan = [
+            one and (crc32(one.array.ravel()), one.grid.origin_mm, one.grid.steps_mm)
+            for one in (ct, suv)
+        ]
         key = hashlib.sha256(pickle.dumps((scan, rest))).digest()
         if key not in found:
             found[key] = ct, suv, segment(ct, suv, *rest)
@@ -42,6 +48,21 @@ def remembered_segmentations():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def remembered_url_builders():
+    """Werkzeug compiles two for each route of each app, which is most of a short test's time."""
+    built, compile_builder = {}, Rule._compile_builder
+
+    def remembering(rule, append_unknown):
+        if (key := (rule.rule, append_unknown)) not in built:
+            built[key] = compile_builder(rule, append_unknown)
+        return built[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Rule, "_compile_builder", remembering)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real():
     """The analysis of the real PET-CT."""
@@ -50,9 +71,13 @@ def real():
 
 @pytest.fixture(scope="session")
 def phantom_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("phantoms")
-    for recipe in recipes(4):
-        recipe.write(folder)
+    """The first worker that needs them paints them for all."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "phantoms"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for recipe in () if folder.exists() else recipes(4):
+            recipe.write(folder)
     return folder
 
 
