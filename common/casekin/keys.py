@@ -33,3 +33,8 @@ def _key(path: Path) -> bytes:
 def export_issuer(settings: Settings) -> str:
     """Of this archive's pseudonyms, in an export. Backups hold its key."""
     return f"CASEKIN-{hmac.digest(erasures_key(settings), b'exports', 'sha256')[:4].hex()}"
+
+
+def substitute_accession(key: bytes, study: int, study_uid: str) -> str:
+    """Its number alone could mean another study in another archive, or after a restore."""
+    return f"CK-S{study}-{hmac.digest(key, study_uid.encode(), 'sha256')[:4].hex()}"

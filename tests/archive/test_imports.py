@@ -268,6 +268,10 @@ def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
     write_nifti(Volume((gaps[0] < 12).astype(np.uint8), grid), tmp_path / "mask.nii.gz")
     review.attach_label_map(site.archive, 1, tmp_path / "mask.nii.gz", "1=tumour")
     assert said() == ("mask", 1)
+    site.call("post", "/studies/1/corrections", json={"action": "finish"})
+    write_nifti(Volume(np.zeros(grid.shape, np.uint8), grid), tmp_path / "mask.nii.gz")
+    review.attach_label_map(site.archive, 1, tmp_path / "mask.nii.gz", "1=tumour")
+    assert said() == ("mask", 0)
 
 
 def test_tables_that_were_backed_up_before_their_analysis_are_restored(site, tmp_path):
@@ -303,7 +307,13 @@ def test_a_restored_archive_knows_its_export_by_the_documented_columns(site, new
     keys = zipfile.ZipFile(io.BytesIO(exported)).read("studies.csv").decode().splitlines()[1]
     studies = f"accession,patient_id,issuer,grade\n{','.join(keys.split(',')[:3])},2"
     backup.back_up(site.archive, tmp_path / "backup")
+    add_case(site.archive, "RUL", "ANNA")
+    (later := tmp_path / "later.zip").write_bytes(
+        site.as_role("reader", "r").post("/api/v1/cohort.zip").data
+    )
     with closing(new_archive(tmp_path / "other")) as archive:
         restoration.restore(archive, tmp_path / "backup", replace=False)
+        add_case(archive, "RUL", "BOB")  # Under the numbers that Anna had.
+        assert "Row 3" in Site(archive).upload("/imports", later).json["error"]
         answer = send(Site(archive), tmp_path, studies=studies, lesions=LESIONS.splitlines()[0])
         assert answer.json["studies"] == [1]

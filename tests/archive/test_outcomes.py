@@ -200,7 +200,7 @@ def test_an_export_is_read_back_with_its_places(site, new_archive, phantoms, tmp
     assert exported(volume_min=1e4) == []
     assert exported()[0]["remark"] == "'=1+A1"
     site.call("delete", "/studies/1")
-    assert "may have been erased" in site.upload("/imports", tmp_path / "out.zip").json["error"]
+    assert "has been erased" in site.upload("/imports", tmp_path / "out.zip").json["error"]
     for name in ("second", "third"):  # The latter, from a study that has no images.
         site = Site(new_archive(tmp_path / name))
         request.addfinalizer(site.archive.close)

@@ -169,4 +169,6 @@ def test_the_same_freehand_points_again_replace_nothing(site, put):
 
 def test_outlines_are_one_subjects_through_any_chain_of_ids(site, put):
     put(["subject_id", "mrn"], [["V1", "H"], ["V2", "H"], ["V2", ""], ["V3", "K"]])
-    assert load_collection(site.archive, 1).catalogue.subjects.tolist() == [0, 0, 0, 3]
+    catalogue = load_collection(site.archive, 1).catalogue
+    assert catalogue.subjects.tolist() == [0, 0, 0, 3]
+    assert catalogue.of_same_patient(2).tolist() == [True, True, True, False]

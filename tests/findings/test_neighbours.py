@@ -138,3 +138,15 @@ def test_a_tumour_that_is_drawn_beyond_the_pet_does_not_clear_the_scan(body):
     grid = Grid.spanning(above_mm, above_mm + 10, 1)
     drawn = NamedMask("lesion", Volume(np.ones(grid.shape, bool), grid), "GTV")
     assert segment(body.ct, body.suv, [drawn]).assessment == "automatic"
+
+
+def test_rejecting_a_focus_leaves_its_neighbours_volume(body):
+    spot_mm = body.lung_mm + 22 * UP
+    uptake = body.blob(body.lung_mm, 10, 11) + body.blob(spot_mm, 25, 4)
+    added = Correction("add", tuple(body.lung_mm)), Correction("confirm", tuple(spot_mm))
+    volumes = []
+    for last in ("confirm", "remove"):
+        ill = body.scanned(uptake, *added, Correction(last, tuple(spot_mm), exact=True))
+        row = (foci := Foci.of(ill)).at(body.lung_mm)
+        volumes.append(Side(ill, foci, "earlier").seen([row], by_threshold=True).volume_ml)
+    assert volumes[1] == pytest.approx(volumes[0], rel=0.1)

@@ -228,7 +228,7 @@ def test_a_study_is_reviewed_by_keyboard_through_a_cut_network(signed_in, demo, 
     page.keyboard.press("r")
     page.locator("table.references").get_by_text("liver").click()
     page.keyboard.press("x")
-    expect(page.locator("#toast")).to_contain_text("The crosshair was nearer")
+    expect(page.locator("#toast")).to_contain_text("nearest the crosshair")
     page.keyboard.press("r")
     for key, focus in zip("ax" * 9, found["candidates"], strict=False):
         expect(page.locator(".readout")).to_contain_text(f"SUV {focus['suv_max']:.1f}")
@@ -244,6 +244,10 @@ def test_a_study_is_reviewed_by_keyboard_through_a_cut_network(signed_in, demo, 
     page.get_by_text("Add a lesion").click()
     expect(lesions).to_have_count(count)
     lesions.first.get_by_role("button").first.click()
+    page.get_by_label("Site", exact=True).first.click()
+    page.keyboard.type("axilla")  # The page's own keys are among these.
+    expect(page.locator("option:focus")).to_contain_text("axilla")
+    page.keyboard.press("Escape")
     page.get_by_role("button", name="Primary", exact=True).click()
     expect(lesions.first).to_contain_text("(primary)")
     shoot(page, "reviewed")

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from casekin.anatomy.organs import CANDIDATE_LABEL, FIRST_LESION_LABEL
 from casekin.api.changes import Sighting
-from casekin.api.findings import DISMISSED, MAX_LESIONS
+from casekin.api.findings import DISMISSED, MAX_LESIONS, Point
 from casekin.arrays import Floats, Integers, Mask, as_point
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
@@ -23,6 +23,8 @@ VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 REACHES_MM = (12, 36, 100)  # Tried in turn, as a mass may go on far beyond its outline.
 NEARBY_MM = 5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+ORGAN_ML = 20  # A valley parts a lesion from a smaller focus, but not from an even plateau.
+NEVER_AVID = ("right_lung", "left_lung", "mediastinum")
 END_MM = 5
 
 
@@ -112,14 +114,16 @@ class Side:
         own = morph.union([region], suv.grid)
         if not own.array.any():
             return 0.0
+        organs_mm = self._organs_mm[~own.at(self._organs_mm)]
         for reach_mm in REACHES_MM:
             joined, share = self._share(suv, own, reach_mm)
-            if (is_organs := joined.at(self._normal_mm).any()) or not _rim(share.grid)[
-                share.array
-            ].any():
+            is_whole = not _rim(share.grid)[share.array].any()
+            if joined.at(organs_mm).any() and not (is_whole and reach_mm == REACHES_MM[0]):
+                # The threshold does not part the two, so the organ's own level must.
+                _, share = self._share(suv, own, REACHES_MM[0], above_rim=True)
                 break
-        if is_organs:  # The threshold does not part the two, so the organ's own level must.
-            _, share = self._share(suv, own, REACHES_MM[0], above_rim=True)
+            if is_whole:
+                break
         voxels = {*map(tuple, np.rint(suv.grid.to_index(share.points_mm())).astype(int).tolist())}
         fresh = voxels - self._counted
         self._counted.update(fresh)
@@ -133,17 +137,23 @@ class Side:
         is_own, values = morph.placed(own, grid), suv.resampled(grid, nearest=True).array
         doubted, hot = self._labels_on(grid) == CANDIDATE_LABEL, values >= THRESHOLD_SUV
         is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
-        others = self._lesions_on(grid) | doubted
+        others = (
+            self._lesions_on(grid)
+            | doubted
+            | _marked([one.peak_mm for one in self.study.case.normal_uptake], grid)
+        )
         joined = ndimage.binary_propagation(is_own & hot, mask=hot)
         if above_rim:
             joined &= is_own | (values > values[joined & _rim(grid)].max(initial=0))
         return Volume(joined, grid), Volume(morph.share_of(is_own, others, values, joined), grid)
 
     @cached_property
-    def _normal_mm(self) -> Floats:
-        """Points in and about the organs that may be above the threshold themselves."""
+    def _organs_mm(self) -> Floats:
+        """Points in those that may be above the threshold themselves."""
         case = self.study.case
-        points = [point for one in case.normal_uptake for point in (one.peak_mm, one.centroid_mm)]
+        large = [one for one in case.normal_uptake if one.volume_ml > ORGAN_ML]
+        points = [one.peak_mm for one in large] + [one.centroid_mm for one in large]
+        points += [one.centroid_mm for one in case.organs if one.name not in NEVER_AVID]
         points += [one.centre_mm for one in case.references.values()]
         return np.reshape(np.reshape(points, (-1, 1, 3)) + NEARBY_MM, (-1, 3))
 
@@ -158,6 +168,13 @@ class Side:
     def points_mm(self, row: int) -> Floats:
         mask = self.foci.masks[row]
         return mask.points_mm() if mask else self.foci.centres_mm[row : row + 1]
+
+
+def _marked(points_mm: list[Point], grid: Grid) -> Mask:
+    indices = np.rint(grid.to_index(np.reshape(points_mm, (-1, 3)))).astype(int)
+    marks = np.zeros(grid.shape, np.bool_)
+    marks[tuple(indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)].T)] = True
+    return marks
 
 
 def _rim(grid: Grid) -> Mask:

@@ -51,7 +51,7 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
     lesions: list[SketchedLesion] = []
     clauses = [clause for clause in re.split(BETWEEN_LESIONS, text) if clause.strip(" .")]
     masses = [one for one in clauses if not re.search(rf"{PHRASES['node']}|^ *no |lateral", one)]
-    primary = next((one for one in masses if "primary" in one), masses and masses[0])
+    primary = next((one for one in clauses if "primary" in one), masses and masses[0])
     main = _lesions(primary, None)[:1] if primary else []
     for before, clause in itertools.pairwise(["", *clauses]):
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()

@@ -11,7 +11,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import SUBJECT, Fields, Outlines, patients_in
+from casekin.outlines.outlines import SUBJECT, Fields, Outlines, id_kind, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
 from casekin.tabular.texts import Texts
@@ -108,9 +108,16 @@ class Catalogue:
         return own
 
     def of_same_patient(self, row: int) -> Mask:
+        """Through any chain of ids, such as a study's code that one outline has beside an MRN."""
         own: Mask = np.arange(len(self.names)) == row
-        for patients in self._patients:
-            own |= self.of_patient(patients.get(self.names[row], NOBODY))
+        rows, followed = [row], set[str]()
+        while rows:
+            name = self.names[rows.pop()]
+            for key in (patients.get(name, NOBODY) for patients in self._patients):
+                if key.patient_id and key.patient_id not in followed:
+                    followed.add(key.patient_id)
+                    rows += np.flatnonzero((theirs := self.of_patient(key)) & ~own).tolist()
+                    own |= theirs
         return own
 
     @cached_property
@@ -152,8 +159,8 @@ def _ids_by_kind(
     fields: Fields, pictured: dict[str, PatientKey]
 ) -> list[dict[str, list[PatientKey]]]:
     """Each outline's subject, which may be a researcher's own code, and apart its hospital ids."""
-    subjects = patients_in({SUBJECT: fields.get(SUBJECT, {})})
-    others = patients_in({name: own for name, own in fields.items() if name != SUBJECT})
+    subjects = patients_in({name: own for name, own in fields.items() if id_kind(name) == SUBJECT})
+    others = patients_in({name: own for name, own in fields.items() if id_kind(name) != SUBJECT})
     kinds: list[dict[str, list[PatientKey]]] = [defaultdict(list), defaultdict(list)]
     for ids, sources in zip(kinds, (subjects, [*others, pictured]), strict=True):
         for name, key in (pair for source in sources for pair in source.items()):

@@ -30,14 +30,25 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     ]
 
 
+def id_kind(heading: str) -> str | None:
+    """Headings of one kind are sure synonyms. "patient" might be either kind."""
+    kind = identifier_in(heading)
+    return (
+        kind if kind == PATIENT_ID or (kind == SUBJECT and heading.startswith("subject")) else None
+    )
+
+
 def check_synonyms(stored: Fields, given: Fields) -> None:
     """Under a synonym, another id could be a correction or an addition."""
-    old, new = ({n for n in one if identifier_in(n) == PATIENT_ID} for one in (stored, given))
-    for before, now in product(old - new, new - old):
-        if changed := [k for k, v in given[now].items() if stored[before].get(k, v) != v]:
+    for before, now in product(stored.keys() - given.keys(), given):
+        if not id_kind(now) or id_kind(now) != id_kind(before):
+            continue
+        # An outline whose two ids differ already has two kinds of id.
+        alike = {k: v for k, v in stored[before].items() if stored.get(now, {}).get(k, v) == v}
+        if changed := [k for k, v in given[now].items() if alike.get(k, v) != v]:
             raise InputError(
-                f'"{changed[0]}" has another id under {before}. To correct that, use the same '
-                f"heading. To add one, give both columns, or head it {SUBJECT}."
+                f'"{changed[0]}" has another id under {before}. To correct that, '
+                "or to add another, give that column too."
             )
 
 

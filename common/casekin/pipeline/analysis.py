@@ -164,9 +164,9 @@ def _checksum(ct: Volume | None, suv: Volume | None, masks: list[NamedMask]) -> 
 
     def of(volume: Volume) -> str:
         place = np.round([volume.grid.origin_mm, *volume.grid.steps_mm], 2).tobytes()
-        return f"{crc32(np.ascontiguousarray(volume.array).data.cast('B'), crc32(place)):08x}"
+        return f"{crc32(volume.array.ravel(), crc32(place)):08x}"
 
-    drawn = sorted(f"{mask.role}:{of(mask.voxels)}" for mask in masks if mask.voxels.array.size)
+    drawn = sorted(f"{mask.role}:{of(mask.voxels)}" for mask in masks)
     return " ".join([*(of(volume) for volume in (ct, suv) if volume), *drawn])
 
 

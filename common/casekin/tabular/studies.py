@@ -46,7 +46,7 @@ class StudyRow:
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
     assessment: str = "mask"  # An export says who has found its lesions.
-    origin: tuple[str, str] = ("", "")  # The archive that exported it, and its number there.
+    origin: str = ""  # The archive that exported it.
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -175,11 +175,9 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     cells.pop("age", "")
     files = {name: cells.pop(name) for name in FILE_COLUMNS if name in cells}
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
-    fields = {name: cell for name, cell in cells.items() if not name.startswith(MEASURED)}
+    fields = {field_named(n) or n: cell for n, cell in cells.items() if not n.startswith(MEASURED)}
     assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
-    if f"{MEASURED}id" in cells:
-        fields = {field_named(name) or name: cell for name, cell in fields.items()}
-    origin = cells.get(f"{MEASURED}archive", ""), cells.get(f"{MEASURED}id", "")
+    origin = cells.get(f"{MEASURED}archive", "")
     return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment, origin)
 
 

@@ -1,5 +1,6 @@
 """The rows of an import that are studies here already, and so give only their fields."""
 
+import re
 from collections import defaultdict
 
 from sqlalchemy import Connection, select
@@ -7,68 +8,52 @@ from sqlalchemy import Connection, select
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import patients, studies
 from casekin.errors import InputError
+from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.patients import PatientKey
+from casekin.settings import Settings
 from casekin.status import Status
 from casekin.tabular.studies import StudyRow
 
+SUBSTITUTE = re.compile(r"CK-S(\d{1,9})-")
 _STUDIES = select(
-    *studies.c["id", "accession", "study_date", "imported", "status", "patient"],
+    *studies.c["id", "study_uid", "accession", "study_date", "imported", "status", "patient"],
     *patients.c["patient_id", "issuer"],
 ).join_from(studies, patients)
 
 
-def fuller_studies(db: Connection, rows: dict[str, StudyRow], archive: str) -> dict[str, int]:
+def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings) -> dict[str, int]:
     """By accession, those that a row would double or leave without images."""
-    numbers = {key: number for key, row in rows.items() if (number := _number_in(archive, row))}
-    named = studies.c.accession.in_(rows) | studies.c.id.in_(numbers.values())
-    by_id, by_accession, found = {}, defaultdict(list), {}
+    archive, key, found = export_issuer(settings), erasures_key(settings), {}
+    numbers = [int(match[1]) for match in map(SUBSTITUTE.match, rows) if match]
+    named, known = studies.c.accession.in_(rows) | studies.c.id.in_(numbers), defaultdict(list)
     for study in db.execute(_STUDIES.where(named)):
-        by_id[study.id] = study
-        by_accession[study.accession].append(study)
-    for key, row in rows.items():
-        if exported := by_id.get(numbers.get(key)):
-            _check_unchanged(row, exported, archive)
-            found[key] = exported.id
-        elif key in numbers:
+        known[study.accession].append(study)
+        known[substitute_accession(key, study.id, study.study_uid)].append(study)
+    for accession, row in rows.items():
+        is_ours = archive in (row.origin, row.patient.issuer)
+        is_ours |= any(study.accession != accession for study in known[accession])
+        theirs = [study for study in known[accession] if _is_theirs(study, row, archive)]
+        if is_ours and not theirs:
             raise InputError(
-                f"Row {row.row} of the studies was exported from a study that this archive no "
-                "longer holds. It may have been erased, so remove the row."
+                f"Row {row.row} of the studies was exported from this archive, but its study has "
+                "been erased, or has another patient or accession now. Remove the row."
             )
-        elif same := [one for one in by_accession[key] if _is_fuller(one, row, archive)]:
-            found[key] = _only_one(row, same).id
-        if key in found and "suv" in row.files:
-            raise InputError(f"Row {row.row} of the studies is study {found[key]}. Give it no suv.")
+        if same := [study for study in theirs if is_ours or _is_fuller(study, row)]:
+            found[accession] = number = _only_one(row, same).id
+            if "suv" in row.files:
+                raise InputError(f"Row {row.row} of the studies is study {number}. Give it no suv.")
     return found
 
 
-def _number_in(archive: str, row: StudyRow) -> int | None:
-    tag, number = row.origin
-    if not number and row.patient.issuer == archive:  # Its other columns have been left out.
-        tag, number = archive, row.accession.removeprefix("CK-S")
-    return int(number) if tag == archive and number.isdecimal() and len(number) < 10 else None
-
-
-def _check_unchanged(row: StudyRow, study: AnyRow, archive: str) -> None:
-    if not (
-        _is_theirs(study, row, archive) and row.accession in (study.accession, f"CK-S{study.id}")
-    ):
-        raise InputError(
-            f"Row {row.row} of the studies was exported from study {study.id}, which has another "
-            "patient or accession now. Export it again or, for a new study, clear its casekin_id."
-        )
-
-
 def _is_theirs(study: AnyRow, row: StudyRow, archive: str) -> bool:
-    by_pseudonym = row.patient == (f"CK-{study.patient}", archive)
-    return by_pseudonym or row.patient.may_be(PatientKey.of(study.patient_id, study.issuer))
+    keys = PatientKey.of(study.patient_id, study.issuer), PatientKey(f"CK-{study.patient}", archive)
+    return any(map(row.patient.may_be, keys))
 
 
-def _is_fuller(study: AnyRow, row: StudyRow, archive: str) -> bool:
+def _is_fuller(study: AnyRow, row: StudyRow) -> bool:
     if source := study.imported:
-        has_more = "suv" in source["files"].keys() - row.files.keys()
-    else:
-        has_more = study.status != Status.STORED  # Which has no PET.
-    return has_more and _is_theirs(study, row, archive)
+        return "suv" in source["files"].keys() - row.files.keys()
+    return bool(study.status != Status.STORED)  # Which has no PET.
 
 
 def _only_one(row: StudyRow, same: list[AnyRow]) -> AnyRow:

@@ -26,7 +26,6 @@ from casekin.errors import InputError
 from casekin.imaging.label_maps import known_roles, parse_legend
 from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
-from casekin.keys import export_issuer
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
 from casekin.tabular.dates import DateOrder
@@ -69,7 +68,7 @@ def import_studies(
         archive.check_storage()
         with archive.reading() as db:
             known = _imported(db, [*rows])
-            ids = fuller_studies(db, rows, export_issuer(archive.settings))
+            ids = fuller_studies(db, rows, archive.settings)
         homes = {key: _home(row, known[key]) for key, row in rows.items() if key not in ids}
         folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
         new = {folder for folder in folders.values() if not folder.exists()}
@@ -148,6 +147,9 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
     known = select(studies.c.id, studies.c.imported).filter_by(study_uid=home.study_uid)
     study, before = db.execute(known.with_for_update()).first() or (None, None)
+    if before and "suv" not in files:  # A table of lesions is still placed by the anatomy it had.
+        source["files"] = before["files"] | files
+        source["legend"] = legend if "organ_mask" in files else before["legend"]
     if study is None:
         fresh = {"study_uid": home.study_uid, "status": Status.QUEUED, "changed_at": time.time()}
         study = db.scalars(

@@ -130,6 +130,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             db.execute(images.order_by(instances.c.id)).all(),
         )
         in_use = select(*analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"])
+        in_use = in_use.add_columns(analyses.c.findings["sul_per_suv"].as_float().label("lean"))
         return StudyInput(
             job,
             study,

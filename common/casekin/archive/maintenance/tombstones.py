@@ -38,7 +38,7 @@ class Tombstones:
 
     def matching(self, study_uid: str, patient: PatientKey = NOBODY) -> set[str]:
         """A scanner or a PACS may leave the issuer out, so a blank on either side matches any."""
-        issuers = (patient.issuer, patient.issuer or MAY_BE, ANY_ISSUER) * bool(patient.patient_id)
+        issuers = (patient.issuer, ANY_ISSUER) if patient.patient_id else ()
         return {
             self.of_study(study_uid),
             *(self.of_patient(patient.patient_id, i) for i in issuers),
@@ -51,7 +51,10 @@ class Tombstones:
         put(db, erasures, rows)
 
     def was_erased(self, study_uid: str, patient: PatientKey = NOBODY) -> bool:
-        found = select(erasures).where(erasures.c.digest.in_(self.matching(study_uid, patient)))
+        """Or may have been: a back-fill must not bring them back under a namesake."""
+        unclear = self.of_patient(patient.patient_id, patient.issuer or MAY_BE)
+        digests = {*self.matching(study_uid, patient), unclear}
+        found = select(erasures).where(erasures.c.digest.in_(digests))
         with self._archive.reading() as db:
             return db.execute(found).first() is not None
 

@@ -1,7 +1,6 @@
 """A cohort as the tables that an import reads, with every measurement besides."""
 
 import csv
-import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields as fields_of
@@ -17,7 +16,7 @@ from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.studies.views import IS_SEARCHABLE
-from casekin.keys import export_issuer
+from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
 from casekin.tabular.studies import MEASURED, RENAMED, SEXES, is_reserved
 
@@ -65,7 +64,7 @@ def export(
 ) -> list[int]:
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
-    issuer = export_issuer(archive.settings)
+    issuer, key = export_issuer(archive.settings), erasures_key(archive.settings)
     blank = dict.fromkeys(FEATURES)
     with (
         archive.snapshot() as db,
@@ -85,10 +84,12 @@ def export(
             ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
-        for row, values, is_unique in _rows(db, where):
-            keys = (
-                _keys(row, is_unique, issuer) if shared is None else _keys_for_reader(row, issuer)
-            )
+        for row, values, is_own in _rows(db, where):
+            substitute = substitute_accession(key, row.id, row.study_uid)
+            if shared is None:
+                keys = _keys(row, row.accession if is_own else substitute, issuer)
+            else:
+                keys = _keys_for_reader(row, substitute, issuer)
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
             recorded = (values.get(name) for name in fields)
             study_table.writerow(
@@ -135,19 +136,19 @@ def _rows(
         own = select(*records.c["study_id", "field", "value"]).where(records.c.study_id.in_(values))
         for study, field, value in db.execute(own).all():
             values[study][field] = value
-        yield from ((row, values[row.id], row.accession not in repeated) for row in rows)
+        for row in rows:
+            yield row, values[row.id], not (row.accession in repeated or is_empty(row.accession))
 
 
-def _keys(row: AnyRow, is_unique: bool, issuer: str) -> list[object]:
-    is_own = is_unique and not (is_empty(row.accession) or re.fullmatch(r"CK-S\d+", row.accession))
+def _keys(row: AnyRow, accession: str, issuer: str) -> list[object]:
     patient = (row.patient_id, row.issuer) if row.patient_id else (f"CK-{row.patient}", issuer)
-    texts = row.accession if is_own else f"CK-S{row.id}", *patient
+    texts = accession, *patient
     return [*map(inert, texts), row.study_date, inert(row.tracer), _sex(row), row.age_years]
 
 
-def _keys_for_reader(row: AnyRow, issuer: str) -> list[object]:
+def _keys_for_reader(row: AnyRow, accession: str, issuer: str) -> list[object]:
     age = row.age_years and min(int(row.age_years), OLDEST_SHOWN)
-    return [f"CK-S{row.id}", f"CK-{row.patient}", issuer, "", inert(row.tracer), _sex(row), age]
+    return [accession, f"CK-{row.patient}", issuer, "", inert(row.tracer), _sex(row), age]
 
 
 def _shares(within: dict[str, float]) -> str:

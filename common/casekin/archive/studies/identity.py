@@ -6,6 +6,8 @@ Callers hold the filing lock, since one study's images can change whose another 
 import time
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, exists, func, insert, select, update
@@ -151,6 +153,8 @@ def settle_upgraded(db: Connection) -> None:
     for study in db.scalars(several).all():
         borne = _borne(db, study)
         identify(db, study, None if agreed(borne) else borne[0])
+        owner = key_of(db.execute(_STUDIES.where(studies.c.id == study)).one())
+        hand_over_outlines(db, study, partial(replace, patient=owner))
     shared = select(patients.c.patient_id).group_by("patient_id").having(func.count() > 1)
     for patient_id in filter(None, db.scalars(shared).all()):
         regroup(db, patient_id)

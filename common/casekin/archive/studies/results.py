@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from math import isclose
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -110,6 +111,9 @@ def _void_what_was_read(
     if last := given.in_use:
         before, after = ((one or {}).get("suv") for one in (last.volumes, row["volumes"]))
         is_rescaled = before and after and before["file"] != after["file"]
+        is_rescaled = is_rescaled or (
+            last.lean and not isclose(last.lean, analysis.sul_per_suv or 0)
+        )
         is_by_upgrade = last.pipeline_version != PIPELINE_VERSION and not given.study.entries
         if has_changed or (is_rescaled and not is_by_upgrade):
             void_responses(db, given.study)

@@ -42,7 +42,10 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
             raise InputError("This study's originals have been dropped. Send it again first.")
         entries = _ENTRIES.validate_python(row.entries | values)
         _set(db, study, entries=_ENTRIES.dump_python(entries, mode="json", exclude_none=True))
-        if any(getattr(entries, n) != row.entries.get(n) for n in ("pet_series", "ct_series")):
+        series = db.scalar(select(analyses.c.series).filter_by(id=row.analysis)) or ()
+        used = [one["series_uid"] for one in series if one["used"]]
+        chosen = {name: getattr(entries, name) for name in ("pet_series", "ct_series")}
+        if any(uid not in (row.entries.get(name), *used) for name, uid in chosen.items()):
             outdate(db, study)
 
 

@@ -32,6 +32,7 @@ export const button = (text, onclick, kind = "", more = {}) =>
 // A select whose choice is a deed. Closed, it would take each arrow or letter for a choice.
 export function menu(attributes, ...options) {
   const onkeydown = (event) => {
+    if (event.target !== event.currentTarget) return; // It is open, and an option has the focus.
     const isMove = /^(Arrow|Page|Home|End)/.test(event.key);
     if (event.ctrlKey || event.metaKey || !(isMove || /^\S$/.test(event.key))) return;
     event.preventDefault();
@@ -39,6 +40,8 @@ export function menu(attributes, ...options) {
   };
   return h("select.small", { onkeydown, ...attributes }, options);
 }
+export const isTyping = ({ target }) =>
+  Boolean(target.closest("select, textarea, input:not([type=checkbox], [type=range])"));
 export const badge = (text, kind = "") => h(`span.badge.${kind}`, { title: text }, text);
 export const empty = (text) => h("p.empty", {}, text);
 export const problem = (error) => h("p.empty.problem", { role: "alert" }, error.message);

@@ -2,7 +2,7 @@
 
 import { state } from "./address.js";
 import { call, isReviewer, takingTurns } from "./api.js";
-import { $, badge, button, guarded, h, percent } from "./dom.js";
+import { $, badge, button, guarded, h, isTyping, percent } from "./dom.js";
 
 export async function offerProfiles(collection) {
   const query = collection ? `?${new URLSearchParams({ collection })}` : "";
@@ -83,11 +83,10 @@ export class Marks {
       const cards = [...document.querySelectorAll("#matches .card")];
       this.#focus = cards.findIndex((card) => card.contains(document.activeElement));
       return this.#change(async ({ read, give, take }) => {
-        const [marks, step] = [await read(), this.#stepsHere().at(-1)];
+        const [marks, step] = [await read(), this.#stepsHere().pop()];
         const given = step ? marks.filter((one) => one.item === step.item && step.isGiven) : marks;
         await take(given.slice(-1));
         if (step?.before) await give(step.item, step.before.is_relevant, step.before.profile);
-        this.#stepsHere().pop();
       });
     });
     $("#undo").onclick = ({ detail }) => detail < 2 && undo();
@@ -103,10 +102,12 @@ export class Marks {
         "#options :focus, #matches .card:not(:hover):focus, #matches .card:not(:hover) :focus",
       )?.blur();
     addEventListener("visibilitychange", () => document.hidden || redraw()); // After another tab.
-    addEventListener("keydown", ({ key, target, ctrlKey, metaKey, repeat }) => {
-      if (repeat || ctrlKey || metaKey || target.matches("input, select")) return;
+    addEventListener("keydown", (event) => {
+      const { key, target, ctrlKey, metaKey, repeat } = event;
+      if (repeat || ctrlKey || metaKey || isTyping(event)) return;
       const card = target.closest("#matches .card") ?? $("#matches .card:hover");
-      if (key.toLowerCase() === "u") undo();
+      const isMeant = card || (this.#stepsHere().length && !$("#viewer:hover"));
+      if (key.toLowerCase() === "u" && isMeant) undo();
       else card?.querySelector(`[data-key="${CSS.escape(key.toLowerCase())}"]`)?.click();
     });
   }

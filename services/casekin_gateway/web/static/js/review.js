@@ -1,16 +1,13 @@
 // A reviewer's corrections: sent in order, and shown before the findings have them.
 
 import { call, expectChange, takingTurns } from "./api.js";
-import { $, guarded, toast } from "./dom.js";
+import { $, guarded, isTyping, toast } from "./dom.js";
 import { askBeforeLeaving } from "./session.js";
+
+const NEAR_MM = 40; // Beyond a focus's diameter, for those who scroll past it before they judge.
 
 export const isAt = (focus, point) =>
   focus.peak_mm.every((mm, axis) => Math.abs(mm - point?.[axis]) < 0.01);
-
-function nearest(foci, point) {
-  const away = (focus) => Math.hypot(...focus.peak_mm.map((mm, axis) => mm - point[axis]));
-  return foci.reduce((best, focus) => (away(focus) < away(best) ? focus : best));
-}
 
 export class Review {
   #afterTheRest = takingTurns();
@@ -79,10 +76,10 @@ export class Review {
     return this.#afterTheRest(() => send(path)).then(expectChange, (error) => toast(error.message));
   }
 
-  #onKey({ key, target, repeat, ctrlKey, metaKey, altKey }) {
+  #onKey(event) {
+    const { key, repeat, ctrlKey, metaKey, altKey } = event;
     const { study, focus } = this.page.now;
-    const isTyping = target.matches("select, textarea, input:not([type=checkbox], [type=range])");
-    if (repeat || ctrlKey || metaKey || altKey || isTyping || !$("#viewer canvas")) return;
+    if (repeat || ctrlKey || metaKey || altKey || isTyping(event) || !$("#viewer canvas")) return;
     if (!study?.findings) return;
     const { candidates, lesions } = study.findings;
     const foci = [...candidates, ...lesions];
@@ -91,10 +88,11 @@ export class Review {
     const undecided = () => candidates.find((one) => !this.fateOf(one));
     const judge = (action) => {
       if (at < 0) return toast("Press R to look at the first focus.");
-      const shown = nearest(foci, this.crosshair());
-      if (shown !== foci[at]) {
+      const away = (one) => Math.hypot(...one.peak_mm.map((mm, i) => mm - this.crosshair()[i]));
+      const shown = foci.reduce((best, one) => (away(one) < away(best) ? one : best));
+      if (shown !== foci[at] || away(shown) > NEAR_MM + 12 * Math.cbrt(shown.volume_ml)) {
         look(shown);
-        return toast("The crosshair was nearer to this focus. Press the key again to judge it.");
+        return toast("This is the focus nearest the crosshair. Press the key again to judge it.");
       }
       const isCandidate = at < candidates.length;
       if (isCandidate || action === "remove" || this.fateOf(foci[at]))

@@ -40,8 +40,8 @@ function showFit() {
 
 function open() {
   const { image, points, box } = Object.fromEntries(state());
+  if (image !== opened) for (const one of [form, $("#save")]) one.reset(); // Perhaps another patient's.
   [editor, form.hidden, form.box.value] = [null, !image, box ?? ""];
-  if (image !== opened) $("#save").reset(); // The next image may be another patient's.
   opened = image;
   showFit();
   show($("#film"), async () => {
