@@ -360,7 +360,7 @@ def test_marks_refine_at_once_and_a_refined_search_can_be_reopened(page):
     refined = cards(page)
     page.reload()
     assert cards(page) == refined
-    page.keyboard.press("u")
+    page.locator(".card").first.press("u")
     expect(page.locator(".card.relevant")).to_have_count(0)
     cards(page)
     page.locator(".card").nth(2).hover()
