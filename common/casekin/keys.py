@@ -1,7 +1,9 @@
 """Secrets, derived from random keys in the data folder."""
 
 import hmac
+import json
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -38,3 +40,8 @@ def export_issuer(settings: Settings) -> str:
 def substitute_accession(key: bytes, study: int, study_uid: str) -> str:
     """Its number alone could mean another study in another archive, or after a restore."""
     return f"CK-S{study}-{hmac.digest(key, study_uid.encode(), 'sha256')[:4].hex()}"
+
+
+def seal_of(key: bytes, records: Mapping[str, str]) -> str:
+    """Shows whether a study's records have changed since an export. The letter keeps it text."""
+    return "r" + hmac.digest(key, json.dumps(records, sort_keys=True).encode(), "sha256")[:4].hex()

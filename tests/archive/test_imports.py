@@ -317,3 +317,13 @@ def test_a_restored_archive_knows_its_export_by_the_documented_columns(site, new
         assert "Row 3" in Site(archive).upload("/imports", later).json["error"]
         answer = send(Site(archive), tmp_path, studies=studies, lesions=LESIONS.splitlines()[0])
         assert answer.json["studies"] == [1]
+
+
+def test_an_old_export_undoes_no_newer_record_and_a_blank_keeps_the_tracer(site, tmp_path):
+    send(site, tmp_path, studies=STUDIES, lesions=LESIONS)
+    work(site.archive)
+    (old := tmp_path / "old.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
+    send(site, tmp_path, studies="accession,patient_id,stage\nA1,P1,IV", lesions=LESIONS)
+    assert "would replace its stage" in site.upload("/imports", old).json["error"]
+    work(site.archive)
+    assert (site.study(1)["records"], site.study(1)["tracer"]) == ({"stage": "IV"}, "FDG")

@@ -50,6 +50,7 @@ def test_retention_lets_no_correction_go_unheeded(archive, phantoms, tmp_path):
     assert status() == "searchable"
     study = views.study_detail(archive, 1)
     store(archive, [encoded(header(study.study_uid, study.patient_id))])
+    assert not views.study_detail(archive, 1).has_originals, "So the page offers no form."
     with pytest.raises(InputError, match="Send it again"):
         review.enter(archive, 1, {"weight_kg": 140})
     push(archive, [file for file in phantoms[1] if file.parent.name == "pet"])

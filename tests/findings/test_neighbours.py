@@ -15,6 +15,7 @@ from casekin.findings.sighting import THRESHOLD_SUV, Side
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe
+from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import segment
 
 UP = np.array([0, 0, 1])
@@ -150,3 +151,17 @@ def test_rejecting_a_focus_leaves_its_neighbours_volume(body):
         row = (foci := Foci.of(ill)).at(body.lung_mm)
         volumes.append(Side(ill, foci, "earlier").seen([row], by_threshold=True).volume_ml)
     assert volumes[1] == pytest.approx(volumes[0], rel=0.1)
+
+
+@pytest.mark.parametrize(("organ", "mass_mm", "most_ml"), [("liver", 30, None), ("spleen", 0, 15)])
+def test_only_an_avid_organ_bounds_a_lesion_in_it(body, organ, mass_mm, most_ml):
+    mask, centre_mm = body.regions.organs[organ], np.array(body.clear.case.organ(organ).centroid_mm)
+    if mass_mm:
+        around = 4.0 * (body.blob(centre_mm, 1, mass_mm) > np.exp(-0.5))
+    else:
+        around = 3.0 * morph.placed(mask, body.suv.grid)
+    spot_mm = centre_mm + 16 * UP
+    uptake = (around + body.blob(spot_mm, 16, 6)).astype(np.float32)
+    ill = body.scanned(uptake, Correction("threshold", tuple(spot_mm), suv=10))
+    seen = Side(ill, foci := Foci.of(ill), "earlier").seen([foci.at(spot_mm)], by_threshold=True)
+    assert seen.volume_ml < most_ml if most_ml else seen.volume_ml == pytest.approx(113, rel=0.1)

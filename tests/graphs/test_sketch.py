@@ -91,6 +91,7 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("tonsil cancer with two left upper nodes", "where"),
         ("two nodes and prostate cancer", "where"),
         ("RUL mass with right upper and lower mediastinal nodes", "Say what"),
+        ("1 cm LLL, 5 cm RUL, ipsilateral hilar node", "both sides"),
         ("upper lung", "right or left"),
         ("left middle", "no middle"),
         ("999 nodes", "at most"),
@@ -104,4 +105,6 @@ def test_a_sketch_is_never_guessed_at(text, cause):
 
 def test_a_side_is_taken_from_the_lesion_that_is_called_primary():
     text = "left supraclavicular node, RUL primary and an ipsilateral hilar node"
+    assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")
+    text = "a left rib metastasis, RUL mass, ipsilateral hilar node"
     assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from casekin.anatomy.organs import CANDIDATE_LABEL, FIRST_LESION_LABEL
 from casekin.api.changes import Sighting
-from casekin.api.findings import DISMISSED, MAX_LESIONS, Point
+from casekin.api.findings import DISMISSED, MAX_LESIONS, Organ, Point
 from casekin.arrays import Floats, Integers, Mask, as_point
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
@@ -24,7 +24,8 @@ CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 REACHES_MM = (12, 36, 100)  # Tried in turn, as a mass may go on far beyond its outline.
 NEARBY_MM = 5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 ORGAN_ML = 20  # A valley parts a lesion from a smaller focus, but not from an even plateau.
-NEVER_AVID = ("right_lung", "left_lung", "mediastinum")
+AVID_SUV = 3  # With noise, such an organ reaches the threshold in places.
+MIDDLE = (np.indices((5, 5, 5)).reshape(3, -1).T - 2) / 8  # Half of a box, each way.
 END_MM = 5
 
 
@@ -153,9 +154,14 @@ class Side:
         case = self.study.case
         large = [one for one in case.normal_uptake if one.volume_ml > ORGAN_ML]
         points = [one.peak_mm for one in large] + [one.centroid_mm for one in large]
-        points += [one.centroid_mm for one in case.organs if one.name not in NEVER_AVID]
+        points += [one.centroid_mm for one in case.organs if self._is_avid(one)]
         points += [one.centre_mm for one in case.references.values()]
         return np.reshape(np.reshape(points, (-1, 1, 3)) + NEARBY_MM, (-1, 3))
+
+    def _is_avid(self, organ: Organ) -> bool:
+        """By its middle as a whole, since a mass may lie at its very centre."""
+        size_mm, suv = np.subtract(organ.high_mm, organ.low_mm), self.study.suv
+        return bool(suv and np.median(suv.at(organ.centroid_mm + MIDDLE * size_mm)) > AVID_SUV)
 
     def _labels_on(self, grid: Grid) -> Integers:
         labels = self.study.labels

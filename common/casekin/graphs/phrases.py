@@ -50,8 +50,13 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
     text = re.sub(r"\b([rl])([uml])l\b", _spelled_out, text)
     lesions: list[SketchedLesion] = []
     clauses = [clause for clause in re.split(BETWEEN_LESIONS, text) if clause.strip(" .")]
-    masses = [one for one in clauses if not re.search(rf"{PHRASES['node']}|^ *no |lateral", one)]
+    masses = [
+        one for one in clauses if not re.search(rf"{PHRASES['node']}|^ *no |lateral|\bmet", one)
+    ]
     primary = next((one for one in clauses if "primary" in one), masses and masses[0])
+    sides = set(re.findall(r"\b(?:right|left)\b", " ".join(masses)))
+    if len(sides) > 1 and "lateral" in text and "primary" not in text:
+        raise InputError('The sketch has lesions on both sides. Call one of them "primary".')
     main = _lesions(primary, None)[:1] if primary else []
     for before, clause in itertools.pairwise(["", *clauses]):
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()

@@ -108,17 +108,21 @@ class Catalogue:
         return own
 
     def of_same_patient(self, row: int) -> Mask:
+        return np.asarray(self.of_ids(self._ids_of(row)) | (np.arange(len(self.names)) == row))
+
+    def of_ids(self, ids: list[PatientKey]) -> Mask:
         """Through any chain of ids, such as a study's code that one outline has beside an MRN."""
-        own: Mask = np.arange(len(self.names)) == row
-        rows, followed = [row], set[str]()
-        while rows:
-            name = self.names[rows.pop()]
-            for key in (patients.get(name, NOBODY) for patients in self._patients):
-                if key.patient_id and key.patient_id not in followed:
-                    followed.add(key.patient_id)
-                    rows += np.flatnonzero((theirs := self.of_patient(key)) & ~own).tolist()
-                    own |= theirs
+        own, waiting, followed = np.zeros(len(self.names), np.bool_), [*ids], set[str]()
+        while waiting:
+            if (key := waiting.pop(0)).patient_id not in followed:
+                followed.add(key.patient_id)
+                rows = np.flatnonzero(self.of_patient(key) & ~own)
+                own[rows] = True
+                waiting.extend(other for row in rows.tolist() for other in self._ids_of(row))
         return own
+
+    def _ids_of(self, row: int) -> list[PatientKey]:
+        return [patients.get(self.names[row], NOBODY) for patients in self._patients]
 
     @cached_property
     def subjects(self) -> Integers:

@@ -15,6 +15,7 @@ from casekin.tabular.cells import column_name
 from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, identifier_in
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
+NO_ID = {"unknown", "none", "-", "?"}
 LABEL, SUBJECT = "label", SUBJECT_ID
 
 
@@ -24,7 +25,11 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     issuers = {k: v for name in fields if kinds[name] == ISSUER for k, v in fields[name].items()}
     key_of = cache(PatientKey.of)
     return [
-        {outline: key_of(value, issuers.get(outline)) for outline, value in fields[name].items()}
+        {
+            outline: key_of(value, issuers.get(outline))
+            for outline, value in fields[name].items()
+            if value.lower() not in NO_ID
+        }
         for name in sorted(fields, key=lambda name: name != SUBJECT)
         if kinds[name] in (PATIENT_ID, SUBJECT_ID)
     ]

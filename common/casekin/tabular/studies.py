@@ -47,6 +47,7 @@ class StudyRow:
     fields: dict[str, str]
     assessment: str = "mask"  # An export says who has found its lesions.
     origin: str = ""  # The archive that exported it.
+    seal: str = ""  # Of its records, when it was exported.
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -177,8 +178,9 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {field_named(n) or n: cell for n, cell in cells.items() if not n.startswith(MEASURED)}
     assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
-    origin = cells.get(f"{MEASURED}archive", "")
-    return StudyRow(number, accession, patient, tracer, sex, age, files, fields, assessment, origin)
+    origin, seal = (cells.get(MEASURED + name, "") for name in ("archive", "seal"))
+    about = tracer, sex, age, files, fields, assessment
+    return StudyRow(number, accession, patient, *about, origin, seal)
 
 
 def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: str) -> float | None:

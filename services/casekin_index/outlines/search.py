@@ -158,8 +158,7 @@ class OutlineSearch:
         if query.row is not None:
             return self.catalogue.of_same_patient(query.row)
         ids = [request.subject, *request.other_ids * bool(request.subject)]
-        own = [self.catalogue.of_patient(PatientKey.of(one, request.issuer)) for one in ids]
-        return np.asarray(np.any(own, axis=0))
+        return self.catalogue.of_ids([PatientKey.of(one, request.issuer) for one in ids])
 
     def _passing(self, conditions: tuple[str, ...] | list[str]) -> Mask:
         passing = np.ones(len(self.catalogue.names), np.bool_)

@@ -6,9 +6,9 @@ from collections import defaultdict
 from sqlalchemy import Connection, select
 
 from casekin.archive.db.database import AnyRow
-from casekin.archive.db.tables import patients, studies
+from casekin.archive.db.tables import patients, records, studies
 from casekin.errors import InputError
-from casekin.keys import erasures_key, export_issuer, substitute_accession
+from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
 from casekin.patients import PatientKey
 from casekin.settings import Settings
 from casekin.status import Status
@@ -38,11 +38,24 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
                 f"Row {row.row} of the studies was exported from this archive, but its study has "
                 "been erased, or has another patient or accession now. Remove the row."
             )
-        if same := [study for study in theirs if is_ours or _is_fuller(study, row)]:
+        if same := [study for study in theirs if _is_fuller(study, row)] or theirs * is_ours:
             found[accession] = number = _only_one(row, same).id
             if "suv" in row.files:
                 raise InputError(f"Row {row.row} of the studies is study {number}. Give it no suv.")
+            if is_ours and row.seal:
+                _check_not_stale(db, row, number, key)
     return found
+
+
+def _check_not_stale(db: Connection, row: StudyRow, study: int, key: bytes) -> None:
+    own = select(*records.c["field", "value"]).filter_by(study_id=study)
+    stored = dict[str, str](db.execute(own).all())
+    differing = [name for name, value in row.fields.items() if stored.get(name, value) != value]
+    if differing and seal_of(key, stored) != row.seal:
+        raise InputError(
+            f"Row {row.row} of the studies would replace its {differing[0]}, and its records have "
+            "changed since the export. Remove that column, or export again."
+        )
 
 
 def _is_theirs(study: AnyRow, row: StudyRow, archive: str) -> bool:

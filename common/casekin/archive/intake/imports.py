@@ -147,6 +147,8 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
     known = select(studies.c.id, studies.c.imported).filter_by(study_uid=home.study_uid)
     study, before = db.execute(known.with_for_update()).first() or (None, None)
+    if before and not row.tracer:
+        source["tracer"] = before["tracer"]
     if before and "suv" not in files:  # A table of lesions is still placed by the anatomy it had.
         source["files"] = before["files"] | files
         source["legend"] = legend if "organ_mask" in files else before["legend"]

@@ -16,7 +16,7 @@ from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.studies.views import IS_SEARCHABLE
-from casekin.keys import erasures_key, export_issuer, substitute_accession
+from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
 from casekin.tabular.cells import inert, is_empty
 from casekin.tabular.studies import MEASURED, RENAMED, SEXES, is_reserved
 
@@ -79,7 +79,7 @@ def export(
             [
                 *KEYS,
                 *MASKS * masks,
-                *(MEASURED + name for name in ("archive", "id", *TOTALS)),
+                *(MEASURED + name for name in ("archive", "seal", "id", *TOTALS)),
                 *headings,
             ]
         )
@@ -97,6 +97,7 @@ def export(
                     *keys,
                     *files,
                     issuer,
+                    seal_of(key, values),
                     row.id,
                     *map(summary.get, TOTALS),
                     *(text and inert(text) for text in recorded),
@@ -126,7 +127,10 @@ def _rows(
     """Each with its records, and whether its accession is its own."""
     repeated = set(
         db.scalars(
-            select(studies.c.accession).group_by(studies.c.accession).having(func.count() > 1)
+            _ROWS.with_only_columns(studies.c.accession)
+            .order_by(None)
+            .group_by(studies.c.accession)
+            .having(func.count() > 1)
         )
     )
     for rows in db.execute(

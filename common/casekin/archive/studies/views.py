@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Result, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Connection, Result, bindparam, case, exists, func, select
 
 from casekin.api.findings import case_of
 from casekin.api.review import Step
@@ -47,6 +47,7 @@ _REASON = case(
 IS_SEARCHABLE = (
     analyses.c.summary.is_not(None) & analyses.c.reason.is_(None) & ~studies.c.lacks_issuer
 )
+_HAS_PET = exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT")
 _STUDIES = (
     select(
         *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
@@ -145,7 +146,8 @@ def pulse(archive: Archive) -> str:
 
 def study_detail(archive: Archive, study: int) -> StudyDetail:
     whole = _STUDIES.add_columns(
-        *studies.c["entries", "has_originals"],
+        studies.c.entries,
+        (studies.c.has_originals & (~studies.c.was_pruned | _HAS_PET)).label("has_originals"),
         studies.c.label_map.is_not(None).label("has_label_map"),
         studies.c.imported.is_not(None).label("is_imported"),
         analyses.c.volumes.is_not(None).label("has_volumes"),

@@ -46,8 +46,15 @@ export const badge = (text, kind = "") => h(`span.badge.${kind}`, { title: text 
 export const empty = (text) => h("p.empty", {}, text);
 export const problem = (error) => h("p.empty.problem", { role: "alert" }, error.message);
 
-// A field that outlives the change keeps the keyboard.
+// A field that outlives the change keeps the keyboard. An open menu is waited for, or the rest
+// of a word that is being typed in it would be taken for the page's keys.
+const putOff = new WeakMap();
 export function fill(container, build) {
+  clearTimeout(putOff.get(container));
+  if (container.querySelector("option:focus")) {
+    putOff.set(container, setTimeout(fill, 100, container, build));
+    return;
+  }
   const { activeElement } = document;
   container.replaceChildren(...shown([typeof build === "function" ? build() : build]));
   if (container.contains(activeElement)) activeElement.focus({ preventScroll: true });
