@@ -7,11 +7,12 @@ import pytest
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.api.review import Correction
+from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
 from casekin.findings.measuring import measure_case
 from casekin.findings.pairing import Foci
 from casekin.findings.registration import Pictured, register
-from casekin.findings.sighting import THRESHOLD_SUV, Side
+from casekin.findings.sighting import Side
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe

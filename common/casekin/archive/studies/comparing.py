@@ -10,10 +10,10 @@ from casekin.archive.studies.views import check_pair, stored_files, study_detail
 from casekin.archive.studies.volumes import load_volume
 from casekin.arrays import as_point
 from casekin.errors import InputError
+from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
 from casekin.findings.registration import Pictured, register
 from casekin.findings.response import deauville, percist
-from casekin.findings.sighting import THRESHOLD_SUV
 
 SHIFT_EVERY_MM = 40
 
