@@ -327,3 +327,10 @@ def test_an_old_export_undoes_no_newer_record_and_a_blank_keeps_the_tracer(site,
     assert "would replace its stage" in site.upload("/imports", old).json["error"]
     work(site.archive)
     assert (site.study(1)["records"], site.study(1)["tracer"]) == ({"stage": "IV"}, "FDG")
+
+
+def test_a_row_under_a_studys_former_id_makes_no_second_study(site, tmp_path):
+    for patient in ("P1", "CORRECTED"):
+        store(site.archive, [encoded(header("1.2", patient, AccessionNumber="A1"))])
+    answer = send(site, tmp_path, studies=STUDIES, lesions=LESIONS)
+    assert "another patient" in answer.json["error"]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from sqlalchemy import Connection, select
 
 from casekin.archive.db.database import AnyRow
-from casekin.archive.db.tables import patients, records, studies
+from casekin.archive.db.tables import identities, patients, records, studies
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
 from casekin.patients import PatientKey
@@ -33,10 +33,10 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
         is_ours = archive in (row.origin, row.patient.issuer)
         is_ours |= any(study.accession != accession for study in known[accession])
         theirs = [study for study in known[accession] if _is_theirs(study, row, archive)]
-        if is_ours and not theirs:
+        if not theirs and (is_ours or any(_was_theirs(db, one, row) for one in known[accession])):
             raise InputError(
-                f"Row {row.row} of the studies was exported from this archive, but its study has "
-                "been erased, or has another patient or accession now. Remove the row."
+                f"Row {row.row} of the studies is a study of this archive that has been erased, "
+                "or has another patient or accession now. Remove the row."
             )
         if same := [study for study in theirs if _is_fuller(study, row)] or theirs * is_ours:
             found[accession] = number = _only_one(row, same).id
@@ -61,6 +61,12 @@ def _check_not_stale(db: Connection, row: StudyRow, study: int, key: bytes) -> N
 def _is_theirs(study: AnyRow, row: StudyRow, archive: str) -> bool:
     keys = PatientKey.of(study.patient_id, study.issuer), PatientKey(f"CK-{study.patient}", archive)
     return any(map(row.patient.may_be, keys))
+
+
+def _was_theirs(db: Connection, study: AnyRow, row: StudyRow) -> bool:
+    borne = select(*identities.c["patient_id", "issuer"]).filter_by(study_id=study.id)
+    former = borne.where(identities.c.patient_id != study.patient_id)
+    return any(row.patient.may_be(PatientKey.of(*key)) for key in db.execute(former))
 
 
 def _is_fuller(study: AnyRow, row: StudyRow) -> bool:
