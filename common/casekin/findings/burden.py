@@ -53,13 +53,11 @@ class Burden:
         """All that joins it above the threshold, and its share, up to each neighbour's valley."""
         grid = morph.padded(own, reach_mm).grid
         is_own, values = morph.placed(own, grid), suv.resampled(grid, nearest=True).array
-        doubted, hot = _labels_on(self.study, grid) == CANDIDATE_LABEL, values >= THRESHOLD_SUV
+        labels, hot = labels_on(self.study, grid), values >= THRESHOLD_SUV
+        doubted = labels == CANDIDATE_LABEL
         is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
-        others = (
-            lesions_on(self.study, grid)
-            | doubted
-            | _marked([one.peak_mm for one in self.study.case.normal_uptake], grid)
-        )
+        normal = _marked([one.peak_mm for one in self.study.case.normal_uptake], grid)
+        others = is_lesion(labels) | doubted | normal
         joined = ndimage.binary_propagation(is_own & hot, mask=hot)
         if above_rim:
             joined &= is_own | (values > values[joined & _rim(grid)].max(initial=0))
@@ -81,12 +79,11 @@ class Burden:
         return bool(suv and np.median(suv.at(organ.centroid_mm + MIDDLE * size_mm)) > AVID_SUV)
 
 
-def lesions_on(study: Pictured, grid: Grid) -> Mask:
-    labels = _labels_on(study, grid)
+def is_lesion(labels: Integers) -> Mask:
     return (labels >= FIRST_LESION_LABEL) & (labels < FIRST_LESION_LABEL + MAX_LESIONS)
 
 
-def _labels_on(study: Pictured, grid: Grid) -> Integers:
+def labels_on(study: Pictured, grid: Grid) -> Integers:
     labels = study.labels
     return labels.resampled(grid, nearest=True).array if labels else np.zeros(grid.shape, int)
 

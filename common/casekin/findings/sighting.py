@@ -9,7 +9,7 @@ from scipy import ndimage
 from casekin.api.changes import Sighting
 from casekin.api.findings import DISMISSED
 from casekin.arrays import Floats, as_point
-from casekin.findings.burden import THRESHOLD_SUV, Burden, lesions_on
+from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
 from casekin.findings.registration import Pictured
@@ -92,7 +92,7 @@ class Side:
         smooth = ndimage.gaussian_filter(suv.resampled(shell.grid).array, 2.5 / suv.grid.spacing_mm)
         least = VISIBLE_CONTRAST * np.quantile(smooth[shell.array], 0.75) + VISIBLE_SUV
         peaks = (smooth == ndimage.maximum_filter(smooth, 3)) & (smooth > least)
-        peaks &= morph.placed(near, shell.grid) & ~lesions_on(self.study, shell.grid)
+        peaks &= morph.placed(near, shell.grid) & ~is_lesion(labels_on(self.study, shell.grid))
         for height in np.sort(smooth[peaks])[::-1]:
             top = peaks & (smooth == height)
             core = ndimage.binary_propagation(top, mask=smooth > CORE_SHARE * height)
@@ -104,7 +104,7 @@ class Side:
         grid = morph.padded(place, AROUND_MM[1]).grid
         hot = suv.resampled(grid).array >= level
         joined = ndimage.binary_propagation(morph.placed(place, grid) & hot, mask=hot)
-        return bool(lesions_on(self.study, grid)[joined].any())
+        return bool(is_lesion(labels_on(self.study, grid))[joined].any())
 
     def points_mm(self, row: int) -> Floats:
         mask = self.foci.masks[row]

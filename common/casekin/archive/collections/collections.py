@@ -31,7 +31,7 @@ from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
-from casekin.outlines.outlines import Outlines, check_synonyms, patients_in
+from casekin.outlines.outlines import Outlines, check_synonyms, id_kind
 from casekin.roles import Actor
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def import_outlines(
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
-        if before and not afresh and patients_in(outlines.fields):
+        if before and not afresh and any(map(id_kind, outlines.fields)):
             check_synonyms(batches.stored_fields(db, before.id), outlines.fields)
         if before and replace:
             stored = batches.read_batches(db, before)

@@ -6,7 +6,8 @@ from collections import defaultdict
 from sqlalchemy import Connection, select
 
 from casekin.archive.db.database import AnyRow
-from casekin.archive.db.tables import identities, patients, records, studies
+from casekin.archive.db.tables import identities, patients, studies
+from casekin.archive.records.fields import records_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
 from casekin.patients import PatientKey
@@ -48,8 +49,7 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
 
 
 def _check_not_stale(db: Connection, row: StudyRow, study: int, key: bytes) -> None:
-    own = select(*records.c["field", "value"]).filter_by(study_id=study)
-    stored = dict[str, str](db.execute(own).all())
+    stored = records_of(db, study)
     differing = [name for name, value in row.fields.items() if stored.get(name, value) != value]
     if differing and seal_of(key, stored) != row.seal:
         raise InputError(

@@ -12,14 +12,14 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import patients, record_versions, records, studies
+from casekin.archive.db.tables import patients, record_versions, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.doubles import fuller_studies
 from casekin.archive.intake.filing import note_if_erased
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
-from casekin.archive.records.fields import touch_records
+from casekin.archive.records.fields import records_of, touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
 from casekin.errors import InputError
@@ -168,8 +168,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
 
 
 def _store_fields(db: Connection, study: int, fields: dict[str, str]) -> None:
-    stored = db.execute(select(*records.c["field", "value"]).filter_by(study_id=study))
-    if changed := dict(fields.items() - {(field, value) for field, value in stored}):
+    if fields and (changed := dict(fields.items() - records_of(db, study).items())):
         own = record_versions.c.study_id == study, record_versions.c.field.in_(changed)
         db.execute(delete(record_versions).where(*own))
         values = [{"field": field, "value": value} for field, value in changed.items()]

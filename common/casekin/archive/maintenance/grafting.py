@@ -45,7 +45,8 @@ def update_studies(
     for saved in then.execute(_STATES).all():
         if (row := present.get(saved.study_uid, saved)) == saved:
             continue
-        if not was_erased(saved.study_uid, saved.id) if was_erased else row.id == saved.id:
+        is_sent_again = was_erased(saved.study_uid, saved.id) if was_erased else row.id != saved.id
+        if not is_sent_again:
             _update_images(now, then, row.id, saved.id, is_own=not was_erased)
             numbers[row.id] = saved.id
     return numbers

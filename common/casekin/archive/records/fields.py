@@ -25,6 +25,11 @@ def touch_records(db: Connection) -> None:
     db.execute(update(state).values(records_revision=state.c.records_revision + 1))
 
 
+def records_of(db: Connection, study: int) -> dict[str, str]:
+    own = select(*records.c["field", "value"]).filter_by(study_id=study)
+    return dict[str, str](db.execute(own).all())
+
+
 def check_known(db: Connection, field: str) -> None:
     if not db.scalar(select(records.c.field).where(records.c.field == field).limit(1)):
         known = ", ".join(sorted(db.scalars(select(records.c.field).distinct()))) or "none yet"
