@@ -1,9 +1,7 @@
 """Secrets, derived from random keys in the data folder."""
 
 import hmac
-import json
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -34,18 +32,13 @@ def _key(path: Path) -> bytes:
 
 def export_issuer(settings: Settings) -> str:
     """Of this archive's pseudonyms, in an export. Backups hold its key."""
-    return f"CASEKIN-{_tag(erasures_key(settings), 'exports')}"
+    return f"CASEKIN-{tag_of(erasures_key(settings), 'exports')}"
 
 
 def substitute_accession(key: bytes, study: int, study_uid: str) -> str:
     """Its number alone could mean another study in another archive, or after a restore."""
-    return f"CK-S{study}-{_tag(key, study_uid)}"
+    return f"CK-S{study}-{tag_of(key, study_uid)}"
 
 
-def seal_of(key: bytes, records: Mapping[str, str]) -> str:
-    """Shows whether a study's records have changed since an export. The letter keeps it text."""
-    return "r" + _tag(key, json.dumps(records, sort_keys=True))
-
-
-def _tag(key: bytes, text: str) -> str:
+def tag_of(key: bytes, text: str) -> str:
     return hmac.digest(key, text.encode(), "sha256")[:4].hex()

@@ -26,6 +26,7 @@ def import_studies(
     organ_legend: Annotated[str, Option(help='Such as "3=liver,4=bladder,5=lungs".')] = "",
     dates: Literal["day-first", "month-first"] | None = None,
     encoding: EncodingOption = None,
+    erased_too: Annotated[bool, Option("--erased-too", help="Bring back what was erased.")] = False,
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
@@ -52,5 +53,7 @@ def import_studies(
             for name, file in files.items():
                 with file.open("rb") as source, packed.open(name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
-        imported = client.studies.import_files([bundle], organ_legend=organ_legend, dates=dates)
+        imported = client.studies.import_files(
+            [bundle], organ_legend=organ_legend, dates=dates, erased_too=erased_too
+        )
     show_studies(client, imported, wait, as_json)

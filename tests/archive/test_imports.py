@@ -2,6 +2,7 @@ import csv
 import io
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from benchmarks.data import ORGAN_LEGEND
 from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.records.importing import import_records
 from casekin.archive.studies import review, views
+from casekin.errors import InputError
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import analyse
@@ -325,6 +328,8 @@ def test_an_old_export_undoes_no_newer_record_and_a_blank_keeps_the_tracer(site,
     (old := tmp_path / "old.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
     send(site, tmp_path, studies="accession,patient_id,stage\nA1,P1,IV", lesions=LESIONS)
     assert "would replace its stage" in site.upload("/imports", old).json["error"]
+    with pytest.raises(InputError, match="would replace its stage"):
+        import_records(site.archive, Path(zipfile.ZipFile(old).extract("studies.csv", tmp_path)))
     work(site.archive)
     assert (site.study(1)["records"], site.study(1)["tracer"]) == ({"stage": "IV"}, "FDG")
 
@@ -334,3 +339,13 @@ def test_a_row_under_a_studys_former_id_makes_no_second_study(site, tmp_path):
         store(site.archive, [encoded(header("1.2", patient, AccessionNumber="A1"))])
     answer = send(site, tmp_path, studies=STUDIES, lesions=LESIONS)
     assert "another patient" in answer.json["error"]
+
+
+@pytest.mark.parametrize("erased", [erasure.patient("P1"), erasure.study(1)])
+def test_a_table_brings_back_the_erased_only_when_told_to(site, tmp_path, erased):
+    store(site.archive, [encoded(header("1.2", "P1", AccessionNumber="A1"))])
+    erasure.erase(site.archive, erased)
+    assert "Row 2" in send(site, tmp_path, studies=STUDIES, lesions=LESIONS).json["error"]
+    assert not views.list_studies(site.archive)
+    tables = tmp_path / "studies.csv", tmp_path / "lesions.csv"
+    assert len(site.upload("/imports?erased_too=true", *tables).json["studies"]) == 2

@@ -189,6 +189,7 @@ class TableOptions(Contract):
     organ_legend: str = Field("", max_length=8000, description='Such as "3=liver,5=lungs".')
     dates: Literal["day-first", "month-first"] | None = None
     encoding: Encoding = None
+    erased_too: bool = Field(False, description="Bring back studies and patients that were erased.")
 
 
 class Voxels(Model):

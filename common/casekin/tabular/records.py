@@ -16,7 +16,7 @@ from casekin.tabular.cells import column_name, is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
-from casekin.tabular.studies import MEASURED, field_named
+from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)
@@ -41,6 +41,7 @@ class Record:
     accession: str
     other_date: str | None  # A field that may say when the row applies, though nobody said so.
     place: tuple[int, int]  # Of its fields, in the scratch file.
+    sealed: Sealed | None
     day: date | None = None
 
 
@@ -69,8 +70,9 @@ def read_records(
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     names = sheet.columns
-    if f"{MEASURED}id" in names:  # An export's, whose other columns are no records.
-        names = [name if name in (dated, *keys.values()) else field_named(name) for name in names]
+    if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
+        kept = dated, *keys.values()  # Its other reserved columns are no records.
+        names = [name if name in kept else field_named(name) for name in names]
     records, dates = list[Record](), {}
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
@@ -82,7 +84,9 @@ def read_records(
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
             other = next(filter(fields.__contains__, other_dates), None)
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
-            records.append(Record(number, PatientKey(patient_id, issuer), accession, other, place))
+            sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
+            patient = PatientKey(patient_id, issuer)
+            records.append(Record(number, patient, accession, other, place, sealed))
         days = read_dates(dates, dated, order)
         for record in records:
             record.day = days.get(record.row)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from casekin.anatomy.sites import SITES
 from casekin.api.findings import MAX_LISTED_LESIONS
@@ -35,6 +36,20 @@ UNITS = {"age": "y|yrs?|years?", "volume_ml": "ml|cc|cm3|cm³"} | dict.fromkeys(
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
+class Sealed(NamedTuple):
+    """The archive that exported a row, and a hash of its study's records at that time."""
+
+    archive: str = ""
+    seal: str = ""
+
+    @classmethod
+    def among(cls, cells: dict[str, str]) -> Sealed:
+        return cls(*(cells.get(name, "") for name in SEALING))
+
+
+SEALING = [MEASURED + name for name in Sealed._fields]
+
+
 @dataclass
 class StudyRow:
     row: int
@@ -45,9 +60,8 @@ class StudyRow:
     age_years: float | None
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
-    assessment: str = "mask"  # An export says who has found its lesions.
-    origin: str = ""  # The archive that exported it.
-    seal: str = ""  # Of its records, when it was exported.
+    assessment: str  # An export says who has found its lesions.
+    sealed: Sealed
     study_date: date | None = None
     lesions: list[dict[str, float]] = field(default_factory=list)
 
@@ -178,9 +192,8 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {field_named(n) or n: cell for n, cell in cells.items() if not n.startswith(MEASURED)}
     assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
-    origin, seal = (cells.get(MEASURED + name, "") for name in ("archive", "seal"))
     about = tracer, sex, age, files, fields, assessment
-    return StudyRow(number, accession, patient, *about, origin, seal)
+    return StudyRow(number, accession, patient, *about, Sealed.among(cells))
 
 
 def _number(cells: dict[str, str], name: str, ends: tuple[float, float], row: str) -> float | None:

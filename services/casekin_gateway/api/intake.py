@@ -49,7 +49,9 @@ def import_tables(query: TableOptions) -> Uploaded:
     from casekin.archive.intake import bundles, imports  # These load the imaging libraries.
 
     with uploaded_files() as paths, bundles.bundled(paths, query.encoding) as bundle:
-        ids = imports.import_studies(backends.archive, bundle, query.organ_legend, query.dates)
+        ids = imports.import_studies(
+            backends.archive, bundle, query.organ_legend, query.dates, erased_too=query.erased_too
+        )
     audited("import", ids)
     return Uploaded(studies=ids, refused=[])
 

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, select
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import identities, patients, studies
 from casekin.archive.records.fields import records_of
+from casekin.archive.records.seals import Seals
 from casekin.errors import InputError
-from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
+from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.patients import PatientKey
 from casekin.settings import Settings
 from casekin.status import Status
@@ -25,13 +26,14 @@ _STUDIES = select(
 def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings) -> dict[str, int]:
     """By accession, those that a row would double or leave without images."""
     archive, key, found = export_issuer(settings), erasures_key(settings), {}
+    seals = Seals(settings)
     numbers = [int(match[1]) for match in map(SUBSTITUTE.match, rows) if match]
     named, known = studies.c.accession.in_(rows) | studies.c.id.in_(numbers), defaultdict(list)
     for study in db.execute(_STUDIES.where(named)):
         known[study.accession].append(study)
         known[substitute_accession(key, study.id, study.study_uid)].append(study)
     for accession, row in rows.items():
-        is_ours = archive in (row.origin, row.patient.issuer)
+        is_ours = archive in (row.sealed.archive, row.patient.issuer)
         is_ours |= any(study.accession != accession for study in known[accession])
         theirs = [study for study in known[accession] if _is_theirs(study, row, archive)]
         if not theirs and (is_ours or any(_was_theirs(db, one, row) for one in known[accession])):
@@ -43,19 +45,9 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
             found[accession] = number = _only_one(row, same).id
             if "suv" in row.files:
                 raise InputError(f"Row {row.row} of the studies is study {number}. Give it no suv.")
-            if is_ours and row.seal:
-                _check_not_stale(db, row, number, key)
+            stored = records_of(db, number)
+            seals.check(f"Row {row.row} of the studies", row.sealed, row.fields, stored)
     return found
-
-
-def _check_not_stale(db: Connection, row: StudyRow, study: int, key: bytes) -> None:
-    stored = records_of(db, study)
-    differing = [name for name, value in row.fields.items() if stored.get(name, value) != value]
-    if differing and seal_of(key, stored) != row.seal:
-        raise InputError(
-            f"Row {row.row} of the studies would replace its {differing[0]}, and its records have "
-            "changed since the export. Remove that column, or export again."
-        )
 
 
 def _is_theirs(study: AnyRow, row: StudyRow, archive: str) -> bool:

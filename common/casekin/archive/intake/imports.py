@@ -49,7 +49,12 @@ class _Home(NamedTuple):
 
 
 def import_studies(
-    archive: Archive, bundle: Bundle, legend: str = "", order: DateOrder | None = None
+    archive: Archive,
+    bundle: Bundle,
+    legend: str = "",
+    order: DateOrder | None = None,
+    *,
+    erased_too: bool = False,
 ) -> list[int]:
     """A study is known by its accession and patient, so importing it again updates it."""
     if legend and not known_roles(parse_legend(legend)):
@@ -73,6 +78,13 @@ def import_studies(
         folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
         new = {folder for folder in folders.values() if not folder.exists()}
         tombstones = Tombstones(archive)
+        for key, home in homes.items():
+            is_back = folders[key] in new and tombstones.was_erased(*home[:2], accession=key)
+            if is_back and not erased_too:
+                raise InputError(
+                    f"Row {rows[key].row} of the studies is a study or a patient that was erased. "
+                    'Remove the row, or set the option "erased too".'
+                )
         try:
             written = NewFiles()
             names = {key: _copied(checked[key], one, written) for key, one in folders.items()}

@@ -50,10 +50,10 @@ class Tombstones:
         rows = [{"digest": one, "erased_at": now, "discards_until": until} for one in digests]
         put(db, erasures, rows)
 
-    def was_erased(self, study_uid: str, patient: PatientKey = NOBODY) -> bool:
+    def was_erased(self, study_uid: str, patient: PatientKey = NOBODY, accession: str = "") -> bool:
         """Or may have been: a back-fill must not bring them back under a namesake."""
         unclear = self.of_patient(patient.patient_id, patient.issuer or MAY_BE)
-        digests = {*self.matching(study_uid, patient), unclear}
+        digests = {*self.matching(study_uid, patient), unclear, self.of_accession(accession)}
         found = select(erasures).where(erasures.c.digest.in_(digests))
         with self._archive.reading() as db:
             return db.execute(found).first() is not None

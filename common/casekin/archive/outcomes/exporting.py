@@ -15,10 +15,11 @@ from casekin.api.findings import Lesion
 from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
+from casekin.archive.records.seals import Seals
 from casekin.archive.studies.views import IS_SEARCHABLE
-from casekin.keys import erasures_key, export_issuer, seal_of, substitute_accession
+from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import MEASURED, RENAMED, SEXES, is_reserved
+from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 TOTALS = (
@@ -65,7 +66,7 @@ def export(
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
     issuer, key = export_issuer(archive.settings), erasures_key(archive.settings)
-    blank = dict.fromkeys(FEATURES)
+    blank, seals = dict.fromkeys(FEATURES), Seals(archive.settings)
     with (
         archive.snapshot() as db,
         (folder / "studies.csv").open("w", newline="", encoding="utf-8-sig") as first,
@@ -79,7 +80,8 @@ def export(
             [
                 *KEYS,
                 *MASKS * masks,
-                *(MEASURED + name for name in ("archive", "seal", "id", *TOTALS)),
+                *SEALING,
+                *(MEASURED + name for name in ("id", *TOTALS)),
                 *headings,
             ]
         )
@@ -96,8 +98,7 @@ def export(
                 [
                     *keys,
                     *files,
-                    issuer,
-                    seal_of(key, values),
+                    *seals.of(values),
                     row.id,
                     *map(summary.get, TOTALS),
                     *(text and inert(text) for text in recorded),

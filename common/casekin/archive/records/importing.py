@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
+from casekin.archive.records.fields import records_of
 from casekin.archive.records.matching import UNDATED, Known, Matcher
+from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder
@@ -45,6 +47,7 @@ def import_records(
     with revising(archive) as revision, read_records(path, date_column, order) as file:
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
+        _check_seals(archive, file, attachments)
         for batch in _batches(_offers(file, attachments, reasons)):
             for offer in _store(revision, batch, homes, reasons):
                 fields, count = fields | dict.fromkeys(offer), count + 1
@@ -66,6 +69,15 @@ def _matched(
                 yield Attachment(*matcher.match(record), record)
             except LookupError as error:
                 reasons[record.row] = str(error)
+
+
+def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachment]) -> None:
+    seals = Seals(archive.settings)
+    with archive.reading() as db:
+        for study, _, record in attachments:
+            if record.sealed:
+                given, stored = file.fields_of(record), records_of(db, study.id)
+                seals.check(f"Row {record.row}", record.sealed, given, stored)
 
 
 def _nearness(attachment: Attachment) -> tuple[int, int]:
