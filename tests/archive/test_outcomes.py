@@ -175,6 +175,8 @@ def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path
         for word in ("Doe", "PAT", "CK-", "2019", "MAY", "Roe", "Whitlow")
     )
     assert "Ask Whitlow" in words(True)[0]
+    presented = other.get("/api/v1/lists/1?for_room=true").json["cases"][0]
+    assert presented["course"]["values"] == {"stage": "IV"}
     site.call("post", "/erasures", json={"patient_id": "PAT-A"})
     assert [case["study"]["id"] for case in site.call("get", "/lists/1", owner)["cases"]] == [2]
     assert not holders_of(site.archive, "Whitlow")

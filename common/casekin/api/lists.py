@@ -28,6 +28,10 @@ class CaseChange(Contract):
     position: int | None = Field(None, ge=0, le=MAX_CASES)
 
 
+class ListOptions(Contract):
+    for_room: bool = Field(False, description="With only the outcome fields that a deck shows.")
+
+
 class DeckOptions(Contract):
     notes: bool = Field(
         False, description="With the notes and the list's name, which are free text."

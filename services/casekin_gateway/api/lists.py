@@ -11,11 +11,11 @@ from casekin.api.lists import (
     DeckOptions,
     ListChange,
     ListedCase,
+    ListOptions,
     NewList,
 )
 from casekin.archive.outcomes import lists
-from casekin.archive.outcomes.courses import courses
-from casekin.archive.outcomes.ledger import Ledger
+from casekin.archive.outcomes.courses import courses, unnamed
 from casekin.archive.studies import views
 from casekin.roles import Role
 from casekin_gateway.api.outcomes import visible_ledger
@@ -35,13 +35,13 @@ def list_lists() -> list[CaseList]:
 @route("POST /lists", Role.REVIEWER, "changed")
 def create_list(json: NewList) -> CaseListDetail:
     """Start a private list."""
-    return get_list(lists.create(backends.archive, actor(), json.name, json.studies))
+    return _detail(lists.create(backends.archive, actor(), json.name, json.studies))
 
 
 @route("GET /lists/<int:number>", Role.REVIEWER, "viewed")
-def get_list(number: int) -> CaseListDetail:
+def get_list(number: int, query: ListOptions) -> CaseListDetail:
     """A list's cases in order, with their notes and outcomes."""
-    return _detail(number, visible_ledger())
+    return _detail(number, for_room=query.for_room)
 
 
 @route("PATCH /lists/<int:number>", Role.REVIEWER, "changed")
@@ -75,9 +75,7 @@ def export_deck(number: int, query: DeckOptions) -> Response:
     """A slide for each case, without names, ids or dates. Of the fields, it has the shared ones."""
     from casekin.archive.outcomes.deck import deck  # Slow to import.
 
-    found = _detail(
-        number, replace(visible_ledger(), columns=visible_ledger(as_for_reader=True).columns)
-    )
+    found = _detail(number, for_room=True)
     stored = {
         case.study.id: views.stored_files(backends.archive, case.study.id)
         for case in found.cases
@@ -92,12 +90,17 @@ def export_deck(number: int, query: DeckOptions) -> Response:
     )
 
 
-def _detail(number: int, ledger: Ledger) -> CaseListDetail:
+def _detail(number: int, *, for_room: bool = False) -> CaseListDetail:
+    ledger = visible_ledger()
+    if for_room:
+        ledger = replace(ledger, columns=visible_ledger(as_for_reader=True).columns)
     found, notes = lists.read(backends.archive, actor(), number)
     audited(f"list {number}", notes)
     studies = {study.id: study for study in views.list_studies(backends.archive, ids=notes)}
     cases = [
-        ListedCase(study=studies[study], note=notes[study], course=course)
+        ListedCase(
+            study=studies[study], note=notes[study], course=unnamed(course) if for_room else course
+        )
         for study, course in courses(backends.archive, ledger, notes)[0].items()
         if study in studies
     ]

@@ -1,5 +1,6 @@
 """What became of a patient after one scan."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
@@ -11,7 +12,18 @@ from casekin.api.outcomes import Course, FollowUp, NextScan
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, studies
 from casekin.archive.outcomes.ledger import Ledger, Scans
+from casekin.tabular.identifiers import identifier_in
 
+_MONTH = (
+    r"(?<![a-z])(jan|feb|mar|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
+    r"(r?uary|ch|il|[eyt]|ust|t?ember|ober)?(?![a-z])"
+)
+# Rather too much than too little: a long number may be a spreadsheet's date, or an id.
+LIKE_A_DATE = re.compile(
+    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d\d"
+    rf"|\d.*{_MONTH}|{_MONTH}.*\d",
+    re.IGNORECASE,
+)
 _SCANS = select(
     *studies.c["id", "patient", "study_date"],
     analyses.c.tracer,
@@ -72,6 +84,16 @@ def courses(
         )
 
     return {row.id: course(place, row) for place, row in enumerate(wanted)}, scans
+
+
+def unnamed(course: Course) -> Course:
+    """Without the values that may be an id or a date."""
+    values = {
+        field: value
+        for field, value in course.values.items()
+        if not (identifier_in(field) or LIKE_A_DATE.search(value))
+    }
+    return course.model_copy(update={"values": values})
 
 
 def _next(scan: AnyRow, own: list[AnyRow]) -> AnyRow | None:

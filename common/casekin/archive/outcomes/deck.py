@@ -1,7 +1,6 @@
 """A case list as PowerPoint slides."""
 
 import io
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,19 +11,8 @@ from casekin.api.lists import ListedCase
 from casekin.api.outcomes import Course
 from casekin.api.studies import OLDEST_SHOWN, Study
 from casekin.archive.outcomes.ledger import DAYS_A_MONTH
-from casekin.tabular.identifiers import identifier_in
 
 TITLE_ONLY = 5  # Among the layouts.
-_MONTH = (
-    r"(?<![a-z])(jan|feb|mar|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
-    r"(r?uary|ch|il|[eyt]|ust|t?ember|ober)?(?![a-z])"
-)
-# Rather too much than too little: a long number may be a spreadsheet's date, or an id.
-LIKE_A_DATE = re.compile(
-    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d\d"
-    rf"|\d.*{_MONTH}|{_MONTH}.*\d",
-    re.IGNORECASE,
-)
 FOOTER = "Casekin is a search aid, not a diagnostic device. Outcomes describe these patients alone."
 
 
@@ -57,8 +45,7 @@ def _scan(study: Study) -> str:
 
 def _outcomes(course: Course) -> Iterator[str]:
     for field, value in course.values.items():
-        if not (identifier_in(field) or LIKE_A_DATE.search(value)):
-            yield f"{field.replace('_', ' ').capitalize()}: {value}"
+        yield f"{field.replace('_', ' ').capitalize()}: {value}"
     for endpoint, one in course.follow_up.items():
         end = "event" if one.had_event else "no event"
         yield f"{endpoint}: {end} at {one.days / DAYS_A_MONTH:.0f} months"

@@ -139,8 +139,9 @@ function heading({ name, owner, is_shared: isShared }) {
 
 function draw() {
   return show($("#list"), async (isLatest) => {
-    const list = await inTurn(() => call("GET", path));
-    const [{ cases }, number] = [list, Number(state().get("slide"))];
+    const number = Number(state().get("slide"));
+    const list = await inTurn(() => call("GET", `${path}?for_room=${number > 0}`));
+    const { cases } = list;
     if (isLatest()) page.set({ cases });
     if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
     return () => [
