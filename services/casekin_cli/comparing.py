@@ -34,7 +34,10 @@ def compare(
     ]
     print_table(rows, "Neither scan lists a lesion.")
     basis = f"above SUV {found.threshold_suv:g}" if found.threshold_suv else "as listed"
-    print("\nVolume {}: {:.1f} ml, then {:.1f} ml.".format(basis, *found.volumes_ml))
+    if found.volumes_ml:
+        print("\nVolume {}: {:.1f} ml, then {:.1f} ml.".format(basis, *found.volumes_ml))
+    for caveat in found.caveats:
+        print(caveat)
     for name, criteria in (("PERCIST", found.percist), ("Deauville", found.deauville)):
         if criteria:
             score = f" (score {criteria.score})" * bool(criteria.score)

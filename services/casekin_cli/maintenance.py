@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from casekin.errors import CasekinError, InputError
-from casekin.wording import counted
+from casekin.wording import counted, listed
 from casekin_cli.output import AsJson, connect, group, print_json, print_table, remark, report
 
 app, prototypes = group(), group("Manage the prototypes behind the embedded methods.")
@@ -69,6 +69,11 @@ def restore(
         raise InputError("Stop Casekin before you move its rows to PostgreSQL.")
     done = restore(archive, folder, replace=replace, announce=lambda plan: remark(plan.text))
     report(as_json, done, "Restored.")
+    if done.lacking_files:
+        raise CasekinError(
+            f"Study {listed(done.lacking_files)} lacks files that the backup does not hold. "
+            "Send their images again, or back-fill, and then reprocess them."
+        )
 
 
 @app.command()

@@ -87,7 +87,7 @@ def list_collections(as_json: AsJson = False) -> None:
 def search(
     collection: str,
     outline: Annotated[str, Argument(help="A stored outline's id, or a file with one outline.")],
-    k: Annotated[int | None, Option("-k", help="By default 10, or all within the radius.")] = None,
+    k: Annotated[int | None, Option("-k", help="By default 10, or 1,000 within a radius.")] = None,
     radius: float | None = None,
     part: Annotated[
         str | None, Option(help='A part\'s name, or points from 0 such as "17-27".')
@@ -111,6 +111,8 @@ def search(
         "profile": profile, "relevant": relevant or [], "not_relevant": not_relevant or [],
     }  # fmt: skip
     result = connect().outlines.search(collection, **request)
+    if radius is not None and len(result.matches) == request["k"]:
+        remark("More may lie within the radius.")
     if result.mirrored:
         remark("The query was mirrored, to face as the collection does.")
     _print_outlines(result.matches, as_json)

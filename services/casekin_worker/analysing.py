@@ -14,6 +14,7 @@ from casekin.archive.jobs.analysing import StudyInput, begin, set_status
 from casekin.archive.jobs.leasing import Job, Pause
 from casekin.archive.studies import results
 from casekin.archive.studies.segmentations import kept_segmentation
+from casekin.archive.studies.twins import why_doubled
 from casekin.archive.studies.volumes import kept_scan
 from casekin.errors import UnavailableError
 from casekin.logs import log_failure, trace
@@ -65,6 +66,9 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     if given.has_changed(basis.inputs):
         made = [one for one in made if one.action != "finish"]
     analysis = measured(basis, made)
+    with archive.reading() as db:
+        if doubled := why_doubled(db, given.study.id):
+            analysis.refuse(doubled)
     _account_for(given.set_aside, analysis)
     if results.commit(archive, given, analysis, preview_png(analysis)):
         log.info("Study %d is %s.", given.study.id, analysis.status)

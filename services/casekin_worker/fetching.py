@@ -110,7 +110,11 @@ def _wanted(archive: Archive, found: list[queries.Found]) -> list[queries.Found]
     whole = {
         s.id for s in present if s.searchable and s.summary and "no_ct" not in s.summary.quality
     }
-    images = {s.study_uid: float("inf") if s.id in whole else s.instances for s in present}
+    images = {
+        s.study_uid: float("inf") if s.id in whole else s.instances
+        for s in present
+        if archive.folder(s.study_uid).exists()  # It may have been lost with a disk.
+    }
     return [
         study
         for study in found

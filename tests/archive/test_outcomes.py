@@ -12,6 +12,7 @@ from lifelines import KaplanMeierFitter
 from pptx import Presentation
 
 from casekin.archive.access import accounts
+from casekin.archive.outcomes.courses import LEFT_OUT
 from casekin.archive.outcomes.summing import curve
 from casekin.roles import Role
 from tests.support import Site, add_case, holders_of, push, shared, work
@@ -176,7 +177,7 @@ def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path
     )
     assert "Ask Whitlow" in words(True)[0]
     presented = other.get("/api/v1/lists/1?for_room=true").json["cases"][0]
-    assert presented["course"]["values"] == {"stage": "IV"}
+    assert presented["course"]["values"] == {"stage": "IV", "operated": LEFT_OUT}
     site.call("post", "/erasures", json={"patient_id": "PAT-A"})
     assert [case["study"]["id"] for case in site.call("get", "/lists/1", owner)["cases"]] == [2]
     assert not holders_of(site.archive, "Whitlow")
@@ -270,3 +271,26 @@ def test_an_export_comes_back_to_its_own_archive_with_its_fields_alone(site, tmp
         ("+", "searchable"),
     ]
     assert studies[1]["records"] == {"her2": "+", "grade": "two", "age": "58"}
+
+
+def test_records_come_from_several_files_and_an_export(site, tmp_path):
+    def record(text, options=""):
+        (file := tmp_path / "records.csv").write_text(text)
+        assert site.upload(f"/records?{options}", file).status_code == 200
+
+    def exported(client):
+        return zipfile.ZipFile(io.BytesIO(client.post("/api/v1/cohort.zip").data)).open(
+            "studies.csv"
+        )
+
+    for patient in "ABC":
+        add_case(site.archive, "RUL", patient, AccessionNumber=f"X{patient}", StudyDate="20200101")
+    record("accession,patient_id,status,day,\n,A,dead,25/06/2020,see\n,B,alive,,\n,C,alive,,\n")
+    assert pd.read_csv(exported(site.as_role(Role.READER)))["casekin_seal"].is_unique
+    life = {"name": "Life", "event": "status=dead", "event_date": "day", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    record(exported(site.api).read().decode())
+    record("patient_id,status,day\nB,dead,02/11/2020\n", "order=month-first")
+    record("patient_id,status,day\nC,dead,02/13/2020\n")
+    found = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+    assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]

@@ -172,3 +172,13 @@ def test_outlines_are_one_subjects_through_any_chain_of_ids(site, put):
     catalogue = load_collection(site.archive, 1).catalogue
     assert catalogue.subjects.tolist() == [0, 0, 0, 3]
     assert catalogue.of_same_patient(2).tolist() == [True, True, True, False]
+
+
+def test_another_files_specimen_does_not_replace_one_with_its_number(site, tmp_path):
+    def imported(image):
+        points = "0 0\n4 0\n5 3\n1 4\n"
+        (file := tmp_path / "one.tps").write_text(f"LM=4\n{points}IMAGE={image}\nID=0\n")
+        return site.upload("/collections/c/import?replace=true", file).json
+
+    assert "error" not in imported("a.jpg")
+    assert "an id of its own" in imported("b.jpg")["error"]

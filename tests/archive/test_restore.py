@@ -306,3 +306,38 @@ def test_a_backups_unfiled_images_come_back_unless_they_were_erased(archive, tmp
         shutil.rmtree(inbox.inbox_of(archive.settings))
     restore(archive, tmp_path)
     assert len(views.list_studies(archive)) == bool(holders_of(archive, "zzyzx")) == (not is_erased)
+
+
+def test_a_standby_takes_the_newer_backups_word_and_keeps_its_own(archive, new_archive, tmp_path):
+    add_case(archive, "RUL", "WRONG", uid="1.2.3")
+    add_case(archive, "RUL", "ERASED-77")
+    backup.back_up(archive, tmp_path / "monday")
+    with closing(new_archive(tmp_path / "standby")) as standby:
+        restoration.restore(standby, tmp_path / "monday", replace=False)
+        add_case(standby, "RUL", "ITS-OWN")
+        add_case(archive, "RUL", "RIGHT", uid="1.2.3")
+        erasure.erase(archive, erasure.patient("ERASED-77"))
+        backup.back_up(archive, tmp_path / "friday")
+        restoration.restore(standby, tmp_path / "friday", replace=True)
+        assert {one.patient_id for one in views.list_studies(standby)} == {"RIGHT", "ITS-OWN"}
+        assert not holders_of(standby, "ERASED-77")
+
+
+def test_a_restore_mends_a_cut_file_and_names_the_studies_that_lack_any(archive, tmp_path):
+    add_case(archive, "RUL", uid="1.2.3")
+    backup.back_up(archive, tmp_path / "backup")
+    later = add_case(archive, "RUL", uid="1.2.4")
+    shutil.rmtree(archive.folder("1.2.4"))
+    whole = (file := next(archive.folder("1.2.3").glob("*.dcm"))).read_bytes()
+    file.write_bytes(whole[:-1])
+    assert restoration.restore(archive, tmp_path / "backup", replace=True).lacking_files == [later]
+    assert file.read_bytes() == whole
+
+
+def test_a_key_that_replaced_a_lost_one_brings_nobody_back(archive, tmp_path):
+    add_case(archive, "RUL", "ERASED")
+    backup.back_up(archive, tmp_path / "backup")
+    erasure.erase(archive, erasure.patient("ERASED"))
+    (archive.settings.data_dir / "erasures.key").write_bytes(b"another")
+    restoration.restore(archive, tmp_path / "backup", replace=True)
+    assert not views.list_studies(archive)

@@ -49,6 +49,9 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, new_archi
     viewed = [event["detail"] for event in site.call("get", "/audit?subject=study 1")]
     assert viewed[:3] == ["get_preview", "get_slice", "get_slice"]
 
+    spot = dict(zip(("x_mm", "y_mm", "z_mm"), primary["peak_mm"], strict=True))
+    assert site.api.get("/api/v1/studies/1/suv", query_string=spot).json == primary["suv_max"]
+
     rim = np.add(primary["peak_mm"], (0, 0, 12)).tolist()
     for point, cause in (
         ([900, 0, 0], "no uptake"),

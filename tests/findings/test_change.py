@@ -12,7 +12,7 @@ from casekin.api.review import Correction
 from casekin.findings.change import lesion_changes
 from casekin.findings.measuring import measure_case
 from casekin.findings.registration import Pictured, register
-from casekin.findings.response import deauville, percist
+from casekin.findings.response import caveats, deauville, percist
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import segment
@@ -137,3 +137,16 @@ def test_percist_is_withheld(later, change, cause):
 def test_deauville(change, score, category):
     result = deauville(scan(), scan(), [change])
     assert (result.score, result.category) == (score, category)
+
+
+def test_one_lesion_that_rises_above_the_liver_is_progression():
+    mixed = [lesion(22, 1, "resolved"), replace(lesion(5, 14), suv_change=1.8)]
+    assert deauville(scan(), scan(), mixed).category == "progressive"
+
+
+def test_a_comparison_says_what_each_scan_may_lack():
+    unread, doubted = replace(scan(), assessment="none"), replace(scan(), candidates=[None])
+    assert caveats(unread, doubted) == [
+        "The earlier scan was not assessed.",
+        "The later scan has 1 unreviewed candidate besides.",
+    ]

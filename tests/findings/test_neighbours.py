@@ -13,6 +13,7 @@ from casekin.findings.measuring import measure_case
 from casekin.findings.pairing import Foci
 from casekin.findings.registration import Pictured, register
 from casekin.findings.sighting import Side
+from casekin.findings.summary import places_of
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe
@@ -166,3 +167,19 @@ def test_only_an_avid_organ_bounds_a_lesion_in_it(body, organ, mass_mm, most_ml)
     ill = body.scanned(uptake, Correction("threshold", tuple(spot_mm), suv=10))
     seen = Side(ill, foci := Foci.of(ill), "earlier").seen([foci.at(spot_mm)], by_threshold=True)
     assert seen.volume_ml < most_ml if most_ml else seen.volume_ml == pytest.approx(113, rel=0.1)
+
+
+def test_normal_and_rejected_uptake_are_no_residual_tumour(body):
+    ill = body.scanned(body.blob(body.lung_mm, 15, 7))
+    patchy = body.blob(body.lung_mm, 4.5, 10) + body.blob(hot_mm := body.lung_mm + 30 * UP, 6, 10)
+    inflamed = body.scanned(patchy, Correction("remove", tuple(hot_mm)))
+    assert body.changes(ill, inflamed) == ["resolved"]
+    listed = [replace(one, organ="bowel") for one in inflamed.case.normal_uptake]
+    normal = replace(inflamed, case=replace(inflamed.case, normal_uptake=listed))
+    assert body.changes(ill, normal) == body.changes(normal, ill) == ["not_comparable"]
+
+
+def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
+    named = Correction("site", tuple(body.lung_mm), site="bone")
+    case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case
+    assert places_of(case)["lesions"] == ["bone"]

@@ -87,7 +87,13 @@ def test_a_bad_date_is_named_by_row_and_column(fields):
 
 def test_a_number_with_its_unit_is_a_number_but_units_are_never_mixed():
     larger = Condition.parse("size>3")
-    assert larger.passing(["3.5 cm", "1,8cm", "4", "4a", ""]) == [True, False, True, False, False]
+    assert larger.passing(["3.5 cm", "1,8cm", "4", "large", ""]) == [
+        True,
+        False,
+        True,
+        False,
+        False,
+    ]
     for values, cause in ((["3.5 cm", "18 mm"], "cm and mm"), (["big"], "not numbers")):
         with pytest.raises(InputError, match=cause):
             larger.passing(values)

@@ -71,3 +71,9 @@ def test_a_value_that_is_a_bound_answers_what_it_can(text, value, verdict):
 def test_sizes_that_cannot_be_ordered_are_refused(values, cause):
     with pytest.raises(InputError, match=cause):
         sizes_of("size", values)
+
+
+@pytest.mark.parametrize("value", ["3a", "3+4", "80-90%"])
+def test_a_comparison_does_not_pass_over_what_is_not_one_number(value):
+    with pytest.raises(InputError, match="not one number"):
+        Condition.parse("grade>=2").passing(["1", "2", "unknown", value])

@@ -35,6 +35,7 @@ _OWNERS = np.array([[own is leaf for own in LEAVES] for leaf in LEAVES for _ in 
 _CENTRES, _RADII = np.array([patch for leaf in LEAVES for patch in leaf.patches]).swapaxes(0, 1)
 _SOLID = np.array([leaf.is_solid for leaf in LEAVES])
 _IS_PART = np.isin([*SITES], BODY_PARTS)
+_MIXED = (*BODY_PARTS, "outer_chest", "pelvis", "bone")  # Their parts differ by more than a side.
 Focus = Lesion | Candidate
 
 
@@ -44,12 +45,14 @@ class Places:
 
     points: Floats  # In the standard body.
     leaves: Floats
+    given: Integers  # A site that must not be named more finely, or else -1.
 
     @classmethod
     def of(cls, case: Case, foci: Sequence[Focus]) -> Places:
         own = np.array([focus.centroid_mm for focus in foci]).reshape(-1, 3)
+        given = np.array([*map(_given_site, foci)], np.int64)
         if (body := Placement.of(case)) is None:
-            return cls(np.zeros_like(own), np.zeros((len(foci), len(LEAVES))))
+            return cls(np.zeros_like(own), np.zeros((len(foci), len(LEAVES))), given)
         points = body.standard(own)
         squares = (((points[:, None] - _CENTRES) / _RADII) ** 2).sum(axis=2)
         nearness = (1 + squares / TAIL) ** -TAIL @ _OWNERS
@@ -67,7 +70,7 @@ class Places:
             shares = np.array([[one.get(name, np.nan)] for one in evidence])
             seen += np.nan_to_num(shares) * _as_shares((nearness + 1e-30) * HOLDS[ROWS[name]])
             inside *= 1 - ~np.isnan(shares) * HOLDS[ROWS[name]]
-        return cls(points, _filled(_filled(seen, inside), around))
+        return cls(points, _filled(_filled(seen, inside), around), given)
 
     @property
     def sites(self) -> Integers:
@@ -78,7 +81,8 @@ class Places:
         shares = self.leaves @ HOLDS.T
         sure = shares >= SURE  # These form one lineage, the finest last.
         region = np.where(shares.any(axis=1), (shares * _IS_PART).argmax(axis=1), len(SITES))
-        return np.where(sure.any(axis=1), len(SITES) - 1 - sure[:, ::-1].argmax(axis=1), region)
+        found = np.where(sure.any(axis=1), len(SITES) - 1 - sure[:, ::-1].argmax(axis=1), region)
+        return np.where(self.given < 0, found, self.given)
 
     @property
     def names(self) -> list[str]:
@@ -96,6 +100,11 @@ def with_detectors_word(within: dict[str, float], site: str) -> dict[str, float]
     return {name: (1 - CT_TRUST) * share for name, share in within.items()} | {
         CT_SITES[site]: CT_TRUST
     }
+
+
+def _given_site(focus: Focus) -> int:
+    """A rib that a reviewer calls bone is not the spine, though that is the nearest bone known."""
+    return next((ROWS[name] for name in _MIXED if focus.within == {name: 1}), -1)
 
 
 def _evidence(focus: Focus) -> dict[str, float]:

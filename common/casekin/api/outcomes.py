@@ -26,6 +26,10 @@ class OutcomeSettings(Contract):
     fields: list[Text] = Field([], max_length=20, description="In the order to show them.")
     endpoints: list[Endpoint] = Field([], max_length=5)
 
+    @property
+    def date_fields(self) -> set[str]:
+        return {name for one in self.endpoints for name in (one.event_date, one.last_date)}
+
 
 class OutcomeRequest(SearchRequest):
     patients: int = Field(30, ge=1, le=MAX_RESULTS, description="The nearest, to sum up.")

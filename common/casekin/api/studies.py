@@ -200,10 +200,16 @@ class Voxels(Model):
     shape: list[int]
     origin_mm: list[float]
     steps_mm: list[list[float]]
+    is_averaged: bool = False  # Into coarser voxels than were measured, as it is too large to view.
 
 
 class Height(Contract):
     z_mm: Millimetres
+
+
+class Spot(Height):
+    x_mm: Millimetres
+    y_mm: Millimetres
 
 
 class Arrived(Contract):

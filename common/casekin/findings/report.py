@@ -26,9 +26,11 @@ def paragraph(case: Case, tracer: str | None) -> str:
         for name, one in case.references.items()
     ]
     sentences += case.limits.values()
-    if case.assessment in ("automatic", "begun") or case.candidates:
+    if case.assessment in ("automatic", "begun"):
         found = "Found in part" if case.assessment == "begun" else "Found automatically"
         sentences.append(f"{found}, and not yet reviewed.")
+    elif case.candidates:
+        sentences.append(f"{counted(len(case.candidates), 'candidate')} not yet reviewed.")
     return " ".join(sentences)
 
 

@@ -7,6 +7,7 @@ Lugano classification of 2014.
 from casekin.api.changes import Criteria, LesionChange
 from casekin.api.findings import Case
 from casekin.api.review import Category
+from casekin.wording import counted
 
 SHARE, UNITS = 0.3, 0.8  # A change of SULpeak counts if it reaches both.
 LIVER_SHARE, LIVER_UNITS, UPTAKE_MINUTES = 0.2, 0.3, 15  # By which two scans may differ.
@@ -79,8 +80,26 @@ def deauville(earlier: Case, later: Case, changes: list[LesionChange]) -> Criter
         return Criteria(inputs, "complete", [], score)
     # Lugano leaves "reduced" and "increased" to the eye. PERCIST's share stands in for it.
     trend = (last > (1 + SHARE) * first) - (last < (1 - SHARE) * first)
+    if any((one.suv_change or 0) > SHARE and (one.later.suv_max or 0) > liver for one in changes):
+        trend = 1  # One lesion is enough, whatever the hottest does.
     categories: dict[int, Category] = {-1: "partial", 0: "stable", 1: "progressive"}
     return Criteria(inputs, categories[trend], [], score)
+
+
+def caveats(earlier: Case, later: Case) -> list[str]:
+    """Whatever the tracer."""
+    told = []
+    for name, case in (("earlier", earlier), ("later", later)):
+        if not is_assessed(case):
+            told.append(f"The {name} scan was not assessed.")
+        elif count := len(case.candidates):
+            told.append(f"The {name} scan has {counted(count, 'unreviewed candidate')} besides.")
+        told += [f"In the {name} scan: {limit}" for limit in case.limits.values()]
+    return told
+
+
+def is_assessed(case: Case) -> bool:
+    return case.assessment not in ("none", "begun")
 
 
 def _hottest(changes: list[LesionChange], scan: str, measure: str) -> float | None:
@@ -96,7 +115,7 @@ def _times(value: float | None, scale: float | None) -> float | None:
 def _doubts(earlier: Case, later: Case, changes: list[LesionChange], *needs: str) -> list[str]:
     doubts = []
     for name, case in (("earlier", earlier), ("later", later)):
-        doubts += [f"The {name} scan was not assessed."] * (case.assessment in ("none", "begun"))
+        doubts += [f"The {name} scan was not assessed."] * (not is_assessed(case))
         doubts += [f"The {name} scan is clipped."] * ("clipped" in case.limits)
         doubts += _lacks(case, name, *needs)
     if later.candidates:

@@ -9,10 +9,11 @@ from scipy import ndimage
 from casekin.api.changes import Sighting
 from casekin.api.findings import DISMISSED
 from casekin.arrays import Floats, as_point
-from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on
+from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on, marked
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
 from casekin.findings.registration import Pictured
+from casekin.findings.response import is_assessed
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 
@@ -20,6 +21,7 @@ REACH_MM, AROUND_MM = 7, (12, 22)
 VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor and then a step.
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 END_MM = 5
+OUTLINE_SHARE, FARTHEST_PEAK_MM = 0.4, 60  # Normal uptake is stored without its outline.
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,20 @@ class Side:
             bottom + END_MM < centre[2] < top - END_MM and ((low < centre) & (centre < high)).all()
         ):
             return nothing, None, f"It lies outside the {self.name} scan."
-        if case.assessment in ("none", "begun"):
+        if not is_assessed(case):
             return nothing, None, f"The {self.name} scan was not assessed."
         if suv is None:
             return nothing, False, f"The {self.name} scan has no images, and lists no lesion there."
         place = _mask_of(points_mm, suv.grid)
         near = morph.dilated(place, REACH_MM)
-        dismissed = [one.peak_mm for one in case.normal_uptake if one.organ == DISMISSED]
-        if dismissed and near.at(np.array(dismissed)).any():
+        core = self._focus_in(suv, place, near)
+        normal = self._normal_uptake_in(suv, near, core)
+        if DISMISSED in normal:
             remark = f"A reviewer has rejected the uptake there in the {self.name} scan."
             return nothing, False, remark
-        if core := self._focus_in(suv, place, near):
+        if core and normal:
+            return nothing, None, f"Normal uptake covers its place in the {self.name} scan."
+        if core:
             values = suv.at(points := core.points_mm())
             shown = (
                 float(values.max()),
@@ -99,6 +104,25 @@ class Side:
             if smooth[core].max() == height:
                 return shell.holding(core).trimmed()
         return None
+
+    def _normal_uptake_in(self, suv: Volume, near: Volume, core: Volume | None) -> set[str]:
+        """What was rejected at the place, and listed normal uptake that reaches over its core."""
+        listed = self.study.case.normal_uptake
+        found = {
+            one.organ
+            for one in listed
+            if one.organ == DISMISSED and near.at(np.array([one.peak_mm])).any()
+        }
+        if core:
+            grid = morph.padded(core, FARTHEST_PEAK_MM).grid
+            values, own = suv.resampled(grid, nearest=True).array, morph.placed(core, grid)
+            for one in listed:
+                if (peak := marked([one.peak_mm], grid)).any():
+                    hot = values >= OUTLINE_SHARE * one.suv_max
+                    outline = ndimage.binary_propagation(peak, mask=hot)
+                    if 0 < values[outline & own].max(initial=0) == values[own].max() <= one.suv_max:
+                        found.add(one.organ)
+        return found
 
     def _joins_a_lesion(self, suv: Volume, place: Volume, level: float) -> bool:
         grid = morph.padded(place, AROUND_MM[1]).grid

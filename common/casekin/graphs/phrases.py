@@ -62,12 +62,30 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()
         if before.split()[:1] == ["no"] and not is_counted:
             raise InputError(f'Begin "{clause.strip()}" with "no" too, or with a number.')
-        if re.fullmatch(BARE_LEVEL, before) and re.search(rf"{PHRASES['place']}|node", clause):
+        if _may_be_one(before, clause):
             raise InputError(f'Say what "{before.strip()}" is, such as "right upper lung".')
         lesions += _lesions(clause, next(iter(main or lesions), None))
         if len(lesions) > MAX_LESIONS:
             raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
     return lesions
+
+
+def _may_be_one(before: str, clause: str) -> bool:
+    """Whether a clause without a place of its own may borrow that of the next."""
+    if re.search(rf"{PHRASES['place']}|lung|lobe", before):
+        return False
+    if not re.search(rf"{PHRASES['place']}|node", clause):
+        return False
+    alike = (  # As in "the right and left neck".
+        re.search(rf"{PHRASES[kind]} *$", before) and re.match(rf" *(the )?{PHRASES[kind]}", clause)
+        for kind in ("side", "level")
+    )
+    is_bare_place = not re.sub(
+        rf"{PHRASES['side']}|{PHRASES['suv']}|{PHRASES['place']}|\W", "", clause
+    )
+    return bool(
+        re.fullmatch(BARE_LEVEL, before) or any(alike) or ("node" in before and is_bare_place)
+    )
 
 
 def _spelled_out(lobe: re.Match[str]) -> str:
@@ -88,6 +106,8 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
     if len(places) + in_lung > 1:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
+        if found.keys() & {"volume", "diameter", "suv"}:
+            raise InputError(f'"{clause.strip()}" has a size or an SUV. Put that with its lesion.')
         return []
     if not (place := next(iter(places), None if "node" in word else word.get("level"))):
         raise InputError(f'Say where "{clause.strip()}" lies, such as "right upper lung".')

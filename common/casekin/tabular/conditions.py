@@ -58,6 +58,11 @@ class Condition:
         if self.relation in ORDERINGS:
             if not any(map(_quantity, values)) and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
+            if odd := [one for one in values if re.search(r"\d", one) and not _quantity(one)]:
+                raise InputError(
+                    f'{self.field} has the value "{min(odd)}", which is not one number. List the '
+                    f'values that you want, as in "{self.field}={min(odd)}|...".'
+                )
             _check_units(self.field, {*values, self.wanted})
 
     def holds(self, value: str) -> bool | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
 
@@ -42,6 +43,14 @@ def order_of(texts: Iterable[str]) -> DateOrder | None:
     if day_first == month_first and any(int(m[1]) != int(m[3]) for m in numeric):
         return None
     return "day-first" if day_first else "month-first"
+
+
+def year_first(text: str, order: DateOrder | None) -> str:
+    """If its day and month could be mistaken for each other."""
+    with suppress(InputError):
+        if NUMERIC.match(text):
+            return read_dates({0: text}, "", order)[0].isoformat()
+    return text
 
 
 def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:

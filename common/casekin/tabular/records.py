@@ -3,7 +3,7 @@
 import marshal
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -13,7 +13,7 @@ from typing import IO
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name, is_empty, unguarded
-from casekin.tabular.dates import DateOrder, read_dates
+from casekin.tabular.dates import DateOrder, read_dates, year_first
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
@@ -60,8 +60,9 @@ class RecordFile:
 
 @contextmanager
 def read_records(
-    path: Path, date_column: str | None, order: DateOrder | None
+    path: Path, date_column: str | None, order: DateOrder | None, date_fields: Collection[str] = ()
 ) -> Iterator[RecordFile]:
+    """The `date_fields` are read as dates later, when the `order` of this file is not known."""
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
@@ -82,6 +83,8 @@ def read_records(
             if dated in fields:
                 dates[number] = fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
+            for name in fields.keys() & date_fields if order else ():
+                fields[name] = year_first(fields[name], order)
             other = next(filter(fields.__contains__, other_dates), None)
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None

@@ -16,6 +16,7 @@ from casekin.api.studies import (
     Height,
     Legend,
     Reprocessing,
+    Spot,
     StudyDetail,
     StudyListing,
     StudyLookup,
@@ -100,6 +101,17 @@ def get_slice(study: int, query: Height) -> Response:
         return Response(status=204)
     place = dumps(place_of(volume.grid) | {"dtype": "int16"})
     return Response(volume.array.tobytes(), 200, {"X-Voxels": place}, "application/octet-stream")
+
+
+@route("GET /studies/<int:study>/suv", Role.REVIEWER, "viewed")
+def get_suv(study: int, query: Spot) -> float | None:
+    """The SUV of one voxel, as it was measured. Null outside the scan."""
+    from casekin.archive.studies.volumes import voxel_at  # It loads the imaging libraries.
+
+    folder, names = views.stored_files(backends.archive, study)
+    if not names.volumes:
+        return None
+    return voxel_at(folder, names.volumes["suv"], (query.x_mm, query.y_mm, query.z_mm))
 
 
 @route("GET /studies/<int:study>/since/<int:earlier>", Role.READER, "viewed")
@@ -223,4 +235,7 @@ def _stored_volumes(study: int) -> tuple[Path, dict[str, Voxels]]:
     folder, names = views.stored_files(backends.archive, study)
     if names.volumes is None:
         raise NotFoundError(f"Study {study} has no fused volumes.")
-    return folder, {name: Voxels(**one) for name, one in names.volumes["view"].items()}
+    return folder, {
+        name: Voxels(**one, is_averaged=one != names.volumes.get(name, one))
+        for name, one in names.volumes["view"].items()
+    }

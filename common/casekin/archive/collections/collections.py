@@ -100,6 +100,8 @@ def import_outlines(
         given, reassigned, blanks = len(outlines.names), set[str](), {}
         if before and not afresh and any(map(id_kind, outlines.fields)):
             check_synonyms(batches.stored_fields(db, before.id), outlines.fields)
+        if before and not afresh and "image" in outlines.fields:
+            _check_same_images(batches.stored_fields(db, before.id), outlines)
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.
@@ -246,3 +248,14 @@ def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Co
     if to_change and not collection.is_owned_by(actor):
         raise ForbiddenError(f'Only its owner or an admin can change "{name}".')
     return collection
+
+
+def _check_same_images(stored: dict[str, dict[str, str]], outlines: Outlines) -> None:
+    """Each TPS file numbers its specimens afresh, so one id may mean another specimen."""
+    before, given = stored.get("image", {}), outlines.fields["image"]
+    for name in given.keys() & before.keys() & {*outlines.names}:
+        if before[name] != given[name]:
+            raise InputError(
+                f'"{name}" is the outline of {before[name]} here, and of {given[name]} in the '
+                "file. Give it an id of its own."
+            )

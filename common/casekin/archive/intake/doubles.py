@@ -7,7 +7,6 @@ from sqlalchemy import Connection, select
 
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import identities, patients, studies
-from casekin.archive.records.fields import records_of
 from casekin.archive.records.seals import Seals
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, substitute_accession
@@ -45,8 +44,7 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
             found[accession] = number = _only_one(row, same).id
             if "suv" in row.files:
                 raise InputError(f"Row {row.row} of the studies is study {number}. Give it no suv.")
-            stored = records_of(db, number)
-            seals.check(f"Row {row.row} of the studies", row.sealed, row.fields, stored)
+            seals.check(db, f"Row {row.row} of the studies", number, row.sealed, row.fields)
     return found
 
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, exists, insert, select, update
 from sqlalchemy.exc import DataError
 
 from casekin.archive.access import audit
@@ -32,6 +32,7 @@ from casekin.wording import counted
 log = logging.getLogger(__name__)
 
 SPOOLS_AT_ONCE = 32
+SCAN_ROLES = ("PT", "CT")
 UNREADABLE = "unreadable"
 INTAKE = "(intake)"  # The actor of what intake tells the audit log.
 
@@ -208,9 +209,7 @@ def _record(
         wins = instances.c.digest.in_({latest[uid].digest for uid in replaced})
         changed = update(instances).where(own, instances.c.instance_uid.in_(replaced))
         db.execute(changed.values(is_current=wins))
-    numbers = {}
-    for identity, _ in itertools.groupby(a.identity for a in (*fresh, *latest.values())):
-        numbers[identity.patient] = note_identity(db, study, identity.patient, vars(identity))
+    numbers = _note_identities(db, study, [*fresh, *latest.values()])
     rows = [
         a.instance
         | {"study_id": study, "identity": numbers[a.identity.patient]}
@@ -230,3 +229,17 @@ def _record(
     roles = {arrival.instance["role"] for arrival in latest.values()}
     roles |= {row.role for row in earlier if row.is_current and row.instance_uid in replaced}
     void_readings(db, study, roles)
+
+
+def _note_identities(db: Connection, study: int, arrivals: list[Arrival]) -> dict[PatientKey, int]:
+    """A workstation's later report or picture may bear its own date. The scan's word stands."""
+    scanned = exists().where(instances.c.study_id == study, instances.c.role.in_(SCAN_ROLES))
+    has_scan = db.scalar(select(scanned | studies.c.was_pruned).where(studies.c.id == study))
+    numbers = {}
+    said = ((one.identity, one.instance["role"] in SCAN_ROLES) for one in arrivals)
+    for (identity, is_scan), _ in itertools.groupby(said):
+        numbers[identity.patient] = note_identity(
+            db, study, identity.patient, vars(identity), overrules=is_scan or not has_scan
+        )
+        has_scan = has_scan or is_scan
+    return numbers

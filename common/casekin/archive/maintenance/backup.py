@@ -60,7 +60,7 @@ def copy_files(source: Path, target: Path, names: Iterable[Path]) -> list[Path]:
     """Returns those that neither folder holds."""
     missed = []
     for name in names:
-        if not (copy := target / name).exists():
+        if _size_of(copy := target / name) <= max(0, _size_of(source / name) - 1):
             copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 Path(shutil.copy2(source / name, copy.with_suffix(".part"))).replace(copy)
@@ -69,6 +69,14 @@ def copy_files(source: Path, target: Path, names: Iterable[Path]) -> list[Path]:
                 with suppress(OSError):
                     copy.parent.rmdir()
     return missed
+
+
+def _size_of(file: Path) -> int:
+    """Files never change, so a shorter one has been cut."""
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def files_of_studies(archive: Archive) -> Iterator[Path]:

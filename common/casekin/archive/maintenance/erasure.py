@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, identities, instances, judgements, patients, studies
 from casekin.archive.intake import filing
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
+from casekin.archive.jobs.analysing import queue_again, queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
@@ -30,6 +30,7 @@ from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
+from casekin.archive.studies.twins import twins_of
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR
@@ -129,8 +130,12 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
         borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
         count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
+        twins = {twin for one in found.study_ids for twin in twins_of(db, one)} - {*found.study_ids}
+        others = sorted(map(str, traces.other_patients(db, found)))
     unused = borne - len(spared)
     remarks = {
+        f"Images of another patient go too: {'; '.join(others)}.": others,
+        f"The same scan is kept, as study {', '.join(map(str, sorted(twins)))}.": twins,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,
@@ -223,6 +228,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
     }
     forget_judgements(db, naming(ids) | judgements.c.query.in_(found.fitted_queries))
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
+    queue_again(db, {twin for one in ids for twin in twins_of(db, one) if twin > one} - {*ids})
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

@@ -14,8 +14,9 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, exists, func, select, update
+from sqlalchemy import Connection, Table, select, update
 
+from casekin.api.system import Kind
 from casekin.archive.access.audit import record
 from casekin.archive.db import tables
 from casekin.archive.db.copying import highest_id, keep_numbering, lock_tables, replace_rows
@@ -25,6 +26,7 @@ from casekin.archive.db.tables import audit, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.arrivals import digest_of
 from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import lent_masks_changed
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
@@ -48,6 +50,7 @@ UNSHARED: dict[Table, dict[str, object]] = {
     tables.collections: {"owner": OPERATOR.name, "audience": "owner", "shared_with": []},
     tables.case_lists: {"owner": OPERATOR.name, "is_shared": False},
 }
+_BACKUPS = select(audit.c.at).filter_by(subject="archive", detail="backup")
 _NUMBERS = select(studies.c.study_uid, studies.c.id)
 
 
@@ -57,6 +60,7 @@ class Restoration:
     renumbered: dict[int, int] = field(default_factory=dict)  # Only in another archive's place.
     erased_again: list[int] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
+    lacking_files: list[int] = field(default_factory=list)  # Known once it is done.
 
     @property
     def text(self) -> str:
@@ -88,6 +92,9 @@ def restore(
         rowless = _rowless_images(staged, folder)
         with present.snapshot() as now:
             key = _agreed_key(archive, now, staged)
+        if replace:
+            _catch_up_with_erasures(present, staged)
+        with present.snapshot() as now:
             plan, erased = _prepare(now, staged)
             leftovers = _leftovers(archive, now, staged)
             plan.lost += [counted(len(leftovers), "study's volumes", "studies' volumes")] * bool(
@@ -109,6 +116,9 @@ def restore(
     filing.file_all(archive)
     record(archive, OPERATOR.name, "changed", "archive", "restore")
     moving.retire_sqlite(archive)
+    if not archive.scrub():  # The rows that were replaced may be of the erased.
+        queueing.submit(archive, Kind.SCRUB)
+    plan.lacking_files = storage.lacking_files(archive)
     return plan
 
 
@@ -138,7 +148,8 @@ def _make_folders(archive: Archive, staged: Archive) -> None:
 def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
     """Erasures are recognised only under the key that they were made with."""
     ours, theirs = (one.settings.data_dir / ERASURES_KEY for one in (archive, staged))
-    if _has_rows(now, tables.erasures) and ours.exists():
+    under_theirs = select(tables.erasures).filter_by(digest=Tombstones(staged).of_key)
+    if _has_rows(now, tables.erasures) and ours.exists() and not now.execute(under_theirs).first():
         with staged.reading() as then:
             if _has_rows(then, tables.erasures) and ours.read_bytes() != theirs.read_bytes():
                 raise InputError(
@@ -149,6 +160,14 @@ def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
     return theirs.read_bytes()
 
 
+def _catch_up_with_erasures(present: Archive, staged: Archive) -> None:
+    """A standby still holds those who were erased after the backup that it was made from."""
+    with staged.reading() as then:
+        with present.reading() as now:
+            digests = erased_since(now, then) if _is_fork(now, then) else set()
+        erasure.erase_again(then, present, digests)
+
+
 def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
     """Apply the later images and erasures to the backup's studies."""
     plan, present = Restoration(), dict(now.execute(_NUMBERS).all())
@@ -156,7 +175,9 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
         was_erased = partial(Tombstones(staged).names_study, erased)
-        plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
+        plan.renumbered = grafting.update_studies(
+            now, then, None if is_own else was_erased, is_fork=_is_fork(now, then)
+        )
     plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.reading() as then:
         saved_ids = dict(then.execute(_NUMBERS).all())
@@ -204,9 +225,14 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
 
 def _made_it(now: Connection, then: Connection) -> bool:
     """Whether this archive is the one that the backup was made of."""
-    backups = audit.c.subject == "archive", audit.c.detail == "backup"
-    made_at = then.scalar(select(func.max(audit.c.at)).where(*backups))
-    return bool(now.scalar(select(exists().where(audit.c.at == made_at))))
+    return max(then.scalars(_BACKUPS), default=None) in set(now.scalars(_BACKUPS))
+
+
+def _is_fork(now: Connection, then: Connection) -> bool:
+    """Whether this archive was restored from an earlier backup of the one that made this."""
+    return not (
+        _made_it(now, then) or set(now.scalars(_BACKUPS)).isdisjoint(then.scalars(_BACKUPS))
+    )
 
 
 def _leftovers(archive: Archive, now: Connection, staged: Archive) -> list[Path]:

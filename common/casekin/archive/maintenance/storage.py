@@ -97,6 +97,14 @@ def disagreements(archive: Archive, files_in: Path | None = None) -> Iterator[tu
     yield from (("stray", file) for folder in sorted(folders) for file in folder.glob("*.dcm"))
 
 
+def lacking_files(archive: Archive) -> list[int]:
+    """The studies that do."""
+    folders = {file.parent for kind, file in disagreements(archive) if kind == "missing"}
+    with archive.reading() as db:
+        every = db.execute(select(studies.c.id, studies.c.study_uid)) if folders else ()
+        return sorted(number for number, uid in every if archive.folder(uid) in folders)
+
+
 def file_strays(archive: Archive) -> None:
     """Give rows to the images that have none. The caller holds the filing lock.
 

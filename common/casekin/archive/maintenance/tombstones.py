@@ -20,6 +20,11 @@ class Tombstones:
     def __init__(self, archive: Archive):
         self._archive, self._key = archive, erasures_key(archive.settings)
 
+    @property
+    def of_key(self) -> str:
+        """Left with the others, to show which key they were made with."""
+        return self._hash("key")
+
     def of_study(self, study_uid: str) -> str:
         return self._hash("study", study_uid)
 
@@ -47,7 +52,10 @@ class Tombstones:
     def leave(self, db: Connection, digests: Iterable[str], *, is_being_sent: bool) -> None:
         now = time.time()
         until = now + self._archive.settings.quiet_seconds if is_being_sent else 0
-        rows = [{"digest": one, "erased_at": now, "discards_until": until} for one in digests]
+        rows = [
+            {"digest": one, "erased_at": now, "discards_until": until}
+            for one in {*digests, self.of_key}
+        ]
         put(db, erasures, rows)
 
     def was_erased(self, study_uid: str, patient: PatientKey = NOBODY, accession: str = "") -> bool:

@@ -128,6 +128,20 @@ def known_patients(archive: Archive) -> set[PatientKey]:
         return {*map(key_of, db.execute(written)), *_keys_elsewhere(db, loose.values())}
 
 
+def other_patients(db: Connection, found: Traces) -> set[PatientKey]:
+    """Those whose images in use would go with these studies."""
+    owners, spared = (
+        {one.id: key_of(one) for one in found.studies},
+        {one.id for one in found.spared},
+    )
+    borne = _IDENTITIES.where(identities.c.study_id.in_(owners), identities.c.id.not_in(spared))
+    return {
+        key_of(row)
+        for row in db.execute(borne.where(_IN_USE, identities.c.patient_id != ""))
+        if not key_of(row).may_be(owners[row.study_id])
+    }
+
+
 def _own_accessions(db: Connection, found: Traces) -> set[str]:
     borne = {study.accession for study in found.studies} - {""}
     others = studies.c.accession.in_(borne), studies.c.id.not_in(found.study_ids)

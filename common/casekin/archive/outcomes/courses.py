@@ -20,10 +20,11 @@ _MONTH = (
 )
 # Rather too much than too little: a long number may be a spreadsheet's date, or an id.
 LIKE_A_DATE = re.compile(
-    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}|\d\W*[a-z]{3,9}\W*\d\d"
-    rf"|\d.*{_MONTH}|{_MONTH}.*\d",
+    r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}"
+    rf"|\d[-./ ]?[a-z]{{3,9}}[-./ ]?\d\d|\d.*{_MONTH}|{_MONTH}.*\d",
     re.IGNORECASE,
 )
+LEFT_OUT = "left out, as it may hold a date"
 _SCANS = select(
     *studies.c["id", "patient", "study_date"],
     analyses.c.tracer,
@@ -87,11 +88,11 @@ def courses(
 
 
 def unnamed(course: Course) -> Course:
-    """Without the values that may be an id or a date."""
+    """Without ids, and with a blank that shows in place of what may be a date."""
     values = {
-        field: value
+        field: LEFT_OUT if LIKE_A_DATE.search(value) else value
         for field, value in course.values.items()
-        if not (identifier_in(field) or LIKE_A_DATE.search(value))
+        if not identifier_in(field)
     }
     return course.model_copy(update={"values": values})
 

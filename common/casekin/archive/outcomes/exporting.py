@@ -98,7 +98,7 @@ def export(
                 [
                     *keys,
                     *files,
-                    *seals.of(values),
+                    *seals.of(row.id, values),
                     row.id,
                     *map(summary.get, TOTALS),
                     *(text and inert(text) for text in recorded),

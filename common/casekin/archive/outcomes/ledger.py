@@ -14,7 +14,7 @@ from casekin.archive.db.tables import records, studies
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import NUMERIC, order_of, read_dates
+from casekin.tabular.dates import order_of, read_dates
 from casekin.tabular.labels import first_spellings
 
 DAYS_A_MONTH = 30.44
@@ -165,7 +165,6 @@ def _days(endpoint: Endpoint, texts: set[str], problems: list[str]) -> dict[str,
     days = {}
     for text in texts:
         with suppress(InputError):
-            if order or not NUMERIC.match(text):
-                days[text] = read_dates({0: text}, "", order)[0].toordinal()
+            days[text] = read_dates({0: text}, "", order)[0].toordinal()
     last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
     return {text: day for text, day in days.items() if day <= last}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, exists, func, select, update
 
+from casekin.api.outcomes import OutcomeSettings
 from casekin.api.records import RecordField
 from casekin.archive.db.database import Archive, inserting
 from casekin.archive.db.tables import (
@@ -74,8 +75,7 @@ def fields_shared(archive: Archive) -> set[str]:
 
 def unshare_dates(db: Connection) -> None:
     """Readers never see the dates that curves are drawn from."""
-    endpoints = (db.scalar(select(outcome_settings.c.settings)) or {}).get("endpoints", [])
-    dates = {one[key] for one in endpoints for key in ("event_date", "last_date")}
+    dates = OutcomeSettings(**db.scalar(select(outcome_settings.c.settings)) or {}).date_fields
     db.execute(delete(shared_fields).where(shared_fields.c.field.in_(dates)))
 
 

@@ -1,5 +1,6 @@
 """Labels, clinical fields and reports, each attached to the one study that it describes."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
-from casekin.archive.records.fields import records_of
+from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
@@ -44,7 +45,8 @@ def import_records(
 ) -> RecordsImported:
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
     reasons, fields, count = Reasons(), dict[str, None](), 0
-    with revising(archive) as revision, read_records(path, date_column, order) as file:
+    dated = read_settings(archive).date_fields
+    with revising(archive) as revision, read_records(path, date_column, order, dated) as file:
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
@@ -76,8 +78,9 @@ def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachmen
     with archive.reading() as db:
         for study, _, record in attachments:
             if record.sealed:
-                given, stored = file.fields_of(record), records_of(db, study.id)
-                seals.check(f"Row {record.row}", record.sealed, given, stored)
+                seals.check(
+                    db, f"Row {record.row}", study.id, record.sealed, file.fields_of(record)
+                )
 
 
 def _nearness(attachment: Attachment) -> tuple[int, int]:
@@ -120,15 +123,18 @@ def _store(
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
+    outranked = defaultdict[int, list[str]](list)  # Fields, by row.
     stored = revision.stored({study.patient for study in batch})
     for study, offer in batch.items():
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
+            if one.record.sealed and own and own.text == value:
+                continue  # An export repeats it, which must not make it outrank a later import.
             # A scan that came since may be nearer to a value's row than the one that has it.
             belongs = {s: _homes_of(old, study.patient, homes) or {s} for s, old in earlier.items()}
             if own and study.id in belongs[study.id] and own.days_apart < one.days_apart:
-                reasons[one.record.row] = f"the stored {field} is nearer to the study's date."
+                outranked[one.record.row].append(field)
                 del offer[field]
             elif own != (new := Value(value, one.days_apart, one.day, study.study_date)):
                 added[study.id, field] = new
@@ -138,6 +144,8 @@ def _store(
                 is_undated = field in offer and old.days_apart == one.days_apart == UNDATED
                 if other != study.id and (is_undated or belongs[other] == {study.id}):
                     dropped.add((other, field))
+    for row, fields in outranked.items():
+        reasons[row] = f"the stored {', '.join(fields)} is nearer to the study's date."
     moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
     for study in (study for study in batch if study.id in moved):
         for _, one in batch[study].values():

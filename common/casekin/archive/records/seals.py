@@ -3,6 +3,9 @@
 import json
 from collections.abc import Mapping
 
+from sqlalchemy import Connection
+
+from casekin.archive.records.fields import records_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
 from casekin.settings import Settings
@@ -13,16 +16,19 @@ class Seals:
     def __init__(self, settings: Settings):
         self._key, self._archive = erasures_key(settings), export_issuer(settings)
 
-    def of(self, records: Mapping[str, str]) -> Sealed:
-        """The letter keeps a seal text in a spreadsheet."""
-        return Sealed(self._archive, "r" + tag_of(self._key, json.dumps(records, sort_keys=True)))
+    def of(self, study: int, records: Mapping[str, str]) -> Sealed:
+        """Two studies with the same records have different seals, or a reader could tell."""
+        tag = tag_of(self._key, json.dumps([study, records], sort_keys=True))
+        return Sealed(self._archive, f"r{tag}")  # The letter keeps it text in a spreadsheet.
 
     def check(
-        self, row: str, sealed: Sealed, given: Mapping[str, str], stored: Mapping[str, str]
+        self, db: Connection, row: str, study: int, sealed: Sealed, given: Mapping[str, str]
     ) -> None:
+        if not sealed.seal or sealed.archive != self._archive:
+            return
+        stored = records_of(db, study)
         differing = [name for name, value in given.items() if stored.get(name, value) != value]
-        is_ours = sealed.seal and sealed.archive == self._archive
-        if is_ours and differing and self.of(stored) != sealed:
+        if differing and self.of(study, stored) != sealed:
             raise InputError(
                 f"{row} would replace its {differing[0]}, and its records have changed since the "
                 "export. Remove that column, or export again."

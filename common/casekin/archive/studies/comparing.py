@@ -13,7 +13,7 @@ from casekin.errors import InputError
 from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
 from casekin.findings.registration import Pictured, register
-from casekin.findings.response import deauville, percist
+from casekin.findings.response import caveats, deauville, is_assessed, percist
 
 SHIFT_EVERY_MM = 40
 
@@ -44,7 +44,10 @@ def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = F
         volumes_ml=(
             sum(one.earlier.volume_ml or 0 for one in compared),
             sum(one.later.volume_ml or 0 for one in compared),
-        ),
+        )
+        if is_assessed(earlier.case) and is_assessed(later.case)
+        else None,
+        caveats=caveats(earlier.case, later.case),
         percist=percist(*inputs) if is_fdg else None,
         deauville=deauville(*inputs) if is_fdg and lymphoma else None,
         confirmed=next((one.response for one in reversed(said) if one.action == "response"), None),

@@ -38,14 +38,16 @@ _STUDIES = (
 )
 
 
-def note_identity(db: Connection, study: int, key: PatientKey, details: dict[str, Any]) -> int:
+def note_identity(
+    db: Connection, study: int, key: PatientKey, details: dict[str, Any], *, overrules: bool = True
+) -> int:
     """Remember an id that a study's images bear. Their latest word holds, unless it is silent."""
     said = {name: details[name] for name in DETAILS if details.get(name) not in (None, "")}
-    said = {"said_at": time.time()} | said if said else {"study_id": study}
+    newer = {"said_at": time.time()} | said if said and overrules else {"study_id": study}
     upsert = inserting(db, identities).on_conflict_do_update(
-        index_elements=["study_id", "patient_id", "issuer"], set_=said
+        index_elements=["study_id", "patient_id", "issuer"], set_=newer
     )
-    row = {"study_id": study, **key._asdict(), **said}
+    row = {"study_id": study, **key._asdict(), **said, **newer}
     return int(db.scalars(upsert.returning(identities.c.id), row).one())
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from isal import igzip
 
 from casekin.anatomy.organs import CANDIDATE_LABEL
+from casekin.api.findings import Point
 from casekin.durable import write_durably
 from casekin.imaging.volume import Grid, Volume
 
@@ -59,6 +60,17 @@ def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:
         if file.readinto(array) < array.nbytes or file.read():  # Its end holds the checksum.
             raise OSError(f"The volume {stored['file']} is damaged.")
     return Volume(array, _grid(stored))
+
+
+def voxel_at(folder: Path, stored: dict[str, Any], point_mm: Point) -> float | None:
+    """Without holding the volume in memory."""
+    index = np.rint(_grid(stored).to_index(np.array(point_mm))).astype(int)
+    if not ((index >= 0) & (index < stored["shape"])).all():
+        return None
+    kind = np.dtype(stored["dtype"])
+    with igzip.open(folder / stored["file"]) as file:
+        file.seek(int(np.ravel_multi_index(index, stored["shape"])) * kind.itemsize)
+        return float(np.frombuffer(file.read(kind.itemsize), kind)[0])
 
 
 def kept_scan(folder: Path, volumes: dict[str, Any], tracer: str) -> KeptScan:

@@ -85,7 +85,7 @@ export function sortable(matches, { fields, survival, courses }, study) {
   const columns = [
     ["Match", (match) => match.distance, likenessOf],
     ["Patient", nameOf, (match) => h("a", { href: addressOf(match, study) }, nameOf(match))],
-    ["Findings", findingsOf],
+    ["Findings", (match) => match.summary?.text],
     ...fields.map((field) => [spaced(field), (match) => course(match).values[field]]),
     ...survival.map(({ endpoint }) => [
       endpoint,

@@ -110,11 +110,12 @@ async function comparison() {
     h(
       "div.row.heading",
       {},
-      h(
-        "b",
-        {},
-        `${volumes.map(rounded).join(" → ")} ml${threshold ? ` above SUV ${threshold}` : ", as listed"}`,
-      ),
+      volumes &&
+        h(
+          "b",
+          {},
+          `${volumes.map(rounded).join(" → ")} ml${threshold ? ` above SUV ${threshold}` : ", as listed"}`,
+        ),
       confirmed && badge(`confirmed: ${CATEGORIES[confirmed]}`, "searchable"),
       isReviewer &&
         menu(
@@ -123,6 +124,7 @@ async function comparison() {
           options,
         ),
     ),
+    result.caveats.map((caveat) => h("p.quiet", {}, caveat)),
     table(
       ["Lesion", "", "SUV max", "ml", "Change of SUV", "", ""],
       lesions.map(lesionRow),

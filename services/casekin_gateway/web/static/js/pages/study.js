@@ -44,7 +44,8 @@ function showFindings({ study }) {
 async function showImages(study) {
   if (!viewer.study && study.has_preview)
     Object.assign($("#preview"), { hidden: false, src: pictureOf(study) });
-  if (!study.findings || !study.has_volumes || !isReviewer) return;
+  if (!study.findings || !study.has_volumes || !isReviewer)
+    return void ($("#images").hidden = true);
   await viewer.show(study);
   [$("#preview").hidden, $("#images").hidden] = [true, false];
 }

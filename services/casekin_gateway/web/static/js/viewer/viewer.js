@@ -5,7 +5,7 @@ import { Store } from "../store.js";
 import { listen } from "./gestures.js";
 import { lengthOf, Pane, PLANES } from "./pane.js";
 import { Projection } from "./projection.js";
-import { loadOriginalSlice, loadVolumes } from "./volumes.js";
+import { loadOriginalSlice, loadSuv, loadVolumes } from "./volumes.js";
 
 const REST_MILLISECONDS = 150;
 const IN_VIEW_MM = 160; // From the middle, without zoom.
@@ -14,6 +14,7 @@ export class Viewer {
   view = new Store({}); // Its point, the panes' middle, the ruler, volumes and findings.
   #resting;
   #loading;
+  #reading;
 
   constructor(container, display) {
     Object.assign(this, { container, display });
@@ -63,7 +64,7 @@ export class Viewer {
       ),
       this.readout,
     );
-    view.watch(({ point }) => read(point), ["point", "ruler", "volumes"]);
+    view.watch(({ point }) => read(point), ["point", "ruler", "volumes", "original"]);
     view.watch(() => this.#follow(), ["point"]);
     view.watch(() => this.#stir(), ["point", "middle"]);
     display.watch(() => this.#stir(), ["top", "window", "zoom", "mode"]);
@@ -98,14 +99,25 @@ export class Viewer {
     }, REST_MILLISECONDS);
   }
 
+  // An average would understate a small lesion, so the measured value is asked for.
   #read(point) {
-    const {
-      volumes: { suv, ct },
-      ruler,
-    } = this.view.now;
+    const { suv } = this.view.now.volumes;
+    clearTimeout(this.#reading);
+    this.#tell(point, suv.isAveraged ? null : suv.at(point, NaN));
+    if (!suv.isAveraged) return;
+    const reading = (this.#reading = setTimeout(async () => {
+      const measured = await loadSuv(this.study, point);
+      if (reading === this.#reading) this.#tell(point, measured ?? NaN);
+    }, REST_MILLISECONDS));
+  }
+
+  #tell(point, suv) {
+    const { volumes, original, ruler } = this.view.now;
+    const ct = original?.z === point[2] ? original : volumes.ct;
     const shown = (value, digits) => (Number.isNaN(value) ? "–" : value.toFixed(digits));
+    const hu = `${ct?.isAveraged ? "about " : ""}${shown(ct?.at(point, NaN) ?? NaN, 0)} HU`;
     this.readout.replaceChildren(
-      `SUV ${shown(suv.at(point, NaN), 1)} · ${shown(ct?.at(point, NaN) ?? NaN, 0)} HU `,
+      `SUV ${suv === null ? "…" : shown(suv, 1)} · ${hu} `,
       h("span.quiet", {}, `at ${point.map((mm) => mm.toFixed(0)).join(", ")} mm`),
       ruler ? ` · ruler ${lengthOf(ruler).toFixed(1)} mm` : "",
     );

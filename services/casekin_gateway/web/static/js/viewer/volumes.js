@@ -11,9 +11,9 @@ const cross = (a, b) => [
 ];
 
 class Volume {
-  constructor({ shape, origin_mm: origin, steps_mm: steps, file }, data) {
+  constructor({ shape, origin_mm: origin, steps_mm: steps, file, is_averaged: isAveraged }, data) {
     const duals = [0, 1, 2].map((i) => cross(steps[(i + 1) % 3], steps[(i + 2) % 3]));
-    Object.assign(this, { shape, origin, steps, file, data });
+    Object.assign(this, { shape, origin, steps, file, isAveraged, data });
     this.inverse = duals.map((dual, i) => dual.map((value) => value / dot(dual, steps[i])));
     this.low = origin;
     this.high = this.toMm(shape.map((size) => size - 1));
@@ -116,3 +116,6 @@ export async function loadOriginalSlice(study, z) {
   const place = JSON.parse(response.headers.get("X-Voxels"));
   return Object.assign(new Volume(place, new Int16Array(await response.arrayBuffer())), { z });
 }
+
+export const loadSuv = (study, [x, y, z]) =>
+  call("GET", `/studies/${study}/suv?x_mm=${x}&y_mm=${y}&z_mm=${z}`).catch(() => null);

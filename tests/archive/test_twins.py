@@ -1,0 +1,44 @@
+"""One scan that comes as two studies, and objects that come late."""
+
+from casekin.archive.maintenance import erasure
+from tests.support import add_case, edited, push, send, work
+
+
+def test_a_scan_that_was_moved_under_a_new_uid_is_held_until_one_is_erased(
+    site, phantoms, tmp_path
+):
+    def misfile(image):
+        image.PatientID, image.StudyInstanceUID = "WRONG", "1.2.99"
+
+    for files in (edited(phantoms[0], tmp_path, misfile), phantoms[0]):
+        push(site.archive, files)
+    work(site.archive)
+    assert "Study 1 has the same PET images" in site.study(2)["reason"]
+    assert "as study 1" in erasure.preview(site.archive, erasure.study(2)).remarks[0]
+    erasure.erase(site.archive, erasure.study(1))
+    work(site.archive)
+    scan = site.study(2)
+    assert scan["searchable"]
+
+    late = {"StudyDate": "20260101", "AccessionNumber": "BOARD"}
+    send(site.archive, scan["study_uid"], scan["patient_id"], scan["issuer"], number=1, **late)
+    assert all(site.study(2)[key] == scan[key] for key in ("study_date", "accession"))
+
+
+def test_the_images_of_an_imported_study_do_not_become_its_follow_up(site, phantoms, tmp_path):
+    def name(image):
+        image.PatientID, image.AccessionNumber = "P1", "A1"
+
+    (studies := tmp_path / "studies.csv").write_text("accession,patient_id\nA1,P1\n")
+    (lesions := tmp_path / "lesions.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
+    site.upload("/imports", studies, lesions)
+    push(site.archive, edited(phantoms[0], tmp_path / "images", name))
+    work(site.archive)
+    assert [site.study(one)["searchable"] for one in (1, 2)] == [True, False]
+    assert "same patient and accession" in site.study(2)["reason"]
+
+
+def test_erasing_a_study_names_every_patient_whose_images_go(archive):
+    add_case(archive, "RUL", "P1", uid="1.2.3")
+    send(archive, "1.2.3", "P2", number=1)
+    assert "P2" in erasure.preview(archive, erasure.study(1)).remarks[0]
