@@ -113,7 +113,7 @@ def _wanted(archive: Archive, found: list[queries.Found]) -> list[queries.Found]
     images = {
         s.study_uid: float("inf") if s.id in whole else s.instances
         for s in present
-        if archive.folder(s.study_uid).exists()  # It may have been lost with a disk.
+        if archive.folder(str(s.study_uid)).exists()  # It may have been lost with a disk.
     }
     return [
         study

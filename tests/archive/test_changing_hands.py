@@ -10,7 +10,9 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.profiles import judgements
 from casekin.archive.studies import review, views
+from casekin.findings.summary import summarise
 from casekin.outlines.outlines import Outlines
+from casekin.pipeline.analysis import analyse
 from casekin.roles import OPERATOR
 from tests.support import edited, encoded, header, holders_of, on_both_databases, push, send, work
 
@@ -68,12 +70,12 @@ def test_nothing_of_one_patients_scan_passes_to_anothers(site, first, phantoms, 
     assert site.api.post(CORRECTIONS, json={"action": "finish"}).status_code == 422
     site.call("put", "/studies/1/patient", json={"patient_id": "B"})
     erasure.erase(archive, erasure.patient(first.patient_id))
-    push(archive, phantoms[1])
+    expected = summarise(analyse(phantoms[1]).case)
     for is_restored in (False, True):
         if is_restored:
             restoration.restore(archive, tmp_path / "backup", replace=True)
         study = settled(archive)
-        assert study.summary == views.study_detail(archive, 2).summary
+        assert study.summary == expected
         assert (study.corrections, study.has_label_map, study.entries.weight_kg) == (
             {},
             False,

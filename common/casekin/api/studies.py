@@ -207,7 +207,7 @@ class Height(Contract):
     z_mm: Millimetres
 
 
-class Spot(Height):
+class Position(Height):
     x_mm: Millimetres
     y_mm: Millimetres
 

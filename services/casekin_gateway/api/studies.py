@@ -15,8 +15,8 @@ from casekin.api.studies import (
     Entries,
     Height,
     Legend,
+    Position,
     Reprocessing,
-    Spot,
     StudyDetail,
     StudyListing,
     StudyLookup,
@@ -104,7 +104,7 @@ def get_slice(study: int, query: Height) -> Response:
 
 
 @route("GET /studies/<int:study>/suv", Role.REVIEWER, "viewed")
-def get_suv(study: int, query: Spot) -> float | None:
+def get_suv(study: int, query: Position) -> float | None:
     """The SUV of one voxel, as it was measured. Null outside the scan."""
     from casekin.archive.studies.volumes import voxel_at  # It loads the imaging libraries.
 

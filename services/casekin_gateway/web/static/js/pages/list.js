@@ -140,7 +140,7 @@ function heading({ name, owner, is_shared: isShared }) {
 function draw() {
   return show($("#list"), async (isLatest) => {
     const number = Number(state().get("slide"));
-    const list = await inTurn(() => call("GET", `${path}?for_room=${number > 0}`));
+    const list = await inTurn(() => call("GET", number ? `${path}?for_room=true` : path));
     const { cases } = list;
     if (isLatest()) page.set({ cases });
     if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
