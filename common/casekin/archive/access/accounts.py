@@ -14,7 +14,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from casekin.api.access import Invitation
 from casekin.archive.access import audit
 from casekin.archive.db.database import AnyRow, Archive, inserting
-from casekin.archive.db.tables import case_lists, collections, invitations, tokens, users
+from casekin.archive.db.tables import case_lists, collections, invitations, jobs, tokens, users
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR, Actor, Role
 
@@ -198,7 +198,8 @@ def revoke_token(archive: Archive, name: str) -> None:
 
 def _disown(db: Connection, name: str) -> None:
     """What they own passes to the admins, and their shares end. A namesake inherits neither."""
-    db.execute(update(case_lists).filter_by(owner=name).values(owner=OPERATOR.name))
+    for owned in (case_lists, jobs):
+        db.execute(update(owned).filter_by(owner=name).values(owner=OPERATOR.name))
     for row in db.execute(select(*collections.c["id", "owner", "shared_with"])).all():
         owner = OPERATOR.name if row.owner == name else row.owner
         left = {

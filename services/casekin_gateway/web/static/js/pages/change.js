@@ -35,7 +35,8 @@ function follow(point, sign) {
 }
 
 async function say(correction) {
-  await call("POST", `/studies/${known.study}/corrections`, {
+  const { revision } = page.now.studies[1];
+  await call("POST", `/studies/${known.study}/corrections?seen=${revision}`, {
     ...correction,
     earlier: known.earlier,
   });
