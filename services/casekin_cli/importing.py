@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from casekin.errors import InputError
-from casekin_cli.output import AsJson, EncodingOption, connect, group
+from casekin_cli.output import AsJson, EncodingOption, ErasedToo, connect, group
 from casekin_cli.studies import Wait, show_studies
 
 app = group()
@@ -26,7 +26,7 @@ def import_studies(
     organ_legend: Annotated[str, Option(help='Such as "3=liver,4=bladder,5=lungs".')] = "",
     dates: Literal["day-first", "month-first"] | None = None,
     encoding: EncodingOption = None,
-    erased_too: Annotated[bool, Option("--erased-too", help="Bring back what was erased.")] = False,
+    erased_too: ErasedToo = False,
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:

@@ -10,6 +10,7 @@ from casekin.errors import InputError
 from casekin_cli.output import (
     AsJson,
     EncodingOption,
+    ErasedToo,
     Where,
     connect,
     group,
@@ -46,13 +47,14 @@ def import_outlines(
         bool, Option("--replace", help="Replace outlines of the same name.")
     ] = False,
     audience: Annotated[Audience, Option(help="Who sees a new collection.")] = "reviewers",
+    erased_too: ErasedToo = False,
     encoding: EncodingOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Add CSV, XLSX, TPS, ImageJ, 3D Slicer or RTSTRUCT files, wholly or not at all."""
     options = {"audience": audience, "closed": closed, "resample": resample, "replace": replace}
     done = (client := connect(create=True)).outlines.import_files(
-        collection, files, encoding=encoding, **options
+        collection, files, encoding=encoding, erased_too=erased_too, **options
     )
     if done.task and not client.url:  # No service runs, so the mean is fitted here.
         client.tasks.result(done.task)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from casekin.client import Client
 
 MOST_WRAPPED = 500  # Rich takes a millisecond a row.
+ErasedToo = Annotated[bool, typer.Option("--erased-too", help="Bring back what was erased.")]
 EncodingOption = Annotated[
     str | None,
     typer.Option("--encoding", help='Of text that is not Unicode, such as "windows-1250".'),

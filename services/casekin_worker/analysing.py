@@ -68,9 +68,9 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     analysis = measured(basis, made)
     with archive.reading() as db:
         if doubled := why_doubled(db, given.study.id):
-            analysis.refuse(doubled)
+            analysis.status, analysis.reason = Status.NEEDS_ATTENTION, doubled
     _account_for(given.set_aside, analysis)
-    if results.commit(archive, given, analysis, preview_png(analysis)):
+    if results.commit(archive, given, analysis, preview_png(analysis), is_doubled=bool(doubled)):
         log.info("Study %d is %s.", given.study.id, analysis.status)
     return None
 
@@ -101,4 +101,5 @@ def _review(archive: Archive, given: StudyInput) -> Review:
         detector=detector_of(archive.settings),
         segmenters=segmenters_of(archive.settings, given.folder),
         kept=kept_scan(given.folder, *given.kept) if given.kept else None,
+        sex=given.study.sex,
     )

@@ -349,3 +349,13 @@ def test_a_table_brings_back_the_erased_only_when_told_to(site, tmp_path, erased
     assert not views.list_studies(site.archive)
     tables = tmp_path / "studies.csv", tmp_path / "lesions.csv"
     assert len(site.upload("/imports?erased_too=true", *tables).json["studies"]) == 2
+
+
+def test_an_old_export_does_not_bring_back_a_record_that_has_moved(site, tmp_path):
+    (file := tmp_path / "records.csv").write_text("patient_id,date,response\nP,2020-02-20,none")
+    add_case(site.archive, "RUL", "P", AccessionNumber="A", StudyDate="20200101")
+    import_records(site.archive, file)
+    (old := tmp_path / "old.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
+    add_case(site.archive, "RUL", "P", StudyDate="20200221")
+    import_records(site.archive, file)
+    assert "its response" in site.upload("/imports", old).json["error"]

@@ -285,12 +285,12 @@ def test_records_come_from_several_files_and_an_export(site, tmp_path):
 
     for patient in "ABC":
         add_case(site.archive, "RUL", patient, AccessionNumber=f"X{patient}", StudyDate="20200101")
-    record("accession,patient_id,status,day,\n,A,dead,25/06/2020,see\n,B,alive,,\n,C,alive,,\n")
+    record("accession,patient_id,,status,day\n,A,see,dead,25/06/2020\n,B,,alive,\n,C,,alive,\n")
     assert pd.read_csv(exported(site.as_role(Role.READER)))["casekin_seal"].is_unique
     life = {"name": "Life", "event": "status=dead", "event_date": "day", "last_date": "day"}
     site.call("put", "/outcomes/settings", json={"endpoints": [life]})
     record(exported(site.api).read().decode())
     record("patient_id,status,day\nB,dead,02/11/2020\n", "order=month-first")
-    record("patient_id,status,day\nC,dead,02/13/2020\n")
+    record("patient_id,status,day\nC,dead,02/13/2020\n")  # Which shows its own order.
     found = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
     assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]

@@ -182,3 +182,13 @@ def test_another_files_specimen_does_not_replace_one_with_its_number(site, tmp_p
 
     assert "error" not in imported("a.jpg")
     assert "an id of its own" in imported("b.jpg")["error"]
+
+
+def test_an_old_file_brings_back_no_outline_of_the_erased(site, tmp_path):
+    (file := tmp_path / "old.csv").write_text(
+        "shape_id,patient_id,x,y\n" + "".join(f"a,P7,{xy}\n" for xy in ("0,0", "4,0", "5,3", "1,4"))
+    )
+    site.upload("/collections/c/import", file)
+    site.call("post", "/erasures", json={"patient_id": "P7"})
+    assert "was erased" in site.upload("/collections/c/import", file).json["error"]
+    assert site.upload("/collections/c/import?erased_too=true", file).json["added"] == 1

@@ -308,19 +308,24 @@ def test_a_backups_unfiled_images_come_back_unless_they_were_erased(archive, tmp
     assert len(views.list_studies(archive)) == bool(holders_of(archive, "zzyzx")) == (not is_erased)
 
 
-def test_a_standby_takes_the_newer_backups_word_and_keeps_its_own(archive, new_archive, tmp_path):
+def test_a_standby_takes_the_newer_backups_word_unless_it_has_its_own(
+    archive, new_archive, tmp_path
+):
     add_case(archive, "RUL", "WRONG", uid="1.2.3")
     add_case(archive, "RUL", "ERASED-77")
     backup.back_up(archive, tmp_path / "monday")
     with closing(new_archive(tmp_path / "standby")) as standby:
         restoration.restore(standby, tmp_path / "monday", replace=False)
-        add_case(standby, "RUL", "ITS-OWN")
         add_case(archive, "RUL", "RIGHT", uid="1.2.3")
         erasure.erase(archive, erasure.patient("ERASED-77"))
         backup.back_up(archive, tmp_path / "friday")
         restoration.restore(standby, tmp_path / "friday", replace=True)
-        assert {one.patient_id for one in views.list_studies(standby)} == {"RIGHT", "ITS-OWN"}
+        assert {one.patient_id for one in views.list_studies(standby)} == {"RIGHT"}
         assert not holders_of(standby, "ERASED-77")
+        add_case(standby, "RUL", "ITS-OWN")
+        backup.back_up(archive, tmp_path / "sunday")
+        with pytest.raises(InputError, match="have changed since"):
+            restoration.restore(standby, tmp_path / "sunday", replace=True)
 
 
 def test_a_restore_mends_a_cut_file_and_names_the_studies_that_lack_any(archive, tmp_path):

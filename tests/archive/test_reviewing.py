@@ -78,6 +78,7 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, new_archi
     (why,) = study["findings"]["unheeded"]
     assert why.endswith("There is no lesion there.")
     site.call("delete", f"{PATH}/{study['history'][0]['id']}")
+    work(site.archive)
 
     doubted = found["candidates"][0]
     assert doubted["suv_max"] == max(one["suv_max"] for one in found["candidates"])
@@ -199,3 +200,13 @@ def test_a_review_and_a_response_stand_until_what_was_analysed_changes(site, pha
     assert standing(pet_series=uid) == ("reviewer", True)
     assert standing(weight_kg=120) == ("reviewer", False)
     assert standing(pet_series="1.2.4") == ("automatic", False)
+
+
+def test_a_finish_waits_for_an_undo_that_it_would_reverse(site, phantoms):
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    path, lesion = "/studies/1/corrections", site.study(1)["findings"]["lesions"][0]
+    site.call("post", path, json=at(lesion, "confirm"))
+    work(site.archive)
+    site.call("delete", f"{path}/1")
+    assert "still being" in site.api.post(f"/api/v1{path}", json={"action": "finish"}).json["error"]

@@ -29,13 +29,27 @@ def test_the_images_of_an_imported_study_do_not_become_its_follow_up(site, phant
     def name(image):
         image.PatientID, image.AccessionNumber = "P1", "A1"
 
-    (studies := tmp_path / "studies.csv").write_text("accession,patient_id\nA1,P1\n")
+    (studies := tmp_path / "studies.csv").write_text("accession,patient_id,stage\nA1,P1,IV\n")
     (lesions := tmp_path / "lesions.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
     site.upload("/imports", studies, lesions)
     push(site.archive, edited(phantoms[0], tmp_path / "images", name))
     work(site.archive)
     assert [site.study(one)["searchable"] for one in (1, 2)] == [True, False]
     assert "same patient and accession" in site.study(2)["reason"]
+    erasure.erase(site.archive, erasure.study(1))
+    work(site.archive)
+    assert (site.study(2)["searchable"], site.study(2)["records"]) == (True, {"stage": "IV"})
+
+
+def test_a_study_leaves_the_search_when_an_earlier_one_gets_its_images(site, phantoms, tmp_path):
+    def refile(image):
+        image.PatientID, image.StudyInstanceUID = "RIGHT", "1.2.3"
+
+    send(site.archive, "1.2.3", "RIGHT")
+    for files in (phantoms[0], edited(phantoms[0], tmp_path, refile)):
+        push(site.archive, files)
+        work(site.archive)
+    assert [site.study(one)["searchable"] for one in (1, 2)] == [True, False]
 
 
 def test_erasing_a_study_names_every_patient_whose_images_go(archive):

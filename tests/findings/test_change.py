@@ -146,7 +146,8 @@ def test_one_lesion_that_rises_above_the_liver_is_progression():
 
 def test_a_comparison_says_what_each_scan_may_lack():
     unread, doubted = replace(scan(), assessment="none"), replace(scan(), candidates=[None])
-    assert caveats(unread, doubted) == [
+    assert caveats(unread, doubted, [lesion(5, None, "not_comparable")]) == [
+        "No total includes the 1 lesion that cannot be compared.",
         "The earlier scan was not assessed.",
         "The later scan has 1 unreviewed candidate besides.",
     ]

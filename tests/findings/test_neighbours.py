@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.api.findings import DISMISSED, NormalUptake
 from casekin.api.review import Correction
 from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
@@ -14,6 +15,7 @@ from casekin.findings.pairing import Foci
 from casekin.findings.registration import Pictured, register
 from casekin.findings.sighting import Side
 from casekin.findings.summary import places_of
+from casekin.graphs.sketch import sketch_case
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe
@@ -183,3 +185,24 @@ def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
     named = Correction("site", tuple(body.lung_mm), site="bone")
     case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case
     assert places_of(case)["lesions"] == ["bone"]
+
+
+def test_a_rejected_focus_does_not_claim_a_faint_lesion_far_from_it(body):
+    centre = np.array(body.clear.case.references["liver"].centre_mm)
+    ill, other = body.scanned(body.blob(centre, 12, 8)), centre - 50 * UP
+    rejected = NormalUptake("liver", 3, 6, tuple(other), tuple(other), organ=DISMISSED)
+    suv = body.suv.holding(body.suv.array + body.blob(centre, 2.5, 8) + body.blob(other, 3, 7))
+    later = replace(body.clear, suv=suv, case=replace(body.clear.case, normal_uptake=[rejected]))
+    assert body.changes(ill, later) == ["persistent"]
+
+
+def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):
+    named = Correction("site", tuple(body.lung_mm), site="lung")
+    case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case
+    assert places_of(case)["lesions"][0].startswith("right")
+    low = sketch_case("prostate")
+    low = replace(low, lesions=[replace(one, within={}) for one in low.lesions])
+    assert [places_of(replace(low, sex=sex))["lesions"] for sex in "MF"] == [
+        ["prostate"],
+        ["pelvis"],
+    ]

@@ -46,6 +46,7 @@ class Places:
     points: Floats  # In the standard body.
     leaves: Floats
     given: Integers  # A site that must not be named more finely, or else -1.
+    is_female: bool = False
 
     @classmethod
     def of(cls, case: Case, foci: Sequence[Focus]) -> Places:
@@ -58,8 +59,10 @@ class Places:
         nearness = (1 + squares / TAIL) ** -TAIL @ _OWNERS
         around = _as_shares(nearness * ~_SOLID)
         inside = _step((1 - np.sqrt(squares)) / (2 * ATLAS_BLUR)) @ _OWNERS * _SOLID
+        sided = np.ones_like(nearness)  # So that "a lung" is the one that is near.
         for name in LUNGS:
             if lung := case.organ(name):
+                sided[:, HOLDS[ROWS[name]] > 0] = (nearness @ HOLDS[ROWS[name]])[:, None]
                 patch = _OWNERS[:, COLUMNS[name.replace("lung", "hilum")]].argmax()
                 hilar = _step((HILUM_REACH - np.sqrt(squares[:, patch])) / HILUM_BLUR)
                 inside *= 1 - hilar[:, None] * HOLDS[ROWS[name]]
@@ -68,9 +71,11 @@ class Places:
         seen, evidence = np.zeros_like(nearness), [*map(_evidence, foci)]
         for name in sorted({name for one in evidence for name in one}):
             shares = np.array([[one.get(name, np.nan)] for one in evidence])
-            seen += np.nan_to_num(shares) * _as_shares((nearness + 1e-30) * HOLDS[ROWS[name]])
+            seen += np.nan_to_num(shares) * _as_shares(
+                (nearness + 1e-30) * sided * HOLDS[ROWS[name]]
+            )
             inside *= 1 - ~np.isnan(shares) * HOLDS[ROWS[name]]
-        return cls(points, _filled(_filled(seen, inside), around), given)
+        return cls(points, _filled(_filled(seen, inside), around), given, case.sex == "F")
 
     @property
     def sites(self) -> Integers:
@@ -82,6 +87,8 @@ class Places:
         sure = shares >= SURE  # These form one lineage, the finest last.
         region = np.where(shares.any(axis=1), (shares * _IS_PART).argmax(axis=1), len(SITES))
         found = np.where(sure.any(axis=1), len(SITES) - 1 - sure[:, ::-1].argmax(axis=1), region)
+        if self.is_female:
+            found[found == ROWS["prostate"]] = ROWS["pelvis"]
         return np.where(self.given < 0, found, self.given)
 
     @property
@@ -104,7 +111,7 @@ def with_detectors_word(within: dict[str, float], site: str) -> dict[str, float]
 
 def _given_site(focus: Focus) -> int:
     """A rib that a reviewer calls bone is not the spine, though that is the nearest bone known."""
-    return next((ROWS[name] for name in _MIXED if focus.within == {name: 1}), -1)
+    return next((ROWS[name] for name in (*_MIXED, "prostate") if focus.within == {name: 1}), -1)
 
 
 def _evidence(focus: Focus) -> dict[str, float]:

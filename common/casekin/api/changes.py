@@ -50,7 +50,7 @@ class Comparison(Model):
     later: int
     lesions: list[LesionChange]
     threshold_suv: float | None  # Null where a scan has no images, so that volumes are as listed.
-    # Of the lesions that can be compared. Null where a scan was not assessed.
+    # Of the lesions that can be compared. Null if none can, or a scan was not assessed.
     volumes_ml: tuple[float, float] | None
     caveats: list[str]  # What the volumes and the lesions may lack.
     percist: Criteria | None  # For FDG.

@@ -109,6 +109,7 @@ class Case:
     lacks: dict[str, str] = field(default_factory=dict)  # Why each of those three is missing.
     heights_mm: tuple[float, float] | None = None  # Of the scan's ends.
     unheeded: list[str] = field(default_factory=list)  # Corrections that have no effect, and why.
+    sex: str = ""
 
     def organ(self, name: str) -> Organ | None:
         return next((organ for organ in self.organs if organ.name == name), None)
@@ -129,6 +130,7 @@ class Summary:
     quality: list[str] = field(default_factory=list)  # What limits the scan, such as "clipped".
     dmax_mm: float | None = None  # Between the centres of the two farthest lesions.
     sites: list[str] = field(default_factory=list)  # That hold a lesion, at every level.
+    seen: list[str] = field(default_factory=list)  # As in `Case`.
 
 
 def case_of(stored: object) -> Case:

@@ -175,6 +175,7 @@ class ImportOptions(Contract):
     closed: bool | None = None
     resample: int | None = Field(None, ge=3, le=2000)
     replace: bool = False
+    erased_too: bool = Field(False, description="Bring back outlines of patients who were erased.")
     encoding: Encoding = None
 
 

@@ -30,7 +30,7 @@ WHOLE_BRAIN_ML = 700
 SHAPE_MARGIN_MM = 4
 
 
-def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Case:
+def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions, sex: str = "") -> Case:
     masks = {name: regions.organs[name] for name in ORGANS if name in regions.organs}
     organs = {name: _organ(name, mask, ct, suv, regions) for name, mask in masks.items()}
     if "mediastinum" in organs and any(organs[name].cut_off for name in LUNGS & organs.keys()):
@@ -58,6 +58,7 @@ def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions) -> Cas
         quality.lacks,
         heights_of(suv.grid) if suv else None,
         regions.unheeded,
+        sex,
     )
     return with_sites(case)
 

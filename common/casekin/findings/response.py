@@ -86,9 +86,11 @@ def deauville(earlier: Case, later: Case, changes: list[LesionChange]) -> Criter
     return Criteria(inputs, categories[trend], [], score)
 
 
-def caveats(earlier: Case, later: Case) -> list[str]:
+def caveats(earlier: Case, later: Case, changes: list[LesionChange]) -> list[str]:
     """Whatever the tracer."""
     told = []
+    if count := sum(one.change == "not_comparable" for one in changes):
+        told.append(f"No total includes the {counted(count, 'lesion')} that cannot be compared.")
     for name, case in (("earlier", earlier), ("later", later)):
         if not is_assessed(case):
             told.append(f"The {name} scan was not assessed.")

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from casekin.api.changes import Sighting
-from casekin.api.findings import DISMISSED
-from casekin.arrays import Floats, as_point
+from casekin.api.findings import DISMISSED, NormalUptake
+from casekin.arrays import Floats, Mask, as_point
 from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on, marked
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
@@ -21,7 +21,8 @@ REACH_MM, AROUND_MM = 7, (12, 22)
 VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor and then a step.
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 END_MM = 5
-OUTLINE_SHARE, FARTHEST_PEAK_MM = 0.4, 60  # Normal uptake is stored without its outline.
+OUTLINE_SHARES, OUTLINE_SLACK = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 1.2
+FARTHEST_PEAK_MM = 60
 
 
 @dataclass(frozen=True)
@@ -116,12 +117,8 @@ class Side:
         if core:
             grid = morph.padded(core, FARTHEST_PEAK_MM).grid
             values, own = suv.resampled(grid, nearest=True).array, morph.placed(core, grid)
-            for one in listed:
-                if (peak := marked([one.peak_mm], grid)).any():
-                    hot = values >= OUTLINE_SHARE * one.suv_max
-                    outline = ndimage.binary_propagation(peak, mask=hot)
-                    if 0 < values[outline & own].max(initial=0) == values[own].max() <= one.suv_max:
-                        found.add(one.organ)
+            hottest = own & (values == values[own].max())
+            found |= {one.organ for one in listed if _outline(one, values, grid)[hottest].any()}
         return found
 
     def _joins_a_lesion(self, suv: Volume, place: Volume, level: float) -> bool:
@@ -133,6 +130,17 @@ class Side:
     def points_mm(self, row: int) -> Floats:
         mask = self.foci.masks[row]
         return mask.points_mm() if mask else self.foci.centres_mm[row : row + 1]
+
+
+def _outline(focus: NormalUptake, values: Floats, grid: Grid) -> Mask:
+    """It is stored without one, so it is grown again from its peak, up to its volume."""
+    peak = marked([focus.peak_mm], grid)
+    for share in OUTLINE_SHARES if peak.any() else ():
+        within = (values >= share * focus.suv_max) & (values <= focus.suv_max)
+        outline: Mask = ndimage.binary_propagation(peak, mask=within)
+        if outline.sum() * grid.voxel_ml <= OUTLINE_SLACK * focus.volume_ml:
+            return outline
+    return peak
 
 
 def _mask_of(points_mm: Floats, lattice: Grid) -> Volume:

@@ -30,6 +30,7 @@ def summarise(case: Case) -> Summary:
         if len(names) > 1
         else None,
         sites=sorted({site for name in names for site in lineage(name)}),
+        seen=case.seen,
     )
 
 

@@ -34,7 +34,9 @@ FILLERS = (
 )
 # An SUV or a bare size after a comma, or after "with", continues the same lesion.
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
-BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:(?:an? )?suv|{BARE_SIZE}))"
+NOUN = r"\b(?:nod|lymph|lesion|tumou?r|met|mass|primary|cancer)"
+BARE_SUV = rf"(?:an? )?suv(?!\D*[\d.]+ +{NOUN})"
+BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
 BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
@@ -80,12 +82,10 @@ def _may_be_one(before: str, clause: str) -> bool:
         re.search(rf"{PHRASES[kind]} *$", before) and re.match(rf" *(the )?{PHRASES[kind]}", clause)
         for kind in ("side", "level")
     )
-    is_bare_place = not re.sub(
-        rf"{PHRASES['side']}|{PHRASES['suv']}|{PHRASES['place']}|\W", "", clause
-    )
-    return bool(
-        re.fullmatch(BARE_LEVEL, before) or any(alike) or ("node" in before and is_bare_place)
-    )
+    places = [PLACES[name] for name in re.findall(PHRASES["place"], clause)]
+    may_hold_it = any(one == "hilum" or SITES[one].holds_nodes for one in places)
+    is_its_place = "node" in before and may_hold_it and not re.search(NOUN, clause)
+    return bool(re.fullmatch(BARE_LEVEL, before) or any(alike) or is_its_place)
 
 
 def _spelled_out(lobe: re.Match[str]) -> str:

@@ -60,6 +60,7 @@ class Review:
     detector: Detector = Detector()
     segmenters: Segmenters = Segmenters()
     kept: KeptScan | None = None
+    sex: str = ""  # As the archive has it, where no header is at hand.
 
     def masks(self, ct: Volume | None) -> list[NamedMask]:
         if not self.label_map:
@@ -91,6 +92,7 @@ class Analysis:
     seconds: dict[str, float] = field(default_factory=dict)
     uptake_minutes: float | None = None
     sul_per_suv: float | None = None
+    sex: str = ""
     inputs: str | None = None  # Stands for the voxels and masks that it was made from.
     without_ct: str = ""  # Why a CT was not used.
 
@@ -145,6 +147,7 @@ def segmented(files: Sequence[Path], review: Review) -> Analysis:
 def segment_scan(analysis: Analysis, masks: list[NamedMask], review: Review) -> None:
     """The masks that people gave win over those of the site's segmenters."""
     ct, suv, tracer = analysis.ct, analysis.suv, analysis.tracer or "unnamed"
+    analysis.sex = review.entries.sex or review.sex or analysis.sex
     analysis.inputs = _checksum(ct, suv, masks)
     made, failures = review.segmenters.masks(Scan(ct, suv), analysis.notes) if suv else ([], [])
     masks = [mask for mask in made if mask.role not in replaced_roles(masks)] + masks
@@ -176,7 +179,7 @@ def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
         return analysis
     with analysis.stage("measure"):
         analysis.regions = regions = basis.segmentation.corrected(corrections)
-        analysis.case = measure_case(basis.ct, basis.suv, regions)
+        analysis.case = measure_case(basis.ct, basis.suv, regions, basis.sex)
         analysis.notes += regions.notes + regions.unheeded
     if regions.assessment == "none":
         remedy = "It joins the search once a reviewer has read it, or a mask gives its lesions."
@@ -221,7 +224,7 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
     if chosen.ct:
         analysis.ct = ct_volume(chosen.ct)
     if chosen.pet:
-        pet = chosen.pet
+        pet, analysis.sex = chosen.pet, text(chosen.pet.tags, "PatientSex")
 
         def name_tracer() -> None:
             analysis.tracer = tracer_of(pet.tags, entries.tracer)

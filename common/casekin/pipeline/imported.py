@@ -59,7 +59,7 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None
         analysis.outlines = segment(ct, None, organs).body.organs
         case = _case(analysis.outlines, scan, source.lesions)
-        analysis.case = replace(case, assessment=source.assessment)
+        analysis.case = with_sites(replace(case, assessment=source.assessment, sex=review.sex))
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis
 
@@ -118,7 +118,7 @@ def _case(organs: dict[str, Volume], scan: Grid | None, rows: list[dict[str, flo
     ends = [end[0] for organ in lungs for end in (organ.low_mm, organ.high_mm)] or [0]
     midline_mm = (min(ends) + max(ends)) / 2
     case = Case(outlined, {}, lesions, [], midline_mm, assessment="mask", seen=[])
-    return with_sites(replace(case, heights_mm=heights_of(scan) if scan else None))
+    return replace(case, heights_mm=heights_of(scan) if scan else None)
 
 
 def _listed(row: dict[str, float], centre: Point, within: dict[str, float]) -> Lesion:

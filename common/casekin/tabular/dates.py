@@ -1,7 +1,7 @@
 """Read a column of dates, without guessing between day and month."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
@@ -45,11 +45,23 @@ def order_of(texts: Iterable[str]) -> DateOrder | None:
     return "day-first" if day_first else "month-first"
 
 
+def evident_order(texts: Collection[str]) -> DateOrder | None:
+    """Only if some of them show it, and none shows the other."""
+    return order_of([*texts, "1/2/03"])
+
+
+def orders_of(
+    fields: Iterable[str], given: DateOrder | None, dated: Iterable[str], days: Collection[str]
+) -> dict[str, DateOrder | None]:
+    """Of a file's fields: the one that was given, or for the `dated`, what their `days` show."""
+    return dict.fromkeys(fields, given) if given else dict.fromkeys(dated, evident_order(days))
+
+
 def year_first(text: str, order: DateOrder | None) -> str:
-    """If its day and month could be mistaken for each other."""
-    with suppress(InputError):
-        if NUMERIC.match(text):
-            return read_dates({0: text}, "", order)[0].isoformat()
+    """So that a date stays clear among those of other files."""
+    with suppress(ValueError):
+        if order and (numeric := NUMERIC.match(text)):
+            return _date(text, numeric, order).isoformat() + text[numeric.end() :]
     return text
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from casekin.tabular.cells import column_name
-from casekin.tabular.identifiers import identifier_in
+from casekin.tabular.identifiers import ACCESSION, PATIENT_ID, identifier_in
 
 SIGNS = {"+": " plus ", "%": " percent ", "#": " number ", "<": " under ", ">": " over "}
 MINUS = re.compile(r"-(?!\w)")
@@ -22,7 +22,8 @@ def has_second_row(top: list[str], below: list[str]) -> bool:
     ]
     plain = [pair for pair, alone in zip(pairs, is_alone, strict=True) if alone]
     names_more = any(own and cell for own, (_, cell) in zip(spanned[1:], pairs[1:], strict=True))
-    has_id = any(identifier_in(above) and cell not in ("", above) for above, cell in plain)
+    keys = [pair for pair in pairs if identifier_in(pair[0]) in (PATIENT_ID, ACCESSION)]
+    has_id = any(identifier_in(above) and cell not in ("", above) for above, cell in plain + keys)
     return names_more and not has_id and bool(plain) and plain[0][1] in ("", plain[0][0])
 
 

@@ -13,7 +13,7 @@ from typing import IO
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name, is_empty, unguarded
-from casekin.tabular.dates import DateOrder, read_dates, year_first
+from casekin.tabular.dates import DateOrder, orders_of, read_dates, year_first
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
@@ -51,10 +51,13 @@ class RecordFile:
 
     records: list[Record]
     _scratch: IO[bytes]
+    _orders: dict[str, DateOrder | None]  # Of the dates in each field.
 
     def fields_of(self, record: Record) -> dict[str, str]:
         self._scratch.seek(record.place[0])
         fields: dict[str, str] = marshal.loads(self._scratch.read(record.place[1]))
+        for name in fields.keys() & self._orders.keys():
+            fields[name] = year_first(fields[name], self._orders[name])
         return fields
 
 
@@ -62,7 +65,7 @@ class RecordFile:
 def read_records(
     path: Path, date_column: str | None, order: DateOrder | None, date_fields: Collection[str] = ()
 ) -> Iterator[RecordFile]:
-    """The `date_fields` are read as dates later, when the `order` of this file is not known."""
+    """The `date_fields` are surely dates, so their own values may show their order."""
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
@@ -74,7 +77,7 @@ def read_records(
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         names = [name if name in kept else field_named(name) for name in names]
-    records, dates = list[Record](), {}
+    records, dates, days_given = list[Record](), {}, set[str]()
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
             if len(records) == MAX_ROWS:
@@ -83,8 +86,7 @@ def read_records(
             if dated in fields:
                 dates[number] = fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
-            for name in fields.keys() & date_fields if order else ():
-                fields[name] = year_first(fields[name], order)
+            days_given.update(fields[name] for name in fields.keys() & date_fields)
             other = next(filter(fields.__contains__, other_dates), None)
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
@@ -94,7 +96,7 @@ def read_records(
         for record in records:
             record.day = days.get(record.row)
         del dates, days
-        yield RecordFile(records, scratch)
+        yield RecordFile(records, scratch, orders_of(names, order, date_fields, days_given))
 
 
 def _is_header(names: list[str]) -> bool:

@@ -5,6 +5,7 @@ import json
 import shutil
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from casekin.archive.intake.filing import note_if_erased
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
+from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.fields import records_of, touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -28,7 +30,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder
+from casekin.tabular.dates import DateOrder, orders_of, year_first
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -62,6 +64,7 @@ def import_studies(
     if (table := bundle.table(holds_studies, "studies")) is None:
         raise InputError("No table has the columns accession and patient_id.")
     rows = read_studies(bundle.files[table], order)
+    _settle_dates(rows.values(), order, read_settings(archive).date_fields)
     if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
@@ -102,6 +105,13 @@ def import_studies(
             for folder in new:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
+
+
+def _settle_dates(rows: Collection[StudyRow], order: DateOrder | None, dated: set[str]) -> None:
+    days = {text for row in rows for name, text in row.fields.items() if name in dated}
+    orders = orders_of({name for row in rows for name in row.fields}, order, dated, days)
+    for row in rows:
+        row.fields = {name: year_first(text, orders.get(name)) for name, text in row.fields.items()}
 
 
 def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]:

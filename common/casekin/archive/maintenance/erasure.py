@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, identities, instances, judgements, patients, studies
 from casekin.archive.intake import filing
 from casekin.archive.jobs import queueing
-from casekin.archive.jobs.analysing import queue_again, queue_analysis, withdraw_masks
+from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
 from casekin.archive.maintenance.outline_traces import erase_outlines
@@ -30,7 +30,7 @@ from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
-from casekin.archive.studies.twins import twins_of
+from casekin.archive.studies.twins import pass_records_on, recheck_later_twins, twins_of
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR
@@ -228,10 +228,12 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
     }
     forget_judgements(db, naming(ids) | judgements.c.query.in_(found.fitted_queries))
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
-    queue_again(db, {twin for one in ids for twin in twins_of(db, one) if twin > one} - {*ids})
+    for one in ids:
+        pass_records_on(db, one)
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})
+        recheck_later_twins(db, row.id)
         if left := [image for image in spared if image.study_id == row.id]:
             _file_anew(db, heirs[row.id], row.study_uid, left, found.spared)
     for patient_id in {row.patient_id for row in found.studies} - {None}:

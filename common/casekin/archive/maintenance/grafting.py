@@ -3,7 +3,7 @@
 Images, and whose they are, never go back in time: their senders were told that they are safe.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,17 +34,12 @@ _IMAGES = select(*instances.c["digest", "is_current", "role"])
 
 
 def update_studies(
-    now: Connection,
-    then: Connection,
-    was_erased: Callable[[str, int], bool] | None = None,
-    *,
-    is_fork: bool = False,
+    now: Connection, then: Connection, was_erased: Callable[[str, int], bool] | None = None
 ) -> dict[int, int]:
     """Returns their saved numbers, by their present ones.
 
     One that was erased and sent again is left. In the archive that made the backup, its number
-    shows that. Elsewhere, `was_erased` must. A fork is behind the backup, except for the images
-    that it alone has.
+    shows that. Elsewhere, `was_erased` must.
     """
     present, numbers = {row.study_uid: row for row in now.execute(_STATES)}, {}
     for saved in then.execute(_STATES).all():
@@ -52,15 +47,13 @@ def update_studies(
             continue
         is_sent_again = was_erased(saved.study_uid, saved.id) if was_erased else row.id != saved.id
         if not is_sent_again:
-            if not is_fork or _digests(now, row.id) - _digests(then, saved.id):
-                seen = _digests(then, saved.id) if is_fork else set()
-                _update_images(now, then, row.id, saved.id, seen, is_own=not was_erased)
+            _update_images(now, then, row.id, saved.id, is_own=not was_erased)
             numbers[row.id] = saved.id
     return numbers
 
 
 def _update_images(
-    now: Connection, then: Connection, present: int, saved: int, seen: set[str], *, is_own: bool
+    now: Connection, then: Connection, present: int, saved: int, *, is_own: bool
 ) -> None:
     """Bring a study that is in the backup up to date with its images and its patient."""
     study, before = _study(now, present), _study(then, saved)
@@ -77,7 +70,7 @@ def _update_images(
         changes = {"was_pruned": True, "has_originals": study.has_originals}
     if is_own and not study.was_pruned:  # Those that it no longer has were erased.
         then.execute(update(instances).filter_by(study_id=saved).values(is_current=False))
-    _merge_images(now, then, present, saved, seen)
+    _merge_images(now, then, present, saved)
     current = {row for row in then.execute(_IMAGES.filter_by(study_id=saved)) if row.is_current}
     has_moved = key_of(study) != key_of(before)
     changed = current ^ {row for row in saved_images if row.is_current}
@@ -138,10 +131,6 @@ def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
 
 
-def _digests(db: Connection, study: int) -> set[str]:
-    return set(db.scalars(select(instances.c.digest).filter_by(study_id=study)))
-
-
 def _scan(db: Connection, study: int) -> tuple[str, ...] | None:
     made = select(analyses.c.volumes).filter_by(study_id=study).order_by(analyses.c.id.desc())
     last = db.scalar(made.where(analyses.c.volumes.is_not(None)).limit(1))
@@ -154,10 +143,7 @@ def _keep_pseudonym(now: Connection, then: Connection, study: AnyRow) -> int:
     return int((row.patient_id and then.scalar(same)) or _insert(then, patients, row._asdict()))
 
 
-def _merge_images(
-    now: Connection, then: Connection, present: int, saved: int, seen: Collection[str] = ()
-) -> None:
-    """Except those that the backup has `seen`, and knows better."""
+def _merge_images(now: Connection, then: Connection, present: int, saved: int) -> None:
     numbers = {}
     is_later = not then.scalar(select(identities.c.id).filter_by(study_id=saved).limit(1))
     for row in now.execute(select(identities).filter_by(study_id=present)).mappings():
@@ -175,7 +161,6 @@ def _merge_images(
         {name: row[name] for name in row if name != "id"}
         | {"study_id": saved, "identity": numbers.get(row["identity"])}
         for row in now.execute(theirs).mappings()
-        if row["digest"] not in seen
     ]
     if rows:
         known = instances.c.instance_uid.in_({row["instance_uid"] for row in rows})

@@ -11,10 +11,11 @@ from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import examples, outline_batches
+from casekin.archive.db.tables import erasures, examples, outline_batches
 from casekin.archive.jobs import queueing
+from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.profiles.judgements import forget_outline_judgements
-from casekin.errors import NotFoundError
+from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import ACCESSION, identifier_in
@@ -102,6 +103,25 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
         erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
+
+
+def check_not_erased(archive: Archive, fields: dict[str, dict[str, str]]) -> None:
+    """An old file must not bring them back."""
+    with archive.reading() as db:
+        erased = set(db.scalars(select(erasures.c.digest)))
+    if not erased:
+        return
+    tombstones = Tombstones(archive)
+    keys = {key for own in patients_in(fields) for key in own.values()}
+    keys = {key for key in keys if erased & tombstones.naming(key)}
+    accessions = {
+        one for _, one in _accessions_in(fields) if tombstones.of_accession(one) in erased
+    }
+    if name := next(_named(fields, keys, accessions), None):
+        raise InputError(
+            f'"{name}" is of a patient or a study that was erased. Remove it, or set the option '
+            '"erased too".'
+        )
 
 
 def _if_identifying(names: set[str], heading: str) -> set[str]:

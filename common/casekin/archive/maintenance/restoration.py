@@ -14,7 +14,7 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, exists, func, select, update
 
 from casekin.api.system import Kind
 from casekin.archive.access.audit import record
@@ -92,8 +92,7 @@ def restore(
         rowless = _rowless_images(staged, folder)
         with present.snapshot() as now:
             key = _agreed_key(archive, now, staged)
-        if replace:
-            _catch_up_with_erasures(present, staged)
+        _catch_up(present, staged, replace=replace)
         with present.snapshot() as now:
             plan, erased = _prepare(now, staged)
             leftovers = _leftovers(archive, now, staged)
@@ -148,8 +147,9 @@ def _make_folders(archive: Archive, staged: Archive) -> None:
 def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
     """Erasures are recognised only under the key that they were made with."""
     ours, theirs = (one.settings.data_dir / ERASURES_KEY for one in (archive, staged))
-    under_theirs = select(tables.erasures).filter_by(digest=Tombstones(staged).of_key)
-    if _has_rows(now, tables.erasures) and ours.exists() and not now.execute(under_theirs).first():
+    used = set(now.scalars(select(tables.erasures.c.digest)))
+    is_ours_unused = Tombstones(staged).of_key in used and Tombstones(archive).of_key not in used
+    if used and ours.exists() and not is_ours_unused:
         with staged.reading() as then:
             if _has_rows(then, tables.erasures) and ours.read_bytes() != theirs.read_bytes():
                 raise InputError(
@@ -160,11 +160,25 @@ def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
     return theirs.read_bytes()
 
 
-def _catch_up_with_erasures(present: Archive, staged: Archive) -> None:
+def _catch_up(present: Archive, staged: Archive, *, replace: bool) -> None:
     """A standby still holds those who were erased after the backup that it was made from."""
     with staged.reading() as then:
         with present.reading() as now:
-            digests = erased_since(now, then) if _is_fork(now, then) else set()
+            if not _is_standby(now, then):
+                return
+            restored_at = select(func.max(audit.c.at)).filter_by(
+                subject="archive", detail="restore"
+            )
+            if now.scalar(
+                select(exists().where(studies.c.changed_at > (now.scalar(restored_at) or 0)))
+            ):
+                raise InputError(
+                    "This archive was restored from an earlier backup, and its studies have "
+                    "changed since. Restore into a new data folder and database."
+                )
+            digests = erased_since(now, then)
+        if not replace:
+            raise InputError("This archive holds an earlier backup. Add --replace to go on.")
         erasure.erase_again(then, present, digests)
 
 
@@ -175,9 +189,8 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
         was_erased = partial(Tombstones(staged).names_study, erased)
-        plan.renumbered = grafting.update_studies(
-            now, then, None if is_own else was_erased, is_fork=_is_fork(now, then)
-        )
+        if not _is_standby(now, then):
+            plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
     plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.reading() as then:
         saved_ids = dict(then.execute(_NUMBERS).all())
@@ -228,7 +241,7 @@ def _made_it(now: Connection, then: Connection) -> bool:
     return max(then.scalars(_BACKUPS), default=None) in set(now.scalars(_BACKUPS))
 
 
-def _is_fork(now: Connection, then: Connection) -> bool:
+def _is_standby(now: Connection, then: Connection) -> bool:
     """Whether this archive was restored from an earlier backup of the one that made this."""
     return not (
         _made_it(now, then) or set(now.scalars(_BACKUPS)).isdisjoint(then.scalars(_BACKUPS))

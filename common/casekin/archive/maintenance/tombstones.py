@@ -49,6 +49,11 @@ class Tombstones:
             *(self.of_patient(patient.patient_id, i) for i in issuers),
         }
 
+    def naming(self, patient: PatientKey) -> set[str]:
+        """Those that show that this patient was erased, or may have been."""
+        issuers = {patient.issuer, ANY_ISSUER, patient.issuer or MAY_BE}
+        return {self.of_patient(patient.patient_id, one) for one in issuers if patient.patient_id}
+
     def leave(self, db: Connection, digests: Iterable[str], *, is_being_sent: bool) -> None:
         now = time.time()
         until = now + self._archive.settings.quiet_seconds if is_being_sent else 0
@@ -60,8 +65,7 @@ class Tombstones:
 
     def was_erased(self, study_uid: str, patient: PatientKey = NOBODY, accession: str = "") -> bool:
         """Or may have been: a back-fill must not bring them back under a namesake."""
-        unclear = self.of_patient(patient.patient_id, patient.issuer or MAY_BE)
-        digests = {*self.matching(study_uid, patient), unclear, self.of_accession(accession)}
+        digests = {self.of_study(study_uid), *self.naming(patient), self.of_accession(accession)}
         found = select(erasures).where(erasures.c.digest.in_(digests))
         with self._archive.reading() as db:
             return db.execute(found).first() is not None
@@ -90,5 +94,5 @@ class Tombstones:
 
 def erased_since(earlier: Connection, later: Connection) -> set[str]:
     times = select(erasures.c.digest, erasures.c.erased_at)
-    then, now = (set(map(tuple, db.execute(times))) for db in (earlier, later))
-    return {digest for digest, _ in now - then}
+    then = dict(earlier.execute(times).all())
+    return {digest for digest, at in later.execute(times) if at > then.get(digest, 0)}

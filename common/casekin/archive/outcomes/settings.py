@@ -2,14 +2,15 @@
 
 from sqlalchemy import delete, insert, select
 
-from casekin.api.outcomes import OutcomeSettings
+from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import outcome_settings
+from casekin.archive.db.tables import outcome_settings, records
 from casekin.archive.outcomes.ledger import Ledger
 from casekin.archive.records.fields import check_known, touch_records, unshare_dates
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
+from casekin.tabular.dates import evident_order
 
 
 def read_settings(archive: Archive) -> OutcomeSettings:
@@ -18,12 +19,7 @@ def read_settings(archive: Archive) -> OutcomeSettings:
 
 
 def choose(archive: Archive, asked: OutcomeSettings) -> None:
-    endpoints = [
-        one.model_copy(
-            update={key: column_name(getattr(one, key)) for key in ("event_date", "last_date")}
-        )
-        for one in asked.endpoints
-    ]
+    endpoints = [_settled(archive, one) for one in asked.endpoints]
     if len({one.name for one in endpoints}) < len(endpoints):
         raise InputError("Give each curve a name of its own.")
     chosen = OutcomeSettings(
@@ -40,6 +36,14 @@ def choose(archive: Archive, asked: OutcomeSettings) -> None:
         db.execute(delete(outcome_settings))
         db.execute(insert(outcome_settings), {"id": 1, "settings": chosen.model_dump()})
         unshare_dates(db)
+
+
+def _settled(archive: Archive, asked: Endpoint) -> Endpoint:
+    """With the order that its dates show now, so that one mistyped later casts no doubt on it."""
+    names = {key: column_name(getattr(asked, key)) for key in ("event_date", "last_date")}
+    with archive.reading() as db:
+        days = db.scalars(select(records.c.value).where(records.c.field.in_(names.values()))).all()
+    return asked.model_copy(update=names | {"dates": asked.dates or evident_order(days)})
 
 
 def _named(settings: OutcomeSettings) -> set[str]:

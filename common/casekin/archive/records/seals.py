@@ -3,8 +3,9 @@
 import json
 from collections.abc import Mapping
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from casekin.archive.db.tables import records, studies
 from casekin.archive.records.fields import records_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
@@ -28,7 +29,12 @@ class Seals:
             return
         stored = records_of(db, study)
         differing = [name for name, value in given.items() if stored.get(name, value) != value]
-        if differing and self.of(study, stored) != sealed:
+        if self.of(study, stored) == sealed:
+            return
+        patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
+        theirs = select(records.c.field).join(studies, studies.c.id == records.c.study_id)
+        moved = set(db.scalars(theirs.where(studies.c.patient == patient))) - stored.keys()
+        if differing := differing + sorted(moved & given.keys()):
             raise InputError(
                 f"{row} would replace its {differing[0]}, and its records have changed since the "
                 "export. Remove that column, or export again."

@@ -45,9 +45,9 @@ def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = F
             sum(one.earlier.volume_ml or 0 for one in compared),
             sum(one.later.volume_ml or 0 for one in compared),
         )
-        if is_assessed(earlier.case) and is_assessed(later.case)
+        if is_assessed(earlier.case) and is_assessed(later.case) and (compared or not changes)
         else None,
-        caveats=caveats(earlier.case, later.case),
+        caveats=caveats(*inputs),
         percist=percist(*inputs) if is_fdg else None,
         deauville=deauville(*inputs) if is_fdg and lymphoma else None,
         confirmed=next((one.response for one in reversed(said) if one.action == "response"), None),

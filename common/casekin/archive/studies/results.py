@@ -24,6 +24,7 @@ from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.segmentations import keep_segmentation
+from casekin.archive.studies.twins import recheck_later_twins
 from casekin.archive.studies.volumes import store_scan, with_labels
 from casekin.durable import write_durably
 from casekin.findings.summary import summarise
@@ -33,7 +34,14 @@ from casekin.pipeline.analysis import Analysis
 from casekin.status import PIPELINE_VERSION, Status
 
 
-def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: bytes | None) -> bool:
+def commit(
+    archive: Archive,
+    given: StudyInput,
+    analysis: Analysis,
+    preview: bytes | None,
+    *,
+    is_doubled: bool = False,
+) -> bool:
     """Store the analysis, unless the lease or the input has changed."""
     job, case = given.job, analysis.case if analysis.is_result else None
     prototypes = PrototypeSet.active(archive) if case else None
@@ -53,8 +61,9 @@ def commit(archive: Archive, given: StudyInput, analysis: Analysis, preview: byt
                 return False
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
             queue_again(db, borrowers(db, study.id))
+            recheck_later_twins(db, study.id)
             own = update(studies).where(studies.c.id == study.id)
-            if case is None and _has_good_analysis(db, study):
+            if case is None and not is_doubled and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
             db.execute(own.values(analysis=number, refusal=None))

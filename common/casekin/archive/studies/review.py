@@ -15,7 +15,7 @@ from casekin.api.studies import Entries
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import analyses, corrections, instances, studies
+from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis, void_review
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
@@ -66,6 +66,8 @@ def correct(
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
         if made[-len(batch) :] == batch and not can_repeat:  # It came twice.
             return
+        if row.status not in FINISHED and any(one.action == "finish" for one in batch):
+            _check_nothing_undone(db, row, seen)
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
         shared = {
@@ -167,6 +169,16 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
             "The study's images or masks have changed since these findings were made. "
             "Look at it again once it has been analysed."
         )
+
+
+def _check_nothing_undone(db: Connection, study: AnyRow, seen: int | None) -> None:
+    """Earlier findings would bring an undone lesion back. An undo leaves a revision unused."""
+    seen = seen or db.scalar(select(analyses.c.revision).filter_by(id=study.analysis)) or 0
+    later = select(corrections.c.revision).filter_by(study_id=study.id).distinct()
+    made = db.scalars(later.where(corrections.c.revision > seen)).all()
+    is_correcting = select(jobs.c.id).filter_by(study_id=study.id, kind=Kind.CORRECT)
+    if seen + len(made) < study.revision and db.scalar(is_correcting):
+        raise InputError("The last change is still being applied. Finish once it shows.")
 
 
 def _check_volumes(study: AnyRow) -> None:

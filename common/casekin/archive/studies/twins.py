@@ -1,16 +1,20 @@
 """One scan can come as two studies, which would then be each other's match or follow-up."""
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, exists, func, insert, select
 
-from casekin.archive.db.tables import instances, studies
+from casekin.archive.db.tables import analyses, instances, record_versions, records, studies
+from casekin.archive.jobs.analysing import queue_again
+from casekin.archive.records.fields import records_of
 from casekin.status import Status
+
+_SHARES = "Study {} has the same"
 
 
 def twins_of(db: Connection, number: int) -> dict[int, str]:
     """Each with what it shares. A PACS may move a scan to another patient under a new UID."""
     if (study := db.execute(select(studies).filter_by(id=number)).first()) is None:
         return {}
-    others = select(studies.c.id).where(studies.c.id != number)
+    others = select(studies.c.id).where(studies.c.id != number, ~studies.c.images_disagree)
     named = others.filter_by(patient=study.patient, accession=study.accession).where(
         studies.c.imported.is_(None) if study.imported else studies.c.imported.is_not(None)
     )
@@ -36,5 +40,28 @@ def why_doubled(db: Connection, number: int) -> str | None:
     """The later of the two is held, until a person says which is right."""
     twins = twins_of(db, number)
     if (first := min(twins, default=number)) < number:
-        return f"Study {first} has the same {twins[first]}. An admin must erase one of the two."
+        return f"{_SHARES.format(first)} {twins[first]}. An admin must erase one of the two."
     return None
+
+
+def recheck_later_twins(db: Connection, number: int) -> None:
+    """After a study has changed: those that are its twins now, or were held for it."""
+    told = select(studies.c.id, analyses.c.reason).join(
+        analyses, analyses.c.id == studies.c.analysis
+    )
+    is_held = analyses.c.reason.startswith(_SHARES.format(number))
+    held = told.where(studies.c.status == Status.NEEDS_ATTENTION, is_held)
+    later = told.where(studies.c.id.in_([one for one in twins_of(db, number) if one > number]))
+    reasons = dict([*db.execute(held).all(), *db.execute(later).all()])
+    queue_again(db, [one for one, reason in reasons.items() if reason != why_doubled(db, one)])
+
+
+def pass_records_on(db: Connection, number: int) -> None:
+    """Before one twin is erased. The patient's other one takes the fields that it lacks."""
+    patient = select(studies.c.patient).filter_by(id=number).scalar_subquery()
+    theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient
+    for twin in db.scalars(select(studies.c.id).where(*theirs)).all():
+        lacking = records.c.field.not_in(records_of(db, twin))
+        own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
+        if rows := [{**row, "study_id": twin} for row in own]:
+            db.execute(insert(record_versions), rows)

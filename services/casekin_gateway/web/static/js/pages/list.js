@@ -143,7 +143,8 @@ function draw() {
     const list = await inTurn(() => call("GET", number ? `${path}?for_room=true` : path));
     const { cases } = list;
     if (isLatest()) page.set({ cases });
-    if (cases[number - 1]) return slide(cases[number - 1], number, cases.length);
+    const shown = Math.min(number, cases.length); // The list may shrink while a room looks on.
+    if (shown > 0) return slide(cases[shown - 1], shown, cases.length);
     return () => [
       heading(list),
       cases.length ? cases.map(entry) : empty("Add cases from their pages."),

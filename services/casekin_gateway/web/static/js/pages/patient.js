@@ -11,9 +11,19 @@ const isMeasured = ({ summary }) =>
   !["none", "begun"].includes(summary.assessment) &&
   (summary.lesions || !summary.candidates); // Only a review can say that those come to nothing.
 
+// A short scan may miss the disease that another has shown.
+const isWhole = ({ summary }, _, scans) =>
+  !summary.quality.includes("partial") ||
+  scans.every(
+    ({ summary: other }) =>
+      !other.lesions || other.seen.every((part) => summary.seen.includes(part)),
+  );
+
 // Without dates, as for a reader, the scans are evenly spaced.
 function trend(scans, name) {
-  const valued = scans.map((scan) => [scan, scan.summary.lesions ? scan.summary[name] : 0]);
+  const valued = scans
+    .filter(isWhole)
+    .map((scan) => [scan, scan.summary.lesions ? scan.summary[name] : 0]);
   const measured = valued.filter(([, value]) => value !== null);
   const isDated = measured.every(([scan]) => scan.study_date);
   const times = measured.map(([scan], i) => (isDated ? Date.parse(scan.study_date) : i));

@@ -53,7 +53,7 @@ async function showImages(study) {
 async function showMeasured({ study }) {
   if (!study) return;
   [$("#reading").hidden, $("#similar").hidden] = [false, !study.searchable];
-  const now = [study.findings, study.tracer, study.notes, study.searchable];
+  const now = [study.findings, study.tracer, study.notes, study.searchable, study.pseudonym];
   if (same(now, measured)) return;
   measured = now;
   const searching = async () =>
