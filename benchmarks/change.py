@@ -65,7 +65,8 @@ def pictured(phantom: Phantom) -> Pictured:
     ct = isotropic_ct(phantom.ct)
     regions = segment(ct, phantom.suv, [], phantom.tracer).corrected([])
     case = measure_case(ct, phantom.suv, regions)
-    return Pictured(case, phantom.tracer, ct, phantom.suv, regions.labels_on(phantom.suv.grid))
+    labels = regions.labels_on(phantom.suv.grid), regions.normal_on(phantom.suv.grid)
+    return Pictured(case, phantom.tracer, ct, phantom.suv, *labels)
 
 
 def tumours(phantom: Phantom, study: Pictured, unmoved: Phantom) -> list[set]:

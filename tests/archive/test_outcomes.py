@@ -14,6 +14,8 @@ from pptx import Presentation
 from casekin.archive.access import accounts
 from casekin.archive.outcomes.courses import LEFT_OUT
 from casekin.archive.outcomes.summing import curve
+from casekin.archive.records.importing import import_records
+from casekin.errors import InputError
 from casekin.roles import Role
 from tests.support import Site, add_case, holders_of, push, shared, work
 
@@ -274,9 +276,9 @@ def test_an_export_comes_back_to_its_own_archive_with_its_fields_alone(site, tmp
 
 
 def test_records_come_from_several_files_and_an_export(site, tmp_path):
-    def record(text, options=""):
+    def record(text, order=None):
         (file := tmp_path / "records.csv").write_text(text)
-        assert site.upload(f"/records?{options}", file).status_code == 200
+        import_records(site.archive, file, order=order)
 
     def exported(client):
         return zipfile.ZipFile(io.BytesIO(client.post("/api/v1/cohort.zip").data)).open(
@@ -290,7 +292,9 @@ def test_records_come_from_several_files_and_an_export(site, tmp_path):
     life = {"name": "Life", "event": "status=dead", "event_date": "day", "last_date": "day"}
     site.call("put", "/outcomes/settings", json={"endpoints": [life]})
     record(exported(site.api).read().decode())
-    record("patient_id,status,day\nB,dead,02/11/2020\n", "order=month-first")
-    record("patient_id,status,day\nC,dead,02/13/2020\n")  # Which shows its own order.
+    record("patient_id,status,day\nB,dead,02/11/2020\n", "month-first")
+    with pytest.raises(InputError, match='"dates"'):
+        record("patient_id,status,day\nC,dead,02/13/2020\n")
+    record("patient_id,status,day\nC,dead,13/02/2020\n")
     found = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
     assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]

@@ -346,3 +346,19 @@ def test_a_key_that_replaced_a_lost_one_brings_nobody_back(archive, tmp_path):
     (archive.settings.data_dir / "erasures.key").write_bytes(b"another")
     restoration.restore(archive, tmp_path / "backup", replace=True)
     assert not views.list_studies(archive)
+
+
+def test_the_newer_backup_holds_after_the_older_was_restored_by_mistake(site, tmp_path):
+    archive = site.archive
+    backup.back_up(archive, tmp_path / "monday")
+    for number in range(6):
+        add_case(archive, "RUL", f"P{number}", uid=f"1.2.{number}")
+    before = [(one.id, one.study_uid, one.searchable) for one in views.list_studies(archive)]
+    backup.back_up(archive, tmp_path / "friday")
+    shutil.copytree(archive.settings.data_dir / "studies", tmp_path / "new/studies")
+    with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
+        for day in ("monday", "friday"):
+            restoration.restore(new, tmp_path / day, replace=True)
+        assert [
+            (one.id, one.study_uid, one.searchable) for one in views.list_studies(new)
+        ] == before

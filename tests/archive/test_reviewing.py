@@ -12,7 +12,7 @@ from casekin.api.studies import StudyLookup
 from casekin.archive.studies import review, views, worklist
 from casekin.archive.studies.volumes import load_volume
 from casekin_worker.running import run_job
-from tests.support import Site, add_case, edited, job_of, push, real_files, work
+from tests.support import Site, add_case, edited, job_of, on_both_databases, push, real_files, work
 
 PATH = "/studies/1/corrections"
 
@@ -209,4 +209,22 @@ def test_a_finish_waits_for_an_undo_that_it_would_reverse(site, phantoms):
     site.call("post", path, json=at(lesion, "confirm"))
     work(site.archive)
     site.call("delete", f"{path}/1")
-    assert "still being" in site.api.post(f"/api/v1{path}", json={"action": "finish"}).json["error"]
+    stale = f"/api/v1{path}?seen={site.call('get', '/studies/1')['revision']}"
+    for _ in ("while it waits", "once it is analysed"):
+        assert "has changed" in site.api.post(stale, json={"action": "finish"}).json["error"]
+        work(site.archive)
+
+
+@on_both_databases
+def test_a_response_is_refused_once_the_uptake_that_was_compared_has_changed(site, phantoms):
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    seen = site.call("get", "/studies/1")
+    ids = {"IssuerOfPatientID": seen["issuer"], "StudyDate": "19990101"}
+    said = {"action": "response", "response": "stable"}
+    said["earlier"] = add_case(site.archive, "RUL", seen["patient_id"], **ids)
+    path = f"/api/v1{PATH}?seen={seen['revision']}"
+    assert site.api.post(path, json=said).status_code == 202
+    site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})
+    work(site.archive)
+    assert "uptake has changed" in site.api.post(path, json=said).json["error"]

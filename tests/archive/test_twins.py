@@ -1,6 +1,7 @@
 """One scan that comes as two studies, and objects that come late."""
 
 from casekin.archive.maintenance import erasure
+from casekin.archive.studies.twins import twins_of
 from tests.support import add_case, edited, push, send, work
 
 
@@ -56,3 +57,12 @@ def test_erasing_a_study_names_every_patient_whose_images_go(archive):
     add_case(archive, "RUL", "P1", uid="1.2.3")
     send(archive, "1.2.3", "P2", number=1)
     assert "P2" in erasure.preview(archive, erasure.study(1)).remarks[0]
+
+
+def test_a_study_without_a_pet_is_no_twin(site, tmp_path):
+    (studies := tmp_path / "studies.csv").write_text("accession,patient_id\nA1,P1\n")
+    (lesions := tmp_path / "lesions.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
+    site.upload("/imports", studies, lesions)
+    send(site.archive, "1.2.3", "P1", AccessionNumber="A1")
+    with site.archive.reading() as db:
+        assert twins_of(db, 1) == twins_of(db, 2) == {}

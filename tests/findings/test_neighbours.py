@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
-from casekin.api.findings import DISMISSED, NormalUptake
+from casekin.anatomy.organs import FIRST_LESION_LABEL, NORMAL_LABEL, ORGAN_LABELS
 from casekin.api.review import Correction
 from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
@@ -41,7 +40,14 @@ class Body:
 
     def pictured(self, suv, regions):
         labels = regions.labels_on(suv.grid)
-        return Pictured(measure_case(self.ct, suv, regions), "FDG", self.ct, suv, labels)
+        return Pictured(
+            measure_case(self.ct, suv, regions),
+            "FDG",
+            self.ct,
+            suv,
+            labels,
+            regions.normal_on(suv.grid),
+        )
 
     def scanned(self, uptake, *corrections):
         suv = self.suv.holding(self.suv.array + uptake)
@@ -176,8 +182,8 @@ def test_normal_and_rejected_uptake_are_no_residual_tumour(body):
     patchy = body.blob(body.lung_mm, 4.5, 10) + body.blob(hot_mm := body.lung_mm + 30 * UP, 6, 10)
     inflamed = body.scanned(patchy, Correction("remove", tuple(hot_mm)))
     assert body.changes(ill, inflamed) == ["resolved"]
-    listed = [replace(one, organ="bowel") for one in inflamed.case.normal_uptake]
-    normal = replace(inflamed, case=replace(inflamed.case, normal_uptake=listed))
+    labels = inflamed.normal.holding(np.minimum(inflamed.normal.array, NORMAL_LABEL))
+    normal = replace(inflamed, normal=labels)
     assert body.changes(ill, normal) == body.changes(normal, ill) == ["not_comparable"]
 
 
@@ -187,13 +193,12 @@ def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
     assert places_of(case)["lesions"] == ["bone"]
 
 
-def test_a_rejected_focus_does_not_claim_a_faint_lesion_far_from_it(body):
-    centre = np.array(body.clear.case.references["liver"].centre_mm)
-    ill, other = body.scanned(body.blob(centre, 12, 8)), centre - 50 * UP
-    rejected = NormalUptake("liver", 3, 6, tuple(other), tuple(other), organ=DISMISSED)
-    suv = body.suv.holding(body.suv.array + body.blob(centre, 2.5, 8) + body.blob(other, 3, 7))
-    later = replace(body.clear, suv=suv, case=replace(body.clear.case, normal_uptake=[rejected]))
-    assert body.changes(ill, later) == ["persistent"]
+def test_redrawing_keeps_every_part_that_is_above_the_threshold(body):
+    matted = body.blob(body.lung_mm, 8, 9) + body.blob(body.lung_mm + 30 * UP, 7, 9)
+    redrawn = body.scanned(matted, Correction("threshold", tuple(body.lung_mm), suv=6))
+    assert len(body.scanned(matted).case.lesions) == 1
+    above_ml = ((matted > 1) & (redrawn.suv.array >= 6)).sum() * body.suv.grid.voxel_ml
+    assert [one.volume_ml for one in redrawn.case.lesions] == [pytest.approx(above_ml)]
 
 
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):

@@ -98,6 +98,7 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("RUL mass with no nodes, SUV 12", "with its lesion"),
         ("RUL mass with two nodes, one in the left neck", "Say what"),
         ("left breast cancer with an SUV 5 node", "where"),
+        ("lymphoma with left neck nodes", '"lymphoma" in'),
         ("upper lung", "right or left"),
         ("left middle", "no middle"),
         ("999 nodes", "at most"),

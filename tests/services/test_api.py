@@ -4,7 +4,7 @@ import re
 import pytest
 import schemathesis
 
-from tests.support import add_case, encoded, header, push, work
+from tests.support import add_case, encoded, header, on_both_databases, push, work
 
 
 def test_a_matchs_costs_sum_to_its_distance(site):
@@ -125,3 +125,11 @@ def test_an_upload_that_breaks_off_is_audited_for_what_it_stored(site):
     answer = site.api.post("/api/v1/dicomweb/studies", data=body, content_type=kind)
     assert answer.status_code == 422
     assert [event["action"] for event in site.call("get", "/audit?subject=study 1")] == ["changed"]
+
+
+@on_both_databases
+def test_a_site_is_where_a_lesion_lies_and_not_what_was_scanned(site):
+    add_case(site.archive, "liver")
+    assert site.study(1)["summary"]["seen"] == ["chest"]
+    counts = [site.call("post", "/cohort", json={"site": one}) for one in ("chest", "abdomen")]
+    assert [one["studies"] for one in counts] == [0, 1]

@@ -73,7 +73,7 @@ def test_sizes_that_cannot_be_ordered_are_refused(values, cause):
         sizes_of("size", values)
 
 
-@pytest.mark.parametrize("value", ["3a", "3+4", "80-90%"])
+@pytest.mark.parametrize("value", ["3a", "3+4", "80-90%", "IIIB"])
 def test_a_comparison_does_not_pass_over_what_is_not_one_number(value):
     with pytest.raises(InputError, match="not one number"):
         Condition.parse("grade>=2").passing(["1", "2", "unknown", value])

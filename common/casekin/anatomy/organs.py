@@ -32,5 +32,6 @@ ORGANS = {
 MAIN_ORGANS = ("right_lung", "left_lung", "mediastinum", "brain")  # Their CT is measured.
 PAIRS = {"lung": ("right_lung", "left_lung"), "kidney": ("right_kidney", "left_kidney")}
 ORGAN_LABELS = {name: organ.label for name, organ in ORGANS.items()}
+NORMAL_LABEL, REJECTED_LABEL = 1, 2  # In a volume of their own.
 CANDIDATE_LABEL = 255  # In the labels that the viewer shows.
 FIRST_LESION_LABEL = 10

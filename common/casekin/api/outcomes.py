@@ -1,5 +1,6 @@
 """What happened to some patients. It describes them, and predicts nothing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +26,12 @@ class Endpoint(Contract):
 class OutcomeSettings(Contract):
     fields: list[Text] = Field([], max_length=20, description="In the order to show them.")
     endpoints: list[Endpoint] = Field([], max_length=5)
+
+    def orders_for(
+        self, fields: Collection[str]
+    ) -> set[Literal["day-first", "month-first"] | None]:
+        """Of the curves that take their dates from any of these fields."""
+        return {one.dates for one in self.endpoints if {one.event_date, one.last_date} & {*fields}}
 
     @property
     def date_fields(self) -> set[str]:

@@ -56,7 +56,7 @@ class Burden:
         labels, hot = labels_on(self.study, grid), values >= THRESHOLD_SUV
         doubted = labels == CANDIDATE_LABEL
         is_own |= ndimage.binary_propagation(is_own & doubted, mask=doubted)
-        normal = marked([one.peak_mm for one in self.study.case.normal_uptake], grid)
+        normal = _marked([one.peak_mm for one in self.study.case.normal_uptake], grid)
         others = is_lesion(labels) | doubted | normal
         joined = ndimage.binary_propagation(is_own & hot, mask=hot)
         if above_rim:
@@ -88,7 +88,7 @@ def labels_on(study: Pictured, grid: Grid) -> Integers:
     return labels.resampled(grid, nearest=True).array if labels else np.zeros(grid.shape, int)
 
 
-def marked(points_mm: list[Point], grid: Grid) -> Mask:
+def _marked(points_mm: list[Point], grid: Grid) -> Mask:
     indices = np.rint(grid.to_index(np.reshape(points_mm, (-1, 3)))).astype(int)
     marks = np.zeros(grid.shape, np.bool_)
     marks[tuple(indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)].T)] = True

@@ -28,6 +28,7 @@ class Pictured:
     ct: Volume | None = None
     suv: Volume | None = None
     labels: Volume | None = None
+    normal: Volume | None = None  # The labels of its normal and its rejected uptake.
 
 
 @dataclass(frozen=True)

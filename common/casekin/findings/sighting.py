@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from casekin.anatomy.organs import REJECTED_LABEL
 from casekin.api.changes import Sighting
-from casekin.api.findings import DISMISSED, NormalUptake
-from casekin.arrays import Floats, Mask, as_point
-from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on, marked
+from casekin.api.findings import DISMISSED
+from casekin.arrays import Floats, as_point
+from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
 from casekin.findings.registration import Pictured
@@ -21,8 +22,6 @@ REACH_MM, AROUND_MM = 7, (12, 22)
 VISIBLE_CONTRAST, VISIBLE_SUV = 1.35, 0.35  # Over its surroundings, as a factor and then a step.
 CORE_SHARE = 0.8  # A peak must fall this far before it meets a hotter one.
 END_MM = 5
-OUTLINE_SHARES, OUTLINE_SLACK = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 1.2
-FARTHEST_PEAK_MM = 60
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,12 @@ class Side:
         place = _mask_of(points_mm, suv.grid)
         near = morph.dilated(place, REACH_MM)
         core = self._focus_in(suv, place, near)
-        normal = self._normal_uptake_in(suv, near, core)
-        if DISMISSED in normal:
+        label = self._normal_label(suv, core) if core else 0
+        dismissed = [one.peak_mm for one in case.normal_uptake if one.organ == DISMISSED]
+        if label == REJECTED_LABEL or (dismissed and near.at(np.array(dismissed)).any()):
             remark = f"A reviewer has rejected the uptake there in the {self.name} scan."
             return nothing, False, remark
-        if core and normal:
+        if label:
             return nothing, None, f"Normal uptake covers its place in the {self.name} scan."
         if core:
             values = suv.at(points := core.points_mm())
@@ -106,20 +106,9 @@ class Side:
                 return shell.holding(core).trimmed()
         return None
 
-    def _normal_uptake_in(self, suv: Volume, near: Volume, core: Volume | None) -> set[str]:
-        """What was rejected at the place, and listed normal uptake that reaches over its core."""
-        listed = self.study.case.normal_uptake
-        found = {
-            one.organ
-            for one in listed
-            if one.organ == DISMISSED and near.at(np.array([one.peak_mm])).any()
-        }
-        if core:
-            grid = morph.padded(core, FARTHEST_PEAK_MM).grid
-            values, own = suv.resampled(grid, nearest=True).array, morph.placed(core, grid)
-            hottest = own & (values == values[own].max())
-            found |= {one.organ for one in listed if _outline(one, values, grid)[hottest].any()}
-        return found
+    def _normal_label(self, suv: Volume, core: Volume) -> int:
+        points, labels = core.points_mm(), self.study.normal
+        return int(labels.at(points[suv.at(points).argmax()])[0]) if labels else 0
 
     def _joins_a_lesion(self, suv: Volume, place: Volume, level: float) -> bool:
         grid = morph.padded(place, AROUND_MM[1]).grid
@@ -130,17 +119,6 @@ class Side:
     def points_mm(self, row: int) -> Floats:
         mask = self.foci.masks[row]
         return mask.points_mm() if mask else self.foci.centres_mm[row : row + 1]
-
-
-def _outline(focus: NormalUptake, values: Floats, grid: Grid) -> Mask:
-    """It is stored without one, so it is grown again from its peak, up to its volume."""
-    peak = marked([focus.peak_mm], grid)
-    for share in OUTLINE_SHARES if peak.any() else ():
-        within = (values >= share * focus.suv_max) & (values <= focus.suv_max)
-        outline: Mask = ndimage.binary_propagation(peak, mask=within)
-        if outline.sum() * grid.voxel_ml <= OUTLINE_SLACK * focus.volume_ml:
-            return outline
-    return peak
 
 
 def _mask_of(points_mm: Floats, lattice: Grid) -> Volume:

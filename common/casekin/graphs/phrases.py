@@ -26,7 +26,7 @@ PHRASES = {
     "side": r"\b(right|left|ipsilateral|contralateral)\b",
     "place": rf"\b({'|'.join(sorted(PLACES, key=len, reverse=True))})s?\b",
     "level": r"\b(upper|middle|lower)\b",
-    "node": r"\b(node|nodal|lymph)\w*",
+    "node": r"\b(node|nodal|lymph(?!oma))\w*",
 }
 FILLERS = (
     r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule|met)s?|mass|primary"
@@ -35,7 +35,7 @@ FILLERS = (
 # An SUV or a bare size after a comma, or after "with", continues the same lesion.
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
 NOUN = r"\b(?:nod|lymph|lesion|tumou?r|met|mass|primary|cancer)"
-BARE_SUV = rf"(?:an? )?suv(?!\D*[\d.]+ +{NOUN})"
+BARE_SUV = rf"(?:an? )?suv(?!\D*[\d.]+ +(?:in an? )?{NOUN})"
 BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
 BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".

@@ -11,6 +11,8 @@ from casekin.api.findings import DISMISSED
 from casekin.api.review import Correction, Place
 from casekin.arrays import Floats
 from casekin.errors import InputError
+from casekin.imaging.volume import Volume
+from casekin.segmentation import morphology as morph
 from casekin.segmentation.foci import CLICK_REACH_MM
 from casekin.segmentation.lesions import Focus, Lesions
 
@@ -100,9 +102,18 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
         if old:
             found.keep(old)
         raise
+    if old and old.verdict != "normal":
+        voxels = _with_other_parts(found.uptake.suv, voxels, old.voxels, correction)
     new = found.outlined(voxels, "lesion")
     kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
     found.keep(replace(new, is_chosen=True, **kept))  # type: ignore[arg-type]
+
+
+def _with_other_parts(suv: Volume, drawn: Volume, old: Volume, correction: Correction) -> Volume:
+    """A higher threshold may part matted nodes, and none of them is dropped for that."""
+    level = correction.suv or (correction.fraction or 0) * suv.at(drawn.points_mm()).max()
+    left = old.array & (suv.resampled(old.grid, nearest=True).array >= level)
+    return morph.joined([drawn, old.holding(left)])
 
 
 def _split(found: Lesions, focus: Focus) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from casekin.anatomy.atlas import shipped_atlas
-from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
+from casekin.anatomy.organs import FIRST_LESION_LABEL, NORMAL_LABEL, ORGAN_LABELS, REJECTED_LABEL
 from casekin.anatomy.sites import LUNGS
 from casekin.anatomy.tracers import TRACERS, UNKNOWN
-from casekin.api.findings import Assessment
+from casekin.api.findings import DISMISSED, Assessment
 from casekin.api.review import Correction
 from casekin.imaging.label_maps import is_lung_like
 from casekin.imaging.masks import NamedMask
@@ -57,6 +57,17 @@ class Regions:
         doubted = [(candidate_label, one.voxels) for one in self.candidates if candidate_label]
         for label, mask in self._numbered() + doubted:
             morph.paint(labels, grid, mask, label)
+        return Volume(labels, grid)
+
+    def normal_on(self, grid: Grid) -> Volume:
+        labels = np.zeros(grid.shape, np.uint8)
+        for one in self.normal:
+            morph.paint(
+                labels,
+                grid,
+                one.voxels,
+                REJECTED_LABEL if one.source == DISMISSED else NORMAL_LABEL,
+            )
         return Volume(labels, grid)
 
     def _numbered(self) -> list[tuple[int, Volume]]:

@@ -16,6 +16,7 @@ ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operat
 UNIT = r"%|[cmμ]?m[23]?|[mdμ]?l|cc|[kmμ]?g|lbs?|y|yrs?|gy|[mg]bq|(?<= )[^\W\d]{1,12}|[^\W\d]+/\S+"
 QUANTITY = re.compile(rf"(?P<number>[-+]?(?:\d*[.,])?\d+(?:e[-+]?\d+)?) ?(?P<unit>{UNIT})?")
 BOUND = re.compile(r"([<>]=?|[≤≥])? ?(.*)", re.DOTALL)  # A laboratory's "<0.1".
+NUMBER_LIKE = re.compile(r"\d|^[ivx]+[a-c]?$", re.IGNORECASE)
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}(\D.*)?")
 SIGN = re.compile(r"\+|-(?!\w)")  # But no hyphen.
 DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---")
@@ -58,7 +59,7 @@ class Condition:
         if self.relation in ORDERINGS:
             if not any(map(_quantity, values)) and any(values):
                 raise InputError(f"The values of {self.field} are not numbers.")
-            if odd := [one for one in values if re.search(r"\d", one) and not _quantity(one)]:
+            if odd := [one for one in values if NUMBER_LIKE.search(one) and not _quantity(one)]:
                 raise InputError(
                     f'{self.field} has the value "{min(odd)}", which is not one number. List the '
                     f'values that you want, as in "{self.field}={min(odd)}|...".'

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
 
@@ -50,19 +49,24 @@ def evident_order(texts: Collection[str]) -> DateOrder | None:
     return order_of([*texts, "1/2/03"])
 
 
-def orders_of(
-    fields: Iterable[str], given: DateOrder | None, dated: Iterable[str], days: Collection[str]
-) -> dict[str, DateOrder | None]:
-    """Of a file's fields: the one that was given, or for the `dated`, what their `days` show."""
-    return dict.fromkeys(fields, given) if given else dict.fromkeys(dated, evident_order(days))
+def order_of_file(
+    given: DateOrder | None, days: Collection[str], expected: Collection[DateOrder | None]
+) -> DateOrder | None:
+    """From its `days`. Each curve that takes some of them has an `expected` order, or none."""
+    if given:
+        return given
+    shown = evident_order(days)
+    is_unclear = None in expected and order_of(days) is None
+    if is_unclear or (shown and {*expected} - {shown, None}):
+        raise InputError(
+            "The file's dates do not surely have the order of a survival curve's. "
+            'Set the option "dates" to day-first or month-first.'
+        )
+    return shown
 
 
-def year_first(text: str, order: DateOrder | None) -> str:
-    """So that a date stays clear among those of other files."""
-    with suppress(ValueError):
-        if order and (numeric := NUMERIC.match(text)):
-            return _date(text, numeric, order).isoformat() + text[numeric.end() :]
-    return text
+def if_date(order: DateOrder | None, text: str) -> DateOrder | None:
+    return order if order and NUMERIC.match(text) else None
 
 
 def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:

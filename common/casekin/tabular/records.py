@@ -13,7 +13,7 @@ from typing import IO
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name, is_empty, unguarded
-from casekin.tabular.dates import DateOrder, orders_of, read_dates, year_first
+from casekin.tabular.dates import DateOrder, read_dates
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
@@ -51,13 +51,12 @@ class RecordFile:
 
     records: list[Record]
     _scratch: IO[bytes]
-    _orders: dict[str, DateOrder | None]  # Of the dates in each field.
+    days: set[str]  # The cells that are surely dates.
+    dated: set[str]  # Those of the `date_fields` that it has.
 
     def fields_of(self, record: Record) -> dict[str, str]:
         self._scratch.seek(record.place[0])
         fields: dict[str, str] = marshal.loads(self._scratch.read(record.place[1]))
-        for name in fields.keys() & self._orders.keys():
-            fields[name] = year_first(fields[name], self._orders[name])
         return fields
 
 
@@ -65,7 +64,6 @@ class RecordFile:
 def read_records(
     path: Path, date_column: str | None, order: DateOrder | None, date_fields: Collection[str] = ()
 ) -> Iterator[RecordFile]:
-    """The `date_fields` are surely dates, so their own values may show their order."""
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
@@ -95,8 +93,9 @@ def read_records(
         days = read_dates(dates, dated, order)
         for record in records:
             record.day = days.get(record.row)
+        days_given.update(dates.values())
         del dates, days
-        yield RecordFile(records, scratch, orders_of(names, order, date_fields, days_given))
+        yield RecordFile(records, scratch, days_given, {*names} & {*date_fields})
 
 
 def _is_header(names: list[str]) -> bool:

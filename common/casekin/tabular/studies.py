@@ -63,6 +63,7 @@ class StudyRow:
     assessment: str  # An export says who has found its lesions.
     sealed: Sealed
     study_date: date | None = None
+    day_text: str = ""  # As the table spells that.
     lesions: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -113,7 +114,7 @@ def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyR
         raise InputError("The table of studies has no rows.")
     days = read_dates(dates, "study_date", order)
     for study in found.values():
-        study.study_date = days.get(study.row)
+        study.study_date, study.day_text = days.get(study.row), dates.get(study.row, "")
     return found
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -253,8 +253,13 @@ def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Co
 def _check_same_images(stored: dict[str, dict[str, str]], outlines: Outlines) -> None:
     """Each TPS file numbers its specimens afresh, so one id may mean another specimen."""
     before, given = stored.get("image", {}), outlines.fields["image"]
-    for name in given.keys() & before.keys() & {*outlines.names}:
-        if before[name] != given[name]:
+    for name in given.keys() & {*outlines.names}:
+        stem = PureWindowsPath(given[name]).stem
+        if name not in before and before.get(stem) == given[name] and stem not in given:
+            raise InputError(
+                f'The outline of {given[name]} is "{stem}" here. Give "{name}" that id.'
+            )
+        if before.get(name, given[name]) != given[name]:
             raise InputError(
                 f'"{name}" is the outline of {before[name]} here, and of {given[name]} in the '
                 "file. Give it an id of its own."

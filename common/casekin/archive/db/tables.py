@@ -215,11 +215,12 @@ record_versions = Table(
     _needed("value", Text),
     _needed("days_apart", Integer),  # From the study to the row that gave the value.
     Column("day", Integer),  # That row's, if its date chose the study.
+    Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()
 records = (
-    select(*record_versions.c["study_id", "field", "value", "days_apart", "day"])
+    select(*record_versions.c["study_id", "field", "value", "days_apart", "day", "date_order"])
     .where(record_versions.c.added_by <= _completed)
     .where(record_versions.c.replaced_by.is_(None) | (record_versions.c.replaced_by > _completed))
     .subquery("records")

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import identities, patients, studies
 from casekin.archive.records.seals import Seals
+from casekin.archive.studies.twins import why_doubled
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.patients import PatientKey
@@ -35,6 +36,8 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
         is_ours = archive in (row.sealed.archive, row.patient.issuer)
         is_ours |= any(study.accession != accession for study in known[accession])
         theirs = [study for study in known[accession] if _is_theirs(study, row, archive)]
+        if len(theirs) > 1:  # Records go to the twin that is in the search.
+            theirs = [study for study in theirs if not why_doubled(db, study.id)] or theirs
         if not theirs and (is_ours or any(_was_theirs(db, one, row) for one in known[accession])):
             raise InputError(
                 f"Row {row.row} of the studies is a study of this archive that has been erased, "

@@ -30,7 +30,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder, orders_of, year_first
+from casekin.tabular.dates import DateOrder, if_date, order_of_file
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -64,7 +64,7 @@ def import_studies(
     if (table := bundle.table(holds_studies, "studies")) is None:
         raise InputError("No table has the columns accession and patient_id.")
     rows = read_studies(bundle.files[table], order)
-    _settle_dates(rows.values(), order, read_settings(archive).date_fields)
+    order = _order_of_fields(archive, rows.values(), order)
     if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
@@ -99,7 +99,7 @@ def import_studies(
                     if folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row.fields)
+                    _store_fields(db, ids[key], row.fields, order)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -107,11 +107,13 @@ def import_studies(
             raise
 
 
-def _settle_dates(rows: Collection[StudyRow], order: DateOrder | None, dated: set[str]) -> None:
-    days = {text for row in rows for name, text in row.fields.items() if name in dated}
-    orders = orders_of({name for row in rows for name in row.fields}, order, dated, days)
-    for row in rows:
-        row.fields = {name: year_first(text, orders.get(name)) for name, text in row.fields.items()}
+def _order_of_fields(
+    archive: Archive, rows: Collection[StudyRow], given: DateOrder | None
+) -> DateOrder | None:
+    curves = read_settings(archive)
+    dated = curves.date_fields & {name for row in rows for name in row.fields}
+    days = {row.fields.get(name, "") for row in rows for name in dated}
+    return order_of_file(given, days | {row.day_text for row in rows}, curves.orders_for(dated))
 
 
 def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]:
@@ -189,9 +191,14 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     return int(study)
 
 
-def _store_fields(db: Connection, study: int, fields: dict[str, str]) -> None:
+def _store_fields(
+    db: Connection, study: int, fields: dict[str, str], order: DateOrder | None
+) -> None:
     if fields and (changed := dict(fields.items() - records_of(db, study).items())):
         own = record_versions.c.study_id == study, record_versions.c.field.in_(changed)
         db.execute(delete(record_versions).where(*own))
-        values = [{"field": field, "value": value} for field, value in changed.items()]
+        values = [
+            {"field": field, "value": value, "date_order": if_date(order, value)}
+            for field, value in changed.items()
+        ]
         db.execute(insert(record_versions).values(study_id=study, days_apart=0), values)

@@ -30,11 +30,17 @@ from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
-from casekin.archive.studies.twins import pass_records_on, recheck_later_twins, twins_of
+from casekin.archive.studies.twins import (
+    disputed_fields,
+    pass_records_on,
+    recheck_later_twins,
+    twins_of,
+)
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR
 from casekin.status import Status
+from casekin.wording import listed
 
 Finder = Callable[[Archive], Traces]
 REPEATED = "restore"  # The audit log's subject for an erasure that is made again.
@@ -131,11 +137,13 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
         count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
         twins = {twin for one in found.study_ids for twin in twins_of(db, one)} - {*found.study_ids}
+        disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
     unused = borne - len(spared)
     remarks = {
         f"Images of another patient go too: {'; '.join(others)}.": others,
         f"The same scan is kept, as study {', '.join(map(str, sorted(twins)))}.": twins,
+        f"That study keeps its own, different {listed(disputed)}.": twins and disputed,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,

@@ -92,7 +92,7 @@ def restore(
         rowless = _rowless_images(staged, folder)
         with present.snapshot() as now:
             key = _agreed_key(archive, now, staged)
-        _catch_up(present, staged, replace=replace)
+        _catch_up(present, staged, replace=replace or present is not archive)
         with present.snapshot() as now:
             plan, erased = _prepare(now, staged)
             leftovers = _leftovers(archive, now, staged)
@@ -177,9 +177,16 @@ def _catch_up(present: Archive, staged: Archive, *, replace: bool) -> None:
                     "changed since. Restore into a new data folder and database."
                 )
             digests = erased_since(now, then)
-        if not replace:
-            raise InputError("This archive holds an earlier backup. Add --replace to go on.")
-        erasure.erase_again(then, present, digests)
+        if replace:
+            erasure.erase_again(then, present, digests)
+            _drop_as_pruned(then, present)
+
+
+def _drop_as_pruned(then: Connection, standby: Archive) -> None:
+    """Originals that the backup has dropped would be filed again, perhaps under a former id."""
+    for uid in then.scalars(select(studies.c.study_uid).where(studies.c.was_pruned)):
+        for file in standby.folder(uid).glob("*.dcm"):
+            file.unlink()
 
 
 def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
@@ -189,7 +196,10 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
         was_erased = partial(Tombstones(staged).names_study, erased)
-        if not _is_standby(now, then):
+        if _is_standby(now, then):
+            saved = then.execute(_NUMBERS)
+            plan.renumbered = {present[uid]: number for uid, number in saved if uid in present}
+        else:
             plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
     plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.reading() as then:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, and_, delete, func, select, update
@@ -9,6 +10,7 @@ from sqlalchemy import ColumnElement, and_, delete, func, select, update
 from casekin.archive.db.database import Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import instances, studies
+from casekin.archive.studies.twins import twins_of
 from casekin.status import Status
 
 STUDIES_AT_ONCE = 20
@@ -25,7 +27,9 @@ def drop_old_originals(archive: Archive) -> None:
         studies.c.changed_at < time.time() - days * 86_400,
     )
     with archive.reading() as db:
-        ids = db.scalars(select(studies.c.id).where(is_due).limit(STUDIES_AT_ONCE)).all()
+        due = db.scalars(select(studies.c.id).where(is_due)).all()
+        single = (one for one in due if not twins_of(db, one))  # Twins are known by their images.
+        ids = [*islice(single, STUDIES_AT_ONCE)]
     for study in ids:
         with suppress(BlockingIOError), holding(archive, Lock.BACKUP, Lock.FILING, wait=False):
             archive.check_storage()

@@ -32,7 +32,8 @@ def derived_files(db: Connection, ids: Collection[int]) -> dict[int, set[str]]:
         in_use.append(analysis)
     made = select(*analyses.c["study_id", "preview", "volumes"]).where(analyses.c.id.in_(in_use))
     for study, preview, stored in db.execute(made):
-        volumes = (stored["ct"], stored["suv"], *stored["view"].values()) if stored else ()
+        whole = map((stored or {}).get, ("ct", "suv", "normal"))
+        volumes = (*whole, *stored["view"].values()) if stored else ()
         names[study] |= {preview, *(volume["file"] for volume in volumes if volume)} - {None}
     return names
 

@@ -14,13 +14,14 @@ from casekin.archive.db.tables import records, studies
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import order_of, read_dates
+from casekin.tabular.dates import DateOrder, evident_order, order_of, read_dates
 from casekin.tabular.labels import first_spellings
 
 DAYS_A_MONTH = 30.44
-_VALUES = select(*studies.c["id", "patient"], records.c.value).where(
+_VALUES = select(*studies.c["id", "patient"], *records.c["value", "date_order"]).where(
     records.c.study_id == studies.c.id
 )
+Written = tuple[str, DateOrder | None]  # A date, with the order of its file.
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
@@ -119,7 +120,9 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
         for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
     verdicts = _verdicts(condition, {row.value for row in said}, problems)
-    days = _days(endpoint, {row.value for row in (*event_dates, *last_dates)}, problems)
+    days = _days(
+        endpoint, {(row.value, row.date_order) for row in (*event_dates, *last_dates)}, problems
+    )
     size = max((row.patient for row in (*said, *event_dates, *last_dates)), default=0) + 2
     is_known, had_event = np.zeros((2, size), np.bool_)
     is_known[[row.patient for row in said if row.value in verdicts]] = True
@@ -132,7 +135,7 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
         pick.at(
             ends,
             np.array([row.patient for row in rows], int),
-            [days.get(row.value, np.nan) for row in rows],
+            [days.get((row.value, row.date_order), np.nan) for row in rows],
         )
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
@@ -156,15 +159,16 @@ def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> di
     return verdicts
 
 
-def _days(endpoint: Endpoint, texts: set[str], problems: list[str]) -> dict[str, int]:
-    """One unmistakable date settles the order of day and month for both fields."""
-    if (order := endpoint.dates or order_of(texts)) is None:
+def _days(endpoint: Endpoint, dates: set[Written], problems: list[str]) -> dict[Written, int]:
+    """Where its file's order is not known, one unmistakable date settles it for both fields."""
+    order = endpoint.dates or evident_order([text for text, _ in dates])
+    if not (order or order_of(text for text, own in dates if not own)):
         problems.append(
             f"The dates of {endpoint.name} could have the day or the month first. Say which."
         )
     days = {}
-    for text in texts:
+    for text, own in dates:
         with suppress(InputError):
-            days[text] = read_dates({0: text}, "", order)[0].toordinal()
+            days[text, own] = read_dates({0: text}, "", own or order)[0].toordinal()
     last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
-    return {text: day for text, day in days.items() if day <= last}
+    return {written: day for written, day in days.items() if day <= last}

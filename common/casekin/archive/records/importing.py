@@ -13,7 +13,7 @@ from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
-from casekin.tabular.dates import DateOrder
+from casekin.tabular.dates import DateOrder, if_date, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
 ROWS_AT_ONCE = 2000
@@ -45,13 +45,17 @@ def import_records(
 ) -> RecordsImported:
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
     reasons, fields, count = Reasons(), dict[str, None](), 0
-    dated = read_settings(archive).date_fields
-    with revising(archive) as revision, read_records(path, date_column, order, dated) as file:
+    curves = read_settings(archive)
+    with (
+        revising(archive) as revision,
+        read_records(path, date_column, order, curves.date_fields) as file,
+    ):
+        order = order_of_file(order, file.days, curves.orders_for(file.dated))
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
         for batch in _batches(_offers(file, attachments, reasons)):
-            for offer in _store(revision, batch, homes, reasons):
+            for offer in _store(revision, batch, homes, reasons, order):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not count:
@@ -119,7 +123,11 @@ def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offe
 
 
 def _store(
-    revision: Revision, batch: dict[Known, Offer], homes: Homes, reasons: Reasons
+    revision: Revision,
+    batch: dict[Known, Offer],
+    homes: Homes,
+    reasons: Reasons,
+    order: DateOrder | None,
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
@@ -133,10 +141,11 @@ def _store(
                 continue  # An export repeats it, which must not make it outrank a later import.
             # A scan that came since may be nearer to a value's row than the one that has it.
             belongs = {s: _homes_of(old, study.patient, homes) or {s} for s, old in earlier.items()}
+            new = Value(value, one.days_apart, one.day, if_date(order, value), study.study_date)
             if own and study.id in belongs[study.id] and own.days_apart < one.days_apart:
                 outranked[one.record.row].append(field)
                 del offer[field]
-            elif own != (new := Value(value, one.days_apart, one.day, study.study_date)):
+            elif own != new:
                 added[study.id, field] = new
                 dropped.update([(study.id, field)] if own else [])
             for other, old in earlier.items():

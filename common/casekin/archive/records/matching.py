@@ -14,11 +14,11 @@ from casekin.status import Status
 from casekin.tabular.records import Record
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
-_HAS_PET = or_(
+HAS_PET = or_(
     studies.c.imported.is_not(None),
     exists().where(analyses.c.id == studies.c.analysis, analyses.c.summary.is_not(None)),
     exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT"),
-).label("has_pet")
+)
 
 
 class Known(NamedTuple):
@@ -45,7 +45,7 @@ class Matcher:
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
         own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
-        every = select(*own, _HAS_PET, *patients.c["patient_id", "issuer"])
+        every = select(*own, HAS_PET.label("has_pet"), *patients.c["patient_id", "issuer"])
         every = every.join_from(studies, patients)
         accessions = {record.accession for record in records} - {""}
         ids = {record.patient.patient_id for record in records if not record.accession}

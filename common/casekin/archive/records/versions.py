@@ -15,6 +15,7 @@ from casekin.archive.db.database import Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import record_versions, records, state, studies
 from casekin.archive.records.fields import touch_records
+from casekin.tabular.dates import DateOrder
 
 CELLS_AT_ONCE = 4000
 CELL_LENGTH = 250  # A longer text counts as several cells.
@@ -25,6 +26,7 @@ class Value(NamedTuple):
     text: str
     days_apart: int
     day: int | None  # Of the row, if that chose the study.
+    date_order: DateOrder | None
     scanned: date | None
 
     @property
@@ -68,7 +70,8 @@ class Revision:
                 db.execute(earlier.values(replaced_by=self._number), old)
             if new := [
                 {"study_id": s, "field": field, "value": text, "days_apart": apart, "day": day}
-                for (s, field), (text, apart, day, _) in added.items()
+                | {"date_order": order}
+                for (s, field), (text, apart, day, order, _) in added.items()
                 if s not in moved
             ]:
                 db.execute(insert(record_versions).values(added_by=self._number), new)

@@ -65,6 +65,7 @@ def _pictured(archive: Archive, study: StudyDetail) -> Pictured:
         stored.volumes["view"].get("ct"),
         stored.volumes["suv"],
         stored.volumes["view"]["labels"],
+        stored.volumes.get("normal"),
     )
     return Pictured(
         case_of(stored.findings),

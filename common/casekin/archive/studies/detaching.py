@@ -29,6 +29,8 @@ from casekin.archive.records.fields import touch_records
 from casekin.patients import PatientKey
 from casekin.status import Status
 
+_DETACHED = ("value", "days_apart", "day", "date_order")
+
 
 def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
     """Drop them if a new patient's scan is another one. Returns the study's `former_frames`.
@@ -103,7 +105,7 @@ def make_heir(
 
 def detach_records(db: Connection, study: int, identity: int) -> None:
     """They wait with the id that they were imported for."""
-    own = select(*records.c["field", "value", "days_apart", "day"]).filter_by(study_id=study)
+    own = select(*records.c["field", *_DETACHED]).filter_by(study_id=study)
     if values := {field: rest for field, *rest in db.execute(own)}:
         db.execute(update(identities).filter_by(id=identity).values(records=values))
         touch_records(db)
@@ -114,8 +116,8 @@ def attach_records(db: Connection, study: int, identity: AnyRow) -> None:
     """A value that the study has been given since stays."""
     given = set(db.scalars(select(records.c.field).where(records.c.study_id == study)))
     rows = [
-        {"study_id": study, "field": field, "value": value, "days_apart": apart, "day": day}
-        for field, (value, apart, day) in identity.records.items()
+        {"study_id": study, "field": field, **dict(zip(_DETACHED, rest, strict=True))}
+        for field, rest in identity.records.items()
         if field not in given
     ]
     if rows:

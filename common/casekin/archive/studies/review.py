@@ -61,12 +61,14 @@ def correct(
             _check_volumes(row)
         if seen or any(one.action == "finish" for one in batch):
             _check_seen(db, row, seen)
+        if seen and any(one.action == "response" for one in batch):
+            _check_same_uptake(db, row, seen)
         own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
         made = [*map(_CORRECTION.validate_python, db.scalars(own))]
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
         if made[-len(batch) :] == batch and not can_repeat:  # It came twice.
             return
-        if row.status not in FINISHED and any(one.action == "finish" for one in batch):
+        if any(one.action == "finish" for one in batch):
             _check_nothing_undone(db, row, seen)
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
@@ -171,14 +173,24 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
         )
 
 
+def _check_same_uptake(db: Connection, study: AnyRow, seen: int) -> None:
+    """An entered dose or weight leaves the lesions as they were seen, but not a response."""
+    scale = analyses.c.findings["sul_per_suv"].as_float()
+    either = (analyses.c.revision == seen) | (analyses.c.id == study.analysis)
+    made = select(analyses.c.volumes["suv"]["file"].as_string(), scale).filter_by(study_id=study.id)
+    if len(set(db.execute(made.where(either)))) > 1:
+        raise InputError("The scan's uptake has changed since it was compared. Look at it again.")
+
+
 def _check_nothing_undone(db: Connection, study: AnyRow, seen: int | None) -> None:
     """Earlier findings would bring an undone lesion back. An undo leaves a revision unused."""
-    seen = seen or db.scalar(select(analyses.c.revision).filter_by(id=study.analysis)) or 0
+    shown = db.scalar(select(analyses.c.revision).filter_by(id=study.analysis)) or 0
+    seen = seen or shown
     later = select(corrections.c.revision).filter_by(study_id=study.id).distinct()
     made = db.scalars(later.where(corrections.c.revision > seen)).all()
     is_correcting = select(jobs.c.id).filter_by(study_id=study.id, kind=Kind.CORRECT)
-    if seen + len(made) < study.revision and db.scalar(is_correcting):
-        raise InputError("The last change is still being applied. Finish once it shows.")
+    if seen + len(made) < study.revision and (seen < shown or db.scalar(is_correcting)):
+        raise InputError("The study has changed since these findings. Finish once that shows.")
 
 
 def _check_volumes(study: AnyRow) -> None:

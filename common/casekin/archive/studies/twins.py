@@ -5,6 +5,7 @@ from sqlalchemy import Connection, exists, func, insert, select
 from casekin.archive.db.tables import analyses, instances, record_versions, records, studies
 from casekin.archive.jobs.analysing import queue_again
 from casekin.archive.records.fields import records_of
+from casekin.archive.records.matching import HAS_PET
 from casekin.status import Status
 
 _SHARES = "Study {} has the same"
@@ -12,23 +13,23 @@ _SHARES = "Study {} has the same"
 
 def twins_of(db: Connection, number: int) -> dict[int, str]:
     """Each with what it shares. A PACS may move a scan to another patient under a new UID."""
-    if (study := db.execute(select(studies).filter_by(id=number)).first()) is None:
+    if (study := db.execute(select(studies).filter_by(id=number).where(HAS_PET)).first()) is None:
         return {}
     others = select(studies.c.id).where(studies.c.id != number, ~studies.c.images_disagree)
     named = others.filter_by(patient=study.patient, accession=study.accession).where(
         studies.c.imported.is_(None) if study.imported else studies.c.imported.is_not(None)
     )
-    named = named.where(studies.c.status != Status.STORED)  # Which has no PET.
+    named = named.where(HAS_PET)
     if study.study_date:
         named = named.where(
             func.coalesce(studies.c.study_date, study.study_date) == study.study_date
         )
     twins = dict.fromkeys(db.scalars(named), "patient and accession")
-    first = select(func.min(instances.c.instance_uid))
-    if image := db.scalar(first.filter_by(study_id=number, role="PT", is_current=True)):
+    firsts = select(func.min(instances.c.instance_uid)).group_by(instances.c.series_uid)
+    if images := db.scalars(firsts.filter_by(study_id=number, role="PT", is_current=True)).all():
         has_it = exists().where(
             instances.c.study_id == studies.c.id,
-            instances.c.instance_uid == image,
+            instances.c.instance_uid.in_(images),
             instances.c.is_current,
         )
         copies = others.filter_by(study_date=study.study_date).where(has_it)
@@ -56,12 +57,23 @@ def recheck_later_twins(db: Connection, number: int) -> None:
     queue_again(db, [one for one, reason in reasons.items() if reason != why_doubled(db, one)])
 
 
+def disputed_fields(db: Connection, number: int) -> set[str]:
+    """Those in which the patient's other twin has a value of its own."""
+    own = records_of(db, number)
+    theirs = (pair for twin in _heirs(db, number) for pair in records_of(db, twin).items())
+    return {field for field, value in theirs if own.get(field, value) != value}
+
+
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
-    patient = select(studies.c.patient).filter_by(id=number).scalar_subquery()
-    theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient
-    for twin in db.scalars(select(studies.c.id).where(*theirs)).all():
+    for twin in _heirs(db, number):
         lacking = records.c.field.not_in(records_of(db, twin))
         own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
         if rows := [{**row, "study_id": twin} for row in own]:
             db.execute(insert(record_versions), rows)
+
+
+def _heirs(db: Connection, number: int) -> list[int]:
+    patient = select(studies.c.patient).filter_by(id=number).scalar_subquery()
+    theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient
+    return list(db.scalars(select(studies.c.id).where(*theirs)))

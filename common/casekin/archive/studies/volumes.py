@@ -47,11 +47,16 @@ def with_labels(folder: Path, analysis: Analysis) -> dict[str, Any] | None:
     if not (scan and analysis.suv and regions):
         return None
     foci = [focus.voxels for focus in regions.lesions + regions.candidates]
-    corners = [end for mask in (*regions.outlined.values(), *foci) for end in mask.grid.bounds_mm]
-    low, high = (of(corners or [analysis.suv.grid.origin_mm], axis=0) for of in (np.min, np.max))
-    around = analysis.suv.grid.box_around(Grid.spanning(low, high, 1), margin_mm=COARSE_MM)
-    labels = regions.labels_on(analysis.suv.grid.cropped(around), CANDIDATE_LABEL)
-    return scan | {"view": scan["view"] | {"labels": _store(folder, labels)}}
+    shown = _around([*regions.outlined.values(), *foci], analysis.suv.grid)
+    labels = _store(folder, regions.labels_on(shown, CANDIDATE_LABEL))
+    normal = regions.normal_on(_around([one.voxels for one in regions.normal], analysis.suv.grid))
+    return scan | {"view": scan["view"] | {"labels": labels}, "normal": _store(folder, normal)}
+
+
+def _around(masks: list[Volume], scan: Grid) -> Grid:
+    corners = [end for mask in masks for end in mask.grid.bounds_mm] or [scan.origin_mm]
+    span = Grid.spanning(np.min(corners, axis=0), np.max(corners, axis=0), 1)
+    return scan.cropped(scan.box_around(span, margin_mm=COARSE_MM))
 
 
 def load_volume(folder: Path, stored: dict[str, Any]) -> Volume:

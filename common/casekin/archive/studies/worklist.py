@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Double,
-    Text,
     and_,
     bindparam,
     case,
@@ -103,7 +102,7 @@ def passing(archive: Archive, asked: CohortFilter) -> Iterator[ColumnElement[boo
     if asked.date_to:
         yield studies.c.study_date <= asked.date_to
     if asked.site:
-        yield cast(analyses.c.summary, Text).contains(f'"{asked.site}"', autoescape=True)
+        yield analyses.c.summary["sites"].as_string().contains(f'"{asked.site}"', autoescape=True)
     if asked.tracer:
         yield analyses.c.tracer == tracer_name(asked.tracer)
     if asked.review:

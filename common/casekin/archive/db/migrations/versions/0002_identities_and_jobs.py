@@ -111,6 +111,7 @@ def _version_records() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("days_apart", sa.Integer(), nullable=False),
         sa.Column("day", sa.Integer()),
+        sa.Column("date_order", sa.Text()),
         _of_study("record_versions"),
         sa.PrimaryKeyConstraint("study_id", "field", "added_by", name=op.f("pk_record_versions")),
     )

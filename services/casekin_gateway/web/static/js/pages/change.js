@@ -35,8 +35,7 @@ function follow(point, sign) {
 }
 
 async function say(correction) {
-  const { revision } = page.now.studies[1];
-  await call("POST", `/studies/${known.study}/corrections?seen=${revision}`, {
+  await call("POST", `/studies/${known.study}/corrections?seen=${page.now.compared}`, {
     ...correction,
     earlier: known.earlier,
   });
@@ -100,10 +99,11 @@ function criteria(name, { inputs, category, withheld, score }, confirmed) {
 
 async function comparison() {
   const path = `/studies/${known.study}/since/${known.earlier}?lymphoma=${state().has("lymphoma")}`;
+  const { revision } = page.now.studies[1];
   const result = await call("GET", path);
   const { lesions, volumes_ml: volumes, threshold_suv: threshold, confirmed } = result;
   const isFirst = !page.now.shifts.length;
-  page.set({ shifts: result.shifts_mm });
+  page.set({ shifts: result.shifts_mm, compared: revision });
   if (isFirst && lesions.length) lead(lesions[0].earlier.point_mm, lesions[0].later.point_mm);
   const own = (response) => response && say({ action: "response", response });
   const options = Object.entries(CATEGORIES).map(([value, text]) => new Option(text, value));
@@ -148,6 +148,7 @@ async function showSide(study, i) {
     side.querySelector("h2"),
     h("a", { href: `/studies/${study.id}` }, `${i ? "Later" : "Earlier"}: ${detailsOf(study)}`),
   );
+  side.querySelector(".viewer").hidden = !study.has_volumes;
   if (!isReviewer || !study.has_volumes) return;
   await viewers[i].show(study);
   $("#display").hidden = false;

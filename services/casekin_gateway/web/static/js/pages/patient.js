@@ -11,12 +11,17 @@ const isMeasured = ({ summary }) =>
   !["none", "begun"].includes(summary.assessment) &&
   (summary.lesions || !summary.candidates); // Only a review can say that those come to nothing.
 
-// A short scan may miss the disease that another has shown.
+// A shorter scan may miss the disease that another has shown.
+const SITES_IN = { head: ["head", "brain"], legs: ["leg"] }; // Which a usual scan leaves out.
+const needed = (summary, { seen, sites, lesions }) =>
+  summary.quality.includes("partial") && lesions
+    ? seen
+    : seen.filter(
+        (part) => summary.seen.length && SITES_IN[part]?.some((one) => sites.includes(one)),
+      );
 const isWhole = ({ summary }, _, scans) =>
-  !summary.quality.includes("partial") ||
-  scans.every(
-    ({ summary: other }) =>
-      !other.lesions || other.seen.every((part) => summary.seen.includes(part)),
+  scans.every((other) =>
+    needed(summary, other.summary).every((part) => summary.seen.includes(part)),
   );
 
 // Without dates, as for a reader, the scans are evenly spaced.
