@@ -66,10 +66,10 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     if given.has_changed(basis.inputs):
         made = [one for one in made if one.action != "finish"]
     analysis = measured(basis, made)
+    _account_for(given.set_aside, analysis)
     with archive.reading() as db:
         if doubled := why_doubled(db, given.study.id):
             analysis.status, analysis.reason = Status.NEEDS_ATTENTION, doubled
-    _account_for(given.set_aside, analysis)
     if results.commit(archive, given, analysis, preview_png(analysis), is_doubled=bool(doubled)):
         log.info("Study %d is %s.", given.study.id, analysis.status)
     return None

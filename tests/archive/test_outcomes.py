@@ -296,5 +296,7 @@ def test_records_come_from_several_files_and_an_export(site, tmp_path):
     with pytest.raises(InputError, match='"dates"'):
         record("patient_id,status,day\nC,dead,02/13/2020\n")
     record("patient_id,status,day\nC,dead,13/02/2020\n")
+    record("patient_id,status,day\nB,dead,02/11/2020\n")
+    assert [*pd.read_csv(exported(site.api))["day"]] == ["2020-06-25", "2020-02-11", "2020-02-13"]
     found = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
     assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]

@@ -308,24 +308,17 @@ def test_a_backups_unfiled_images_come_back_unless_they_were_erased(archive, tmp
     assert len(views.list_studies(archive)) == bool(holders_of(archive, "zzyzx")) == (not is_erased)
 
 
-def test_a_standby_takes_the_newer_backups_word_unless_it_has_its_own(
+def test_a_standby_refuses_a_newer_backup_whose_erasures_it_would_undo(
     archive, new_archive, tmp_path
 ):
-    add_case(archive, "RUL", "WRONG", uid="1.2.3")
-    add_case(archive, "RUL", "ERASED-77")
+    add_case(archive, "RUL", "ERASED")
     backup.back_up(archive, tmp_path / "monday")
+    erasure.erase(archive, erasure.patient("ERASED"))
+    backup.back_up(archive, tmp_path / "friday")
     with closing(new_archive(tmp_path / "standby")) as standby:
         restoration.restore(standby, tmp_path / "monday", replace=False)
-        add_case(archive, "RUL", "RIGHT", uid="1.2.3")
-        erasure.erase(archive, erasure.patient("ERASED-77"))
-        backup.back_up(archive, tmp_path / "friday")
-        restoration.restore(standby, tmp_path / "friday", replace=True)
-        assert {one.patient_id for one in views.list_studies(standby)} == {"RIGHT"}
-        assert not holders_of(standby, "ERASED-77")
-        add_case(standby, "RUL", "ITS-OWN")
-        backup.back_up(archive, tmp_path / "sunday")
-        with pytest.raises(InputError, match="have changed since"):
-            restoration.restore(standby, tmp_path / "sunday", replace=True)
+        with pytest.raises(InputError, match="an earlier backup"):
+            restoration.restore(standby, tmp_path / "friday", replace=True)
 
 
 def test_a_restore_mends_a_cut_file_and_names_the_studies_that_lack_any(archive, tmp_path):
@@ -346,19 +339,3 @@ def test_a_key_that_replaced_a_lost_one_brings_nobody_back(archive, tmp_path):
     (archive.settings.data_dir / "erasures.key").write_bytes(b"another")
     restoration.restore(archive, tmp_path / "backup", replace=True)
     assert not views.list_studies(archive)
-
-
-def test_the_newer_backup_holds_after_the_older_was_restored_by_mistake(site, tmp_path):
-    archive = site.archive
-    backup.back_up(archive, tmp_path / "monday")
-    for number in range(6):
-        add_case(archive, "RUL", f"P{number}", uid=f"1.2.{number}")
-    before = [(one.id, one.study_uid, one.searchable) for one in views.list_studies(archive)]
-    backup.back_up(archive, tmp_path / "friday")
-    shutil.copytree(archive.settings.data_dir / "studies", tmp_path / "new/studies")
-    with closing(Archive(Settings(data_dir=tmp_path / "new"), create=True)) as new:
-        for day in ("monday", "friday"):
-            restoration.restore(new, tmp_path / day, replace=True)
-        assert [
-            (one.id, one.study_uid, one.searchable) for one in views.list_studies(new)
-        ] == before

@@ -225,6 +225,8 @@ def test_a_response_is_refused_once_the_uptake_that_was_compared_has_changed(sit
     said["earlier"] = add_case(site.archive, "RUL", seen["patient_id"], **ids)
     path = f"/api/v1{PATH}?seen={seen['revision']}"
     assert site.api.post(path, json=said).status_code == 202
+    made = site.call("post", PATH, json=at(seen["findings"]["lesions"][0], "remove"))["corrections"]
+    assert [one["action"] for one in made.values()] == ["remove"]
     site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})
     work(site.archive)
     assert "uptake has changed" in site.api.post(path, json=said).json["error"]

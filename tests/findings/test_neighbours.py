@@ -195,10 +195,17 @@ def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
 
 def test_redrawing_keeps_every_part_that_is_above_the_threshold(body):
     matted = body.blob(body.lung_mm, 8, 9) + body.blob(body.lung_mm + 30 * UP, 7, 9)
-    redrawn = body.scanned(matted, Correction("threshold", tuple(body.lung_mm), suv=6))
+    higher, lower = (Correction("threshold", tuple(body.lung_mm), suv=suv) for suv in (7.5, 6))
+    redrawn = body.scanned(matted, higher, lower)
     assert len(body.scanned(matted).case.lesions) == 1
     above_ml = ((matted > 1) & (redrawn.suv.array >= 6)).sum() * body.suv.grid.voxel_ml
     assert [one.volume_ml for one in redrawn.case.lesions] == [pytest.approx(above_ml)]
+    three = matted + body.blob(body.lung_mm - 30 * UP, 7, 9)
+    whole, split = (
+        body.scanned(three, lower, *more).case.lesions
+        for more in ([], [Correction("split", tuple(body.lung_mm))])
+    )
+    assert sum(one.volume_ml for one in split) == pytest.approx(whole[0].volume_ml)
 
 
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):

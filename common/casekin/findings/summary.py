@@ -67,12 +67,12 @@ def _in_words(case: Case, names: list[str]) -> str:
 
 def _negative(case: Case) -> str:
     """No detector finds everything, so only a reviewer or a mask makes a scan clear."""
-    if case.assessment in ("reviewer", "mask"):
-        return "no lesions"
-    if case.assessment != "automatic":
+    if case.assessment in ("none", "begun"):
         return "not assessed"
     seen = case.seen if len(case.seen) < 3 else [f"{case.seen[0]} to {case.seen[-1]}"]
     where = listed(seen) or "in a short scan" * ("partial" in case.limits)
+    if case.assessment != "automatic":
+        return "no lesions" + f" ({where})" * ("partial" in case.limits)
     return "none found automatically" + f" ({where})" * bool(where)
 
 

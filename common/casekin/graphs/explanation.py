@@ -26,6 +26,7 @@ _PART_OF_AXIS = [PARTS.get(name, GROUP_OF[name]) for name in AXES]
 _NAMES = [name for name in dict.fromkeys(_PART_OF_AXIS) if name != "location"]
 _SUMS = np.equal.outer(_PART_OF_AXIS, _NAMES).astype(np.float64)
 _LEAF_AXES = SITE_AXES.start + np.array([ROWS[leaf.name] for leaf in LEAVES])
+_LEAF_NAMES = [leaf.words.replace("prostate", "low pelvis") for leaf in LEAVES]  # In either sex.
 _TINY = 1e-30
 
 
@@ -55,7 +56,7 @@ def explain(query: Query, matches: Graphs, distances: Floats, by_edits: bool) ->
     for (row, ours, theirs), cost in zip(pairs[order].tolist(), costs[order].tolist(), strict=True):
         numbers = (None if ours < 0 else ours), (None if theirs < 0 else theirs)
         lesions[row].append(LesionCost(*numbers, cost))
-    names = [*_NAMES, "lesion by lesion", *(leaf.words for leaf in LEAVES)]
+    names = [*_NAMES, "lesion by lesion", *_LEAF_NAMES]
     return [
         Explanation(
             distance,

@@ -102,11 +102,15 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
         if old:
             found.keep(old)
         raise
+    widest = None
     if old and old.verdict != "normal":
-        voxels = _with_other_parts(found.uptake.suv, voxels, old.voxels, correction)
+        widest = morph.joined([old.voxels, old.widest or old.voxels])
+        is_free = found.uptake.free_on(widest.grid) | morph.placed(old.voxels, widest.grid)
+        own = widest.holding(widest.array & is_free)
+        voxels = _with_other_parts(found.uptake.suv, voxels, own, correction)
     new = found.outlined(voxels, "lesion")
     kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
-    found.keep(replace(new, is_chosen=True, **kept))  # type: ignore[arg-type]
+    found.keep(replace(new, is_chosen=True, widest=widest, **kept))  # type: ignore[arg-type]
 
 
 def _with_other_parts(suv: Volume, drawn: Volume, old: Volume, correction: Correction) -> Volume:
@@ -127,6 +131,7 @@ def _split(found: Lesions, focus: Focus) -> None:
     seeds = hottest.astype(np.int32)
     seeds.flat[depths.argmax()] = 2
     parts = watershed(-values, seeds, connectivity=3, mask=voxels.array)
+    parts[voxels.array & (parts == 0)] = 1  # Pieces that touch neither.
     found.drop(focus)
     for number in (1, 2):
         part = found.outlined(voxels.holding(parts == number).trimmed(), "lesion")

@@ -37,6 +37,7 @@ class Focus:
     site: Zone
     verdict: Verdict
     source: str | None = None  # Of normal uptake.
+    widest: Volume | None = None  # Of its outlines before it was redrawn.
     is_chosen: bool = False  # By a reviewer.
     name: str | None = None
     kind: Literal["primary", "node"] | None = None

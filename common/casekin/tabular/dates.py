@@ -1,9 +1,10 @@
 """Read a column of dates, without guessing between day and month."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import date, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dateutil import parser
 
@@ -12,7 +13,21 @@ from casekin.errors import InputError
 DateOrder = Literal["day-first", "month-first"]
 NUMERIC = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
 YEAR_FIRST = re.compile(r"(?<!\d)(19|20)\d\d([-/. ]\d\d?[-/. ]\d|\d{4})")
+_DAY, _MONTH = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
+TELLING = re.compile(rf"({_DAY}[/-]{_MONTH}|{_MONTH}[/-]{_DAY})[/-](19|20)\d\d")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
+
+
+class Written(NamedTuple):
+    """A cell, with the order of its file's dates if it looks like one."""
+
+    text: str
+    order: DateOrder | None
+
+    def repeats(self, stored: Written, *, is_exported: bool) -> bool:
+        if is_exported:
+            return self.text in (stored.text, year_first(*stored))
+        return self.text == stored.text and self.order in (None, stored.order)
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
@@ -63,6 +78,18 @@ def order_of_file(
             'Set the option "dates" to day-first or month-first.'
         )
     return shown
+
+
+def telling(cells: Iterable[str]) -> Iterator[str]:
+    """Those that are dates beyond doubt, and show their order."""
+    return filter(TELLING.fullmatch, cells)
+
+
+def year_first(text: str, order: DateOrder | None) -> str:
+    with suppress(ValueError):
+        if order and (numeric := NUMERIC.match(text)):
+            return _date(text, numeric, order).isoformat() + text[numeric.end() :]
+    return text
 
 
 def if_date(order: DateOrder | None, text: str) -> DateOrder | None:

@@ -13,7 +13,7 @@ from typing import IO
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name, is_empty, unguarded
-from casekin.tabular.dates import DateOrder, read_dates
+from casekin.tabular.dates import DateOrder, read_dates, telling
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
@@ -85,6 +85,7 @@ def read_records(
                 dates[number] = fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
             days_given.update(fields[name] for name in fields.keys() & date_fields)
+            days_given.update(telling(fields.values()))
             other = next(filter(fields.__contains__, other_dates), None)
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import patients, record_versions, studies
+from casekin.archive.db.tables import patients, record_versions, records, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.doubles import fuller_studies
 from casekin.archive.intake.filing import note_if_erased
@@ -21,7 +21,7 @@ from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
-from casekin.archive.records.fields import records_of, touch_records
+from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
 from casekin.errors import InputError
@@ -30,7 +30,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder, if_date, order_of_file
+from casekin.tabular.dates import DateOrder, Written, if_date, order_of_file, telling
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -99,7 +99,7 @@ def import_studies(
                     if folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row.fields, order)
+                    _store_fields(db, ids[key], row, order)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -113,7 +113,8 @@ def _order_of_fields(
     curves = read_settings(archive)
     dated = curves.date_fields & {name for row in rows for name in row.fields}
     days = {row.fields.get(name, "") for row in rows for name in dated}
-    return order_of_file(given, days | {row.day_text for row in rows}, curves.orders_for(dated))
+    days |= {text for row in rows for text in (row.day_text, *telling(row.fields.values()))}
+    return order_of_file(given, days, curves.orders_for(dated))
 
 
 def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]:
@@ -191,14 +192,15 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     return int(study)
 
 
-def _store_fields(
-    db: Connection, study: int, fields: dict[str, str], order: DateOrder | None
-) -> None:
-    if fields and (changed := dict(fields.items() - records_of(db, study).items())):
-        own = record_versions.c.study_id == study, record_versions.c.field.in_(changed)
-        db.execute(delete(record_versions).where(*own))
-        values = [
-            {"field": field, "value": value, "date_order": if_date(order, value)}
-            for field, value in changed.items()
-        ]
-        db.execute(insert(record_versions).values(study_id=study, days_apart=0), values)
+def _store_fields(db: Connection, study: int, row: StudyRow, order: DateOrder | None) -> None:
+    own = select(*records.c["field", "value", "date_order"]).filter_by(study_id=study)
+    stored = {field: Written(*rest) for field, *rest in (db.execute(own) if row.fields else ())}
+    given = {field: Written(text, if_date(order, text)) for field, text in row.fields.items()}
+    if changed := [
+        {"field": field, "value": new.text, "date_order": new.order}
+        for field, new in given.items()
+        if not (field in stored and new.repeats(stored[field], is_exported=bool(row.sealed.seal)))
+    ]:
+        replaced = record_versions.c.field.in_([one["field"] for one in changed])
+        db.execute(delete(record_versions).filter_by(study_id=study).where(replaced))
+        db.execute(insert(record_versions).values(study_id=study, days_apart=0), changed)

@@ -14,9 +14,8 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, exists, func, select, update
+from sqlalchemy import Connection, Table, select, update
 
-from casekin.api.system import Kind
 from casekin.archive.access.audit import record
 from casekin.archive.db import tables
 from casekin.archive.db.copying import highest_id, keep_numbering, lock_tables, replace_rows
@@ -26,7 +25,6 @@ from casekin.archive.db.tables import audit, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.arrivals import digest_of
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import lent_masks_changed
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
@@ -91,9 +89,8 @@ def restore(
     ):
         rowless = _rowless_images(staged, folder)
         with present.snapshot() as now:
+            _check_not_forked(now, staged)
             key = _agreed_key(archive, now, staged)
-        _catch_up(present, staged, replace=replace or present is not archive)
-        with present.snapshot() as now:
             plan, erased = _prepare(now, staged)
             leftovers = _leftovers(archive, now, staged)
             plan.lost += [counted(len(leftovers), "study's volumes", "studies' volumes")] * bool(
@@ -115,8 +112,6 @@ def restore(
     filing.file_all(archive)
     record(archive, OPERATOR.name, "changed", "archive", "restore")
     moving.retire_sqlite(archive)
-    if not archive.scrub():  # The rows that were replaced may be of the erased.
-        queueing.submit(archive, Kind.SCRUB)
     plan.lacking_files = storage.lacking_files(archive)
     return plan
 
@@ -160,33 +155,15 @@ def _agreed_key(archive: Archive, now: Connection, staged: Archive) -> bytes:
     return theirs.read_bytes()
 
 
-def _catch_up(present: Archive, staged: Archive, *, replace: bool) -> None:
-    """A standby still holds those who were erased after the backup that it was made from."""
+def _check_not_forked(now: Connection, staged: Archive) -> None:
+    """A restore takes the archive's word on images and erasures, which here would be the older."""
     with staged.reading() as then:
-        with present.reading() as now:
-            if not _is_standby(now, then):
-                return
-            restored_at = select(func.max(audit.c.at)).filter_by(
-                subject="archive", detail="restore"
+        is_related = not set(now.scalars(_BACKUPS)).isdisjoint(then.scalars(_BACKUPS))
+        if is_related and not _made_it(now, then):
+            raise InputError(
+                "This archive was restored from an earlier backup, and would undo this one's "
+                "corrections and erasures. Restore into a new data folder and database."
             )
-            if now.scalar(
-                select(exists().where(studies.c.changed_at > (now.scalar(restored_at) or 0)))
-            ):
-                raise InputError(
-                    "This archive was restored from an earlier backup, and its studies have "
-                    "changed since. Restore into a new data folder and database."
-                )
-            digests = erased_since(now, then)
-        if replace:
-            erasure.erase_again(then, present, digests)
-            _drop_as_pruned(then, present)
-
-
-def _drop_as_pruned(then: Connection, standby: Archive) -> None:
-    """Originals that the backup has dropped would be filed again, perhaps under a former id."""
-    for uid in then.scalars(select(studies.c.study_uid).where(studies.c.was_pruned)):
-        for file in standby.folder(uid).glob("*.dcm"):
-            file.unlink()
 
 
 def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
@@ -196,11 +173,7 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
         was_erased = partial(Tombstones(staged).names_study, erased)
-        if _is_standby(now, then):
-            saved = then.execute(_NUMBERS)
-            plan.renumbered = {present[uid]: number for uid, number in saved if uid in present}
-        else:
-            plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
+        plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
     plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.reading() as then:
         saved_ids = dict(then.execute(_NUMBERS).all())
@@ -242,6 +215,7 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
             db.execute(update(table).values(UNSHARED[table]))
             for row in rows:
                 db.execute(update(table).filter_by(id=row["id"]).values(**row))
+        db.execute(update(tables.jobs).values(owner=OPERATOR.name))  # A name may be another's now.
         renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
         db.execute(update(tables.state).values(renewed))
 
@@ -249,13 +223,6 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
 def _made_it(now: Connection, then: Connection) -> bool:
     """Whether this archive is the one that the backup was made of."""
     return max(then.scalars(_BACKUPS), default=None) in set(now.scalars(_BACKUPS))
-
-
-def _is_standby(now: Connection, then: Connection) -> bool:
-    """Whether this archive was restored from an earlier backup of the one that made this."""
-    return not (
-        _made_it(now, then) or set(now.scalars(_BACKUPS)).isdisjoint(then.scalars(_BACKUPS))
-    )
 
 
 def _leftovers(archive: Archive, now: Connection, staged: Archive) -> list[Path]:

@@ -21,7 +21,7 @@ _MONTH = (
 # Rather too much than too little: a long number may be a spreadsheet's date, or an id.
 LIKE_A_DATE = re.compile(
     r"\d+[-/. ]\d+[-/. ]\d|\d/\d|\d\d-\d\d|\d\.\d+\.|(19|20)\d\d|\d{5}"
-    rf"|\d[-./ ]?[a-z]{{3,9}}[-./ ]?\d\d|\d.*{_MONTH}|{_MONTH}.*\d",
+    rf"|\d[-./ ]*[^\W\d]{{3,9}}[-./ ]*\d\d|\d.*{_MONTH}|{_MONTH}.*\d",
     re.IGNORECASE,
 )
 LEFT_OUT = "left out, as it may hold a date"

@@ -15,10 +15,12 @@ from casekin.api.findings import Lesion
 from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
+from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.seals import Seals
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
+from casekin.tabular.dates import year_first
 from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
@@ -66,6 +68,7 @@ def export(
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
     issuer, key = export_issuer(archive.settings), erasures_key(archive.settings)
+    dated = read_settings(archive).date_fields
     blank, seals = dict.fromkeys(FEATURES), Seals(archive.settings)
     with (
         archive.snapshot() as db,
@@ -86,14 +89,14 @@ def export(
             ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
-        for row, values, is_own in _rows(db, where):
+        for row, values, days, is_own in _rows(db, where, dated):
             substitute = substitute_accession(key, row.id, row.study_uid)
             if shared is None:
                 keys = _keys(row, row.accession if is_own else substitute, issuer)
             else:
                 keys = _keys_for_reader(row, substitute, issuer)
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
-            recorded = (values.get(name) for name in fields)
+            recorded = map((values | days).get, fields)
             study_table.writerow(
                 [
                     *keys,
@@ -123,9 +126,9 @@ def zipped(folder: Path, file: Any) -> None:
 
 
 def _rows(
-    db: Connection, where: Sequence[ColumnElement[bool]]
-) -> Iterator[tuple[AnyRow, dict[str, str], bool]]:
-    """Each with its records, and whether its accession is its own."""
+    db: Connection, where: Sequence[ColumnElement[bool]], dated: set[str]
+) -> Iterator[tuple[AnyRow, dict[str, str], dict[str, str], bool]]:
+    """Each with its records, the `dated` ones year first, and whether its accession is its own."""
     repeated = set(
         db.scalars(
             _ROWS.with_only_columns(studies.c.accession)
@@ -138,11 +141,17 @@ def _rows(
         _ROWS.where(*where), execution_options={"yield_per": STUDIES_AT_ONCE}
     ).partitions():
         values: dict[int, dict[str, str]] = {row.id: {} for row in rows}
-        own = select(*records.c["study_id", "field", "value"]).where(records.c.study_id.in_(values))
-        for study, field, value in db.execute(own).all():
+        days: dict[int, dict[str, str]] = {row.id: {} for row in rows}
+        own = select(*records.c["study_id", "field", "value", "date_order"])
+        for study, field, value, order in db.execute(
+            own.where(records.c.study_id.in_(values))
+        ).all():
             values[study][field] = value
+            if order and field in dated:
+                days[study][field] = year_first(value, order)
         for row in rows:
-            yield row, values[row.id], not (row.accession in repeated or is_empty(row.accession))
+            is_own = not (row.accession in repeated or is_empty(row.accession))
+            yield row, values[row.id], days[row.id], is_own
 
 
 def _keys(row: AnyRow, accession: str, issuer: str) -> list[object]:

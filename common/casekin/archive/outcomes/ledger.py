@@ -14,14 +14,13 @@ from casekin.archive.db.tables import records, studies
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import DateOrder, evident_order, order_of, read_dates
+from casekin.tabular.dates import Written, evident_order, order_of, read_dates
 from casekin.tabular.labels import first_spellings
 
 DAYS_A_MONTH = 30.44
 _VALUES = select(*studies.c["id", "patient"], *records.c["value", "date_order"]).where(
     records.c.study_id == studies.c.id
 )
-Written = tuple[str, DateOrder | None]  # A date, with the order of its file.
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
@@ -121,7 +120,9 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
     )
     verdicts = _verdicts(condition, {row.value for row in said}, problems)
     days = _days(
-        endpoint, {(row.value, row.date_order) for row in (*event_dates, *last_dates)}, problems
+        endpoint,
+        {Written(row.value, row.date_order) for row in (*event_dates, *last_dates)},
+        problems,
     )
     size = max((row.patient for row in (*said, *event_dates, *last_dates)), default=0) + 2
     is_known, had_event = np.zeros((2, size), np.bool_)
@@ -135,7 +136,7 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
         pick.at(
             ends,
             np.array([row.patient for row in rows], int),
-            [days.get((row.value, row.date_order), np.nan) for row in rows],
+            [days.get(Written(row.value, row.date_order), np.nan) for row in rows],
         )
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
@@ -161,14 +162,15 @@ def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> di
 
 def _days(endpoint: Endpoint, dates: set[Written], problems: list[str]) -> dict[Written, int]:
     """Where its file's order is not known, one unmistakable date settles it for both fields."""
-    order = endpoint.dates or evident_order([text for text, _ in dates])
-    if not (order or order_of(text for text, own in dates if not own)):
+    unsettled = [text for text, own in dates if not own]
+    order = endpoint.dates or evident_order(unsettled) or evident_order([text for text, _ in dates])
+    if not (order or order_of(unsettled)):
         problems.append(
             f"The dates of {endpoint.name} could have the day or the month first. Say which."
         )
     days = {}
     for text, own in dates:
         with suppress(InputError):
-            days[text, own] = read_dates({0: text}, "", own or order)[0].toordinal()
+            days[Written(text, own)] = read_dates({0: text}, "", own or order)[0].toordinal()
     last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
     return {written: day for written, day in days.items() if day <= last}

@@ -13,7 +13,7 @@ from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
-from casekin.tabular.dates import DateOrder, if_date, order_of_file
+from casekin.tabular.dates import DateOrder, Written, if_date, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
 ROWS_AT_ONCE = 2000
@@ -137,11 +137,16 @@ def _store(
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
-            if one.record.sealed and own and own.text == value:
-                continue  # An export repeats it, which must not make it outrank a later import.
+            given, is_exported = Written(value, if_date(order, value)), bool(one.record.sealed)
+            if own and given.repeats(
+                same := Written(own.text, own.date_order), is_exported=is_exported
+            ):
+                if is_exported:
+                    continue  # It must not come to outrank a later import.
+                given = same
             # A scan that came since may be nearer to a value's row than the one that has it.
-            belongs = {s: _homes_of(old, study.patient, homes) or {s} for s, old in earlier.items()}
-            new = Value(value, one.days_apart, one.day, if_date(order, value), study.study_date)
+            belongs = {s: _homes_of(v, study.patient, homes) or {s} for s, v in earlier.items()}
+            new = Value(value, one.days_apart, one.day, given.order, study.study_date)
             if own and study.id in belongs[study.id] and own.days_apart < one.days_apart:
                 outranked[one.record.row].append(field)
                 del offer[field]

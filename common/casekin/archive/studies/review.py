@@ -17,7 +17,13 @@ from casekin.archive.db.database import AnyRow, Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis, void_review
+from casekin.archive.jobs.analysing import (
+    Urgency,
+    outdate,
+    queue_analysis,
+    void_responses,
+    void_review,
+)
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
@@ -72,6 +78,8 @@ def correct(
             _check_nothing_undone(db, row, seen)
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
+        if any(one.action not in OUTLINING_NOTHING for one in batch):
+            void_responses(db, row)
         shared = {
             "study_id": study,
             "revision": row.revision + 1,
@@ -87,7 +95,7 @@ def correct(
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
     """With the rest of its batch."""
-    with _changing(archive, study, Kind.CORRECT) as (db, _):
+    with _changing(archive, study, Kind.CORRECT) as (db, row):
         batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
         undoing = delete(corrections).filter_by(study_id=study).where(it)
@@ -95,6 +103,7 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             raise NotFoundError(f"Study {study} has no correction {correction}.")
         if any(one["action"] not in OUTLINING_NOTHING for one in undone):
             void_review(db, study, after=correction)
+            void_responses(db, row)
 
 
 def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:

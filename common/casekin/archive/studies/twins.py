@@ -1,8 +1,19 @@
 """One scan can come as two studies, which would then be each other's match or follow-up."""
 
+from datetime import timedelta
+
 from sqlalchemy import Connection, exists, func, insert, select
 
-from casekin.archive.db.tables import analyses, instances, record_versions, records, studies
+from casekin.api.records import WITHIN_DAYS
+from casekin.archive.db.tables import (
+    analyses,
+    identities,
+    instances,
+    patients,
+    record_versions,
+    records,
+    studies,
+)
 from casekin.archive.jobs.analysing import queue_again
 from casekin.archive.records.fields import records_of
 from casekin.archive.records.matching import HAS_PET
@@ -15,22 +26,34 @@ def twins_of(db: Connection, number: int) -> dict[int, str]:
     """Each with what it shares. A PACS may move a scan to another patient under a new UID."""
     if (study := db.execute(select(studies).filter_by(id=number).where(HAS_PET)).first()) is None:
         return {}
-    others = select(studies.c.id).where(studies.c.id != number, ~studies.c.images_disagree)
+    others = select(studies.c.id).where(studies.c.id != number)
     named = others.filter_by(patient=study.patient, accession=study.accession).where(
         studies.c.imported.is_(None) if study.imported else studies.c.imported.is_not(None)
     )
     named = named.where(HAS_PET)
-    if study.study_date:
+    if day := study.study_date:  # A table may give the day of the order, or of the report.
+        span = timedelta(WITHIN_DAYS)
         named = named.where(
-            func.coalesce(studies.c.study_date, study.study_date) == study.study_date
+            func.coalesce(studies.c.study_date, day).between(day - span, day + span)
         )
     twins = dict.fromkeys(db.scalars(named), "patient and accession")
     firsts = select(func.min(instances.c.instance_uid)).group_by(instances.c.series_uid)
     if images := db.scalars(firsts.filter_by(study_id=number, role="PT", is_current=True)).all():
+        is_its_patients = (
+            exists()
+            .where(
+                identities.c.id == instances.c.identity,
+                identities.c.patient_id == patients.c.patient_id,
+                patients.c.id == studies.c.patient,
+            )
+            .correlate(instances, studies)
+        )
         has_it = exists().where(
             instances.c.study_id == studies.c.id,
             instances.c.instance_uid.in_(images),
             instances.c.is_current,
+            ~studies.c.images_disagree
+            | is_its_patients,  # Strays there are a reviewer's to settle.
         )
         copies = others.filter_by(study_date=study.study_date).where(has_it)
         twins |= dict.fromkeys(db.scalars(copies), "PET images")

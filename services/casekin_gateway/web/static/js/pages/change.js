@@ -16,7 +16,7 @@ const page = new Store({ studies: [], shifts: [] });
 const display = displayOf($("#display"));
 const viewers = ["#earlier", "#later"].map((side) => new Viewer($(`${side} .viewer`), display));
 const figure = (value) => (value === null ? "–" : rounded(value));
-let isLed = false;
+let [isLed, drawing] = [false, null];
 
 // Moves crosshairs without the other's following.
 function lead(...points) {
@@ -140,7 +140,11 @@ async function comparison() {
   ];
 }
 
-const draw = () => show($("#change"), comparison);
+// Nothing can be confirmed of a comparison that is being replaced.
+async function draw() {
+  const own = (drawing = show(Object.assign($("#change"), { inert: true }), comparison));
+  await own.finally(() => own === drawing && ($("#change").inert = false));
+}
 
 async function showSide(study, i) {
   const side = $(i ? "#later" : "#earlier");

@@ -13,16 +13,15 @@ const isMeasured = ({ summary }) =>
 
 // A shorter scan may miss the disease that another has shown.
 const SITES_IN = { head: ["head", "brain"], legs: ["leg"] }; // Which a usual scan leaves out.
-const needed = (summary, { seen, sites, lesions }) =>
-  summary.quality.includes("partial") && lesions
-    ? seen
-    : seen.filter(
-        (part) => summary.seen.length && SITES_IN[part]?.some((one) => sites.includes(one)),
-      );
-const isWhole = ({ summary }, _, scans) =>
-  scans.every((other) =>
-    needed(summary, other.summary).every((part) => summary.seen.includes(part)),
-  );
+function covers({ seen, quality }, other) {
+  if (!other.lesions) return true;
+  const lacking = other.seen.filter((part) => !seen.includes(part));
+  if (quality.includes("partial")) return other.seen.length > 0 && !lacking.length;
+  const isIll = (part) => SITES_IN[part]?.some((site) => other.sites.includes(site));
+  return !(seen.length && lacking.some(isIll));
+}
+const isWhole = (scan, _, scans) =>
+  scans.every((other) => other === scan || covers(scan.summary, other.summary));
 
 // Without dates, as for a reader, the scans are evenly spaced.
 function trend(scans, name) {
