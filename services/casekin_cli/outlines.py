@@ -258,7 +258,10 @@ def _print_outlines(outlines: Sequence[Outline], as_json: bool) -> None:
     fields = list(dict.fromkeys(field for outline in outlines for field in outline.fields))[:5]
     rows = [
         outline.model_dump(include={"id", "distance"})
-        | {name: outline.fields.get(name) for name in fields}
+        | {
+            f"field_{name}" if name in ("id", "distance") else name: outline.fields.get(name)
+            for name in fields
+        }
         for outline in outlines
     ]
     print_rows(as_json, outlines, rows)

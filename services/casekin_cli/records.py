@@ -22,12 +22,20 @@ def import_records(
         Literal["day-first", "month-first"] | None, Option(help="For 01/02/2024.")
     ] = None,
     within_days: Annotated[int, Option(min=0, help="How near a row's date a study must be.")] = 60,
+    replace: Annotated[
+        bool, Option("--replace", help="All that these patients had in these fields.")
+    ] = False,
     encoding: EncodingOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Import a CSV or XLSX file with a patient_id or accession column, wholly or not at all."""
     outcome = connect().admin.import_records(
-        file, date_column=date_column, order=dates, within_days=within_days, encoding=encoding
+        file,
+        date_column=date_column,
+        order=dates,
+        within_days=within_days,
+        replace=replace,
+        encoding=encoding,
     )
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]
     lines += [

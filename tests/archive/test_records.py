@@ -282,3 +282,13 @@ def test_a_later_scans_date_is_not_taken_for_history(stages, heading):
     with pytest.raises(InputError, match="date"):
         stages(f"MRN,{heading},stage\n007,2023-09-01,IV")
     assert stages(f"MRN,{heading},stage\n007,2023-09-01,IV", date_column=heading) == [None, "IV"]
+
+
+def test_an_import_with_the_wrong_order_of_dates_can_be_replaced(site, tmp_path):
+    for day in ("20200211", "20201102"):
+        add_case(site.archive, "RUL", "A", StudyDate=day)
+    (file := tmp_path / "records.csv").write_text("patient_id,ExamDateTime,score\nA,02/11/2020,2\n")
+    assert "date column" in site.upload("/records", file).json["error"]
+    for options in ("order=month-first", "order=day-first&replace=true"):
+        site.upload(f"/records?date_column=ExamDateTime&{options}", file)
+    assert [site.study(one)["records"] for one in (1, 2)] == [{}, {"score": "2"}]

@@ -216,7 +216,7 @@ def test_a_finish_waits_for_an_undo_that_it_would_reverse(site, phantoms):
 
 
 @on_both_databases
-def test_a_response_is_refused_once_the_uptake_that_was_compared_has_changed(site, phantoms):
+def test_a_response_rests_on_the_lesions_and_the_uptake_that_were_compared(site, phantoms):
     push(site.archive, phantoms[0])
     work(site.archive)
     seen = site.call("get", "/studies/1")
@@ -225,8 +225,11 @@ def test_a_response_is_refused_once_the_uptake_that_was_compared_has_changed(sit
     said["earlier"] = add_case(site.archive, "RUL", seen["patient_id"], **ids)
     path = f"/api/v1{PATH}?seen={seen['revision']}"
     assert site.api.post(path, json=said).status_code == 202
-    made = site.call("post", PATH, json=at(seen["findings"]["lesions"][0], "remove"))["corrections"]
-    assert [one["action"] for one in made.values()] == ["remove"]
+    doubted, lesion = (seen["findings"][kind][0] for kind in ("normal_uptake", "lesions"))
+    assert "response" in str(settled(site, at(doubted, "remove"))["corrections"])
+    assert "response" not in str(settled(site, at(lesion, "remove"))["corrections"])
+    assert "have changed" in site.api.post(path, json=said).json["error"]
+    path = f"/api/v1{PATH}?seen={site.call('get', '/studies/1')['revision']}"
     site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})
     work(site.archive)
-    assert "uptake has changed" in site.api.post(path, json=said).json["error"]
+    assert "have changed" in site.api.post(path, json=said).json["error"]

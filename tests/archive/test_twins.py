@@ -15,7 +15,7 @@ def test_a_scan_that_was_moved_under_a_new_uid_is_held_until_one_is_erased(
         push(site.archive, files)
     work(site.archive)
     assert "Study 1 has the same PET images" in site.study(2)["reason"]
-    assert "as study 1" in erasure.preview(site.archive, erasure.study(2)).remarks[0]
+    assert "Study 1 is kept" in erasure.preview(site.archive, erasure.study(2)).remarks[0]
     erasure.erase(site.archive, erasure.study(1))
     work(site.archive)
     scan = site.study(2)

@@ -102,15 +102,14 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
         if old:
             found.keep(old)
         raise
-    widest = None
-    if old and old.verdict != "normal":
-        widest = morph.joined([old.voxels, old.widest or old.voxels])
-        is_free = found.uptake.free_on(widest.grid) | morph.placed(old.voxels, widest.grid)
-        own = widest.holding(widest.array & is_free)
+    first = (old.first or old.voxels) if old and old.verdict != "normal" else None
+    if old and first:
+        is_free = found.uptake.free_on(first.grid) | morph.placed(old.voxels, first.grid)
+        own = first.holding(first.array & is_free)
         voxels = _with_other_parts(found.uptake.suv, voxels, own, correction)
     new = found.outlined(voxels, "lesion")
     kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
-    found.keep(replace(new, is_chosen=True, widest=widest, **kept))  # type: ignore[arg-type]
+    found.keep(replace(new, is_chosen=True, first=first, **kept))  # type: ignore[arg-type]
 
 
 def _with_other_parts(suv: Volume, drawn: Volume, old: Volume, correction: Correction) -> Volume:

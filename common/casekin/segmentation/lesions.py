@@ -37,7 +37,7 @@ class Focus:
     site: Zone
     verdict: Verdict
     source: str | None = None  # Of normal uptake.
-    widest: Volume | None = None  # Of its outlines before it was redrawn.
+    first: Volume | None = None  # Its outline before any redrawing, so that trials leave no trace.
     is_chosen: bool = False  # By a reviewer.
     name: str | None = None
     kind: Literal["primary", "node"] | None = None

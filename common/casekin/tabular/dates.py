@@ -72,7 +72,8 @@ def order_of_file(
         return given
     shown = evident_order(days)
     is_unclear = None in expected and order_of(days) is None
-    if is_unclear or (shown and {*expected} - {shown, None}):
+    each = {evident_order([day]) for day in days} - {None} if expected else set()
+    if is_unclear or any(one and each - {one} for one in expected):
         raise InputError(
             "The file's dates do not surely have the order of a survival curve's. "
             'Set the option "dates" to day-first or month-first.'

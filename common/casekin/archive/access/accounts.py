@@ -74,8 +74,11 @@ def list_invitations(archive: Archive) -> list[Invitation]:
 
 def withdraw_invitation(archive: Archive, name: str) -> None:
     with archive.writing() as db:
-        if not db.execute(delete(invitations).filter_by(user_name=_checked_name(name))).rowcount:
+        name = _checked_name(name)
+        if not db.execute(delete(invitations).filter_by(user_name=name)).rowcount:
             raise NotFoundError(f'There is no invitation for "{name}".')
+        if not db.scalar(select(users.c.id).filter_by(name=name)):
+            _disown(db, name)
 
 
 def invited_name(archive: Archive, secret: str) -> str | None:

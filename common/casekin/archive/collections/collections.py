@@ -253,12 +253,11 @@ def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Co
 def _check_same_images(stored: dict[str, dict[str, str]], outlines: Outlines) -> None:
     """Each TPS file numbers its specimens afresh, so one id may mean another specimen."""
     before, given = stored.get("image", {}), outlines.fields["image"]
+    known_as = {image: name for name, image in before.items() if name not in given}
     for name in given.keys() & {*outlines.names}:
-        stem = PureWindowsPath(given[name]).stem
-        if name not in before and before.get(stem) == given[name] and stem not in given:
-            raise InputError(
-                f'The outline of {given[name]} is "{stem}" here. Give "{name}" that id.'
-            )
+        other = known_as.get(given[name])
+        if other and name not in before and PureWindowsPath(given[name]).stem in (name, other):
+            raise InputError(f'The outline of {given[name]} is "{other}" here. Give it that id.')
         if before.get(name, given[name]) != given[name]:
             raise InputError(
                 f'"{name}" is the outline of {before[name]} here, and of {given[name]} in the '

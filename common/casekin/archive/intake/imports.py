@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import patients, record_versions, records, studies
+from casekin.archive.db.tables import patients, record_versions, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.doubles import fuller_studies
 from casekin.archive.intake.filing import note_if_erased
@@ -21,7 +21,7 @@ from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
-from casekin.archive.records.fields import touch_records
+from casekin.archive.records.fields import touch_records, written_of
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
 from casekin.errors import InputError
@@ -193,8 +193,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
 
 
 def _store_fields(db: Connection, study: int, row: StudyRow, order: DateOrder | None) -> None:
-    own = select(*records.c["field", "value", "date_order"]).filter_by(study_id=study)
-    stored = {field: Written(*rest) for field, *rest in (db.execute(own) if row.fields else ())}
+    stored = written_of(db, study) if row.fields else {}
     given = {field: Written(text, if_date(order, text)) for field, text in row.fields.items()}
     if changed := [
         {"field": field, "value": new.text, "date_order": new.order}

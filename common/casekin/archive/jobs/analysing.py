@@ -28,6 +28,10 @@ from casekin.archive.studies.lending import borrowers, lent_to
 from casekin.roles import OPERATOR
 from casekin.status import FINISHED, Status
 
+BURDEN = (  # Which changes when the lesions do.
+    analyses.c.summary["lesions"].as_integer().label("lesions"),
+    analyses.c.summary["tumour_volume_ml"].as_float().label("volume_ml"),
+)
 READ_ROLES = ("PT", "CT", "mask")  # A report or a key image changes nothing that a reviewer read.
 
 
@@ -129,7 +133,9 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             archive.folder(study.study_uid),
             db.execute(images.order_by(instances.c.id)).all(),
         )
-        in_use = select(*analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"])
+        in_use = select(
+            *analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"], *BURDEN
+        )
         in_use = in_use.add_columns(analyses.c.findings["sul_per_suv"].as_float().label("lean"))
         return StudyInput(
             job,

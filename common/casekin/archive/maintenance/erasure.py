@@ -142,7 +142,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
     unused = borne - len(spared)
     remarks = {
         f"Images of another patient go too: {'; '.join(others)}.": others,
-        f"The same scan is kept, as study {', '.join(map(str, sorted(twins)))}.": twins,
+        f"Study {listed(sorted(twins))} is kept, and has some or all of the same scan.": twins,
         f"That study keeps its own, different {listed(disputed)}.": twins and disputed,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,

@@ -22,7 +22,7 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import queue_analysis, void_readings
+from casekin.archive.jobs.analysing import BURDEN, queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup
@@ -111,8 +111,11 @@ def add_study(
     _merge_images(now, then, present, number)
     _copy(now, then, corrections, present, number)
     for made in then.execute(select(corrections).filter_by(study_id=number)).all():
-        if earlier := renumbered.get(made.correction.get("earlier")):
-            own = update(corrections).filter_by(id=made.id)
+        named, own = made.correction.get("earlier"), update(corrections).filter_by(id=made.id)
+        then_was = _burden(then, renumbered.get(named, named))
+        if made.correction["action"] == "response" and then_was not in (None, _burden(now, named)):
+            then.execute(delete(corrections).filter_by(id=made.id))  # Its baseline has gone back.
+        elif earlier := renumbered.get(named):
             then.execute(own.values(correction=made.correction | {"earlier": earlier}))
     numbers = _copy(now, then, analyses, present, number)
     values = now.execute(select(records).where(records.c.study_id == present)).mappings()
@@ -129,6 +132,11 @@ def add_study(
 
 def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
+
+
+def _burden(db: Connection, study: int | None) -> AnyRow | None:
+    in_use = select(*BURDEN).join_from(analyses, studies, studies.c.analysis == analyses.c.id)
+    return db.execute(in_use.where(studies.c.id == study)).first() if study else None
 
 
 def _scan(db: Connection, study: int) -> tuple[str, ...] | None:

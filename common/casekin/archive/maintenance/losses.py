@@ -29,7 +29,9 @@ _WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
     ("correction",): _of_studies(tables.corrections, cast(tables.corrections.c.correction, Text)),
     ("study's entries or mask", "studies' entries or masks"): _ENTERED,
     ("import of a study", "imports of studies"): select(
-        studies.c.study_uid, cast(studies.c.imported, Text)
+        studies.c.study_uid,
+        cast(studies.c.imported, Text),
+        *studies.c["study_date", "sex", "age_years"],
     ).where(studies.c.imported.is_not(None)),
     ("record value",): _of_studies(tables.records, *tables.records.c["field", "value"]),
     ("judgement",): _named(tables.judgements, *_MARKS),

@@ -25,12 +25,13 @@ from casekin.archive.db.tables import audit, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.arrivals import digest_of
 from casekin.archive.intake.inbox import StoredImage
-from casekin.archive.jobs.analysing import lent_masks_changed
+from casekin.archive.jobs.analysing import lent_masks_changed, queue_again
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
 from casekin.archive.maintenance.losses import lost_work
 from casekin.archive.maintenance.tombstones import Tombstones, erased_since
 from casekin.archive.studies.lending import borrowers
+from casekin.archive.studies.twins import why_doubled
 from casekin.durable import write_durably
 from casekin.errors import InputError
 from casekin.keys import ERASURES_KEY
@@ -201,6 +202,8 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
         with present.reading() if present is not archive else nullcontext(db) as now:
             for number in plan.kept:
                 grafting.add_study(now, then, number, plan.renumbered)
+            added = (plan.renumbered.get(number, number) for number in plan.kept)
+            queue_again(then, [number for number in added if why_doubled(then, number)])
             older = {scan for one in plan.kept for scan in borrowers(now, one)} - {*plan.kept}
             lent_masks_changed(then, [plan.renumbered.get(scan, scan) for scan in older])
             change = now.scalars(select(tables.state.c.change)).one()

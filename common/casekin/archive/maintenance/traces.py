@@ -159,6 +159,7 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
         found.spared = [
             row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
         ]
+    found.accessions -= {row.accession for row in found.spared if row.is_in_use}
     found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]

@@ -20,7 +20,7 @@ from casekin.archive.records.seals import Seals
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.dates import year_first
+from casekin.tabular.dates import Written, year_first
 from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
@@ -89,14 +89,15 @@ def export(
             ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
-        for row, values, days, is_own in _rows(db, where, dated):
+        for row, values, is_own in _rows(db, where):
             substitute = substitute_accession(key, row.id, row.study_uid)
             if shared is None:
                 keys = _keys(row, row.accession if is_own else substitute, issuer)
             else:
                 keys = _keys_for_reader(row, substitute, issuer)
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
-            recorded = map((values | days).get, fields)
+            texts = {n: year_first(*one) if n in dated else one.text for n, one in values.items()}
+            recorded = map(texts.get, fields)
             study_table.writerow(
                 [
                     *keys,
@@ -126,9 +127,9 @@ def zipped(folder: Path, file: Any) -> None:
 
 
 def _rows(
-    db: Connection, where: Sequence[ColumnElement[bool]], dated: set[str]
-) -> Iterator[tuple[AnyRow, dict[str, str], dict[str, str], bool]]:
-    """Each with its records, the `dated` ones year first, and whether its accession is its own."""
+    db: Connection, where: Sequence[ColumnElement[bool]]
+) -> Iterator[tuple[AnyRow, dict[str, Written], bool]]:
+    """Each with its records, and whether its accession is its own."""
     repeated = set(
         db.scalars(
             _ROWS.with_only_columns(studies.c.accession)
@@ -140,18 +141,12 @@ def _rows(
     for rows in db.execute(
         _ROWS.where(*where), execution_options={"yield_per": STUDIES_AT_ONCE}
     ).partitions():
-        values: dict[int, dict[str, str]] = {row.id: {} for row in rows}
-        days: dict[int, dict[str, str]] = {row.id: {} for row in rows}
+        values: dict[int, dict[str, Written]] = {row.id: {} for row in rows}
         own = select(*records.c["study_id", "field", "value", "date_order"])
-        for study, field, value, order in db.execute(
-            own.where(records.c.study_id.in_(values))
-        ).all():
-            values[study][field] = value
-            if order and field in dated:
-                days[study][field] = year_first(value, order)
+        for study, field, *rest in db.execute(own.where(records.c.study_id.in_(values))).all():
+            values[study][field] = Written(*rest)
         for row in rows:
-            is_own = not (row.accession in repeated or is_empty(row.accession))
-            yield row, values[row.id], days[row.id], is_own
+            yield row, values[row.id], not (row.accession in repeated or is_empty(row.accession))
 
 
 def _keys(row: AnyRow, accession: str, issuer: str) -> list[object]:

@@ -18,6 +18,7 @@ from casekin.archive.db.tables import (
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition, words_of
+from casekin.tabular.dates import Written
 from casekin.tabular.labels import MOST_LABEL_VALUES
 
 
@@ -26,9 +27,9 @@ def touch_records(db: Connection) -> None:
     db.execute(update(state).values(records_revision=state.c.records_revision + 1))
 
 
-def records_of(db: Connection, study: int) -> dict[str, str]:
-    own = select(*records.c["field", "value"]).filter_by(study_id=study)
-    return dict[str, str](db.execute(own).all())
+def written_of(db: Connection, study: int) -> dict[str, Written]:
+    own = select(*records.c["field", "value", "date_order"]).filter_by(study_id=study)
+    return {field: Written(*rest) for field, *rest in db.execute(own)}
 
 
 def check_known(db: Connection, field: str) -> None:

@@ -42,6 +42,7 @@ def import_records(
     date_column: str | None = None,
     order: DateOrder | None = None,
     within_days: int = WITHIN_DAYS,
+    replace: bool = False,
 ) -> RecordsImported:
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
     reasons, fields, count = Reasons(), dict[str, None](), 0
@@ -55,7 +56,7 @@ def import_records(
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
         for batch in _batches(_offers(file, attachments, reasons)):
-            for offer in _store(revision, batch, homes, reasons, order):
+            for offer in _store(revision, batch, homes, reasons, order, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not count:
@@ -128,6 +129,7 @@ def _store(
     homes: Homes,
     reasons: Reasons,
     order: DateOrder | None,
+    replace: bool,
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
@@ -136,6 +138,9 @@ def _store(
     for study, offer in batch.items():
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
+            if replace:
+                dropped.update((other, field) for other in earlier)
+                earlier = {}
             own = earlier.get(study.id)
             given, is_exported = Written(value, if_date(order, value)), bool(one.record.sealed)
             if own and given.repeats(

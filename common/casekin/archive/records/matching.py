@@ -63,7 +63,7 @@ class Matcher:
         """
         found = self._named_by(record)
         if record.accession and len({one.study_date for one in found}) == 1:
-            return min(found), 0
+            return min(found, key=_precedence), 0
         if record.day is None:
             if record.accession:
                 raise LookupError("studies of several days have its accession. Add a date.")
@@ -72,13 +72,15 @@ class Matcher:
                     f'its {field} may say which study it describes. Set the option "date column" '
                     f'to {field}, or to "none".'
                 )
-            return min(found, key=lambda one: (one.study_date or date.max, one.id)), UNDATED
+            return min(
+                found, key=lambda one: (one.study_date or date.max, _precedence(one))
+            ), UNDATED
         if len(found) == 1 and not found[0].study_date:
             return found[0], UNDATED
         gaps = [(abs((one.study_date - record.day).days), one) for one in found if one.study_date]
         if not gaps or min(gaps)[0] > self._within_days:
             raise LookupError(f"the patient has no study within {self._within_days} days of it.")
-        days, study = min(gaps)
+        days, study = min(gaps, key=lambda gap: (gap[0], _precedence(gap[1])))
         return study, days
 
     def _named_by(self, record: Record) -> list[Known]:
@@ -105,6 +107,11 @@ class Matcher:
                 f"no PET study has its {keys}." + " Were leading zeros lost?" * is_number
             )
         return found
+
+
+def _precedence(study: Known) -> tuple[bool, int]:
+    """A scan may have been sent again as a new study, because the first could not be used."""
+    return study.status == Status.NEEDS_ATTENTION, study.id
 
 
 def _completed(patient: PatientKey, study: Known) -> PatientKey:

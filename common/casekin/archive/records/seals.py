@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, select
 
 from casekin.archive.db.tables import records, studies
-from casekin.archive.records.fields import records_of
+from casekin.archive.records.fields import written_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
 from casekin.settings import Settings
+from casekin.tabular.dates import Written
 from casekin.tabular.studies import Sealed
 
 
@@ -17,7 +18,7 @@ class Seals:
     def __init__(self, settings: Settings):
         self._key, self._archive = erasures_key(settings), export_issuer(settings)
 
-    def of(self, study: int, records: Mapping[str, str]) -> Sealed:
+    def of(self, study: int, records: Mapping[str, Written]) -> Sealed:
         """Two studies with the same records have different seals, or a reader could tell."""
         tag = tag_of(self._key, json.dumps([study, records], sort_keys=True))
         return Sealed(self._archive, f"r{tag}")  # The letter keeps it text in a spreadsheet.
@@ -27,14 +28,18 @@ class Seals:
     ) -> None:
         if not sealed.seal or sealed.archive != self._archive:
             return
-        stored = records_of(db, study)
-        differing = [name for name, value in given.items() if stored.get(name, value) != value]
+        stored = written_of(db, study)
+        differing = [
+            n
+            for n in given.keys() & stored.keys()
+            if not Written(given[n], None).repeats(stored[n], is_exported=True)
+        ]
         if self.of(study, stored) == sealed:
             return
         patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
         theirs = select(records.c.field).join(studies, studies.c.id == records.c.study_id)
         moved = set(db.scalars(theirs.where(studies.c.patient == patient))) - stored.keys()
-        if differing := differing + sorted(moved & given.keys()):
+        if differing := sorted({*differing} | (moved & given.keys())):
             raise InputError(
                 f"{row} would replace its {differing[0]}, and its records have changed since the "
                 "export. Remove that column, or export again."

@@ -124,7 +124,12 @@ def _void_what_was_read(
             last.lean and not isclose(last.lean, analysis.sul_per_suv or 0)
         )
         is_by_upgrade = last.pipeline_version != PIPELINE_VERSION and not given.study.entries
-        if has_changed or (is_rescaled and not is_by_upgrade):
+        now = row["summary"] or {}
+        is_same = last.lesions == now.get("lesions") and isclose(
+            last.volume_ml or 0, now.get("tumour_volume_ml", 0)
+        )
+        is_corrected = given.job.kind == Kind.CORRECT and not is_same
+        if has_changed or is_corrected or (is_rescaled and not is_by_upgrade):
             void_responses(db, given.study)
 
 

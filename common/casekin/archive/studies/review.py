@@ -18,10 +18,10 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import (
+    BURDEN,
     Urgency,
     outdate,
     queue_analysis,
-    void_responses,
     void_review,
 )
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
@@ -68,7 +68,7 @@ def correct(
         if seen or any(one.action == "finish" for one in batch):
             _check_seen(db, row, seen)
         if seen and any(one.action == "response" for one in batch):
-            _check_same_uptake(db, row, seen)
+            _check_as_compared(db, row, seen)
         own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
         made = [*map(_CORRECTION.validate_python, db.scalars(own))]
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
@@ -78,8 +78,6 @@ def correct(
             _check_nothing_undone(db, row, seen)
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
-        if any(one.action not in OUTLINING_NOTHING for one in batch):
-            void_responses(db, row)
         shared = {
             "study_id": study,
             "revision": row.revision + 1,
@@ -95,7 +93,7 @@ def correct(
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
     """With the rest of its batch."""
-    with _changing(archive, study, Kind.CORRECT) as (db, row):
+    with _changing(archive, study, Kind.CORRECT) as (db, _):
         batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
         undoing = delete(corrections).filter_by(study_id=study).where(it)
@@ -103,7 +101,6 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             raise NotFoundError(f"Study {study} has no correction {correction}.")
         if any(one["action"] not in OUTLINING_NOTHING for one in undone):
             void_review(db, study, after=correction)
-            void_responses(db, row)
 
 
 def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
@@ -182,13 +179,15 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
         )
 
 
-def _check_same_uptake(db: Connection, study: AnyRow, seen: int) -> None:
-    """An entered dose or weight leaves the lesions as they were seen, but not a response."""
+def _check_as_compared(db: Connection, study: AnyRow, seen: int) -> None:
+    """A response rests on the uptake and the lesions that were compared."""
     scale = analyses.c.findings["sul_per_suv"].as_float()
     either = (analyses.c.revision == seen) | (analyses.c.id == study.analysis)
-    made = select(analyses.c.volumes["suv"]["file"].as_string(), scale).filter_by(study_id=study.id)
+    made = select(analyses.c.volumes["suv"]["file"].as_string(), scale, *BURDEN).filter_by(
+        study_id=study.id
+    )
     if len(set(db.execute(made.where(either)))) > 1:
-        raise InputError("The scan's uptake has changed since it was compared. Look at it again.")
+        raise InputError("The scan's findings have changed since it was compared. Look again.")
 
 
 def _check_nothing_undone(db: Connection, study: AnyRow, seen: int | None) -> None:

@@ -15,10 +15,14 @@ from casekin.archive.db.tables import (
     studies,
 )
 from casekin.archive.jobs.analysing import queue_again
-from casekin.archive.records.fields import records_of
+from casekin.archive.records.fields import written_of
 from casekin.archive.records.matching import HAS_PET
 from casekin.status import Status
 
+_CHOSEN = studies.c.entries["pet_series"].as_string()
+_REMEDY = (
+    "If they are one scan, an admin must erase one. If it holds two, choose its own PET series."
+)
 _SHARES = "Study {} has the same"
 
 
@@ -38,6 +42,8 @@ def twins_of(db: Connection, number: int) -> dict[int, str]:
         )
     twins = dict.fromkeys(db.scalars(named), "patient and accession")
     firsts = select(func.min(instances.c.instance_uid)).group_by(instances.c.series_uid)
+    if chosen := study.entries.get("pet_series"):
+        firsts = firsts.filter_by(series_uid=chosen)
     if images := db.scalars(firsts.filter_by(study_id=number, role="PT", is_current=True)).all():
         is_its_patients = (
             exists()
@@ -52,6 +58,7 @@ def twins_of(db: Connection, number: int) -> dict[int, str]:
             instances.c.study_id == studies.c.id,
             instances.c.instance_uid.in_(images),
             instances.c.is_current,
+            func.coalesce(_CHOSEN, instances.c.series_uid) == instances.c.series_uid,
             ~studies.c.images_disagree
             | is_its_patients,  # Strays there are a reviewer's to settle.
         )
@@ -64,7 +71,7 @@ def why_doubled(db: Connection, number: int) -> str | None:
     """The later of the two is held, until a person says which is right."""
     twins = twins_of(db, number)
     if (first := min(twins, default=number)) < number:
-        return f"{_SHARES.format(first)} {twins[first]}. An admin must erase one of the two."
+        return f"{_SHARES.format(first)} {twins[first]}. {_REMEDY}"
     return None
 
 
@@ -82,15 +89,15 @@ def recheck_later_twins(db: Connection, number: int) -> None:
 
 def disputed_fields(db: Connection, number: int) -> set[str]:
     """Those in which the patient's other twin has a value of its own."""
-    own = records_of(db, number)
-    theirs = (pair for twin in _heirs(db, number) for pair in records_of(db, twin).items())
+    own = written_of(db, number)
+    theirs = (pair for twin in _heirs(db, number) for pair in written_of(db, twin).items())
     return {field for field, value in theirs if own.get(field, value) != value}
 
 
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
     for twin in _heirs(db, number):
-        lacking = records.c.field.not_in(records_of(db, twin))
+        lacking = records.c.field.not_in(written_of(db, twin))
         own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
         if rows := [{**row, "study_id": twin} for row in own]:
             db.execute(insert(record_versions), rows)

@@ -45,7 +45,9 @@ ORDERS: dict[str, ColumnElement[Any]] = {
     "site": analyses.c.summary["text"].as_string(),
     "tracer": analyses.c.tracer,
     "review": case(*((holds, rank) for rank, holds in enumerate(REVIEWS.values()))),
-    "volume": analyses.c.summary["tumour_volume_ml"].as_float(),
+    "volume": case(
+        (_ASSESSMENT == "none", None), else_=analyses.c.summary["tumour_volume_ml"].as_float()
+    ),
 }
 
 

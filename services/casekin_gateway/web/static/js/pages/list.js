@@ -144,6 +144,8 @@ function draw() {
     const { cases } = list;
     if (isLatest()) page.set({ cases });
     const shown = Math.min(number, cases.length); // The list may shrink while a room looks on.
+    if (number && !shown)
+      return [empty("The list has no cases."), button("End", () => go({ slide: null }))];
     if (shown > 0) return slide(cases[shown - 1], shown, cases.length);
     return () => [
       heading(list),

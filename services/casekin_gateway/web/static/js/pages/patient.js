@@ -20,14 +20,12 @@ function covers({ seen, quality }, other) {
   const isIll = (part) => SITES_IN[part]?.some((site) => other.sites.includes(site));
   return !(seen.length && lacking.some(isIll));
 }
-const isWhole = (scan, _, scans) =>
-  scans.every((other) => other === scan || covers(scan.summary, other.summary));
+const isShort = (scan, scans) =>
+  scans.some((other) => other !== scan && !covers(scan.summary, other.summary));
 
 // Without dates, as for a reader, the scans are evenly spaced.
 function trend(scans, name) {
-  const valued = scans
-    .filter(isWhole)
-    .map((scan) => [scan, scan.summary.lesions ? scan.summary[name] : 0]);
+  const valued = scans.map((scan) => [scan, scan.summary.lesions ? scan.summary[name] : 0]);
   const measured = valued.filter(([, value]) => value !== null);
   const isDated = measured.every(([scan]) => scan.study_date);
   const times = measured.map(([scan], i) => (isDated ? Date.parse(scan.study_date) : i));
@@ -37,9 +35,10 @@ function trend(scans, name) {
     HEIGHT - 26 - ((HEIGHT - 50) * value) / top,
   ]);
   const title = `${TRENDS[name]}, ${scans[0].tracer}`;
+  const short = measured.map(([scan]) => isShort(scan, scans));
   const dot = ([x, y], i) => [
-    svg("circle.dot.on", { cx: x, cy: y, r: 4 }),
-    svg("text", { x, y: y - 10 }, rounded(measured[i][1])),
+    svg(short[i] ? "circle.dot" : "circle.dot.on", { cx: x, cy: y, r: 4 }),
+    svg("text", { x, y: y - 10 }, `${rounded(measured[i][1])}${short[i] ? "*" : ""}`),
     svg("text", { x, y: HEIGHT - 4 }, dateOf(measured[i][0])),
   ];
   return (
@@ -55,6 +54,8 @@ function trend(scans, name) {
         svg("polyline.outline", { points: points.join(" ") }),
         points.map(dot),
       ),
+      short.includes(true) &&
+        h("p.quiet", {}, "* A shorter scan, which may miss disease that another shows."),
     )
   );
 }
