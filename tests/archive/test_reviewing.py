@@ -226,8 +226,9 @@ def test_a_response_rests_on_the_lesions_and_the_uptake_that_were_compared(site,
     path = f"/api/v1{PATH}?seen={seen['revision']}"
     assert site.api.post(path, json=said).status_code == 202
     doubted, lesion = (seen["findings"][kind][0] for kind in ("normal_uptake", "lesions"))
-    assert "response" in str(settled(site, at(doubted, "remove"))["corrections"])
-    assert "response" not in str(settled(site, at(lesion, "remove"))["corrections"])
+    for focus, stands in ((doubted, True), (lesion, False)):
+        made = settled(site, at(focus, "remove"))["corrections"].values()
+        assert any(one["action"] == "response" for one in made) == stands
     assert "have changed" in site.api.post(path, json=said).json["error"]
     path = f"/api/v1{PATH}?seen={site.call('get', '/studies/1')['revision']}"
     site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})

@@ -18,6 +18,7 @@ from casekin.graphs.sketch import sketch_case
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.volume import Grid, Volume
 from casekin.phantoms.simulation import Hardship, Recipe
+from casekin.pipeline import analysis
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import segment
 
@@ -51,7 +52,8 @@ class Body:
 
     def scanned(self, uptake, *corrections):
         suv = self.suv.holding(self.suv.array + uptake)
-        return self.pictured(suv, segment(self.ct, suv).corrected(corrections))
+        found = analysis.segment(self.ct, suv)  # Which the fixtures remember.
+        return self.pictured(suv, found.corrected(corrections))
 
     def changes(self, earlier, later):
         return [one.change for one in lesion_changes(earlier, later, self.warp)]

@@ -26,7 +26,10 @@ DATE_COLUMNS = (
     "date",
 )
 # One that may say when a row applies, unlike those of the patient's history.
-HISTORY = "birth|dob|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery|treatment|therapy"
+HISTORY = (
+    "birth|dob|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery|treatment"
+    "|therapy"
+)
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
