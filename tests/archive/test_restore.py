@@ -339,3 +339,16 @@ def test_a_key_that_replaced_a_lost_one_brings_nobody_back(archive, tmp_path):
     (archive.settings.data_dir / "erasures.key").write_bytes(b"another")
     restoration.restore(archive, tmp_path / "backup", replace=True)
     assert not views.list_studies(archive)
+
+
+def test_a_restore_keeps_a_hold_and_a_pseudonym(archive, tmp_path):
+    held, known = (add_case(archive, "RUL", patient) for patient in ("7", "8"))
+    add_case(archive, "RUL", "7", IssuerOfPatientID="A")
+    backup.back_up(archive, tmp_path / "backup")
+    for patient in ("7", "8"):
+        add_case(archive, "RUL", patient, IssuerOfPatientID="B")
+    erasure.erase(archive, erasure.patient("7", "A"))
+    pseudonym = views.study_detail(archive, known).pseudonym
+    restoration.restore(archive, tmp_path / "backup", replace=True)
+    assert views.study_detail(archive, held).is_held
+    assert views.study_detail(archive, known).pseudonym == pseudonym

@@ -225,6 +225,9 @@ def test_a_response_rests_on_the_lesions_and_the_uptake_that_were_compared(site,
     said["earlier"] = add_case(site.archive, "RUL", seen["patient_id"], **ids)
     path = f"/api/v1{PATH}?seen={seen['revision']}"
     assert site.api.post(path, json=said).status_code == 202
+    pair = at(seen["findings"]["lesions"][0], "pair", earlier=said["earlier"])
+    assert [one["action"] for one in settled(site, pair)["corrections"].values()] == ["pair"]
+    assert site.api.post(path, json=said).status_code == 202
     doubted, lesion = (seen["findings"][kind][0] for kind in ("normal_uptake", "lesions"))
     for focus, stands in ((doubted, True), (lesion, False)):
         made = settled(site, at(focus, "remove"))["corrections"].values()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
@@ -103,20 +104,24 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
             found.keep(old)
         raise
     first = (old.first or old.voxels) if old and old.verdict != "normal" else None
-    if old and first:
-        is_free = found.uptake.free_on(first.grid) | morph.placed(old.voxels, first.grid)
-        own = first.holding(first.array & is_free)
-        voxels = _with_other_parts(found.uptake.suv, voxels, own, correction)
+    if first:
+        voxels = _with_other_parts(found, voxels, first, correction)
     new = found.outlined(voxels, "lesion")
     kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
     found.keep(replace(new, is_chosen=True, first=first, **kept))  # type: ignore[arg-type]
 
 
-def _with_other_parts(suv: Volume, drawn: Volume, old: Volume, correction: Correction) -> Volume:
-    """A higher threshold may part matted nodes, and none of them is dropped for that."""
+def _with_other_parts(
+    found: Lesions, drawn: Volume, first: Volume, correction: Correction
+) -> Volume:
+    """A higher threshold may part matted nodes. None is dropped, unless it is another's flank."""
+    suv, grid = found.uptake.suv, first.grid
     level = correction.suv or (correction.fraction or 0) * suv.at(drawn.points_mm()).max()
-    left = old.array & (suv.resampled(old.grid, nearest=True).array >= level)
-    return morph.joined([drawn, old.holding(left)])
+    left = first.array & (suv.resampled(grid, nearest=True).array >= level)
+    left &= ~morph.placed(drawn, grid)
+    others = morph.placed(morph.union([one.voxels for one in found.foci], grid), grid)
+    flanks = ndimage.binary_propagation(others, np.ones((3, 3, 3)), mask=left | others)
+    return morph.joined([drawn, first.holding(left & ~flanks)])
 
 
 def _split(found: Lesions, focus: Focus) -> None:

@@ -25,9 +25,9 @@ class Written(NamedTuple):
     order: DateOrder | None
 
     def repeats(self, stored: Written, *, is_exported: bool) -> bool:
-        if is_exported:
-            return self.text in (stored.text, year_first(*stored))
-        return self.text == stored.text and self.order in (None, stored.order)
+        if self.text != stored.text:
+            return is_exported and self.text == year_first(*stored)
+        return self.order in (None, stored.order) or (is_exported and not stored.order)
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

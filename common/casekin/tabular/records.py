@@ -54,7 +54,7 @@ class RecordFile:
     records: list[Record]
     _scratch: IO[bytes]
     days: set[str]  # The cells that are surely dates.
-    dated: set[str]  # Those of the `date_fields` that it has.
+    fields: set[str]
 
     def fields_of(self, record: Record) -> dict[str, str]:
         self._scratch.seek(record.place[0])
@@ -98,7 +98,7 @@ def read_records(
             record.day = days.get(record.row)
         days_given.update(dates.values())
         del dates, days
-        yield RecordFile(records, scratch, days_given, {*names} & {*date_fields})
+        yield RecordFile(records, scratch, days_given, {*names} - {"", dated, *keys.values()})
 
 
 def _is_header(names: list[str]) -> bool:

@@ -20,7 +20,7 @@ from casekin.tabular.sheets import read_sheet
 
 MAX_STUDIES = 5000
 LONGEST_ID = 256
-ASSESSMENTS = {"automatic": "automatic", "begun": "automatic", "reviewer": "reviewer"}
+ASSESSMENTS = ("automatic", "begun", "reviewer")
 MEASURED = "casekin_"  # Begins the columns that an export adds.
 RENAMED = "record_"  # Begins an export's record fields whose own names are reserved.
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
@@ -192,7 +192,7 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     files = {name: cells.pop(name) for name in FILE_COLUMNS if name in cells}
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {field_named(n) or n: cell for n, cell in cells.items() if not n.startswith(MEASURED)}
-    assessment = ASSESSMENTS.get(cells.get(f"{MEASURED}assessment", ""), "mask")
+    assessment = said if (said := cells.get(f"{MEASURED}assessment", "")) in ASSESSMENTS else "mask"
     about = tracer, sex, age, files, fields, assessment
     return StudyRow(number, accession, patient, *about, Sealed.among(cells))
 

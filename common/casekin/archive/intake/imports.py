@@ -170,8 +170,8 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     source: dict[str, Any] = {"tracer": tracer_name(row.tracer) or UNNAMED_TRACER, "files": files}
     source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
-    known = select(studies.c.id, studies.c.imported).filter_by(study_uid=home.study_uid)
-    study, before = db.execute(known.with_for_update()).first() or (None, None)
+    known = select(*studies.c["id", "imported", "sex"]).filter_by(study_uid=home.study_uid)
+    study, before, sex = db.execute(known.with_for_update()).first() or (None, None, "")
     if before and not row.tracer:
         source["tracer"] = before["tracer"]
     if before and "suv" not in files:  # A table of lesions is still placed by the anatomy it had.
@@ -184,7 +184,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
         ).one()
     note_identity(db, study, row.patient, vars(row))
     identify(db, study, home.patient)
-    if source != before:
+    if source != before or row.sex not in ("", sex):
         db.execute(update(studies).filter_by(id=study).values(imported=source))
         queue_analysis(db, study, Urgency.BULK)
         if before and before | {"tracer": source["tracer"]} != source:

@@ -1,5 +1,6 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
+import json
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from sqlalchemy import (
     ColumnElement,
@@ -32,6 +34,12 @@ BURDEN = (  # Which changes when the lesions do.
     analyses.c.summary["lesions"].as_integer().label("lesions"),
     analyses.c.summary["tumour_volume_ml"].as_float().label("volume_ml"),
 )
+COMPARED = (  # What a confirmed response rests on.
+    *BURDEN,
+    analyses.c.volumes["suv"]["file"].as_string(),
+    analyses.c.findings["sul_per_suv"].as_float(),
+)
+OUTLINING_NOTHING = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 READ_ROLES = ("PT", "CT", "mask")  # A report or a key image changes nothing that a reviewer read.
 
 
@@ -57,6 +65,12 @@ class StudyInput:
         volumes = self.in_use and self.in_use.volumes
         return bool(volumes and volumes["ct"] and not self.study.analysis_is_void)
 
+    @property
+    def outlining(self) -> int:
+        """Stands for the corrections that may change its lesions."""
+        made = [one for one in self.corrections if one["action"] not in OUTLINING_NOTHING]
+        return crc32(json.dumps(made).encode()) if made else 0
+
     def has_changed(self, inputs: str | None) -> bool:
         """Whether an analysis of these is of something else than could last be reviewed."""
         last = self.in_use
@@ -71,11 +85,13 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
     )
 
 
-def void_responses(db: Connection, study: AnyRow) -> None:
-    """Those that a reviewer confirmed from this scan, or to it."""
+def void_responses(db: Connection, study: AnyRow, since: int | None = None) -> None:
+    """Those that a reviewer confirmed from this scan or to it, or only `since` one before it."""
     said = corrections.c.correction
     theirs = corrections.c.study_id.in_(select(studies.c.id).filter_by(patient=study.patient))
     is_about = (corrections.c.study_id == study.id) | (said["earlier"].as_integer() == study.id)
+    if since:
+        is_about = (corrections.c.study_id == study.id) & (said["earlier"].as_integer() == since)
     is_response = said["action"].as_string() == "response"
     db.execute(delete(corrections).where(theirs, is_about, is_response))
 

@@ -22,10 +22,16 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import BURDEN, queue_analysis, void_readings
+from casekin.archive.jobs.analysing import COMPARED, queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import make_heir
-from casekin.archive.studies.identity import count_images, identify, key_of, regroup
+from casekin.archive.studies.identity import (
+    count_images,
+    hold_for_issuer,
+    identify,
+    key_of,
+    regroup,
+)
 from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
@@ -57,6 +63,8 @@ def _update_images(
 ) -> None:
     """Bring a study that is in the backup up to date with its images and its patient."""
     study, before = _study(now, present), _study(then, saved)
+    if study.lacks_issuer and key_of(study) == key_of(before):
+        hold_for_issuer(then, saved)  # The namesake who caused that may have been erased.
     images = set(now.execute(_IMAGES.filter_by(study_id=present)))
     saved_images = set(then.execute(_IMAGES.filter_by(study_id=saved)))
     # Once retention has dropped the originals, only the volumes can show that they changed.
@@ -112,8 +120,11 @@ def add_study(
     _copy(now, then, corrections, present, number)
     for made in then.execute(select(corrections).filter_by(study_id=number)).all():
         named, own = made.correction.get("earlier"), update(corrections).filter_by(id=made.id)
-        then_was = _burden(then, renumbered.get(named, named))
-        if made.correction["action"] == "response" and then_was not in (None, _burden(now, named)):
+        then_was = _compared(then, renumbered.get(named, named))
+        if made.correction["action"] == "response" and then_was not in (
+            None,
+            _compared(now, named),
+        ):
             then.execute(delete(corrections).filter_by(id=made.id))  # Its baseline has gone back.
         elif earlier := renumbered.get(named):
             then.execute(own.values(correction=made.correction | {"earlier": earlier}))
@@ -134,8 +145,8 @@ def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
 
 
-def _burden(db: Connection, study: int | None) -> AnyRow | None:
-    in_use = select(*BURDEN).join_from(analyses, studies, studies.c.analysis == analyses.c.id)
+def _compared(db: Connection, study: int | None) -> AnyRow | None:
+    in_use = select(*COMPARED).join_from(analyses, studies, studies.c.analysis == analyses.c.id)
     return db.execute(in_use.where(studies.c.id == study)).first() if study else None
 
 
@@ -148,6 +159,9 @@ def _scan(db: Connection, study: int) -> tuple[str, ...] | None:
 def _keep_pseudonym(now: Connection, then: Connection, study: AnyRow) -> int:
     row = now.execute(select(patients).filter_by(id=study.patient)).one()
     same = select(patients.c.id).filter_by(patient_id=row.patient_id, issuer=row.issuer)
+    if row.patient_id and not then.scalar(same):  # It may have learnt its issuer since.
+        earlier = update(patients).filter_by(id=row.id, patient_id=row.patient_id, issuer="")
+        then.execute(earlier.values(issuer=row.issuer))
     return int((row.patient_id and then.scalar(same)) or _insert(then, patients, row._asdict()))
 
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from contextlib import suppress
+from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,15 +52,16 @@ def import_records(
         revising(archive) as revision,
         read_records(path, date_column, order, curves.date_fields) as file,
     ):
-        order = order_of_file(order, file.days, curves.orders_for(file.dated))
+        order = order_of_file(order, file.days, curves.orders_for(file.fields))
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
+        is_cleared = replace and _clear(archive, revision, file)
         for batch in _batches(_offers(file, attachments, reasons)):
             for offer in _store(revision, batch, homes, reasons, order, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
-        if not count:
+        if not (count or is_cleared):
             first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
             raise InputError(f"No row of {path.name} gives a value to a study.{first}")
     return RecordsImported(len(file.records), count, list(fields), unmatched)
@@ -76,6 +78,27 @@ def _matched(
                 yield Attachment(*matcher.match(record), record)
             except LookupError as error:
                 reasons[record.row] = str(error)
+
+
+def _clear(archive: Archive, revision: Revision, file: RecordFile) -> bool:
+    """The file's fields, of every patient that it names. Did any have a value?"""
+    if any(record.sealed for record in file.records):
+        raise InputError("An export may be older than the records, so it cannot replace them all.")
+    had_any = False
+    for some in batched(file.records, ROWS_AT_ONCE, strict=False):
+        matcher, patients = Matcher(archive, some, 0), set()
+        for record in some:
+            with suppress(LookupError):
+                patients.add(matcher.patient_of(record))
+        cells = {
+            (study, field): patient
+            for (patient, field), own in revision.stored(patients).items()
+            for study in own
+            if field in file.fields
+        }
+        revision.write({study: patient for (study, _), patient in cells.items()}, {}, cells)
+        had_any |= bool(cells)
+    return had_any
 
 
 def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachment]) -> None:
@@ -134,13 +157,10 @@ def _store(
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
     outranked = defaultdict[int, list[str]](list)  # Fields, by row.
-    stored = revision.stored({study.patient for study in batch})
+    stored = {} if replace else revision.stored({study.patient for study in batch})
     for study, offer in batch.items():
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
-            if replace:
-                dropped.update((other, field) for other in earlier)
-                earlier = {}
             own = earlier.get(study.id)
             given, is_exported = Written(value, if_date(order, value)), bool(one.record.sealed)
             if own and given.repeats(

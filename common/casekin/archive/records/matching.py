@@ -83,6 +83,9 @@ class Matcher:
         days, study = min(gaps, key=lambda gap: (gap[0], _precedence(gap[1])))
         return study, days
 
+    def patient_of(self, record: Record) -> int:
+        return self._named_by(record)[0].patient
+
     def _named_by(self, record: Record) -> list[Known]:
         patient, key = record.patient, "accession" if record.accession else "patient_id"
         if record.accession:

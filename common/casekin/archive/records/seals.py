@@ -10,7 +10,7 @@ from casekin.archive.records.fields import written_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
 from casekin.settings import Settings
-from casekin.tabular.dates import Written
+from casekin.tabular.dates import Written, year_first
 from casekin.tabular.studies import Sealed
 
 
@@ -29,17 +29,17 @@ class Seals:
         if not sealed.seal or sealed.archive != self._archive:
             return
         stored = written_of(db, study)
-        differing = [
-            n
-            for n in given.keys() & stored.keys()
-            if not Written(given[n], None).repeats(stored[n], is_exported=True)
-        ]
         if self.of(study, stored) == sealed:
             return
         patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
         theirs = select(records.c.field).join(studies, studies.c.id == records.c.study_id)
         moved = set(db.scalars(theirs.where(studies.c.patient == patient))) - stored.keys()
-        if differing := sorted({*differing} | (moved & given.keys())):
+        other = {
+            name
+            for name in given.keys() & stored.keys()
+            if given[name] not in (stored[name].text, year_first(*stored[name]))
+        }
+        if differing := sorted(other | (moved & given.keys())):
             raise InputError(
                 f"{row} would replace its {differing[0]}, and its records have changed since the "
                 "export. Remove that column, or export again."

@@ -107,6 +107,17 @@ def regroup(db: Connection, patient_id: str) -> None:
                 publish(db, row.id)
 
 
+def hold_for_issuer(db: Connection, study_id: int) -> None:
+    """As if a second issuer had used its id. Its records wait with the patient that it had."""
+    study = db.execute(_STUDIES.where(studies.c.id == study_id)).one()
+    if not study.lacks_issuer:
+        _hand_over(db, study_id, _counted_as(study), NOBODY)
+        _set(db, study_id, lacks_issuer=True)
+        regroup(db, study.patient_id)
+        queue_analysis(db, study_id)
+        publish(db, study_id)
+
+
 def choose_patient(archive: Archive, study_id: int, chosen: PatientKey) -> None:
     """A reviewer's word on whose a study is. Images with another id are set aside, and kept."""
     with holding(archive, Lock.FILING), archive.writing() as db:

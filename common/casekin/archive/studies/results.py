@@ -107,7 +107,7 @@ def _stored(
         "series": [asdict(choice) for choice in analysis.series],
         "notes": analysis.notes,
         "seconds": analysis.seconds,
-        "volumes": volumes,
+        "volumes": volumes and volumes | {"outlining": given.outlining},
     }
 
 
@@ -128,7 +128,7 @@ def _void_what_was_read(
         is_same = last.lesions == now.get("lesions") and isclose(
             last.volume_ml or 0, now.get("tumour_volume_ml", 0)
         )
-        is_corrected = given.job.kind == Kind.CORRECT and not is_same
+        is_corrected = not is_same and (last.volumes or {}).get("outlining", 0) != given.outlining
         if has_changed or is_corrected or (is_rescaled and not is_by_upgrade):
             void_responses(db, given.study)
 

@@ -18,10 +18,12 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import (
-    BURDEN,
+    COMPARED,
+    OUTLINING_NOTHING,
     Urgency,
     outdate,
     queue_analysis,
+    void_responses,
     void_review,
 )
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
@@ -29,7 +31,6 @@ from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
-OUTLINING_NOTHING = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 
 
@@ -88,12 +89,13 @@ def correct(
             shared | {"correction": _CORRECTION.dump_python(one, exclude_defaults=True)}
             for one in batch
         ]
+        _void_what_rested_on(db, row, [one["correction"] for one in rows])
         db.execute(insert(corrections), rows)
 
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
     """With the rest of its batch."""
-    with _changing(archive, study, Kind.CORRECT) as (db, _):
+    with _changing(archive, study, Kind.CORRECT) as (db, row):
         batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
         undoing = delete(corrections).filter_by(study_id=study).where(it)
@@ -101,6 +103,14 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             raise NotFoundError(f"Study {study} has no correction {correction}.")
         if any(one["action"] not in OUTLINING_NOTHING for one in undone):
             void_review(db, study, after=correction)
+        _void_what_rested_on(db, row, undone)
+
+
+def _void_what_rested_on(db: Connection, study: AnyRow, changed: Sequence[Any]) -> None:
+    """A pairing or a reference can reverse a response, though no lesion changes."""
+    for one in changed:
+        if one["action"] in ("pair", "liver", "blood_pool"):
+            void_responses(db, study, since=one.get("earlier"))
 
 
 def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
@@ -180,12 +190,8 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
 
 
 def _check_as_compared(db: Connection, study: AnyRow, seen: int) -> None:
-    """A response rests on the uptake and the lesions that were compared."""
-    scale = analyses.c.findings["sul_per_suv"].as_float()
     either = (analyses.c.revision == seen) | (analyses.c.id == study.analysis)
-    made = select(analyses.c.volumes["suv"]["file"].as_string(), scale, *BURDEN).filter_by(
-        study_id=study.id
-    )
+    made = select(*COMPARED).filter_by(study_id=study.id)
     if len(set(db.execute(made.where(either)))) > 1:
         raise InputError("The scan's findings have changed since it was compared. Look again.")
 

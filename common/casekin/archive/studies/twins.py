@@ -1,10 +1,12 @@
 """One scan can come as two studies, which would then be each other's match or follow-up."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from sqlalchemy import Connection, exists, func, insert, select
 
 from casekin.api.records import WITHIN_DAYS
+from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import (
     analyses,
     identities,
@@ -20,6 +22,18 @@ from casekin.archive.records.matching import HAS_PET
 from casekin.status import Status
 
 _CHOSEN = studies.c.entries["pet_series"].as_string()
+_IS_ITS_PATIENTS = exists().where(
+    identities.c.id == instances.c.identity,
+    identities.c.patient_id == patients.c.patient_id,
+    patients.c.id == studies.c.patient,
+)
+# Another patient's strays in a held study are for its reviewer to settle.
+_IN_USE = exists().where(
+    instances.c.study_id == studies.c.id,
+    instances.c.is_current,
+    func.coalesce(_CHOSEN, instances.c.series_uid) == instances.c.series_uid,
+    ~studies.c.images_disagree | _IS_ITS_PATIENTS.correlate(instances, studies),
+)
 _REMEDY = (
     "If they are one scan, an admin must erase one. If it holds two, choose its own PET series."
 )
@@ -27,44 +41,34 @@ _SHARES = "Study {} has the same"
 
 
 def twins_of(db: Connection, number: int) -> dict[int, str]:
-    """Each with what it shares. A PACS may move a scan to another patient under a new UID."""
+    """Each with what it shares."""
     if (study := db.execute(select(studies).filter_by(id=number).where(HAS_PET)).first()) is None:
         return {}
-    others = select(studies.c.id).where(studies.c.id != number)
-    named = others.filter_by(patient=study.patient, accession=study.accession).where(
-        studies.c.imported.is_(None) if study.imported else studies.c.imported.is_not(None)
-    )
-    named = named.where(HAS_PET)
+    named = dict.fromkeys(_named_alike(db, study), "patient and accession")
+    return named | dict.fromkeys(_with_its_images(db, study), "PET images")
+
+
+def _named_alike(db: Connection, study: AnyRow) -> Iterable[int]:
+    """One was imported, and the other came as DICOM."""
+    is_other = studies.c.imported.is_(None) if study.imported else studies.c.imported.is_not(None)
+    named = select(studies.c.id).filter_by(patient=study.patient, accession=study.accession)
     if day := study.study_date:  # A table may give the day of the order, or of the report.
-        span = timedelta(WITHIN_DAYS)
-        named = named.where(
-            func.coalesce(studies.c.study_date, day).between(day - span, day + span)
-        )
-    twins = dict.fromkeys(db.scalars(named), "patient and accession")
+        span, theirs = timedelta(WITHIN_DAYS), func.coalesce(studies.c.study_date, day)
+        named = named.where(theirs.between(day - span, day + span))
+    return db.scalars(named.where(is_other, HAS_PET)).all()
+
+
+def _with_its_images(db: Connection, study: AnyRow) -> Iterable[int]:
+    """A PACS may move a scan to another patient under a new study UID."""
     firsts = select(func.min(instances.c.instance_uid)).group_by(instances.c.series_uid)
+    firsts = firsts.filter_by(study_id=study.id, role="PT", is_current=True)
     if chosen := study.entries.get("pet_series"):
         firsts = firsts.filter_by(series_uid=chosen)
-    if images := db.scalars(firsts.filter_by(study_id=number, role="PT", is_current=True)).all():
-        is_its_patients = (
-            exists()
-            .where(
-                identities.c.id == instances.c.identity,
-                identities.c.patient_id == patients.c.patient_id,
-                patients.c.id == studies.c.patient,
-            )
-            .correlate(instances, studies)
-        )
-        has_it = exists().where(
-            instances.c.study_id == studies.c.id,
-            instances.c.instance_uid.in_(images),
-            instances.c.is_current,
-            func.coalesce(_CHOSEN, instances.c.series_uid) == instances.c.series_uid,
-            ~studies.c.images_disagree
-            | is_its_patients,  # Strays there are a reviewer's to settle.
-        )
-        copies = others.filter_by(study_date=study.study_date).where(has_it)
-        twins |= dict.fromkeys(db.scalars(copies), "PET images")
-    return twins
+    if not (images := db.scalars(firsts).all()):
+        return ()
+    has_one = _IN_USE.where(instances.c.instance_uid.in_(images))
+    same_day = select(studies.c.id).filter_by(study_date=study.study_date)
+    return db.scalars(same_day.where(studies.c.id != study.id, has_one)).all()
 
 
 def why_doubled(db: Connection, number: int) -> str | None:
