@@ -215,3 +215,14 @@ def test_no_key_chooses_from_a_closed_menu(site, page):
     for key in ("a", "ArrowDown", "ArrowDown", "ArrowDown", "Escape"):
         page.keyboard.press(key, delay=50)
     expect(role).to_have_value("reader")
+
+
+def test_a_trend_plots_a_shorter_scan_and_marks_it(site, page):
+    for day in ("20230101", "20240101"):
+        later = add_case(site.archive, "RUL", "ONE", StudyDate=day)
+    short = site.study(later)["summary"] | {"seen": [], "quality": ["partial"]}
+    with site.archive.writing() as db:
+        db.execute(update(tables.analyses).filter_by(study_id=later).values(summary=short))
+    page.goto(f"/patients/{site.study(later)['pseudonym'].removeprefix('CK-')}")
+    labels = page.locator("svg.trend").last.locator("text")
+    expect(labels).to_have_text(["10.0", "2023-01-01", "10.0*", "2024-01-01"])

@@ -51,7 +51,7 @@ function trend(scans, name) {
         "svg.trend",
         { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title },
         svg("path.organ", { d: `M0,${HEIGHT - 26}H${WIDTH}` }),
-        svg("polyline.outline", { points: points.join(" ") }),
+        svg("polyline.outline", { points: points.filter((_, i) => !short[i]).join(" ") }),
         points.map(dot),
       ),
       short.includes(true) &&
