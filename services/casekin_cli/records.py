@@ -38,6 +38,7 @@ def import_records(
         encoding=encoding,
     )
     lines = [f"Attached {', '.join(outcome.fields)} to {outcome.studies} studies."]
+    lines += [f"Earlier values that were cleared: {outcome.cleared}."] * replace
     lines += [
         f"Row {row.row} is unmatched: {row.reason}" for row in outcome.unmatched[:UNMATCHED_SHOWN]
     ]

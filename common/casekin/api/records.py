@@ -22,6 +22,7 @@ class RecordsImported:
     studies: int
     fields: list[str]
     unmatched: list[Unmatched]
+    cleared: int = 0  # The values that `replace` removed first.
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ COMPARED = (  # What a confirmed response rests on.
     *BURDEN,
     analyses.c.volumes["suv"]["file"].as_string(),
     analyses.c.findings["sul_per_suv"].as_float(),
+    *(
+        analyses.c.findings["references"][name]["suv_mean"].as_float()
+        for name in ("liver", "blood_pool")
+    ),
 )
 OUTLINING_NOTHING = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 READ_ROLES = ("PT", "CT", "mask")  # A report or a key image changes nothing that a reviewer read.

@@ -56,15 +56,15 @@ def import_records(
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
-        is_cleared = replace and _clear(archive, revision, file)
+        cleared = _clear(archive, revision, file) if replace else 0
         for batch in _batches(_offers(file, attachments, reasons)):
             for offer in _store(revision, batch, homes, reasons, order, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
-        if not (count or is_cleared):
+        if not (count or cleared):
             first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
             raise InputError(f"No row of {path.name} gives a value to a study.{first}")
-    return RecordsImported(len(file.records), count, list(fields), unmatched)
+    return RecordsImported(len(file.records), count, list(fields), unmatched, cleared)
 
 
 def _matched(
@@ -80,11 +80,11 @@ def _matched(
                 reasons[record.row] = str(error)
 
 
-def _clear(archive: Archive, revision: Revision, file: RecordFile) -> bool:
-    """The file's fields, of every patient that it names. Did any have a value?"""
+def _clear(archive: Archive, revision: Revision, file: RecordFile) -> int:
+    """The file's fields, of every patient that it names. Returns how many had a value."""
     if any(record.sealed for record in file.records):
         raise InputError("An export may be older than the records, so it cannot replace them all.")
-    had_any = False
+    cleared = set[tuple[int, str]]()
     for some in batched(file.records, ROWS_AT_ONCE, strict=False):
         matcher, patients = Matcher(archive, some, 0), set()
         for record in some:
@@ -97,8 +97,8 @@ def _clear(archive: Archive, revision: Revision, file: RecordFile) -> bool:
             if field in file.fields
         }
         revision.write({study: patient for (study, _), patient in cells.items()}, {}, cells)
-        had_any |= bool(cells)
-    return had_any
+        cleared.update(cells)
+    return len(cleared)
 
 
 def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachment]) -> None:

@@ -69,7 +69,7 @@ def correct(
         if seen or any(one.action == "finish" for one in batch):
             _check_seen(db, row, seen)
         if seen and any(one.action == "response" for one in batch):
-            _check_as_compared(db, row, seen)
+            _check_as_compared(db, row, seen, author)
         own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
         made = [*map(_CORRECTION.validate_python, db.scalars(own))]
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
@@ -189,10 +189,13 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
         )
 
 
-def _check_as_compared(db: Connection, study: AnyRow, seen: int) -> None:
+def _check_as_compared(db: Connection, study: AnyRow, seen: int, author: str) -> None:
     either = (analyses.c.revision == seen) | (analyses.c.id == study.analysis)
     made = select(*COMPARED).filter_by(study_id=study.id)
-    if len(set(db.execute(made.where(either)))) > 1:
+    is_pair = corrections.c.correction["action"].as_string() == "pair"
+    paired = select(corrections.c.author).filter_by(study_id=study.id).where(is_pair)
+    by_another = paired.where(corrections.c.revision > seen, corrections.c.author != author)
+    if len(set(db.execute(made.where(either)))) > 1 or db.execute(by_another).first():
         raise InputError("The scan's findings have changed since it was compared. Look again.")
 
 

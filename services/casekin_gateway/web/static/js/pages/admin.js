@@ -84,9 +84,12 @@ async function grant(kind, values) {
 onSubmit($("#grant"), (values, pressed) => grant(pressed.value, values));
 onSubmit($("#records"), ({ files, ...options }) =>
   show($("#records-result"), async () => {
-    const { studies, fields, unmatched } = await upload(`/records?${queryOf(options)}`, [files]);
+    const { studies, fields, unmatched, cleared } = await upload(`/records?${queryOf(options)}`, [
+      files,
+    ]);
     return [
       h("p", {}, `Attached ${fields.join(", ")} to ${studies} studies.`),
+      cleared > 0 && h("p", {}, `Earlier values that were cleared: ${cleared}.`),
       unmatched.length > 0 && h("p.problem", {}, `Rows that were not used: ${unmatched.length}.`),
       h(
         "pre.scrolling",
