@@ -32,6 +32,8 @@ def add_phantoms(client: Client, folder: Path) -> None:
     for number in range(QUEUED):
         for file, image in images.items():
             image.PatientID, image.StudyInstanceUID = f"Q{number}", f"1.2.{number}"
+            image.SOPInstanceUID = pydicom.uid.generate_uid()
+            image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
             image.save_as(file)
         client.studies.add(images)
 

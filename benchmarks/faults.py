@@ -167,6 +167,9 @@ def push_all(fleet: Fleet, sources: list[list[Path]], count: int, acknowledged: 
             for i, source in enumerate(sources[number % len(sources)]):
                 image = pydicom.dcmread(source)
                 image.PatientID, image.StudyInstanceUID = f"P{number}", f"1.2.{number}"
+                image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = (
+                    f"1.2.{number}.{i}"
+                )
                 image.save_as(file := Path(folder) / str(i))
                 pending[file] = (
                     (image.StudyInstanceUID, image.SOPInstanceUID),
