@@ -111,6 +111,10 @@ class Case:
     unheeded: list[str] = field(default_factory=list)  # Corrections that have no effect, and why.
     sex: str = ""
 
+    @property
+    def is_assessed(self) -> bool:
+        return self.assessment not in ("none", "begun")
+
     def organ(self, name: str) -> Organ | None:
         return next((organ for organ in self.organs if organ.name == name), None)
 

@@ -37,7 +37,7 @@ class Dating(Contract):
     date_column: Text | None = Field(None, description='Or "none", if no date picks the study.')
     order: Literal["day-first", "month-first"] | None = None
     within_days: int = Field(WITHIN_DAYS, ge=0, le=36_500)
-    replace: bool = Field(False, description="Clear these fields from the patients' other studies.")
+    replace: bool = Field(False, description="First clear these fields from the patients' studies.")
     encoding: Encoding = None
 
 

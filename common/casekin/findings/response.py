@@ -92,16 +92,12 @@ def caveats(earlier: Case, later: Case, changes: list[LesionChange]) -> list[str
     if count := sum(one.change == "not_comparable" for one in changes):
         told.append(f"No total includes the {counted(count, 'lesion')} that cannot be compared.")
     for name, case in (("earlier", earlier), ("later", later)):
-        if not is_assessed(case):
+        if not case.is_assessed:
             told.append(f"The {name} scan was not assessed.")
         elif count := len(case.candidates):
             told.append(f"The {name} scan has {counted(count, 'unreviewed candidate')} besides.")
         told += [f"In the {name} scan: {limit}" for limit in case.limits.values()]
     return told
-
-
-def is_assessed(case: Case) -> bool:
-    return case.assessment not in ("none", "begun")
 
 
 def _hottest(changes: list[LesionChange], scan: str, measure: str) -> float | None:
@@ -117,7 +113,7 @@ def _times(value: float | None, scale: float | None) -> float | None:
 def _doubts(earlier: Case, later: Case, changes: list[LesionChange], *needs: str) -> list[str]:
     doubts = []
     for name, case in (("earlier", earlier), ("later", later)):
-        doubts += [f"The {name} scan was not assessed."] * (not is_assessed(case))
+        doubts += [f"The {name} scan was not assessed."] * (not case.is_assessed)
         doubts += [f"The {name} scan is clipped."] * ("clipped" in case.limits)
         doubts += _lacks(case, name, *needs)
     if later.candidates:

@@ -14,7 +14,6 @@ from casekin.findings.burden import THRESHOLD_SUV, Burden, is_lesion, labels_on
 from casekin.findings.pairing import Foci
 from casekin.findings.peak import suv_peak
 from casekin.findings.registration import Pictured
-from casekin.findings.response import is_assessed
 from casekin.imaging.volume import Grid, Volume
 from casekin.segmentation import morphology as morph
 
@@ -57,7 +56,7 @@ class Side:
             bottom + END_MM < centre[2] < top - END_MM and ((low < centre) & (centre < high)).all()
         ):
             return nothing, None, f"It lies outside the {self.name} scan."
-        if not is_assessed(case):
+        if not case.is_assessed:
             return nothing, None, f"The {self.name} scan was not assessed."
         if suv is None:
             return nothing, False, f"The {self.name} scan has no images, and lists no lesion there."

@@ -23,7 +23,7 @@ def summarise(case: Case) -> Summary:
         tumour_volume_ml=sum(lesion.volume_ml for lesion in case.lesions),
         glycolysis_g=sum(uptakes) if len(uptakes) == len(case.lesions) else None,
         suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
-        partial=bool(case.candidates) or case.assessment in ("begun", "none"),
+        partial=bool(case.candidates) or not case.is_assessed,
         assessment=case.assessment,
         quality=[*case.limits],
         dmax_mm=float(np.linalg.norm(centres[:, None] - centres, axis=2).max())
@@ -67,7 +67,7 @@ def _in_words(case: Case, names: list[str]) -> str:
 
 def _negative(case: Case) -> str:
     """No detector finds everything, so only a reviewer or a mask makes a scan clear."""
-    if case.assessment in ("none", "begun"):
+    if not case.is_assessed:
         return "not assessed"
     seen = case.seen if len(case.seen) < 3 else [f"{case.seen[0]} to {case.seen[-1]}"]
     where = listed(seen) or "in a short scan" * ("partial" in case.limits)

@@ -24,6 +24,10 @@ class Written(NamedTuple):
     text: str
     order: DateOrder | None
 
+    @classmethod
+    def in_file(cls, text: str, order: DateOrder | None) -> Written:
+        return cls(text, order if order and NUMERIC.match(text) else None)
+
     def repeats(self, stored: Written, *, is_exported: bool) -> bool:
         if self.text != stored.text:
             return is_exported and self.text == year_first(*stored)
@@ -91,10 +95,6 @@ def year_first(text: str, order: DateOrder | None) -> str:
         if order and (numeric := NUMERIC.match(text)):
             return _date(text, numeric, order).isoformat() + text[numeric.end() :]
     return text
-
-
-def if_date(order: DateOrder | None, text: str) -> DateOrder | None:
-    return order if order and NUMERIC.match(text) else None
 
 
 def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:

@@ -23,7 +23,6 @@ from casekin.api.system import Kind, Task
 from casekin.archive.collections import collections
 from casekin.archive.collections.sources import source_of
 from casekin.archive.maintenance import outline_traces
-from casekin.archive.maintenance.outline_traces import check_not_erased
 from casekin.archive.profiles import profiles
 from casekin.outlines.reading import read_outlines
 from casekin.outlines.writing import WRITERS
@@ -57,7 +56,7 @@ def import_outlines(name: str, query: ImportOptions) -> Imported:
         recode(paths, query.encoding)
         outlines = read_outlines(paths)
         if actor().may(Role.REVIEWER) and not query.erased_too:  # A reader may not learn who was.
-            check_not_erased(backends.archive, outlines.fields)
+            outline_traces.check_not_erased(backends.archive, outlines.fields)
         options = query.model_dump(exclude={"encoding", "erased_too"})
         imported = collections.import_outlines(backends.archive, name, outlines, actor(), **options)
     audited(f"collection {imported.id}")

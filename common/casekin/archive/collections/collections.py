@@ -98,10 +98,10 @@ def import_outlines(
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
-        if before and not afresh and any(map(id_kind, outlines.fields)):
-            check_synonyms(batches.stored_fields(db, before.id), outlines.fields)
-        if before and not afresh and "image" in outlines.fields:
-            _check_same_images(batches.stored_fields(db, before.id), outlines)
+        if before and not afresh and any(id_kind(one) or one == "image" for one in outlines.fields):
+            stored_fields = batches.stored_fields(db, before.id)
+            check_synonyms(stored_fields, outlines.fields)
+            _check_same_images(stored_fields, outlines)
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.
@@ -252,7 +252,7 @@ def _checked(row: AnyRow | None, name: str, actor: Actor, to_change: bool) -> Co
 
 def _check_same_images(stored: dict[str, dict[str, str]], outlines: Outlines) -> None:
     """Each TPS file numbers its specimens afresh, so one id may mean another specimen."""
-    before, given = stored.get("image", {}), outlines.fields["image"]
+    before, given = stored.get("image", {}), outlines.fields.get("image", {})
     known_as = {image: name for name, image in before.items() if name not in given}
     for name in given.keys() & {*outlines.names}:
         other = known_as.get(given[name])

@@ -30,7 +30,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder, Written, if_date, order_of_file, telling
+from casekin.tabular.dates import DateOrder, Written, order_of_file, telling
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -81,9 +81,8 @@ def import_studies(
         folders = {key: archive.folder(home.study_uid) for key, home in homes.items()}
         new = {folder for folder in folders.values() if not folder.exists()}
         tombstones = Tombstones(archive)
-        for key, home in homes.items():
-            is_back = folders[key] in new and tombstones.was_erased(*home[:2], accession=key)
-            if is_back and not erased_too:
+        for key, home in () if erased_too else homes.items():
+            if folders[key] in new and tombstones.was_erased(home.study_uid, home.patient, key):
                 raise InputError(
                     f"Row {rows[key].row} of the studies is a study or a patient that was erased. "
                     'Remove the row, or set the option "erased too".'
@@ -96,7 +95,7 @@ def import_studies(
                 touch_records(db)
                 for key, home in homes.items():
                     ids[key] = _stored(db, rows[key], home, names[key], legend)
-                    if folders[key] in new:
+                    if erased_too and folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
                     _store_fields(db, ids[key], row, order)
@@ -194,7 +193,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
 
 def _store_fields(db: Connection, study: int, row: StudyRow, order: DateOrder | None) -> None:
     stored = written_of(db, study) if row.fields else {}
-    given = {field: Written(text, if_date(order, text)) for field, text in row.fields.items()}
+    given = {field: Written.in_file(text, order) for field, text in row.fields.items()}
     if changed := [
         {"field": field, "value": new.text, "date_order": new.order}
         for field, new in given.items()

@@ -34,10 +34,11 @@ BURDEN = (  # Which changes when the lesions do.
     analyses.c.summary["lesions"].as_integer().label("lesions"),
     analyses.c.summary["tumour_volume_ml"].as_float().label("volume_ml"),
 )
+_LEAN = analyses.c.findings["sul_per_suv"].as_float().label("lean")
 COMPARED = (  # What a confirmed response rests on.
     *BURDEN,
     analyses.c.volumes["suv"]["file"].as_string(),
-    analyses.c.findings["sul_per_suv"].as_float(),
+    _LEAN,
     *(
         analyses.c.findings["references"][name]["suv_mean"].as_float()
         for name in ("liver", "blood_pool")
@@ -154,9 +155,8 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             db.execute(images.order_by(instances.c.id)).all(),
         )
         in_use = select(
-            *analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"], *BURDEN
+            *analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"], *BURDEN, _LEAN
         )
-        in_use = in_use.add_columns(analyses.c.findings["sul_per_suv"].as_float().label("lean"))
         return StudyInput(
             job,
             study,

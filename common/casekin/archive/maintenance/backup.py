@@ -60,7 +60,7 @@ def copy_files(source: Path, target: Path, names: Iterable[Path]) -> list[Path]:
     """Returns those that neither folder holds."""
     missed = []
     for name in names:
-        if _size_of(copy := target / name) <= max(0, _size_of(source / name) - 1):
+        if _size_of(copy := target / name) < max(1, _size_of(source / name)):
             copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 Path(shutil.copy2(source / name, copy.with_suffix(".part"))).replace(copy)

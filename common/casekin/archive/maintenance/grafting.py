@@ -119,15 +119,15 @@ def add_study(
     _merge_images(now, then, present, number)
     _copy(now, then, corrections, present, number)
     for made in then.execute(select(corrections).filter_by(study_id=number)).all():
-        named, own = made.correction.get("earlier"), update(corrections).filter_by(id=made.id)
-        then_was = _compared(then, renumbered.get(named, named))
-        if made.correction["action"] == "response" and then_was not in (
-            None,
-            _compared(now, named),
-        ):
-            then.execute(delete(corrections).filter_by(id=made.id))  # Its baseline has gone back.
-        elif earlier := renumbered.get(named):
-            then.execute(own.values(correction=made.correction | {"earlier": earlier}))
+        if not (named := made.correction.get("earlier")):
+            continue
+        earlier, own = renumbered.get(named, named), corrections.c.id == made.id
+        is_response = made.correction["action"] == "response"
+        if is_response and _compared(then, earlier) not in (None, _compared(now, named)):
+            then.execute(delete(corrections).where(own))  # Its baseline has gone back.
+        elif earlier != named:
+            renamed = made.correction | {"earlier": earlier}
+            then.execute(update(corrections).where(own).values(correction=renamed))
     numbers = _copy(now, then, analyses, present, number)
     values = now.execute(select(records).where(records.c.study_id == present)).mappings()
     if rows := [{**value, "study_id": number} for value in values]:
@@ -145,9 +145,9 @@ def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
 
 
-def _compared(db: Connection, study: int | None) -> AnyRow | None:
+def _compared(db: Connection, study: int) -> AnyRow | None:
     in_use = select(*COMPARED).join_from(analyses, studies, studies.c.analysis == analyses.c.id)
-    return db.execute(in_use.where(studies.c.id == study)).first() if study else None
+    return db.execute(in_use.where(studies.c.id == study)).first()
 
 
 def _scan(db: Connection, study: int) -> tuple[str, ...] | None:

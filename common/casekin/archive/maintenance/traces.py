@@ -134,7 +134,9 @@ def other_patients(db: Connection, found: Traces) -> set[PatientKey]:
         {one.id: key_of(one) for one in found.studies},
         {one.id for one in found.spared},
     )
-    borne = _IDENTITIES.where(identities.c.study_id.in_(owners), identities.c.id.not_in(spared))
+    borne = select(identities).where(
+        identities.c.study_id.in_(owners), identities.c.id.not_in(spared)
+    )
     return {
         key_of(row)
         for row in db.execute(borne.where(_IN_USE, identities.c.patient_id != ""))

@@ -14,7 +14,7 @@ from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
-from casekin.tabular.dates import DateOrder, Written, if_date, order_of_file
+from casekin.tabular.dates import DateOrder, Written, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
 ROWS_AT_ONCE = 2000
@@ -162,7 +162,7 @@ def _store(
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
-            given, is_exported = Written(value, if_date(order, value)), bool(one.record.sealed)
+            given, is_exported = Written.in_file(value, order), bool(one.record.sealed)
             if own and given.repeats(
                 same := Written(own.text, own.date_order), is_exported=is_exported
             ):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from sqlalchemy import exists, or_, select
 
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import analyses, instances, patients, studies
+from casekin.archive.db.tables import analyses, patients, studies
+from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.patients import PatientKey
 from casekin.status import Status
 from casekin.tabular.records import Record
@@ -17,7 +18,7 @@ UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 HAS_PET = or_(
     studies.c.imported.is_not(None),
     exists().where(analyses.c.id == studies.c.analysis, analyses.c.summary.is_not(None)),
-    exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT"),
+    HAS_PET_IMAGES,
 )
 
 

@@ -13,7 +13,7 @@ from casekin.errors import InputError
 from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
 from casekin.findings.registration import Pictured, register
-from casekin.findings.response import caveats, deauville, is_assessed, percist
+from casekin.findings.response import caveats, deauville, percist
 
 SHIFT_EVERY_MM = 40
 
@@ -45,7 +45,7 @@ def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = F
             sum(one.earlier.volume_ml or 0 for one in compared),
             sum(one.later.volume_ml or 0 for one in compared),
         )
-        if is_assessed(earlier.case) and is_assessed(later.case) and (compared or not changes)
+        if earlier.case.is_assessed and later.case.is_assessed and (compared or not changes)
         else None,
         caveats=caveats(*inputs),
         percist=percist(*inputs) if is_fdg else None,

@@ -47,7 +47,7 @@ _REASON = case(
 IS_SEARCHABLE = (
     analyses.c.summary.is_not(None) & analyses.c.reason.is_(None) & ~studies.c.lacks_issuer
 )
-_HAS_PET = exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT")
+HAS_PET_IMAGES = exists().where(instances.c.study_id == studies.c.id, instances.c.role == "PT")
 _STUDIES = (
     select(
         *studies.c["id", "study_uid", "patient", "patient_name", "accession", "study_date"],
@@ -147,7 +147,7 @@ def pulse(archive: Archive) -> str:
 def study_detail(archive: Archive, study: int) -> StudyDetail:
     whole = _STUDIES.add_columns(
         studies.c.entries,
-        (studies.c.has_originals & (~studies.c.was_pruned | _HAS_PET)).label("has_originals"),
+        (studies.c.has_originals & (~studies.c.was_pruned | HAS_PET_IMAGES)).label("has_originals"),
         studies.c.label_map.is_not(None).label("has_label_map"),
         studies.c.imported.is_not(None).label("is_imported"),
         analyses.c.volumes.is_not(None).label("has_volumes"),
