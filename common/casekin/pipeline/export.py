@@ -134,7 +134,6 @@ def _capture(source: Dataset, preview: bytes, identity: dict[str, Any]) -> Datas
         source,
         np.asarray(Image.open(io.BytesIO(preview)).convert("RGB")),
         "RGB",
-        8,
         "PATIENT",
         patient_orientation=("L", "F"),
         series_description="Casekin summary, not for diagnosis",
