@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import openpyxl
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -130,6 +131,16 @@ def test_real_imagej_rois_and_rtstruct_contours(tmp_path):
         read_outlines([*rois, shared("shapes/formats/freeline.roi")])
     contours = conformed(read_outlines(unpacked("petct/sts-001-petonly").glob("RT*/*"))).catalogue
     assert set(contours.fields["label"].values()) == {"GTV_Mass", "GTV_Edema"}
+
+
+def test_rtstructs_whose_uids_end_alike_share_no_name(tmp_path):
+    image = pydicom.dcmread(next(unpacked("petct/sts-001-petonly").glob("RT*/*")))
+    for number in "12":
+        image.SOPInstanceUID = f"1.2.{number}.1.1.0.0.1"
+        image.save_as(tmp_path / f"{number}.dcm")
+    first, second = (set(read_outlines([file]).names) for file in tmp_path.iterdir())
+    assert first
+    assert not first & second
 
 
 def test_slicer_markups_are_laid_out_as_their_slice_is_viewed(read):

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -96,14 +97,15 @@ def read_rtstruct(path: Path) -> Outlines:
         image = read_bare(path)
         names = {roi.ROINumber: text(roi, "ROIName") for roi in image.StructureSetROISequence}
         patient = patient_of(image)
+        # A name appears in addresses, so it is made from the UID, not the patient.
+        stem = sha256(text(image, "SOPInstanceUID").encode()).hexdigest()[:10]
         for roi in image.ROIContourSequence:
             label = names[roi.ReferencedROINumber]
             fields = {"label": label, PATIENT_ID: patient.patient_id, ISSUER: patient.issuer}
             for number, contour in enumerate(roi.get("ContourSequence", []), start=1):
                 if text(contour, "ContourGeometricType") not in AREAS:
                     continue
-                # The name appears in addresses, so it is made from the UID, not the patient.
-                name = f"{text(image, 'SOPInstanceUID')[-8:]}-{roi.ReferencedROINumber}-{number}"
+                name = f"{stem}-{roi.ReferencedROINumber}-{number}"
                 points = np.array(contour.ContourData, np.float64).reshape(-1, 3)
                 if np.linalg.matrix_rank(points - points[0], tol=THINNEST_MM) < 2:
                     specks += 1
