@@ -19,7 +19,7 @@ from casekin.archive.db.database import Archive
 from casekin.archive.records.importing import import_records
 from casekin.errors import InputError
 from casekin.phantoms.spines import invented_vertebrae
-from casekin.roles import Actor, Role
+from casekin.roles import OPERATOR, Actor, Role
 from casekin.settings import Settings
 from casekin_gateway.auth import access
 from casekin_gateway.service import serve
@@ -220,6 +220,17 @@ def test_the_last_day_of_an_audit_search_counts_in_full(site):
     today = datetime.now(UTC).date()
     assert len(site.call("get", f"/audit?since={today}&until={today}")) == 1
     assert site.call("get", f"/audit?until={today - timedelta(days=1)}") == []
+
+
+@pytest.mark.parametrize(("seconds", "shared_with"), [(60, ["ann"]), (-1, [])])
+def test_a_share_outlives_no_invitation(site, monkeypatch, seconds, shared_with):
+    collections.import_outlines(site.archive, "spines", invented_vertebrae(1), OPERATOR)
+    accounts.invite(site.archive, "ann", Role.READER)
+    site.call("patch", "/collections/spines", json={"shared_with": ["ann"]})
+    monkeypatch.setattr(accounts, "INVITATION_SECONDS", seconds)
+    for _ in range(2):
+        accounts.invite(site.archive, "ann", Role.READER)
+    assert site.call("get", "/collections")[0]["shared_with"] == shared_with
 
 
 def test_a_namesake_inherits_no_collection(site):

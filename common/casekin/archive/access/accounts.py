@@ -51,7 +51,10 @@ def invite(archive: Archive, name: str | None, role: Role, *, reset: bool = Fals
                 "this person set a new password, reset it (--reset)."
             )
         role = Role(user.role) if user else role
-        db.execute(delete(invitations).where(invitations.c.user_name.is_not_distinct_from(name)))
+        older = delete(invitations).where(invitations.c.user_name.is_not_distinct_from(name))
+        expiries = db.scalars(older.returning(invitations.c.expires_at)).all()
+        if name and not user and max(expiries, default=0) < time.time():
+            _disown(db, name)  # This may be a namesake of someone who never came.
         until = time.time() + INVITATION_SECONDS
         db.execute(insert(invitations), row | {"role": role, "expires_at": until})
     address = f"{archive.settings.browser_url}/welcome/{secret}"
