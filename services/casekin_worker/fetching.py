@@ -159,4 +159,4 @@ def _bring(archive: Archive, uid: str, urgency: Urgency) -> tuple[int, int]:
 
 def _is_erased(archive: Archive, study: queries.Found) -> bool:
     patient = PatientKey.of(study.patient_id, study.issuer)
-    return Tombstones(archive).was_erased(study.study_uid, patient)
+    return Tombstones(archive).was_erased(study.study_uid, patient, study.accession)

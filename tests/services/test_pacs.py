@@ -200,6 +200,12 @@ def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs
     assert views.list_studies(site.archive) == []
 
 
+def test_a_backfill_passes_over_an_imported_study_that_was_erased(site, pacs, tmp_path):
+    stock(pacs, tmp_path, [("20230330", "0900", "PT")])
+    erasure.erase(site.archive, erasure.study(add_case(site.archive, "RUL", AccessionNumber="A0")))
+    assert not fetching.backfill(site.archive, {}, "2023-03-30", "2023-03-31").progress["pending"]
+
+
 @contextmanager
 def odd_pacs(answer, port=None):
     """It answers each query with `answer`, and breaks off each retrieval."""

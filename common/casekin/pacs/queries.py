@@ -18,6 +18,7 @@ LAST_SECOND = 86_399
 RETURN_KEYS = (
     "StudyInstanceUID",
     "PatientID",
+    "AccessionNumber",
     "IssuerOfPatientID",
     "NumberOfStudyRelatedInstances",
 )
@@ -28,6 +29,7 @@ class Found:
     study_uid: str
     issuer: str
     patient_id: str
+    accession: str
     instances: int  # Zero if the PACS does not say.
     modalities: frozenset[str]  # Empty if the PACS does not say.
 
@@ -41,6 +43,7 @@ class Found:
             text(tags, "StudyInstanceUID"),
             text(tags, "IssuerOfPatientID"),
             text(tags, "PatientID"),
+            text(tags, "AccessionNumber"),
             int(number(tags, "NumberOfStudyRelatedInstances") or 0),
             frozenset(filter(None, words(tags, "ModalitiesInStudy"))),
         )
