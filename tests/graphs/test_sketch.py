@@ -96,6 +96,7 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("RUL mass with a node, left axilla, SUV 5", "Say what"),
         ("RUL mass with mets in the left upper and lower ribs", "Say what"),
         ("RUL mass with no nodes, SUV 12", "with its lesion"),
+        ("RUL mass, left axilla with 2 nodes", "Say where"),
         ("RUL mass with two nodes, one in the left neck", "Say what"),
         ("left breast cancer with an SUV 5 node", "where"),
         ("lymphoma with left neck nodes", '"lymphoma" in'),

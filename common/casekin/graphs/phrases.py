@@ -64,12 +64,21 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()
         if before.split()[:1] == ["no"] and not is_counted:
             raise InputError(f'Begin "{clause.strip()}" with "no" too, or with a number.')
+        if _may_lie_in(before, clause):
+            raise InputError(f'Say where "{clause.strip()}" lies, such as "left axillary nodes".')
         if _may_be_one(before, clause):
             raise InputError(f'Say what "{before.strip()}" is, such as "right upper lung".')
         lesions += _lesions(clause, next(iter(main or lesions), None))
         if len(lesions) > MAX_LESIONS:
             raise InputError(f"A sketch holds at most {MAX_LESIONS} lesions.")
     return lesions
+
+
+def _may_lie_in(before: str, clause: str) -> bool:
+    """Whether nodes without a place of their own may have that of the clause before."""
+    places = {PLACES[name] for name in re.findall(PHRASES["place"], before)} - {*OF_THE_CHEST}
+    is_bare = re.search(PHRASES["node"], clause) and not re.search(PHRASES["place"], clause)
+    return bool(is_bare) and any(SITES[one].holds_nodes for one in places)
 
 
 def _may_be_one(before: str, clause: str) -> bool:
