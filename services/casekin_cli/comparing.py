@@ -38,6 +38,9 @@ def compare(
         print("\nVolume {}: {:.1f} ml, then {:.1f} ml.".format(basis, *found.volumes_ml))
     for caveat in found.caveats:
         print(caveat)
+    if response := found.confirmed or found.lapsed:
+        since = ", but of findings that have changed since" * bool(found.lapsed)
+        print(f"A reviewer has confirmed the response {response}{since}.")
     for name, criteria in (("PERCIST", found.percist), ("Deauville", found.deauville)):
         if criteria:
             score = f" (score {criteria.score})" * bool(criteria.score)

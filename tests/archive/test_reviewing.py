@@ -2,6 +2,7 @@
 
 import gzip
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from casekin.anatomy.organs import FIRST_LESION_LABEL
 from casekin.api.review import Correction
 from casekin.api.studies import StudyLookup
 from casekin.archive.studies import review, views, worklist
+from casekin.archive.studies.responses import last_response
 from casekin.archive.studies.volumes import load_volume
+from casekin.pipeline import analysis
 from casekin_worker.running import run_job
 from tests.support import Site, add_case, edited, job_of, on_both_databases, push, real_files, work
 
@@ -187,7 +190,7 @@ def test_a_review_and_a_response_stand_until_what_was_analysed_changes(site, pha
         )
         site.call("patch", "/studies/1/entries", json=entries)
         run_job(site.archive, job_of(site.archive, 1))
-        return site.study(1)["summary"]["assessment"], bool(site.study(later)["corrections"])
+        return site.study(1)["summary"]["assessment"], stands(site, 1, later)
 
     push(site.archive, phantoms[0])
     work(site.archive)
@@ -223,17 +226,47 @@ def test_a_response_rests_on_the_lesions_and_the_uptake_that_were_compared(site,
     ids = {"IssuerOfPatientID": seen["issuer"], "StudyDate": "19990101"}
     said = {"action": "response", "response": "stable"}
     said["earlier"] = add_case(site.archive, "RUL", seen["patient_id"], **ids)
-    path = f"/api/v1{PATH}?seen={seen['revision']}"
-    assert site.api.post(path, json=said).status_code == 202
-    pair = at(seen["findings"]["lesions"][0], "pair", earlier=said["earlier"])
-    assert [one["action"] for one in settled(site, pair)["corrections"].values()] == ["pair"]
-    assert site.api.post(path, json=said).status_code == 202
+    earlier = said["earlier"]
+
+    def confirm(basis):
+        return site.api.post(f"/api/v1{PATH}?basis={basis}", json=said)
+
+    def compared():
+        return site.call("get", f"/studies/1/since/{earlier}")
+
+    first = compared()["basis"]
+    assert confirm(first).status_code == 202
+    settled(site, at(seen["findings"]["lesions"][0], "pair", earlier=earlier))
+    assert [compared()[key] for key in ("confirmed", "lapsed")] == [None, "stable"]
+    assert "have changed" in confirm(first).json["error"]
+    assert confirm(paired := compared()["basis"]).status_code == 202
     doubted, lesion = (seen["findings"][kind][0] for kind in ("normal_uptake", "lesions"))
-    for focus, stands in ((doubted, True), (lesion, False)):
-        made = settled(site, at(focus, "remove"))["corrections"].values()
-        assert any(one["action"] == "response" for one in made) == stands
-    assert "have changed" in site.api.post(path, json=said).json["error"]
-    path = f"/api/v1{PATH}?seen={site.call('get', '/studies/1')['revision']}"
+    for focus, still in ((doubted, True), (lesion, False)):
+        made = settled(site, at(focus, "remove"))["corrections"]
+        assert stands(site, earlier, 1) == still
+    site.call("delete", f"{PATH}/{max(map(int, made))}")
+    work(site.archive)
+    assert compared()["confirmed"] == "stable"
     site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})
     work(site.archive)
-    assert "have changed" in site.api.post(path, json=said).json["error"]
+    assert "have changed" in confirm(paired).json["error"]
+
+
+def test_a_response_outlives_a_release_that_finds_other_lesions(site, phantoms, monkeypatch):
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    first = site.study(1)
+    later = add_case(site.archive, "RUL", first["patient_id"], StudyDate="20260101")
+    said = Correction("response", earlier=1, response="stable")
+    review.correct(site.archive, later, [said], "ann")
+    measure = analysis.measure_case
+    monkeypatch.setattr(analysis, "measure_case", lambda *of: replace(measure(*of), lesions=[]))
+    review.reprocess(site.archive, 1)
+    run_job(site.archive, job_of(site.archive, 1))
+    assert first["summary"]["lesions"] > site.study(1)["summary"]["lesions"]
+    assert stands(site, 1, later)
+
+
+def stands(site, earlier, later):
+    with site.archive.reading() as db:
+        return last_response(db, earlier, later)[1]

@@ -10,6 +10,7 @@ def test_a_scan_that_was_moved_under_a_new_uid_is_held_until_one_is_erased(
 ):
     def misfile(image):
         image.PatientID, image.StudyInstanceUID = "WRONG", "1.2.99"
+        image.StudyDate = "20200202"
 
     for files in (edited(phantoms[0], tmp_path, misfile), phantoms[0]):
         push(site.archive, files)
@@ -66,3 +67,13 @@ def test_a_study_without_a_pet_is_no_twin(site, tmp_path):
     send(site.archive, "1.2.3", "P1", AccessionNumber="A1")
     with site.archive.reading() as db:
         assert twins_of(db, 1) == twins_of(db, 2) == {}
+
+
+def test_an_erasure_names_a_study_that_holds_its_pet_and_uses_another(site, phantoms, tmp_path):
+    def misfile(image):
+        image.PatientID, image.StudyInstanceUID = "WRONG", "1.2.99"
+
+    for files in (phantoms[0], edited(phantoms[0], tmp_path, misfile)):
+        push(site.archive, files)
+    site.call("patch", "/studies/2/entries", json={"pet_series": "1.2.4"})
+    assert "Study 2 is kept" in erasure.preview(site.archive, erasure.study(1)).remarks[0]

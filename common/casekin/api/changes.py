@@ -56,4 +56,6 @@ class Comparison(Model):
     percist: Criteria | None  # For FDG.
     deauville: Criteria | None
     confirmed: Category | None  # By a reviewer.
+    lapsed: Category | None  # It was confirmed, of findings that have changed since.
+    basis: str  # Stands for the findings that are compared.
     shifts_mm: list[tuple[float, Point]]  # From the earlier scan to the later, at some heights.

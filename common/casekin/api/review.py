@@ -67,6 +67,9 @@ class Sight(Contract):
     seen: RowId | None = Field(
         None, description="The study's `revision`. If its images have changed since, it is refused."
     )
+    basis: str | None = Field(
+        None, description="The comparison's. If it has changed since, a response is refused."
+    )
 
 
 class Step(Model):

@@ -171,7 +171,7 @@ def correct(study: int, query: Sight, json: Correction) -> StudyDetail:
 @route("POST /studies/<int:study>/corrections/batch", Role.REVIEWER, "changed", status=202)
 def correct_in_one(study: int, query: Sight, json: Batch) -> StudyDetail:
     """Make several corrections as one step, which one undo takes back."""
-    review.correct(backends.archive, study, json.corrections, actor().name, query.seen)
+    review.correct(backends.archive, study, json.corrections, actor().name, query)
     audited(detail=", ".join(dict.fromkeys(one.action for one in json.corrections)))
     return views.study_detail(backends.archive, study)
 

@@ -128,7 +128,7 @@ identities = _numbered(
 instances = _numbered(
     "instances",
     _of_study(),
-    _needed("instance_uid", Text),
+    _needed("instance_uid", Text, index=True),
     _needed("digest", Text),
     _needed("is_current", Boolean),
     _needed("series_uid", Text),
@@ -154,6 +154,7 @@ corrections = _numbered(
     Column("revision", Integer),  # Of its study, once it was made. A batch shares one.
     Column("author", Text),
     Column("made_at", Double),
+    Column("basis", Text),  # Of a response: what it was confirmed of.
 )
 
 analyses = _numbered(
@@ -173,6 +174,7 @@ analyses = _numbered(
     Column("findings", JSON(none_as_null=True)),
     Column("recipe", Text),  # The settings that it was made with, if that is known.
     Column("inputs", Text),  # As in `Analysis`.
+    Column("grounds", JSON(none_as_null=True)),  # For responses to rest on.
     _flag("is_outdated"),  # The study's images or masks may have changed since.
 )
 

@@ -1,6 +1,5 @@
 """A study's analysis as a job. A study has one at most, and it is for its newest input."""
 
-import json
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,7 +7,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 from sqlalchemy import (
     ColumnElement,
@@ -30,21 +28,6 @@ from casekin.archive.studies.lending import borrowers, lent_to
 from casekin.roles import OPERATOR
 from casekin.status import FINISHED, Status
 
-BURDEN = (  # Which changes when the lesions do.
-    analyses.c.summary["lesions"].as_integer().label("lesions"),
-    analyses.c.summary["tumour_volume_ml"].as_float().label("volume_ml"),
-)
-_LEAN = analyses.c.findings["sul_per_suv"].as_float().label("lean")
-COMPARED = (  # What a confirmed response rests on.
-    *BURDEN,
-    analyses.c.volumes["suv"]["file"].as_string(),
-    _LEAN,
-    *(
-        analyses.c.findings["references"][name]["suv_mean"].as_float()
-        for name in ("liver", "blood_pool")
-    ),
-)
-OUTLINING_NOTHING = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 READ_ROLES = ("PT", "CT", "mask")  # A report or a key image changes nothing that a reviewer read.
 
 
@@ -70,12 +53,6 @@ class StudyInput:
         volumes = self.in_use and self.in_use.volumes
         return bool(volumes and volumes["ct"] and not self.study.analysis_is_void)
 
-    @property
-    def outlining(self) -> int:
-        """Stands for the corrections that may change its lesions."""
-        made = [one for one in self.corrections if one["action"] not in OUTLINING_NOTHING]
-        return crc32(json.dumps(made).encode()) if made else 0
-
     def has_changed(self, inputs: str | None) -> bool:
         """Whether an analysis of these is of something else than could last be reviewed."""
         last = self.in_use
@@ -88,17 +65,6 @@ def void_review(db: Connection, study: int, after: int = 0) -> None:
     db.execute(
         delete(corrections).filter_by(study_id=study).where(is_finish, corrections.c.id > after)
     )
-
-
-def void_responses(db: Connection, study: AnyRow, since: int | None = None) -> None:
-    """Those that a reviewer confirmed from this scan or to it, or only `since` one before it."""
-    said = corrections.c.correction
-    theirs = corrections.c.study_id.in_(select(studies.c.id).filter_by(patient=study.patient))
-    is_about = (corrections.c.study_id == study.id) | (said["earlier"].as_integer() == study.id)
-    if since:
-        is_about = (corrections.c.study_id == study.id) & (said["earlier"].as_integer() == since)
-    is_response = said["action"].as_string() == "response"
-    db.execute(delete(corrections).where(theirs, is_about, is_response))
 
 
 def outdate(db: Connection, study: int) -> None:
@@ -154,9 +120,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             archive.folder(study.study_uid),
             db.execute(images.order_by(instances.c.id)).all(),
         )
-        in_use = select(
-            *analyses.c["volumes", "inputs", "is_outdated", "pipeline_version"], *BURDEN, _LEAN
-        )
+        in_use = select(*analyses.c["volumes", "inputs", "is_outdated", "grounds"])
         return StudyInput(
             job,
             study,

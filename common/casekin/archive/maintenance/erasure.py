@@ -31,10 +31,10 @@ from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.twins import (
+    copies_of,
     disputed_fields,
     pass_records_on,
     recheck_later_twins,
-    twins_of,
 )
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
@@ -136,7 +136,9 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
         borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
         count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
-        twins = {twin for one in found.study_ids for twin in twins_of(db, one)} - {*found.study_ids}
+        twins = {twin for one in found.study_ids for twin in copies_of(db, one)} - {
+            *found.study_ids
+        }
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
     unused = borne - len(spared)

@@ -22,7 +22,7 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import COMPARED, queue_analysis, void_readings
+from casekin.archive.jobs.analysing import queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import make_heir
 from casekin.archive.studies.identity import (
@@ -119,15 +119,9 @@ def add_study(
     _merge_images(now, then, present, number)
     _copy(now, then, corrections, present, number)
     for made in then.execute(select(corrections).filter_by(study_id=number)).all():
-        if not (named := made.correction.get("earlier")):
-            continue
-        earlier, own = renumbered.get(named, named), corrections.c.id == made.id
-        is_response = made.correction["action"] == "response"
-        if is_response and _compared(then, earlier) not in (None, _compared(now, named)):
-            then.execute(delete(corrections).where(own))  # Its baseline has gone back.
-        elif earlier != named:
+        if earlier := renumbered.get(made.correction.get("earlier")):
             renamed = made.correction | {"earlier": earlier}
-            then.execute(update(corrections).where(own).values(correction=renamed))
+            then.execute(update(corrections).filter_by(id=made.id).values(correction=renamed))
     numbers = _copy(now, then, analyses, present, number)
     values = now.execute(select(records).where(records.c.study_id == present)).mappings()
     if rows := [{**value, "study_id": number} for value in values]:
@@ -143,11 +137,6 @@ def add_study(
 
 def _study(db: Connection, number: int) -> AnyRow:
     return db.execute(_STUDY.where(studies.c.id == number)).one()
-
-
-def _compared(db: Connection, study: int) -> AnyRow | None:
-    in_use = select(*COMPARED).join_from(analyses, studies, studies.c.analysis == analyses.c.id)
-    return db.execute(in_use.where(studies.c.id == study)).first()
 
 
 def _scan(db: Connection, study: int) -> tuple[str, ...] | None:

@@ -12,6 +12,7 @@ from casekin.api.outcomes import Course, FollowUp, NextScan
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, corrections, studies
 from casekin.archive.outcomes.ledger import Ledger, Scans
+from casekin.archive.studies.responses import last_response
 from casekin.tabular.identifiers import identifier_in
 
 _MONTH = (
@@ -50,14 +51,17 @@ def courses(
         following = {
             row.id: later for row in wanted if (later := _next(row, by_patient[row.patient]))
         }
-        made = select(*corrections.c["study_id", "correction"]).order_by(corrections.c.id)
-        responses = {
-            (said["earlier"], study): said["response"]
-            for study, said in db.execute(
-                made.where(corrections.c.study_id.in_([one.id for one in following.values()]))
-            )
-            if said["action"] == "response"
+        confirming = select(corrections.c.study_id).where(
+            corrections.c.study_id.in_([one.id for one in following.values()]),
+            corrections.c.basis.is_not(None),
+        )
+        confirmed = set(db.scalars(confirming))
+        said = {
+            one: last_response(db, one, later.id)
+            for one, later in following.items()
+            if later.id in confirmed
         }
+    responses = {one: response for one, (response, stands) in said.items() if stands}
     scans = scans_of(wanted)
     codes = {name: column.of(scans.patients) for name, column in ledger.columns.items()}
     followed = {name: ledger.follow_up(name, scans) for name in ledger.timelines}
@@ -80,7 +84,7 @@ def courses(
                 later.id,
                 int(ledger.rounded((later.study_date - row.study_date).days)),
                 later.text,
-                responses.get((row.id, later.id)),
+                responses.get(row.id),
             ),
         )
 

@@ -6,6 +6,7 @@ from casekin.api.changes import Comparison
 from casekin.api.findings import case_of
 from casekin.api.studies import StudyDetail
 from casekin.archive.db.database import Archive
+from casekin.archive.studies.responses import basis_of, last_response
 from casekin.archive.studies.views import check_pair, stored_files, study_detail
 from casekin.archive.studies.volumes import load_volume
 from casekin.arrays import as_point
@@ -19,6 +20,9 @@ SHIFT_EVERY_MM = 40
 
 
 def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = False) -> Comparison:
+    with archive.reading() as db:  # First, so that it is never newer than what is shown.
+        basis = basis_of(db, earlier_id, later_id)
+        response, stands = last_response(db, earlier_id, later_id)
     first, last = (study_detail(archive, one) for one in (earlier_id, later_id))
     check_pair(first, last)
     earlier, later = _pictured(archive, first), _pictured(archive, last)
@@ -26,8 +30,10 @@ def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = F
         raise InputError(f"Uptake of {earlier.tracer} cannot be compared with {later.tracer}.")
     if (warp := register(earlier, later)) is None:
         raise InputError("The scans cannot be laid over each other, as one shows no known organ.")
-    said = [one for one in last.corrections.values() if one.earlier == first.id]
-    changes = lesion_changes(earlier, later, warp, [one for one in said if one.action == "pair"])
+    pairs = [
+        one for one in last.corrections.values() if (one.action, one.earlier) == ("pair", first.id)
+    ]
+    changes = lesion_changes(earlier, later, warp, pairs)
     compared = [one for one in changes if one.change != "not_comparable"]
     shifts = []
     if earlier.suv and later.suv:
@@ -50,7 +56,9 @@ def compare(archive: Archive, earlier_id: int, later_id: int, lymphoma: bool = F
         caveats=caveats(*inputs),
         percist=percist(*inputs) if is_fdg else None,
         deauville=deauville(*inputs) if is_fdg and lymphoma else None,
-        confirmed=next((one.response for one in reversed(said) if one.action == "response"), None),
+        confirmed=response if stands else None,
+        lapsed=None if stands else response,
+        basis=basis,
         shifts_mm=shifts,
     )
 

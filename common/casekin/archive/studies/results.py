@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict
-from math import isclose
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -16,13 +15,13 @@ from casekin.archive.jobs.analysing import (
     StudyInput,
     queue_again,
     set_status,
-    void_responses,
     void_review,
 )
 from casekin.archive.profiles.judgements import learn_again_about
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.archive.studies.lending import borrowers
+from casekin.archive.studies.responses import grounds_of
 from casekin.archive.studies.segmentations import keep_segmentation
 from casekin.archive.studies.twins import recheck_later_twins
 from casekin.archive.studies.volumes import store_scan, with_labels
@@ -55,6 +54,7 @@ def commit(
             "recipe": None if analysis.fell_back else archive.settings.recipe,
             "summary": case and asdict(summarise(case)),
             "findings": case and asdict(case),
+            "grounds": case and grounds_of(given, analysis, case),
         }
         with archive.writing() as db:
             if (study := set_status(db, job, analysis.status, fault=None)) is None:
@@ -67,7 +67,8 @@ def commit(
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
             db.execute(own.values(analysis=number, refusal=None))
-            _void_what_was_read(db, given, analysis, row)
+            if given.has_changed(analysis.inputs):
+                void_review(db, study.id)
             publish(db, study.id)
             # Earlier ones may name what has been erased, but a pruned study needs their volumes.
             if study.analysis_is_void and (case or not study.was_pruned):
@@ -107,30 +108,8 @@ def _stored(
         "series": [asdict(choice) for choice in analysis.series],
         "notes": analysis.notes,
         "seconds": analysis.seconds,
-        "volumes": volumes and volumes | {"outlining": given.outlining},
+        "volumes": volumes,
     }
-
-
-def _void_what_was_read(
-    db: Connection, given: StudyInput, analysis: Analysis, row: dict[str, Any]
-) -> None:
-    """An entered dose or weight leaves the review standing, but not a response that went by SUV."""
-    if has_changed := given.has_changed(analysis.inputs):
-        void_review(db, given.study.id)
-    if last := given.in_use:
-        before, after = ((one or {}).get("suv") for one in (last.volumes, row["volumes"]))
-        is_rescaled = before and after and before["file"] != after["file"]
-        is_rescaled = is_rescaled or (
-            last.lean and not isclose(last.lean, analysis.sul_per_suv or 0)
-        )
-        is_by_upgrade = last.pipeline_version != PIPELINE_VERSION and not given.study.entries
-        now = row["summary"] or {}
-        is_same = last.lesions == now.get("lesions") and isclose(
-            last.volume_ml or 0, now.get("tumour_volume_ml", 0)
-        )
-        is_corrected = not is_same and (last.volumes or {}).get("outlining", 0) != given.outlining
-        if has_changed or is_corrected or (is_rescaled and not is_by_upgrade):
-            void_responses(db, given.study)
 
 
 def _has_good_analysis(db: Connection, study: AnyRow) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.api.review import MAX_CORRECTIONS, Correction
+from casekin.api.review import MAX_CORRECTIONS, Correction, Sight
 from casekin.api.studies import Entries
 from casekin.api.system import Kind
 from casekin.archive.db.database import AnyRow, Archive, nifti_name
@@ -18,20 +18,20 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import analyses, corrections, instances, jobs, studies
 from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import (
-    COMPARED,
-    OUTLINING_NOTHING,
     Urgency,
     outdate,
     queue_analysis,
-    void_responses,
     void_review,
 )
+from casekin.archive.studies.responses import basis_of
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
+_NO_SIGHT = Sight()
+_LEAVING_LESIONS = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
 
 
 def reprocess(archive: Archive, study: int) -> None:
@@ -57,60 +57,56 @@ def enter(archive: Archive, study: int, values: dict[str, Any]) -> None:
 
 
 def correct(
-    archive: Archive, study: int, batch: Sequence[Correction], author: str, seen: int | None = None
+    archive: Archive, study: int, batch: Sequence[Correction], author: str, sight: Sight = _NO_SIGHT
 ) -> None:
-    """`seen` is the revision of the findings that the author saw."""
     for correction in batch:
         _check(archive, study, correction)
     batch = [_with_what_was_seen(archive, study, one) for one in batch]
+    is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
             _check_volumes(row)
-        if seen or any(one.action == "finish" for one in batch):
-            _check_seen(db, row, seen)
-        if seen and any(one.action == "response" for one in batch):
-            _check_as_compared(db, row, seen, author)
-        own = select(corrections.c.correction).filter_by(study_id=study).order_by("id")
-        made = [*map(_CORRECTION.validate_python, db.scalars(own))]
+        if sight.seen or is_finish:
+            _check_seen(db, row, sight.seen)
+        said = [_CORRECTION.dump_python(one, mode="json", exclude_defaults=True) for one in batch]
+        new = [(one, _basis(db, study, one, said, sight.basis)) for one in said]
+        own = select(*corrections.c["correction", "basis"]).filter_by(study_id=study)
+        made = [*map(tuple, db.execute(own.order_by(corrections.c.id)))]
         can_repeat = row.status in FINISHED and batch[-1].action == "split"
-        if made[-len(batch) :] == batch and not can_repeat:  # It came twice.
+        if made[-len(batch) :] == new and not can_repeat:  # It came twice.
             return
-        if any(one.action == "finish" for one in batch):
-            _check_nothing_undone(db, row, seen)
+        if is_finish:
+            _check_nothing_undone(db, row, sight.seen)
         if len(made) + len(batch) > MAX_CORRECTIONS:
             raise InputError(f"A study takes at most {MAX_CORRECTIONS} corrections.")
-        shared = {
-            "study_id": study,
-            "revision": row.revision + 1,
-            "author": author,
-            "made_at": time.time(),
-        }
-        rows = [
-            shared | {"correction": _CORRECTION.dump_python(one, exclude_defaults=True)}
-            for one in batch
-        ]
-        _void_what_rested_on(db, row, [one["correction"] for one in rows])
-        db.execute(insert(corrections), rows)
+        step = insert(corrections).values(
+            study_id=study, revision=row.revision + 1, author=author, made_at=time.time()
+        )
+        db.execute(step, [{"correction": one, "basis": basis} for one, basis in new])
+
+
+def _basis(
+    db: Connection, study: int, said: Any, batch: Sequence[Any], seen: str | None
+) -> str | None:
+    """What a response will rest on."""
+    if said["action"] != "response":
+        return None
+    basis = basis_of(db, said["earlier"], study, batch)
+    if seen not in (None, basis, basis_of(db, said["earlier"], study)):
+        raise InputError("The findings have changed since the scans were compared. Look again.")
+    return basis
 
 
 def undo_correction(archive: Archive, study: int, correction: int) -> None:
     """With the rest of its batch."""
-    with _changing(archive, study, Kind.CORRECT) as (db, row):
+    with _changing(archive, study, Kind.CORRECT) as (db, _):
         batch = select(corrections.c.revision).filter_by(id=correction, study_id=study)
         it = (corrections.c.id == correction) | (corrections.c.revision == (db.scalar(batch) or -1))
         undoing = delete(corrections).filter_by(study_id=study).where(it)
         if not (undone := db.scalars(undoing.returning(corrections.c.correction)).all()):
             raise NotFoundError(f"Study {study} has no correction {correction}.")
-        if any(one["action"] not in OUTLINING_NOTHING for one in undone):
+        if any(one["action"] not in _LEAVING_LESIONS for one in undone):
             void_review(db, study, after=correction)
-        _void_what_rested_on(db, row, undone)
-
-
-def _void_what_rested_on(db: Connection, study: AnyRow, changed: Sequence[Any]) -> None:
-    """A pairing or a reference can reverse a response, though no lesion changes."""
-    for one in changed:
-        if one["action"] in ("pair", "liver", "blood_pool"):
-            void_responses(db, study, since=one.get("earlier"))
 
 
 def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
@@ -187,16 +183,6 @@ def _check_seen(db: Connection, study: AnyRow, revision: int | None) -> None:
             "The study's images or masks have changed since these findings were made. "
             "Look at it again once it has been analysed."
         )
-
-
-def _check_as_compared(db: Connection, study: AnyRow, seen: int, author: str) -> None:
-    either = (analyses.c.revision == seen) | (analyses.c.id == study.analysis)
-    made = select(*COMPARED).filter_by(study_id=study.id)
-    is_pair = corrections.c.correction["action"].as_string() == "pair"
-    paired = select(corrections.c.author).filter_by(study_id=study.id).where(is_pair)
-    by_another = paired.where(corrections.c.revision > seen, corrections.c.author != author)
-    if len(set(db.execute(made.where(either)))) > 1 or db.execute(by_another).first():
-        raise InputError("The scan's findings have changed since it was compared. Look again.")
 
 
 def _check_nothing_undone(db: Connection, study: AnyRow, seen: int | None) -> None:

@@ -28,11 +28,17 @@ _IS_ITS_PATIENTS = exists().where(
     patients.c.id == studies.c.patient,
 )
 # Another patient's strays in a held study are for its reviewer to settle.
-_IN_USE = exists().where(
-    instances.c.study_id == studies.c.id,
-    instances.c.is_current,
-    func.coalesce(_CHOSEN, instances.c.series_uid) == instances.c.series_uid,
-    ~studies.c.images_disagree | _IS_ITS_PATIENTS.correlate(instances, studies),
+_IN_USE = (
+    select(studies.c.id)
+    .join_from(instances, studies)
+    .where(
+        instances.c.is_current,
+        func.coalesce(_CHOSEN, instances.c.series_uid) == instances.c.series_uid,
+        ~studies.c.images_disagree | _IS_ITS_PATIENTS.correlate(instances, studies),
+    )
+)
+_FIRSTS = (
+    select(func.min(instances.c.instance_uid)).filter_by(role="PT").group_by(instances.c.series_uid)
 )
 _REMEDY = (
     "If they are one scan, an admin must erase one. If it holds two, choose its own PET series."
@@ -60,15 +66,18 @@ def _named_alike(db: Connection, study: AnyRow) -> Iterable[int]:
 
 def _with_its_images(db: Connection, study: AnyRow) -> Iterable[int]:
     """A PACS may move a scan to another patient under a new study UID."""
-    firsts = select(func.min(instances.c.instance_uid)).group_by(instances.c.series_uid)
-    firsts = firsts.filter_by(study_id=study.id, role="PT", is_current=True)
+    firsts = _FIRSTS.filter_by(study_id=study.id, is_current=True)
     if chosen := study.entries.get("pet_series"):
         firsts = firsts.filter_by(series_uid=chosen)
-    if not (images := db.scalars(firsts).all()):
-        return ()
-    has_one = _IN_USE.where(instances.c.instance_uid.in_(images))
-    same_day = select(studies.c.id).filter_by(study_date=study.study_date)
-    return db.scalars(same_day.where(studies.c.id != study.id, has_one)).all()
+    others = _IN_USE.where(instances.c.instance_uid.in_(db.scalars(firsts).all()))
+    return db.scalars(others.where(studies.c.id != study.id)).all()
+
+
+def copies_of(db: Connection, number: int) -> set[int]:
+    """Its twins, and the studies that hold some of its PET without using it."""
+    firsts = db.scalars(_FIRSTS.filter_by(study_id=number)).all()
+    holding = select(instances.c.study_id).where(instances.c.instance_uid.in_(firsts))
+    return {*db.scalars(holding), *twins_of(db, number)} - {number}
 
 
 def why_doubled(db: Connection, number: int) -> str | None:

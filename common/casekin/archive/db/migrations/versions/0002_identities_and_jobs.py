@@ -43,6 +43,7 @@ def upgrade() -> None:
     _version_records()
     _join_jobs()
     _name_weights()
+    op.create_index(op.f("ix_instances_instance_uid"), "instances", ["instance_uid"])
     op.execute("ALTER TABLE changes DROP COLUMN sites")
     _create_identities()
     _create_outcomes()
@@ -71,11 +72,13 @@ def _add_columns() -> None:
             sa.Column("revision", sa.Integer()),
             sa.Column("author", sa.Text()),
             sa.Column("made_at", sa.Double()),
+            sa.Column("basis", sa.Text()),
         ],
         "instances": [sa.Column("identity", sa.Integer()), sa.Column("problem", sa.Text())],
         "analyses": [
             sa.Column("recipe", sa.Text()),
             sa.Column("inputs", sa.Text()),
+            sa.Column("grounds", sa.JSON()),
             sa.Column("is_outdated", sa.Boolean(), nullable=False, server_default=sa.false()),
         ],
         "outline_batches": [

@@ -35,7 +35,7 @@ function follow(point, sign) {
 }
 
 async function say(correction) {
-  await call("POST", `/studies/${known.study}/corrections?seen=${page.now.compared}`, {
+  await call("POST", `/studies/${known.study}/corrections?${page.now.sight}`, {
     ...correction,
     earlier: known.earlier,
   });
@@ -101,9 +101,9 @@ async function comparison() {
   const path = `/studies/${known.study}/since/${known.earlier}?lymphoma=${state().has("lymphoma")}`;
   const { revision } = page.now.studies[1];
   const result = await call("GET", path);
-  const { lesions, volumes_ml: volumes, threshold_suv: threshold, confirmed } = result;
+  const { lesions, volumes_ml: volumes, threshold_suv: threshold, confirmed, lapsed } = result;
   const isFirst = !page.now.shifts.length;
-  page.set({ shifts: result.shifts_mm, compared: revision });
+  page.set({ shifts: result.shifts_mm, sight: `seen=${revision}&basis=${result.basis}` });
   if (isFirst && lesions.length) lead(lesions[0].earlier.point_mm, lesions[0].later.point_mm);
   const own = (response) => response && say({ action: "response", response });
   const options = Object.entries(CATEGORIES).map(([value, text]) => new Option(text, value));
@@ -118,6 +118,7 @@ async function comparison() {
           `${volumes.map(rounded).join(" → ")} ml${threshold ? ` above SUV ${threshold}` : ", as listed"}`,
         ),
       confirmed && badge(`confirmed: ${CATEGORIES[confirmed]}`, "searchable"),
+      lapsed && badge(`${CATEGORIES[lapsed]} was confirmed of other findings`, "needs_attention"),
       isReviewer &&
         menu(
           { "aria-label": "Your own category", onchange: ({ target }) => own(target.value) },

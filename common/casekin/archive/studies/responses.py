@@ -1,0 +1,70 @@
+"""A confirmed response stands while the two scans' findings, and their pairing, are as they were.
+
+Each analysis has `grounds`, which stand for what a comparison reads of it. A response is stored
+with the basis that two of them and the pairs make, so nothing has to drop it when one changes.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, select
+
+from casekin.api.findings import Case
+from casekin.api.review import Category
+from casekin.archive.db.tables import analyses, corrections, studies
+from casekin.archive.jobs.analysing import StudyInput
+
+if TYPE_CHECKING:  # The pipeline takes seconds to import.
+    from casekin.pipeline.analysis import Analysis
+
+_OUTLINING_NOTHING = ("finish", "site", "primary", "pair", "response")
+_IN_USE = select(analyses.c.grounds).join_from(
+    studies, analyses, analyses.c.id == studies.c.analysis
+)
+
+
+def grounds_of(given: StudyInput, analysis: Analysis, case: Case) -> dict[str, str]:
+    """What was `given` to an analysis, what it `found`, and the `name` that a response knows.
+
+    The name outlives a new release that finds more in the same input, and a correction that
+    changes nothing.
+    """
+    scan = analysis.inputs, analysis.tracer, _rounded(case.sul_per_suv)
+    lesions = [_rounded(one.volume_ml, one.suv_max, *one.peak_mm) for one in case.lesions]
+    references = {name: _rounded(one.suv_mean) for name, one in case.references.items()}
+    made = [one for one in given.corrections if one["action"] not in _OUTLINING_NOTHING]
+    found = _digest(scan, lesions, references)
+    own = {"given": _digest(scan, made, given.study.imported), "found": found}
+    last = (given.in_use and given.in_use.grounds) or {}
+    return own | {"name": last["name"] if own.items() & last.items() else found}
+
+
+def basis_of(db: Connection, earlier: int, later: int, pending: Sequence[Any] = ()) -> str:
+    """With corrections that are about to be made."""
+    grounds = (db.scalar(_IN_USE.where(studies.c.id == one)) for one in (earlier, later))
+    made = select(corrections.c.correction).filter_by(study_id=later).order_by(corrections.c.id)
+    pairs = {
+        str(_rounded(*one["point_mm"])): one.get("earlier_point_mm")
+        for one in (*db.scalars(made), *pending)
+        if one["action"] == "pair" and one["earlier"] == earlier
+    }
+    return _digest([one and one["name"] for one in grounds], pairs)
+
+
+def last_response(db: Connection, earlier: int, later: int) -> tuple[Category | None, bool]:
+    """And whether it stands."""
+    made = select(*corrections.c["correction", "basis"]).filter_by(study_id=later)
+    for said, basis in db.execute(made.order_by(corrections.c.id.desc())).all():
+        if said["action"] == "response" and said["earlier"] == earlier:
+            return said["response"], basis == basis_of(db, earlier, later)
+    return None, False
+
+
+def _rounded(*values: float | None) -> list[str]:
+    return [f"{value or 0:.4g}" for value in values]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
