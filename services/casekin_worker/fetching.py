@@ -118,7 +118,7 @@ def _wanted(archive: Archive, found: list[queries.Found]) -> list[queries.Found]
     return [
         study
         for study in found
-        if images.get(study.study_uid, -1) < study.instances and not _is_erased(archive, study)
+        if images.get(study.study_uid, -1) < study.instances and not _is_unwanted(archive, study)
     ]
 
 
@@ -128,7 +128,7 @@ def _fetch_next(archive: Archive, state: Progress) -> None:
     found = queries.find(pacs_client(archive.settings), StudyInstanceUID=uid).studies
     try:
         if Tombstones(archive).was_erased(uid) or any(
-            _is_erased(archive, study) for study in found
+            _is_unwanted(archive, study) for study in found
         ):
             state.skipped += 1
         else:
@@ -159,4 +159,11 @@ def _bring(archive: Archive, uid: str, urgency: Urgency) -> tuple[int, int]:
 
 def _is_erased(archive: Archive, study: queries.Found) -> bool:
     patient = PatientKey.of(study.patient_id, study.issuer)
-    return Tombstones(archive).was_erased(study.study_uid, patient, study.accession)
+    return Tombstones(archive).was_erased(study.study_uid, patient)
+
+
+def _is_unwanted(archive: Archive, study: queries.Found) -> bool:
+    """By a back-fill. Whoever fetches an erased import by name wants its images."""
+    tombstones = Tombstones(archive)
+    imports = [tombstones.of_import(whose, study.accession) for whose in (study.patient_id, "")]
+    return _is_erased(archive, study) or tombstones.holds_any(imports)

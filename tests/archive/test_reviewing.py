@@ -265,6 +265,10 @@ def test_a_response_outlives_a_release_that_finds_other_lesions(site, phantoms, 
     run_job(site.archive, job_of(site.archive, 1))
     assert first["summary"]["lesions"] > site.study(1)["summary"]["lesions"]
     assert stands(site, 1, later)
+    for weight_kg, still in ((120, False), (None, True)):
+        review.enter(site.archive, 1, {"weight_kg": weight_kg})
+        run_job(site.archive, job_of(site.archive, 1))
+        assert stands(site, 1, later) == still
 
 
 def stands(site, earlier, later):

@@ -73,7 +73,7 @@ def test_an_erasure_names_a_study_that_holds_its_pet_and_uses_another(site, phan
     def misfile(image):
         image.PatientID, image.StudyInstanceUID = "WRONG", "1.2.99"
 
-    for files in (phantoms[0], edited(phantoms[0], tmp_path, misfile)):
+    for files in (phantoms[0], edited(phantoms[0][-3:], tmp_path, misfile)):
         push(site.archive, files)
     site.call("patch", "/studies/2/entries", json={"pet_series": "1.2.4"})
     assert "Study 2 is kept" in erasure.preview(site.archive, erasure.study(1)).remarks[0]

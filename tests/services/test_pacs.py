@@ -201,9 +201,14 @@ def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs
 
 
 def test_a_backfill_passes_over_an_imported_study_that_was_erased(site, pacs, tmp_path):
-    stock(pacs, tmp_path, [("20230330", "0900", "PT")])
-    erasure.erase(site.archive, erasure.study(add_case(site.archive, "RUL", AccessionNumber="A0")))
-    assert not fetching.backfill(site.archive, {}, "2023-03-30", "2023-03-31").progress["pending"]
+    stock(pacs, tmp_path, [("20230330", f"0{hour}00", "PT") for hour in range(3)])
+    (studies := tmp_path / "studies.csv").write_text("accession,patient_id\nA0,P0\nA1,OTHER\n")
+    (lesions := tmp_path / "lesions.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
+    site.upload("/imports", studies, lesions)
+    for study in (1, 2, add_case(site.archive, "RUL", "P2", AccessionNumber="A2")):
+        erasure.erase(site.archive, erasure.study(study))
+    listed = fetching.backfill(site.archive, {}, "2023-03-30", "2023-03-31").progress
+    assert sorted(listed["pending"]) == ["1.2.1", "1.2.2"]
 
 
 @contextmanager

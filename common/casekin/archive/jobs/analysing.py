@@ -120,7 +120,7 @@ def begin(archive: Archive, job: Job) -> StudyInput | None:
             archive.folder(study.study_uid),
             db.execute(images.order_by(instances.c.id)).all(),
         )
-        in_use = select(*analyses.c["volumes", "inputs", "is_outdated", "grounds"])
+        in_use = select(*analyses.c["volumes", "inputs", "is_outdated"])
         return StudyInput(
             job,
             study,

@@ -197,6 +197,11 @@ def _leave_tombstones(
         for row in found.studies
         if row.study_uid not in uids
     }
+    digests |= {
+        tombstones.of_import(row.patient_id or "", row.accession)
+        for row in found.studies
+        if row.is_imported and row.accession in found.accessions
+    }
     if who := found.patient:
         issuers = {who.issuer, MAY_BE} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}

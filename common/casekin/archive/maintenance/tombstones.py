@@ -38,6 +38,10 @@ class Tombstones:
     def of_accession(self, accession: str) -> str:
         return self._hash("accession", accession)
 
+    def of_import(self, patient_id: str, accession: str) -> str:
+        """A PACS knows an imported study by these, and not by the UID that it was given here."""
+        return self._hash("import", patient_id, accession)
+
     def of_patient(self, patient_id: str, issuer: str = "") -> str:
         return self._hash("patient", issuer, patient_id)
 
@@ -66,6 +70,9 @@ class Tombstones:
     def was_erased(self, study_uid: str, patient: PatientKey = NOBODY, accession: str = "") -> bool:
         """Or may have been: a back-fill must not bring them back under a namesake."""
         digests = {self.of_study(study_uid), *self.naming(patient), self.of_accession(accession)}
+        return self.holds_any(digests)
+
+    def holds_any(self, digests: Collection[str]) -> bool:
         found = select(erasures).where(erasures.c.digest.in_(digests))
         with self._archive.reading() as db:
             return db.execute(found).first() is not None

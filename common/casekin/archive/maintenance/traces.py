@@ -26,6 +26,7 @@ from casekin.patients import PatientKey
 
 _STUDIES = select(
     *studies.c["id", "study_uid", "patient_name", "accession", "issuer", "lacks_issuer", "status"],
+    studies.c.imported.is_not(None).label("is_imported"),
     patients.c.patient_id,
     patients.c.issuer.label("counted_issuer"),
 ).join_from(studies, patients)

@@ -15,6 +15,7 @@ from casekin.api.findings import Case
 from casekin.api.review import Category
 from casekin.archive.db.tables import analyses, corrections, studies
 from casekin.archive.jobs.analysing import StudyInput
+from casekin.errors import InputError
 
 if TYPE_CHECKING:  # The pipeline takes seconds to import.
     from casekin.pipeline.analysis import Analysis
@@ -25,7 +26,7 @@ _IN_USE = select(analyses.c.grounds).join_from(
 )
 
 
-def grounds_of(given: StudyInput, analysis: Analysis, case: Case) -> dict[str, str]:
+def grounds_of(db: Connection, given: StudyInput, analysis: Analysis, case: Case) -> dict[str, str]:
     """What was `given` to an analysis, what it `found`, and the `name` that a response knows.
 
     The name outlives a new release that finds more in the same input, and a correction that
@@ -37,8 +38,15 @@ def grounds_of(given: StudyInput, analysis: Analysis, case: Case) -> dict[str, s
     made = [one for one in given.corrections if one["action"] not in _OUTLINING_NOTHING]
     found = _digest(scan, lesions, references)
     own = {"given": _digest(scan, made, given.study.imported), "found": found}
-    last = (given.in_use and given.in_use.grounds) or {}
-    return own | {"name": last["name"] if own.items() & last.items() else found}
+    before = select(analyses.c.grounds).filter_by(study_id=given.study.id).order_by("id")
+    names = [one["name"] for one in db.scalars(before) if one and own.items() & one.items()]
+    return own | {"name": names[-1] if names else found}
+
+
+def check_grounds(db: Connection, *scans: int) -> None:
+    for scan in scans:
+        if not db.scalar(_IN_USE.where(studies.c.id == scan)):
+            raise InputError(f"Study {scan} has no findings by this release. Reprocess it first.")
 
 
 def basis_of(db: Connection, earlier: int, later: int, pending: Sequence[Any] = ()) -> str:

@@ -54,11 +54,11 @@ def commit(
             "recipe": None if analysis.fell_back else archive.settings.recipe,
             "summary": case and asdict(summarise(case)),
             "findings": case and asdict(case),
-            "grounds": case and grounds_of(given, analysis, case),
         }
         with archive.writing() as db:
             if (study := set_status(db, job, analysis.status, fault=None)) is None:
                 return False
+            row["grounds"] = case and grounds_of(db, given, analysis, case)
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
             queue_again(db, borrowers(db, study.id))
             recheck_later_twins(db, study.id)

@@ -23,7 +23,7 @@ from casekin.archive.jobs.analysing import (
     queue_analysis,
     void_review,
 )
-from casekin.archive.studies.responses import basis_of
+from casekin.archive.studies.responses import basis_of, check_grounds
 from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
@@ -91,6 +91,7 @@ def _basis(
     """What a response will rest on."""
     if said["action"] != "response":
         return None
+    check_grounds(db, said["earlier"], study)
     basis = basis_of(db, said["earlier"], study, batch)
     if seen not in (None, basis, basis_of(db, said["earlier"], study)):
         raise InputError("The findings have changed since the scans were compared. Look again.")

@@ -37,9 +37,7 @@ _IN_USE = (
         ~studies.c.images_disagree | _IS_ITS_PATIENTS.correlate(instances, studies),
     )
 )
-_FIRSTS = (
-    select(func.min(instances.c.instance_uid)).filter_by(role="PT").group_by(instances.c.series_uid)
-)
+_PET = select(instances.c.instance_uid).filter_by(role="PT")
 _REMEDY = (
     "If they are one scan, an admin must erase one. If it holds two, choose its own PET series."
 )
@@ -66,17 +64,17 @@ def _named_alike(db: Connection, study: AnyRow) -> Iterable[int]:
 
 def _with_its_images(db: Connection, study: AnyRow) -> Iterable[int]:
     """A PACS may move a scan to another patient under a new study UID."""
-    firsts = _FIRSTS.filter_by(study_id=study.id, is_current=True)
+    own = _PET.filter_by(study_id=study.id, is_current=True).correlate(None)
     if chosen := study.entries.get("pet_series"):
-        firsts = firsts.filter_by(series_uid=chosen)
-    others = _IN_USE.where(instances.c.instance_uid.in_(db.scalars(firsts).all()))
-    return db.scalars(others.where(studies.c.id != study.id)).all()
+        own = own.filter_by(series_uid=chosen)
+    others = _IN_USE.where(instances.c.instance_uid.in_(own), studies.c.id != study.id)
+    return db.scalars(others.distinct()).all()
 
 
 def copies_of(db: Connection, number: int) -> set[int]:
     """Its twins, and the studies that hold some of its PET without using it."""
-    firsts = db.scalars(_FIRSTS.filter_by(study_id=number)).all()
-    holding = select(instances.c.study_id).where(instances.c.instance_uid.in_(firsts))
+    own = _PET.filter_by(study_id=number).correlate(None)
+    holding = select(instances.c.study_id).where(instances.c.instance_uid.in_(own)).distinct()
     return {*db.scalars(holding), *twins_of(db, number)} - {number}
 
 
