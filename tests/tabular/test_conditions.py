@@ -10,6 +10,15 @@ def test_a_number_is_compared_however_it_was_written(value):
     assert not Condition.parse("size>0.5").holds(value)
 
 
+def test_a_number_equals_itself_with_a_unit():
+    values = ["60 Gy", "60", "60.0Gy", "66 Gy"]
+    for text in ("dose=60", "dose=60 gy"):
+        assert Condition.parse(text).passing(values) == [True, True, True, False]
+    assert Condition.parse("pd_l1!=0").passing(["0%", "50%"]) == [False, True]
+    with pytest.raises(InputError, match="one unit"):
+        Condition.parse("size=2").passing(["2 cm", "2 mm"])
+
+
 def test_a_whole_number_may_have_a_point_but_ids_stay_apart():
     assert Condition.parse("grade=1|2").holds("2.0")
     for wanted, value in (("7", "007"), ("1.1", "1.10"), ("12e3", "12000"), ("1", "1,000")):

@@ -65,6 +65,9 @@ class Condition:
                     f'values that you want, as in "{self.field}={min(odd)}|...".'
                 )
             _check_units(self.field, {*values, self.wanted})
+        elif self.relation != "~":
+            named = {one for one in map(_plain, values) if self._is_named(one)}
+            _check_units(self.field, named - {*self.options})
 
     def holds(self, value: str) -> bool | None:
         """None where the value does not tell."""
@@ -75,7 +78,10 @@ class Condition:
         if self.relation == "~":
             words = _signed_words if SIGN.search(self.wanted) else words_of
             return any(words(option) <= words(value) for option in self.options)
-        return (_whole(value) in map(_whole, self.options)) == (self.relation == "=")
+        return self._is_named(value) == (self.relation == "=")
+
+    def _is_named(self, value: str) -> bool:
+        return any(_is_same(value, option) for option in self.options)
 
     def _is_ordered(self, side: str, value: str) -> bool | None:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
@@ -116,9 +122,13 @@ def _quantity(value: str) -> re.Match[str] | None:
     return QUANTITY.fullmatch(ungrouped(_bounded(_plain(value))[1]))
 
 
-def _check_units(field: str, values: Collection[str]) -> None:
+def _units(values: Collection[str]) -> set[str]:
     found = filter(None, map(_quantity, values))
-    if len(units := {one["unit"].removesuffix("s") for one in found if one["unit"]}) > 1:
+    return {one["unit"].removesuffix("s") for one in found if one["unit"]}
+
+
+def _check_units(field: str, values: Collection[str]) -> None:
+    if len(units := _units(values)) > 1:
         raise InputError(f"{field} is given in {listed(sorted(units))}. Use one unit throughout.")
 
 
@@ -137,6 +147,14 @@ def _signed_words(text: str) -> set[str]:
     """HER2+ is not HER2-. A dash is a sign in "PR-HER2-", but a hyphen in "HER2-positive"."""
     signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|(\++|-(?=(?:\w+[+-])*(?!\w))))", text)
     return words_of(text) | {"".join(parts) for parts in signed}
+
+
+def _is_same(value: str, wanted: str) -> bool:
+    """A unit shows that they are numbers, so that 60 Gy is 60."""
+    if _whole(value) == _whole(wanted):
+        return True
+    number = as_number(wanted)
+    return number is not None and number == as_number(value) and len(_units([value, wanted])) == 1
 
 
 def _whole(value: str) -> str:
