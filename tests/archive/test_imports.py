@@ -10,6 +10,7 @@ import pytest
 from benchmarks.data import ORGAN_LEGEND
 from casekin.archive.db.database import Archive
 from casekin.archive.maintenance import backup, erasure, restoration, storage
+from casekin.archive.records.fields import written_of
 from casekin.archive.records.importing import import_records
 from casekin.archive.studies import review, views
 from casekin.errors import InputError
@@ -349,6 +350,23 @@ def test_a_table_brings_back_the_erased_only_when_told_to(site, tmp_path, erased
     assert not views.list_studies(site.archive)
     tables = tmp_path / "studies.csv", tmp_path / "lesions.csv"
     assert len(site.upload("/imports?erased_too=true", *tables).json["studies"]) == 2
+
+
+def test_an_export_swaps_no_date_and_brings_back_nothing_that_was_cleared(site, tmp_path):
+    def record(text, **options):
+        (file := tmp_path / "records.csv").write_text(text)
+        import_records(site.archive, file, **options)
+
+    for patient in "AB":
+        add_case(site.archive, "RUL", patient, AccessionNumber=patient)
+    record("patient_id,died\nA,02.11.2020\nB,25.06.2020", order="day-first")
+    record("patient_id,operated\nA,01/25/2020")
+    (old := tmp_path / "old.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
+    assert site.upload("/imports", old).status_code == 200
+    with site.archive.reading() as db:
+        assert written_of(db, 1)["died"] == ("02.11.2020", "day-first")
+    record("patient_id,died\nA,", replace=True)
+    assert "its died" in site.upload("/imports", old).json["error"]
 
 
 def test_an_old_export_does_not_bring_back_a_record_that_has_moved(site, tmp_path):

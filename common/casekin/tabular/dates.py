@@ -31,7 +31,7 @@ class Written(NamedTuple):
     def repeats(self, stored: Written, *, is_exported: bool) -> bool:
         if self.text != stored.text:
             return is_exported and self.text == year_first(*stored)
-        return self.order in (None, stored.order) or (is_exported and not stored.order)
+        return is_exported or self.order in (None, stored.order)
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

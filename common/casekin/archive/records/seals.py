@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
-from casekin.archive.db.tables import records, studies
+from casekin.archive.db.tables import records
 from casekin.archive.records.fields import written_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
@@ -31,15 +31,18 @@ class Seals:
         stored = written_of(db, study)
         if self.of(study, stored) == sealed:
             return
-        patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
-        theirs = select(records.c.field).join(studies, studies.c.id == records.c.study_id)
-        moved = set(db.scalars(theirs.where(studies.c.patient == patient))) - stored.keys()
+        # Moved to another scan, or cleared. A field that nobody has is the researcher's own.
+        gone = {
+            name
+            for name in given.keys() - stored.keys()
+            if db.scalar(select(exists().where(records.c.field == name)))
+        }
         other = {
             name
             for name in given.keys() & stored.keys()
             if not Written(given[name], None).repeats(stored[name], is_exported=True)
         }
-        if differing := sorted(other | (moved & given.keys())):
+        if differing := sorted(other | gone):
             raise InputError(
                 f"{row} would replace its {differing[0]}, and its records have changed since the "
                 "export. Remove that column, or export again."
