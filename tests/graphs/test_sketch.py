@@ -44,6 +44,7 @@ def test_a_size_after_a_comma_goes_with_its_lesion(text):
     ("text", "summary"),
     [
         ("30 ml in the liver", "liver 30 ml, SUV 10"),
+        ("30 ml in the left neck, no nodes", "left neck 30 ml, SUV 7.0"),
         (
             "head and neck mass, two left cervical nodes",
             "head and neck 20 ml, SUV 10; two lesions in the left neck",
@@ -96,6 +97,9 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("RUL mass with a node, left axilla, SUV 5", "Say what"),
         ("RUL mass with mets in the left upper and lower ribs", "Say what"),
         ("RUL mass with no nodes, SUV 12", "with its lesion"),
+        ("RUL mass; pelvis, two nodes", "Say where"),
+        ("RUL mass with lymphangitis", "lymphangitis"),
+        ("left axillary and supraclavicular nodes", "Say right or left"),
         ("RUL mass, left axilla with 2 nodes", "Say where"),
         ("RUL mass with two nodes, one in the left neck", "Say what"),
         ("left breast cancer with an SUV 5 node", "where"),

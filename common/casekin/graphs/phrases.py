@@ -26,7 +26,7 @@ PHRASES = {
     "side": r"\b(right|left|ipsilateral|contralateral)\b",
     "place": rf"\b({'|'.join(sorted(PLACES, key=len, reverse=True))})s?\b",
     "level": r"\b(upper|middle|lower)\b",
-    "node": r"\b(node|nodal|lymph(?!oma))\w*",
+    "node": r"\b(node|nodal|lymph(?:node|aden|atic|\b))\w*",
 }
 FILLERS = (
     r"\b(an?|at|in|of|the|with|on|sided?|(lung|lobe|lesion|tumou?r|nodule|met)s?|mass|primary"
@@ -64,7 +64,9 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
         is_counted = {"count", "volume", "diameter"} & _phrases(clause).keys()
         if before.split()[:1] == ["no"] and not is_counted:
             raise InputError(f'Begin "{clause.strip()}" with "no" too, or with a number.')
-        if _may_lie_in(before, clause):
+        if _may_share_side(before, clause):
+            raise InputError(f'Say right or left in "{clause.strip()}", or put it first.')
+        if before != primary and _may_lie_in(before, clause):
             raise InputError(f'Say where "{clause.strip()}" lies, such as "left axillary nodes".')
         if _may_be_one(before, clause):
             raise InputError(f'Say what "{before.strip()}" is, such as "right upper lung".')
@@ -76,9 +78,18 @@ def parse_sketch(text: str) -> list[SketchedLesion]:
 
 def _may_lie_in(before: str, clause: str) -> bool:
     """Whether nodes without a place of their own may have that of the clause before."""
-    places = {PLACES[name] for name in re.findall(PHRASES["place"], before)} - {*OF_THE_CHEST}
-    is_bare = re.search(PHRASES["node"], clause) and not re.search(PHRASES["place"], clause)
-    return bool(is_bare) and any(SITES[one].holds_nodes for one in places)
+    is_bare = re.search(PHRASES["node"], clause) and not re.search(
+        rf"{PHRASES['place']}|^ *no ", clause
+    )
+    return bool(is_bare and re.search(PHRASES["place"], before) and not re.match(" *no ", before))
+
+
+def _may_share_side(before: str, clause: str) -> bool:
+    """As in "left axillary and supraclavicular nodes"."""
+    place = re.match(rf" *{PHRASES['place']}", clause)
+    is_paired = place and f"left_{PLACES[place[1]]}" in SITES
+    is_open = re.search(rf"{PHRASES['side']} {PHRASES['place']} *$", before)
+    return bool(is_paired and is_open and not re.search(PHRASES["side"], clause))
 
 
 def _may_be_one(before: str, clause: str) -> bool:
