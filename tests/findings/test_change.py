@@ -71,6 +71,14 @@ def test_a_faded_lesion_shrinks_an_unlisted_one_persists_and_a_vanished_one_is_r
     said = Correction("pair", changes[3].later.point_mm, earlier=1, earlier_point_mm=third.peak_mm)
     mended = lesion_changes(earlier, later, warp, [said])
     assert {one.change for one in mended} == {"persistent"}
+    # Each names a place where no lesion is outlined any more, though a wide one is near.
+    wide = replace(later.case.lesions[0], volume_ml=1e5)
+    widened = replace(later, case=replace(later.case, lesions=[wide, *later.case.lesions[1:]]))
+    for stale in (
+        Correction("pair", unlisted.point_mm, earlier=1),
+        Correction("pair", wide.peak_mm, earlier=1, earlier_point_mm=(0, 0, 1e4)),
+    ):
+        assert lesion_changes(earlier, widened, warp, [stale])[0].later.lesions == [0]
     short = replace(later.case, heights_mm=(third.centroid_mm[2] + SHIFT_MM[2] + 1, 1e4))
     unread = replace(later.case, assessment="none")
     for case in (short, unread):

@@ -43,8 +43,12 @@ class Foci:
         if point_mm is None or not self.masks:
             return None
         gaps = np.linalg.norm(self.centres_mm - point_mm, axis=1) - self.radii_mm
-        holders = [row for row, mask in enumerate(self.masks) if mask and mask.at(point_mm)[0]]
-        return holders[0] if holders else int(gaps.argmin()) if gaps.min() < 0 else None
+        holders = (
+            row
+            for row in gaps.argsort().tolist()
+            if (mask.at(point_mm)[0] if (mask := self.masks[row]) else gaps[row] < 0)
+        )
+        return next(holders, None)
 
 
 def groups_of(
@@ -60,8 +64,9 @@ def groups_of(
     for row, column in zip(*linear_sum_assignment(costs), strict=True):
         links[rows[row], columns[column]] = costs[row, column] < 0
     for correction in mended:
-        if (column := later.at(correction.point_mm)) is not None:
-            links[:, column] = np.arange(len(links)) == earlier.at(correction.earlier_point_mm)
+        partner, column = earlier.at(correction.earlier_point_mm), later.at(correction.point_mm)
+        if column is not None and (partner is not None or correction.earlier_point_mm is None):
+            links[:, column] = np.arange(len(links)) == partner
     count = len(links)
     graph = np.pad(links, ((0, links.shape[1]), (count, 0)))
     parts = connected_components(graph, directed=False)[1] if graph.size else np.empty(0)
