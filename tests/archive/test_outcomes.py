@@ -17,7 +17,7 @@ from casekin.archive.outcomes.summing import curve
 from casekin.archive.records.importing import import_records
 from casekin.errors import InputError
 from casekin.roles import Role
-from tests.support import Site, add_case, holders_of, push, shared, work
+from tests.support import Site, add_case, holders_of, push, send, shared, work
 
 SURVIVAL = {
     "name": "Survival",
@@ -143,6 +143,25 @@ def test_an_outcome_is_the_patients_and_a_baseline_is_answered_by_baselines(site
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_searchs_spreadsheet_gives_the_patients_outcome(site, tmp_path):
+    for year in (2020, 2021):
+        add_case(site.archive, "RUL", "P", StudyDate=f"{year}0101")
+    (file := tmp_path / "records.csv").write_text(
+        "patient_id,date,status\nP,2020-01-01,alive\nP,2021-01-01,dead\n"
+    )
+    site.upload("/records", file)
+    site.call("put", "/outcomes/settings", json={"fields": ["status"]})
+    (row,) = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text.splitlines()[1:]
+    assert (row[:2], ",dead," in row) == ("1,", True)
+
+
+def test_a_deck_calls_no_unanalysed_scan_clear(site):
+    send(site.archive, "1.2.3", "P")
+    site.call("post", "/lists", json={"name": "Board", "studies": [1]})
+    (slide,) = Presentation(io.BytesIO(site.api.get("/api/v1/lists/1/deck.pptx").data)).slides
+    assert slide.shapes.title.text == "Case 1: not analysed"
+
+
 def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path):
     for patient in ("PAT-A", "PAT-B"):
         add_case(site.archive, "RUL", patient, PatientName="Doe^Jo", StudyDate="20190304")

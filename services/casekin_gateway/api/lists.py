@@ -18,8 +18,8 @@ from casekin.archive.outcomes import lists
 from casekin.archive.outcomes.courses import courses, unnamed
 from casekin.archive.studies import views
 from casekin.roles import Role
-from casekin_gateway.api.outcomes import visible_ledger
 from casekin_gateway.api.routing import route
+from casekin_gateway.api.search import visible_ledger
 from casekin_gateway.auth.access import actor, audited
 from casekin_gateway.context import backends
 

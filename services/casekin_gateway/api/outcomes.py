@@ -10,14 +10,13 @@ from casekin.api.search import SearchRequest
 from casekin.api.studies import CohortExport, CohortFilter
 from casekin.archive.outcomes import exporting, settings
 from casekin.archive.outcomes.courses import courses
-from casekin.archive.outcomes.ledger import Ledger, Scans
+from casekin.archive.outcomes.ledger import Scans
 from casekin.archive.outcomes.summing import sum_up
 from casekin.archive.records.fields import fields_shared
 from casekin.archive.studies import worklist
-from casekin.archive.studies.changes import archive_state
 from casekin.roles import Role
 from casekin_gateway.api.routing import route
-from casekin_gateway.api.search import find
+from casekin_gateway.api.search import find, visible_ledger
 from casekin_gateway.api.studies import check_cohort
 from casekin_gateway.auth.access import actor, audited, require
 from casekin_gateway.context import backends
@@ -80,11 +79,3 @@ def export_cohort(json: CohortExport) -> Response:
     audited("cohort", ids)
     file.seek(0)
     return send_file(file, "application/zip", download_name="cohort.zip")
-
-
-def visible_ledger(*, as_for_reader: bool = False) -> Ledger:
-    state = archive_state(backends.archive)
-    ledger = backends.ledger(state.epoch, state.records_revision)
-    if actor().may(Role.REVIEWER) and not as_for_reader:
-        return ledger
-    return ledger.for_reader(fields_shared(backends.archive))

@@ -13,8 +13,11 @@ from casekin.api.search import (
     SearchResult,
 )
 from casekin.api.studies import OLDEST_SHOWN
+from casekin.archive.outcomes.courses import courses
+from casekin.archive.outcomes.ledger import Ledger
 from casekin.archive.profiles import profiles
 from casekin.archive.profiles.scopes import StudyScope
+from casekin.archive.records.fields import fields_shared
 from casekin.archive.studies import views
 from casekin.archive.studies.changes import archive_state
 from casekin.errors import CasekinError, InputError
@@ -25,7 +28,7 @@ from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
 from casekin.tabular.labels import label_shares
 from casekin_gateway.api.routing import route
-from casekin_gateway.auth.access import audited, require, require_fields, shown
+from casekin_gateway.auth.access import actor, audited, require, require_fields, shown
 from casekin_gateway.context import backends
 
 EXPORTED = (
@@ -44,19 +47,31 @@ def search(json: SearchRequest) -> SearchResult:
 def export_search(json: SearchRequest) -> Response:
     """The same results, as a spreadsheet."""
     matches, text = _search(json).matches, io.StringIO()
-    fields = sorted({field for match in matches for field in match.records})
+    outcomes, _ = courses(backends.archive, visible_ledger(), [match.id for match in matches])
+    values = {
+        one.id: one.records | outcomes[one.id].values for one in matches if one.id in outcomes
+    }
+    fields = sorted({field for own in values.values() for field in own})
     table = csv.writer(text)
     table.writerow([*EXPORTED, "findings", *map(inert, fields), "likeness", "overlap"])
     for match in matches:
         cells = [
             *(getattr(match, name) for name in EXPORTED),
             match.summary and match.summary.text,
-            *map(match.records.get, fields),
+            *map(values.get(match.id, {}).get, fields),
             match.likeness,
             match.overlap,
         ]
         table.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return Response(text.getvalue().encode("utf-8-sig"), mimetype="text/csv")
+
+
+def visible_ledger(*, as_for_reader: bool = False) -> Ledger:
+    state = archive_state(backends.archive)
+    ledger = backends.ledger(state.epoch, state.records_revision)
+    if actor().may(Role.REVIEWER) and not as_for_reader:
+        return ledger
+    return ledger.for_reader(fields_shared(backends.archive))
 
 
 def find(request: SearchRequest) -> tuple[Hits, Revisions, WeightsVersion]:

@@ -26,7 +26,7 @@ def deck(cases: Sequence[ListedCase], pictures: Mapping[int, bytes], name: str |
         slide = slides.slides.add_slide(slides.slide_layouts[TITLE_ONLY])
         title, summary = slide.shapes.title, case.study.summary
         title.left, title.top, title.width, title.height = map(Inches, (0.5, 0.3, 12.3, 1.2))
-        _write(title, [f"Case {number}: {summary.text if summary else 'no findings'}"], 24)
+        _write(title, [f"Case {number}: {summary.text if summary else 'not analysed'}"], 24)
         if picture := pictures.get(case.study.id):
             slide.shapes.add_picture(io.BytesIO(picture), *map(Inches, (0.5, 1.8, 8)))
         lines = [_scan(case.study), *_outcomes(case.course), *([case.note] if name else [])]

@@ -106,8 +106,8 @@ export const collectionPath = (name = known.name) => `/collections/${encodeURICo
 
 // Calls back when a study on the page is erased, or passes to another patient.
 export function watchIdentities(shownStudies, onChange) {
-  const label = ({ id, patient_id, patient_name }) =>
-    JSON.stringify([id, patient_id, patient_name]);
+  const label = ({ id, pseudonym, patient_id, patient_name }) =>
+    JSON.stringify([id, pseudonym, patient_id, patient_name]);
   return watchStudies(async (isChange) => {
     const shown = shownStudies();
     if (!isChange || !shown.length) return;

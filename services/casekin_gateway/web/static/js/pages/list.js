@@ -85,7 +85,7 @@ function slide({ study, course, note }, number, count) {
     h(
       "div.row.heading",
       {},
-      h("h1.spacer", {}, `Case ${number}: ${study.summary?.text ?? ""}`),
+      h("h1.spacer", {}, `Case ${number}: ${study.summary?.text ?? "not analysed"}`),
       turn("Back", number - 1),
       turn("Next", number + 1),
       button("End", () => go({ slide: null })),
