@@ -241,11 +241,14 @@ def test_a_response_rests_on_the_lesions_and_the_uptake_that_were_compared(site,
     assert "have changed" in confirm(first).json["error"]
     assert confirm(paired := compared()["basis"]).status_code == 202
     doubted, lesion = (seen["findings"][kind][0] for kind in ("normal_uptake", "lesions"))
-    for focus, still in ((doubted, True), (lesion, False)):
-        made = settled(site, at(focus, "remove"))["corrections"]
-        assert stands(site, earlier, 1) == still
-    site.call("delete", f"{PATH}/{max(map(int, made))}")
-    work(site.archive)
+    settled(site, at(doubted, "remove"))
+    assert stands(site, earlier, 1)
+    rejecting = [at(doubted, "confirm"), at(doubted, "remove")]  # The lesions stay as they are.
+    for step in (rejecting, [at(lesion, "remove")]):
+        made = settled(site, *step)["corrections"]
+        assert not stands(site, earlier, 1)
+        site.call("delete", f"{PATH}/{max(map(int, made))}")
+        work(site.archive)
     assert compared()["confirmed"] == "stable"
     site.call("patch", "/studies/1/entries", json={"weight_kg": 90.0})
     work(site.archive)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, select
 
-from casekin.api.findings import Case
+from casekin.api.findings import DISMISSED, Case
 from casekin.api.review import Category
 from casekin.archive.db.tables import analyses, corrections, studies
 from casekin.archive.jobs.analysing import StudyInput
@@ -20,7 +20,6 @@ from casekin.errors import InputError
 if TYPE_CHECKING:  # The pipeline takes seconds to import.
     from casekin.pipeline.analysis import Analysis
 
-_OUTLINING_NOTHING = ("finish", "site", "primary", "pair", "response")
 _IN_USE = select(analyses.c.grounds).join_from(
     studies, analyses, analyses.c.id == studies.c.analysis
 )
@@ -33,10 +32,11 @@ def grounds_of(db: Connection, given: StudyInput, analysis: Analysis, case: Case
     changes nothing.
     """
     scan = analysis.inputs, analysis.tracer, _rounded(case.sul_per_suv)
-    lesions = [_rounded(one.volume_ml, one.suv_max, *one.peak_mm) for one in case.lesions]
+    lesions = [_rounded(o.volume_ml, o.suv_max, o.suv_peak, *o.peak_mm) for o in case.lesions]
+    rejected = [_rounded(*one.peak_mm) for one in case.normal_uptake if one.organ == DISMISSED]
     references = {name: _rounded(one.suv_mean) for name, one in case.references.items()}
-    made = [one for one in given.corrections if one["action"] not in _OUTLINING_NOTHING]
-    found = _digest(scan, lesions, references)
+    made = [one for one in given.corrections if "earlier" not in one]
+    found = _digest(scan, case.is_assessed, lesions, rejected, references)
     own = {"given": _digest(scan, made, given.study.imported), "found": found}
     before = select(analyses.c.grounds).filter_by(study_id=given.study.id).order_by("id")
     names = [one["name"] for one in db.scalars(before) if one and own.items() & one.items()]

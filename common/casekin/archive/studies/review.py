@@ -31,7 +31,7 @@ from casekin.status import FINISHED
 
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 _NO_SIGHT = Sight()
-_LEAVING_LESIONS = ("finish", "site", "primary", "liver", "blood_pool", "pair", "response")
+_LEAVING_LESIONS = ("finish", "liver", "blood_pool", "pair", "response")
 
 
 def reprocess(archive: Archive, study: int) -> None:
