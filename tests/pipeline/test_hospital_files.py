@@ -25,6 +25,7 @@ from casekin.imaging.tags import moment, private_text
 from casekin.imaging.tracer import tracer_of
 from casekin.imaging.volume import Grid
 from casekin.pipeline.analysis import analyse
+from casekin.pipeline.export import exported
 from casekin.segmentation import morphology as morph
 from tests.support import edited, header, holders_of, push, send, tags, work
 
@@ -272,3 +273,11 @@ def test_nifti_2_is_read(tmp_path):
         tmp_path / "a.nii"
     )
     assert read_nifti(tmp_path / "a.nii").volume_ml == pytest.approx(1.44)
+
+
+def test_a_pet_with_two_fields_of_view_is_not_exported(phantoms):
+    images = [pydicom.dcmread(file) for file in phantoms[0] if file.parent.name == "pet"]
+    for image in images[:10]:
+        image.PixelSpacing = [f"{0.8 * mm:.4f}" for mm in image.PixelSpacing]
+    with pytest.raises(InputError, match="two fields of view"):
+        exported(images, None, None, b"", "key")

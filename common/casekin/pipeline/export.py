@@ -23,6 +23,7 @@ from casekin.imaging.volume import Grid, Volume
 from casekin.status import MANUFACTURER
 
 SERIES_NUMBER = 9000
+SAME_SPACING_MM = 1e-3
 NORMAL, ABNORMAL = codes.SCT.AnatomicalStructure, codes.SCT.MorphologicallyAbnormalStructure
 ORGAN_CODES = {name: getattr(codes.SCT, organ.snomed) for name, organ in ORGANS.items()}
 SIDES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
@@ -45,6 +46,8 @@ def exported(
 ) -> list[Dataset]:
     """The same `key` gives the same UIDs, so that a repeated export replaces the first."""
     (pet,) = group_series(piece for image in pet_images for piece in sections(image))
+    if np.ptp([piece.plane[6:] for piece in pet.slices], axis=0).max() > SAME_SPACING_MM:
+        raise InputError("The PET has two fields of view, and a DICOM SEG can only have one.")
     is_classic = pet.slices[0].tags is pet.slices[0].image
     pieces = pet.slices if is_classic else sorted(pet.slices, key=lambda piece: piece.frame)
     sources = list({id(piece.image): piece.image for piece in pieces}.values())
