@@ -210,6 +210,14 @@ def test_redrawing_keeps_every_part_that_is_above_the_threshold(body):
     assert sum(one.volume_ml for one in split) == pytest.approx(whole[0].volume_ml)
 
 
+def test_a_removed_part_does_not_take_the_whole_lesion_with_it(body):
+    matted = body.blob(body.lung_mm, 8, 9) + body.blob(body.lung_mm + 30 * UP, 7, 9)
+    parts = body.scanned(matted, Correction("split", tuple(body.lung_mm))).case.lesions
+    cooler = min(parts, key=lambda one: one.suv_max)
+    case = body.scanned(matted, Correction("remove", cooler.peak_mm, exact=True)).case
+    assert (len(case.lesions), "hotter lesion" in case.unheeded[0]) == (1, True)
+
+
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):
     named = Correction("site", tuple(body.lung_mm), site="lung")
     case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case

@@ -76,6 +76,8 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             raise InputError("There is no lesion there.")
         _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
     elif action == "remove":
+        if correction.exact and not _peaks_at(found, focus, point_mm):
+            raise InputError("The focus that was removed now lies in a hotter lesion.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
         _split(found, focus)
@@ -88,6 +90,12 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             ]
             chosen = replace(chosen, kind="primary")
         found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
+
+
+def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:
+    points, suv = focus.voxels.points_mm(), found.uptake.suv
+    values, is_near = suv.at(points), np.linalg.norm(points - point_mm, axis=1) <= CLICK_REACH_MM
+    return bool(values[is_near].max(initial=0) == values.max())
 
 
 def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus | None) -> None:
