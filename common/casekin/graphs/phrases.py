@@ -36,7 +36,9 @@ FILLERS = (
 BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?:[,;]|$))"
 NOUN = r"\b(?:nod|lymph|lesion|tumou?r|met|mass|primary|cancer)"
 BARE_SUV = rf"(?:an? )?suv(?!\D*[\d.]+ +(?:(?!and|with|plus)[a-z]+ +){{0,3}}{NOUN})"
-BETWEEN_LESIONS = rf";|\band\b|\bplus\b|(?:,|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
+BETWEEN_LESIONS = (
+    rf"[;+/]|(?<!head )&|\band\b|\bplus\b|(?:,|\.(?=\s)|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
+)
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
 BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
@@ -88,7 +90,7 @@ def _may_share_side(before: str, clause: str) -> bool:
     """As in "left axillary and supraclavicular nodes"."""
     place = re.match(rf" *{PHRASES['place']}", clause)
     is_paired = place and f"left_{PLACES[place[1]]}" in SITES
-    is_open = re.search(rf"{PHRASES['side']} {PHRASES['place']} *$", before)
+    is_open = re.search(rf"{PHRASES['side']}.* {PHRASES['place']} *$", before)
     return bool(is_paired and is_open and not re.search(PHRASES["side"], clause))
 
 
@@ -122,7 +124,7 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
         places = {"mediastinum"}
     if re.search(r"\bcervical\b(?! spine)", clause) and "node" not in word:
         raise InputError(f'"{clause.strip()}" may be in the neck or the cervix. Name another site.')
-    in_lung = bool(re.search(r"\b(lung|lobe)", clause))
+    in_lung = bool(re.search(r"\b(lung|lobe|pulmonary)", clause))
     if len(places) + in_lung > 1:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
