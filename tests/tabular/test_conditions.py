@@ -15,6 +15,10 @@ def test_a_number_equals_itself_with_a_unit():
     for text in ("dose=60", "dose=60 gy"):
         assert Condition.parse(text).passing(values) == [True, True, True, False]
     assert Condition.parse("pd_l1!=0").passing(["0%", "50%"]) == [False, True]
+    assert Condition.parse("station=4").passing(["4", "4L", "4 R"]) == [True, False, False]
+    for text in ("dose=1.5", "dose=1500"):
+        with pytest.raises(InputError, match="thousands"):
+            Condition.parse(text).passing(["1,500 mg"])
     with pytest.raises(InputError, match="one unit"):
         Condition.parse("size=2").passing(["2 cm", "2 mm"])
 

@@ -14,6 +14,9 @@ from casekin.wording import listed
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 # Joined to its number, only these are units: 3a is a stage.
 UNIT = r"%|[cmμ]?m[23]?|[mdμ]?l|cc|[kmμ]?g|lbs?|y|yrs?|gy|[mg]bq|(?<= )[^\W\d]{1,12}|[^\W\d]+/\S+"
+MEASURE = re.compile(  # Beyond doubt, unlike the letter of the nodal station 4L.
+    r"%|[cmμ]m[23]?|[mdμ]l|cc|[kmμ]g|lb|c?gy|[mg]bq|yr|year|month|week|day|[^\W\d]+/\S+"
+)
 QUANTITY = re.compile(rf"(?P<number>[-+]?(?:\d*[.,])?\d+(?:e[-+]?\d+)?) ?(?P<unit>{UNIT})?")
 BOUND = re.compile(r"([<>]=?|[≤≥])? ?(.*)", re.DOTALL)  # A laboratory's "<0.1".
 NUMBER_LIKE = re.compile(r"\d|^[ivx]+[a-c]?$", re.IGNORECASE)
@@ -81,7 +84,19 @@ class Condition:
         return self._is_named(value) == (self.relation == "=")
 
     def _is_named(self, value: str) -> bool:
-        return any(_is_same(value, option) for option in self.options)
+        return any(self._is_same(value, option) for option in self.options)
+
+    def _is_same(self, value: str, wanted: str) -> bool:
+        """A measure's unit shows that both are numbers, so that 60 Gy is 60."""
+        number, other = as_number(value), as_number(wanted)
+        if _whole(value) == _whole(wanted) or number is None or other is None:
+            return _whole(value) == _whole(wanted)
+        if len(units := _units([value, wanted])) != 1 or not MEASURE.fullmatch(units.pop()):
+            return False
+        for text, own, theirs in ((value, number, other), (wanted, other, number)):
+            if _may_be_thousands(text) and theirs in (own, round(1000 * own)):
+                raise _ambiguous(self.field, text)
+        return number == other
 
     def _is_ordered(self, side: str, value: str) -> bool | None:
         number, bound, compare = as_number(value), as_number(self.wanted), ORDERINGS[self.relation]
@@ -147,14 +162,6 @@ def _signed_words(text: str) -> set[str]:
     """HER2+ is not HER2-. A dash is a sign in "PR-HER2-", but a hyphen in "HER2-positive"."""
     signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|(\++|-(?=(?:\w+[+-])*(?!\w))))", text)
     return words_of(text) | {"".join(parts) for parts in signed}
-
-
-def _is_same(value: str, wanted: str) -> bool:
-    """A unit shows that they are numbers, so that 60 Gy is 60."""
-    if _whole(value) == _whole(wanted):
-        return True
-    number = as_number(wanted)
-    return number is not None and number == as_number(value) and len(_units([value, wanted])) == 1
 
 
 def _whole(value: str) -> str:
