@@ -286,3 +286,21 @@ def test_an_accession_that_two_studies_share_erases_no_outline(site):
     outline = Outlines.one("L1", POINTS, {"accession": "A1"})
     collections.import_outlines(site.archive, "c", outline, OPERATOR)
     assert [erasure.erase(site.archive, erasure.study(n)).outlines for n in (1, 2)] == [0, 1]
+
+
+def test_a_restore_gives_no_patient_the_findings_of_an_erased_one(site, first, phantoms, tmp_path):
+    def refile(image):
+        image.StudyInstanceUID, image.PatientID = scan["study_uid"], "B"
+
+    scan = site.study(1)
+    backup.back_up(site.archive, tmp_path / "backup")
+    files = {*site.archive.folder(scan["study_uid"]).glob("*.gz")}
+    push(site.archive, edited(phantoms[1], tmp_path / "other", refile))
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    work(site.archive)
+    erasure.erase(site.archive, erasure.patient(scan["patient_id"]))
+    work(site.archive)
+    summary = site.study(1)["summary"]
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    assert site.study(1)["summary"] == summary != scan["summary"]
+    assert not any(file.exists() for file in files)

@@ -22,7 +22,7 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import queue_analysis, void_readings
+from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import make_heir
 from casekin.archive.studies.identity import (
@@ -68,7 +68,8 @@ def _update_images(
     images = set(now.execute(_IMAGES.filter_by(study_id=present)))
     saved_images = set(then.execute(_IMAGES.filter_by(study_id=saved)))
     # Once retention has dropped the originals, only the volumes can show that they changed.
-    is_resent = study.was_pruned and _scan(now, present) not in (None, _scan(then, saved))
+    is_another = _scan(now, present) not in (None, _scan(then, saved))
+    is_resent = study.was_pruned and is_another
     if images <= saved_images and key_of(study) == key_of(before) and not is_resent:
         return
     changes: dict[str, Any] = {"has_originals": before.has_originals or study.has_originals}
@@ -89,6 +90,17 @@ def _update_images(
     count_images(then, saved)
     _keep_pseudonym(now, then, study)
     identify(then, saved, key_of(study))
+    if has_moved and is_another:  # The backup's findings are of the other patient's scan.
+        then.execute(delete(analyses).filter_by(study_id=saved))
+        void_review(then, saved)
+        _take_analyses(now, then, study, saved)
+
+
+def _take_analyses(now: Connection, then: Connection, study: AnyRow, saved: int) -> None:
+    numbers = _copy(now, then, analyses, study.id, saved)
+    own = {"analysis": numbers.get(study.analysis), "refusal": numbers.get(study.refusal)}
+    then.execute(update(studies).filter_by(id=saved).values(own))
+    publish(then, saved)
 
 
 def make_heirs(now: Connection, then: Connection, erased: Mapping[int, str]) -> list[int]:
@@ -122,15 +134,12 @@ def add_study(
         if earlier := renumbered.get(made.correction.get("earlier")):
             renamed = made.correction | {"earlier": earlier}
             then.execute(update(corrections).filter_by(id=made.id).values(correction=renamed))
-    numbers = _copy(now, then, analyses, present, number)
     values = now.execute(select(records).where(records.c.study_id == present)).mappings()
     if rows := [{**value, "study_id": number} for value in values]:
         then.execute(insert(record_versions), rows)
-    changes = {"analysis": numbers.get(study.analysis), "refusal": numbers.get(study.refusal)}
     if study.status in (Status.QUEUED, Status.PROCESSING):
         queue_analysis(then, number)
-    then.execute(update(studies).filter_by(id=number).values(changes))
-    publish(then, number)
+    _take_analyses(now, then, study, number)
     if study.patient_id:
         regroup(then, study.patient_id)
 
