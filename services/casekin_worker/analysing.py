@@ -62,15 +62,12 @@ def _analyse(archive: Archive, given: StudyInput) -> Pause | None:
     basis = kept or _segmented(given, _review(archive, given))
     if basis.without_ct and given.has_ct:  # A damaged CT must not undo a good analysis.
         basis.refuse(basis.without_ct)
-    made = _CORRECTIONS.validate_python(given.corrections)
-    if given.has_changed(basis.inputs):
-        made = [one for one in made if one.action != "finish"]
-    analysis = measured(basis, made)
+    analysis = measured(basis, _CORRECTIONS.validate_python(given.heeded(basis.inputs)))
     _account_for(given.set_aside, analysis)
     with archive.reading() as db:
         if doubled := why_doubled(db, given.study.id):
             analysis.status, analysis.reason = Status.NEEDS_ATTENTION, doubled
-    if results.commit(archive, given, analysis, preview_png(analysis), is_doubled=bool(doubled)):
+    if results.commit(archive, given, analysis, preview_png(analysis), doubled=doubled):
         log.info("Study %d is %s.", given.study.id, analysis.status)
     return None
 

@@ -2,7 +2,9 @@
 
 from casekin.archive.maintenance import erasure
 from casekin.archive.studies.twins import twins_of
-from tests.support import add_case, edited, push, send, work
+from casekin_worker import analysing
+from casekin_worker.running import run_job
+from tests.support import add_case, edited, job_of, push, send, work
 
 
 def test_a_scan_that_was_moved_under_a_new_uid_is_held_until_one_is_erased(
@@ -77,3 +79,19 @@ def test_an_erasure_names_a_study_that_holds_its_pet_and_uses_another(site, phan
         push(site.archive, files)
     site.call("patch", "/studies/2/entries", json={"pet_series": "1.2.4"})
     assert "Study 2 is kept" in erasure.preview(site.archive, erasure.study(1)).remarks[0]
+
+
+def test_a_study_is_not_held_for_a_twin_that_goes_meanwhile(site, phantoms, tmp_path, monkeypatch):
+    def erase_the_twin(_):
+        monkeypatch.undo()
+        erasure.erase(site.archive, erasure.study(1))
+
+    def refile(image):
+        image.StudyInstanceUID = "1.2.99"
+
+    for files in (phantoms[0][-1:], edited(phantoms[0], tmp_path, refile)):
+        push(site.archive, files)
+    monkeypatch.setattr(analysing, "preview_png", erase_the_twin)
+    run_job(site.archive, job_of(site.archive, 2))
+    work(site.archive)
+    assert site.study(2)["searchable"]

@@ -1,19 +1,24 @@
 """What release 0.1.0 stored opens whole. README.md beside this file describes the fixture."""
 
+import hashlib
 import json
+import sqlite3
 import subprocess
 import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import pydicom
 import pytest
+from sqlalchemy import select
 
 from casekin.archive.access import accounts
 from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import instances
 from casekin.archive.maintenance import health, restoration, storage
 from casekin.errors import CasekinError
 from casekin.settings import Settings
-from tests.support import Site, holders_of, program, work
+from tests.support import Site, encoded, header, holders_of, program, work
 
 STORED = (
     "id", "study_uid", "accession", "study_date", "sex", "age_years", "instances", "tracer",
@@ -93,6 +98,27 @@ def test_everything_that_was_stored_is_there_and_works(upgraded, said):
         assert site.call("post", "/erasures", json={"patient_id": patient})["studies"] == []
         assert holders_of(archive, patient) == []
     assert holders_of(archive, "Former^Name") == []
+
+
+def test_what_the_release_misread_of_late_objects_is_read_again(released, said):
+    scan, structure = said["/studies/2"], pydicom.Dataset()
+    structure.ReferencedFrameOfReferenceUID = "1.2.77"
+    contours = header(scan["study_uid"], scan["patient_id"], StructureSetROISequence=[structure])
+    name = hashlib.sha256(scan["study_uid"].encode()).hexdigest()[:32]
+    (released / "archive/studies" / name[:2] / name / "late.dcm").write_bytes(encoded(contours))
+    with closing(sqlite3.connect(released / "archive/casekin.sqlite")) as db, db:
+        db.execute("UPDATE studies SET study_date = '2026-01-01', accession = 'LATE' WHERE id = 2")
+        db.execute(
+            "INSERT INTO instances (study_id, instance_uid, digest, is_current, series_uid, "
+            "frame_of_reference, role, heights_mm) "
+            "VALUES (2, '1', 'late', 1, '1', '', 'mask', '[]')"
+        )
+    with closing(Archive(Settings(data_dir=released / "archive"), upgrade=True)) as archive:
+        now = Site(archive).study(2)
+        assert all(now[key] == scan[key] for key in ("study_date", "accession"))
+        with archive.reading() as db:
+            frame = select(instances.c.frame_of_reference).filter_by(digest="late")
+            assert db.scalar(frame) == "1.2.77"
 
 
 @pytest.mark.parametrize(("way", "database"), WAYS[:1])

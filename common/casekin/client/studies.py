@@ -96,10 +96,16 @@ class StudiesClient:
             "PUT", study, "/patient", json={"patient_id": patient_id, "issuer": issuer}
         )
 
-    def correct(self, study: Reference, *corrections: Correction) -> StudyDetail:
-        """Several are one step, which one undo takes back."""
+    def correct(
+        self, study: Reference, *corrections: Correction, basis: str | None = None
+    ) -> StudyDetail:
+        """Several are one step, and one undo. Give a response the `basis` of its comparison."""
         return self._about(
-            "POST", study, "/corrections/batch", json=Batch(corrections=[*corrections])
+            "POST",
+            study,
+            "/corrections/batch",
+            json=Batch(corrections=[*corrections]),
+            query={"basis": basis},
         )
 
     def compare(

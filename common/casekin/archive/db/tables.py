@@ -174,7 +174,7 @@ analyses = _numbered(
     Column("findings", JSON(none_as_null=True)),
     Column("recipe", Text),  # The settings that it was made with, if that is known.
     Column("inputs", Text),  # As in `Analysis`.
-    Column("grounds", JSON(none_as_null=True)),  # For responses to rest on.
+    Column("grounds", Text),  # For responses to rest on.
     _flag("is_outdated"),  # The study's images or masks may have changed since.
 )
 

@@ -58,6 +58,11 @@ class StudyInput:
         last = self.in_use
         return bool(last and last.is_outdated and not (inputs and inputs == last.inputs))
 
+    def heeded(self, inputs: str | None) -> list[dict[str, Any]]:
+        """The corrections, without a review that was of something else."""
+        is_void = self.has_changed(inputs)
+        return [one for one in self.corrections if not (is_void and one["action"] == "finish")]
+
 
 def void_review(db: Connection, study: int, after: int = 0) -> None:
     """Drop a reviewer's word that the study has been read, if it came `after` a correction."""

@@ -1,7 +1,9 @@
 """A confirmed response stands while the two scans' findings, and their pairing, are as they were.
 
-Each analysis has `grounds`, which stand for what a comparison reads of it. A response is stored
-with the basis that two of them and the pairs make, so nothing has to drop it when one changes.
+Each analysis has `grounds`: a hash of what it was given, and one of what it found. A response is
+stored with its basis, which is both scans' grounds and a hash of the pairs, so nothing has to drop
+it when one changes. Either half of a scan's grounds will do. A new release that finds more in the
+same input changes only one, and so does a correction that has no effect.
 """
 
 import hashlib
@@ -25,22 +27,14 @@ _IN_USE = select(analyses.c.grounds).join_from(
 )
 
 
-def grounds_of(db: Connection, given: StudyInput, analysis: Analysis, case: Case) -> dict[str, str]:
-    """What was `given` to an analysis, what it `found`, and the `name` that a response knows.
-
-    The name outlives a new release that finds more in the same input, and a correction that
-    changes nothing.
-    """
+def grounds_of(given: StudyInput, analysis: Analysis, case: Case) -> str:
     scan = analysis.inputs, analysis.tracer, _rounded(case.sul_per_suv)
     lesions = [_rounded(o.volume_ml, o.suv_max, o.suv_peak, *o.peak_mm) for o in case.lesions]
     rejected = [_rounded(*one.peak_mm) for one in case.normal_uptake if one.organ == DISMISSED]
     references = {name: _rounded(one.suv_mean) for name, one in case.references.items()}
-    made = [one for one in given.corrections if "earlier" not in one]
+    made = [one for one in given.heeded(analysis.inputs) if "earlier" not in one]
     found = _digest(scan, case.is_assessed, lesions, rejected, references)
-    own = {"given": _digest(scan, made, given.study.imported), "found": found}
-    before = select(analyses.c.grounds).filter_by(study_id=given.study.id).order_by("id")
-    names = [one["name"] for one in db.scalars(before) if one and own.items() & one.items()]
-    return own | {"name": names[-1] if names else found}
+    return f"{_digest(scan, made, given.study.imported)}-{found}"
 
 
 def check_grounds(db: Connection, *scans: int) -> None:
@@ -58,7 +52,7 @@ def basis_of(db: Connection, earlier: int, later: int, pending: Sequence[Any] = 
         for one in (*db.scalars(made), *pending)
         if one["action"] == "pair" and one["earlier"] == earlier
     }
-    return _digest([one and one["name"] for one in grounds], pairs)
+    return ".".join([*(one or "" for one in grounds), _digest(pairs)])
 
 
 def last_response(db: Connection, earlier: int, later: int) -> tuple[Category | None, bool]:
@@ -66,8 +60,13 @@ def last_response(db: Connection, earlier: int, later: int) -> tuple[Category | 
     made = select(*corrections.c["correction", "basis"]).filter_by(study_id=later)
     for said, basis in db.execute(made.order_by(corrections.c.id.desc())).all():
         if said["action"] == "response" and said["earlier"] == earlier:
-            return said["response"], basis == basis_of(db, earlier, later)
+            return said["response"], _agree(basis, basis_of(db, earlier, later))
     return None, False
+
+
+def _agree(*bases: str) -> bool:
+    then, now = ([set(part.split("-")) for part in one.split(".")] for one in bases)
+    return all(old & new for old, new in zip(then, now, strict=True))
 
 
 def _rounded(*values: float | None) -> list[str]:

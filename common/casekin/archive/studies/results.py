@@ -23,7 +23,7 @@ from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.responses import grounds_of
 from casekin.archive.studies.segmentations import keep_segmentation
-from casekin.archive.studies.twins import recheck_later_twins
+from casekin.archive.studies.twins import recheck_later_twins, why_doubled
 from casekin.archive.studies.volumes import store_scan, with_labels
 from casekin.durable import write_durably
 from casekin.findings.summary import summarise
@@ -39,7 +39,7 @@ def commit(
     analysis: Analysis,
     preview: bytes | None,
     *,
-    is_doubled: bool = False,
+    doubled: str | None = None,
 ) -> bool:
     """Store the analysis, unless the lease or the input has changed."""
     job, case = given.job, analysis.case if analysis.is_result else None
@@ -54,16 +54,19 @@ def commit(
             "recipe": None if analysis.fell_back else archive.settings.recipe,
             "summary": case and asdict(summarise(case)),
             "findings": case and asdict(case),
+            "grounds": case and grounds_of(given, analysis, case),
         }
         with archive.writing() as db:
             if (study := set_status(db, job, analysis.status, fault=None)) is None:
                 return False
-            row["grounds"] = case and grounds_of(db, given, analysis, case)
+            if why_doubled(db, study.id) != doubled:  # Its twin has come or gone meanwhile.
+                queue_again(db, [study.id])
+                return False
             number = db.scalars(insert(analyses).returning(analyses.c.id), row).one()
             queue_again(db, borrowers(db, study.id))
             recheck_later_twins(db, study.id)
             own = update(studies).where(studies.c.id == study.id)
-            if case is None and not is_doubled and _has_good_analysis(db, study):
+            if case is None and not doubled and _has_good_analysis(db, study):
                 db.execute(own.values(refusal=number, status=Status.NEEDS_ATTENTION))
                 return True
             db.execute(own.values(analysis=number, refusal=None))

@@ -2,6 +2,7 @@
 
 import hashlib
 import statistics
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from alembic import context, op
 
 from casekin.errors import InputError, UnavailableError
 from casekin.imaging.identity import Identity, leading_tags
+from casekin.imaging.tags import decoding, item, read_bare, text
 
 revision = "0002"
 down_revision = "0001"
@@ -48,7 +50,8 @@ def upgrade() -> None:
     _create_identities()
     _create_outcomes()
     _create_examples()
-    _read_other_identities(context.config.attributes["data_dir"])
+    for read in (_read_other_identities, _read_scans_details, _read_frames_of_contours):
+        read(context.config.attributes["data_dir"])
     op.execute(
         "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
     )
@@ -78,7 +81,7 @@ def _add_columns() -> None:
         "analyses": [
             sa.Column("recipe", sa.Text()),
             sa.Column("inputs", sa.Text()),
-            sa.Column("grounds", sa.JSON()),
+            sa.Column("grounds", sa.Text()),
             sa.Column("is_outdated", sa.Boolean(), nullable=False, server_default=sa.false()),
         ],
         "outline_batches": [
@@ -307,16 +310,57 @@ def _read_other_identities(data_dir: Path) -> None:
         "AND patient_id = :patient_id AND issuer = :issuer) WHERE id = :instance"
     )
     for instance, study, digest, uid in db.execute(doubtful).all():
-        name = hashlib.sha256(uid.encode()).hexdigest()[:32]
-        try:
-            with (data_dir / "studies" / name[:2] / name / f"{digest}.dcm").open("rb") as file:
-                said = Identity.of(leading_tags(file.read(HEAD_BYTES)))
-        except FileNotFoundError, InputError:
-            if not any(data_dir.glob("studies/*")):
-                raise UnavailableError(
-                    f"{data_dir / 'studies'} is empty, and the upgrade must read it. Mount it."
-                ) from None
+        if (said := _identity_in(data_dir, uid, digest)) is None:
             continue
         values = vars(said) | said.patient._asdict() | {"study": study, "instance": instance}
         db.execute(remember, values)
         db.execute(link, values)
+
+
+def _read_scans_details(data_dir: Path) -> None:
+    """In format 1, a report that came after the scan gave the study its own date and accession."""
+    db, own = op.get_bind(), "FROM instances WHERE study_id = s.id AND is_current AND"
+    overruled = sa.text(
+        "SELECT i.study_id, i.identity, i.digest, s.study_uid FROM studies s JOIN instances i "
+        f"ON i.id = (SELECT max(id) {own} role IN ('PT', 'CT')) "
+        f"WHERE i.id < (SELECT max(id) {own} coalesce(role, '') != 'export')"
+    )
+    for study, identity, digest, uid in db.execute(overruled).all():
+        said = _identity_in(data_dir, uid, digest)
+        details = {n: v for n in DETAILS.split(", ") if (v := getattr(said, n, None))}
+        for name, number in (("studies", study), ("identities", identity)) if details else ():
+            columns = (sa.column(n, sa.Date() if n == "study_date" else None) for n in details)
+            table = sa.table(name, sa.column("id"), *columns)
+            db.execute(table.update().filter_by(id=number).values(details))
+
+
+def _read_frames_of_contours(data_dir: Path) -> None:
+    """An RTSTRUCT may name its frame of reference in its structures alone."""
+    db = op.get_bind()
+    unplaced = sa.text(
+        "SELECT i.id, i.digest, s.study_uid FROM instances i JOIN studies s ON s.id = i.study_id "
+        "WHERE i.role = 'mask' AND i.frame_of_reference = ''"
+    )
+    place = sa.text("UPDATE instances SET frame_of_reference = :frame WHERE id = :id")
+    for instance, digest, uid in db.execute(unplaced).all():
+        with suppress(FileNotFoundError, InputError), decoding("The mask"):
+            first = item(read_bare(_file(data_dir, uid, digest)), "StructureSetROISequence")
+            frame = text(first, "ReferencedFrameOfReferenceUID")
+            db.execute(place, {"id": instance, "frame": frame})
+
+
+def _identity_in(data_dir: Path, uid: str, digest: str) -> Identity | None:
+    try:
+        with _file(data_dir, uid, digest).open("rb") as file:
+            return Identity.of(leading_tags(file.read(HEAD_BYTES)))
+    except FileNotFoundError, InputError:
+        return None
+
+
+def _file(data_dir: Path, uid: str, digest: str) -> Path:
+    if not any(data_dir.glob("studies/*")):
+        raise UnavailableError(
+            f"{data_dir / 'studies'} is empty, and the upgrade must read it. Mount it."
+        )
+    name = hashlib.sha256(uid.encode()).hexdigest()[:32]
+    return data_dir / "studies" / name[:2] / name / f"{digest}.dcm"
