@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.data import ORGAN_LEGEND
 from casekin.archive.db.database import Archive
+from casekin.archive.intake import completion
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.records.fields import written_of
 from casekin.archive.records.importing import import_records
@@ -345,9 +346,12 @@ def test_a_row_under_a_studys_former_id_makes_no_second_study(site, tmp_path):
 @pytest.mark.parametrize("erased", [erasure.patient("P1"), erasure.study(1)])
 def test_a_table_brings_back_the_erased_only_when_told_to(site, tmp_path, erased):
     store(site.archive, [encoded(header("1.2", "P1", AccessionNumber="A1"))])
+    store(site.archive, [encoded(header("1.3", "P1", AccessionNumber="A1"))])  # Its report.
+    completion.declare_arrived(site.archive, [2])
+    work(site.archive)
     erasure.erase(site.archive, erased)
     assert "Row 2" in send(site, tmp_path, studies=STUDIES, lesions=LESIONS).json["error"]
-    assert not views.list_studies(site.archive)
+    assert all(one.study_uid == "1.3" for one in views.list_studies(site.archive))
     tables = tmp_path / "studies.csv", tmp_path / "lesions.csv"
     assert len(site.upload("/imports?erased_too=true", *tables).json["studies"]) == 2
 
@@ -365,6 +369,7 @@ def test_an_export_swaps_no_date_and_brings_back_nothing_that_was_cleared(site, 
     assert site.upload("/imports", old).status_code == 200
     with site.archive.reading() as db:
         assert written_of(db, 1)["died"] == ("02.11.2020", "day-first")
+    assert b",2020-11-02," in zipfile.ZipFile(old).read("studies.csv")
     record("patient_id,died\nA,", replace=True)
     assert "its died" in site.upload("/imports", old).json["error"]
 

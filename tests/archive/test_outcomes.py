@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+from contextlib import closing
 from datetime import date
 
 import numpy as np
@@ -142,17 +143,38 @@ def test_an_outcome_is_the_patients_and_a_baseline_is_answered_by_baselines(site
     ]
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_a_searchs_spreadsheet_gives_the_patients_outcome(site, tmp_path):
+def test_filters_and_spreadsheets_go_by_the_patients_outcome(site, tmp_path):
     for year in (2020, 2021):
         add_case(site.archive, "RUL", "P", StudyDate=f"{year}0101")
     (file := tmp_path / "records.csv").write_text(
-        "patient_id,date,status\nP,2020-01-01,alive\nP,2021-01-01,dead\n"
+        "patient_id,date,status,day\nP,2020-01-01,alive,2020-03-01\nP,2021-01-01,dead,2021-02-01\n"
     )
     site.upload("/records", file)
-    site.call("put", "/outcomes/settings", json={"fields": ["status"]})
-    (row,) = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text.splitlines()[1:]
-    assert (row[:2], ",dead," in row) == ("1,", True)
+    curve = {"name": "OS", "event": "status=dead", "event_date": "day", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": [curve]})
+    for status, found in (("alive", []), ("dead", [1])):
+        where = {"where": [f"status={status}"]}
+        assert site.found(sketch="RUL", filters=where) == found
+        assert site.call("post", "/cohort", json=where)["studies"] == 2 * len(found)
+    zipped = io.BytesIO(site.api.post("/api/v1/cohort.zip", json={"date_to": "2020-12-31"}).data)
+    searched = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
+    for table in (zipfile.ZipFile(zipped).read("studies.csv").decode(), searched):
+        (row,) = csv.DictReader(io.StringIO(table))
+        cells = [row[f"casekin_{name}"] for name in ("outcome_status", "OS_days", "OS_event")]
+        assert (row["status"], cells) == ("alive", ["dead", "397", "1"])
+    reader = site.as_role(Role.READER)
+    assert "casekin_O" not in reader.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
+
+
+def test_a_partial_scan_stays_one_in_another_archive(site, new_archive, phantoms, tmp_path):
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    (file := tmp_path / "out.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
+    with closing(new_archive(tmp_path / "other")) as archive:
+        (other := Site(archive)).upload("/imports", file)
+        work(archive)
+        summary = other.study(1)["summary"]
+    assert (summary["seen"], summary["quality"]) == (["chest"], ["partial"])
 
 
 def test_a_deck_calls_no_unanalysed_scan_clear(site):
@@ -162,6 +184,7 @@ def test_a_deck_calls_no_unanalysed_scan_clear(site):
     assert slide.shapes.title.text == "Case 1: not analysed"
 
 
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_a_list_is_private_until_shared_and_its_deck_names_nobody(site, tmp_path):
     for patient in ("PAT-A", "PAT-B"):
         add_case(site.archive, "RUL", patient, PatientName="Doe^Jo", StudyDate="20190304")

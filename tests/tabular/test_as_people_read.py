@@ -3,6 +3,7 @@ import pytest
 
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
+from casekin.tabular.dates import read_dates
 from casekin.tabular.files import recode
 from casekin.tabular.records import read_records
 from tests.support import add_case, shared
@@ -112,3 +113,9 @@ def test_the_lung_cohorts_records_import_as_published(site):
     records = site.call("get", f"/studies/{study}")["records"]
     assert (records["histology"], records["survival_status"]) == ("Adenocarcinoma", "Dead")
     assert "weight_lbs" not in records
+
+
+@pytest.mark.parametrize("text", ["190325", "201012"])
+def test_six_digits_are_no_clear_date(text):
+    with pytest.raises(InputError, match="clear date"):
+        read_dates({2: text}, "died", "day-first")

@@ -24,6 +24,7 @@ from casekin.api.profiles import DEFAULT, WeightsVersion
 from casekin.api.sketches import SketchedLesion
 from casekin.api.studies import Study
 
+ANY_TRACER = "any"
 Method = Literal["pattern", "edit", "prototypes", "fragments"]
 Likeness = Literal["close", "partial", "poor"]
 Group = Literal["location", "size", "uptake", "texture", "anatomy"]

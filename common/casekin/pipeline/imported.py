@@ -26,6 +26,7 @@ from casekin.wording import listed
 
 SMALLEST_LUNG_ML = 500  # Without a legend, a smaller label is not believed to be a lung.
 HOTTEST_SUV = 2000
+PARTIAL = "Only a part of the body was scanned."
 NOT_PLACED = "It has no organ mask, so its lesions cannot be placed in the body."
 
 
@@ -38,6 +39,7 @@ class ImportedStudy:
     legend: str
     lesions: list[dict[str, float]]
     assessment: Assessment = "mask"
+    only_seen: list[str] | None = None
 
 
 def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
@@ -59,6 +61,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None
         analysis.outlines = segment(ct, None, organs).body.organs
         case = _case(analysis.outlines, scan, source.lesions)
+        if source.only_seen is not None:
+            case = replace(case, seen=source.only_seen, limits={"partial": PARTIAL})
         analysis.case = with_sites(replace(case, assessment=source.assessment, sex=review.sex))
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis

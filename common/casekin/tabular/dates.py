@@ -28,10 +28,24 @@ class Written(NamedTuple):
     def in_file(cls, text: str, order: DateOrder | None) -> Written:
         return cls(text, order if order and NUMERIC.match(text) else None)
 
-    def repeats(self, stored: Written, *, is_exported: bool) -> bool:
-        if self.text != stored.text:
-            return is_exported and self.text == year_first(*stored)
-        return is_exported or self.order in (None, stored.order)
+    def exported(self, *, is_date: bool) -> str:
+        """With the year first, so that no reader needs the order. "3-4-10" may be no date."""
+        numeric = NUMERIC.match(self.text)
+        return year_first(*self) if is_date or (numeric and len(numeric[4]) == 4) else self.text
+
+
+class Orders(NamedTuple):
+    """Of a file's dates: the one that was asked for, and else the one that they show."""
+
+    asked: DateOrder | None = None
+    evident: DateOrder | None = None
+
+    def repeats(self, text: str, stored: Written, *, is_exported: bool) -> bool:
+        """An export mixes the dates of many files, so what they show says nothing of each."""
+        if text != stored.text:
+            return is_exported and text == year_first(*stored)
+        order = self.asked if is_exported else self.evident
+        return Written.in_file(text, order).order in (None, stored.order)
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
@@ -106,6 +120,8 @@ def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:
         return date(year, int(month), int(day))
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return SPREADSHEET_EPOCH + timedelta(days=int(text[:5]))
+    if re.fullmatch(r"\d{6}", text):  # A year and a month, or a date in any order.
+        raise ValueError(text)
     # The parser fills in what is missing, so a partial or unclear date gets different answers.
     orders = [False] if YEAR_FIRST.search(text) else [False, True]
     (only,) = {

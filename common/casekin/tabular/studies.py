@@ -61,6 +61,7 @@ class StudyRow:
     files: dict[str, str]  # By column, as the table spells them.
     fields: dict[str, str]
     assessment: str  # An export says who has found its lesions.
+    only_seen: list[str] | None  # And what a partial scan shows.
     sealed: Sealed
     study_date: date | None = None
     day_text: str = ""  # As the table spells that.
@@ -193,7 +194,9 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     patient, tracer = PatientKey.of(patient_id, issuer), cells.pop("tracer", "")
     fields = {field_named(n) or n: cell for n, cell in cells.items() if not n.startswith(MEASURED)}
     assessment = said if (said := cells.get(f"{MEASURED}assessment", "")) in ASSESSMENTS else "mask"
-    about = tracer, sex, age, files, fields, assessment
+    seen, quality = (cells.get(MEASURED + name, "").split(";") for name in ("seen", "quality"))
+    only_seen = [*filter(str.isalpha, seen)] if "partial" in quality else None
+    about = tracer, sex, age, files, fields, assessment, only_seen
     return StudyRow(number, accession, patient, *about, Sealed.among(cells))
 
 

@@ -74,7 +74,9 @@ def export_cohort(json: CohortExport) -> Response:
     shared = None if actor().may(Role.REVIEWER) else fields_shared(archive)
     with backends.export_work, tempfile.TemporaryDirectory(prefix="casekin-") as folder:
         where = [*worklist.passing(archive, json)]
-        ids = exporting.export(archive, where, Path(folder), shared=shared, masks=json.masks)
+        ids = exporting.export(
+            archive, where, Path(folder), visible_ledger(), shared=shared, masks=json.masks
+        )
         exporting.zipped(Path(folder), file)
     audited("cohort", ids)
     file.seek(0)

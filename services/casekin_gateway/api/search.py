@@ -47,20 +47,21 @@ def search(json: SearchRequest) -> SearchResult:
 def export_search(json: SearchRequest) -> Response:
     """The same results, as a spreadsheet."""
     matches, text = _search(json).matches, io.StringIO()
-    outcomes, _ = courses(backends.archive, visible_ledger(), [match.id for match in matches])
-    values = {
-        one.id: one.records | outcomes[one.id].values for one in matches if one.id in outcomes
-    }
-    fields = sorted({field for own in values.values() for field in own})
+    found, scans = courses(
+        backends.archive, ledger := visible_ledger(), [one.id for one in matches]
+    )
+    matches, outcomes = [match for match in matches if match.id in found], ledger.table(scans)
+    fields = sorted({field for match in matches for field in match.records})
     table = csv.writer(text)
-    table.writerow([*EXPORTED, "findings", *map(inert, fields), "likeness", "overlap"])
-    for match in matches:
+    table.writerow([*EXPORTED, "findings", *map(inert, fields), "likeness", "overlap", *outcomes])
+    for match, *theirs in zip(matches, *outcomes.values(), strict=True):
         cells = [
             *(getattr(match, name) for name in EXPORTED),
             match.summary and match.summary.text,
-            *map(values.get(match.id, {}).get, fields),
+            *map(match.records.get, fields),
             match.likeness,
             match.overlap,
+            *theirs,
         ]
         table.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return Response(text.getvalue().encode("utf-8-sig"), mimetype="text/csv")

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from casekin.api.search import Filters, SearchRequest
+from casekin.api.search import ANY_TRACER, Filters, SearchRequest
 from casekin.archive.db.database import Archive
+from casekin.archive.outcomes.filtering import Passing, passing_ids
 from casekin.archive.profiles.profiles import learned_weights
-from casekin.archive.records.fields import studies_passing
-from casekin.arrays import Floats, Integers, Mask
+from casekin.arrays import Floats, Mask
 from casekin.errors import InputError, UnavailableError
 from casekin.feedback.learning import Judged
 from casekin.feedback.outlines import refined_vector
@@ -23,10 +23,8 @@ from casekin.graphs.spaces import Query
 from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights, scaled
 from casekin.imaging.tracer import tracer_name
 from casekin.index_protocol import Hit, Hits, Population, Revisions
-from casekin.tabular.conditions import Condition
 from casekin.trees.search import measure_rows
 from casekin_index.studies.live import LiveIndex
-from casekin_index.studies.segment import ANY_TRACER
 from casekin_index.studies.snapshot import NO_PATIENT, Entry, Snapshot
 
 SKETCH_TRACER = "FDG"
@@ -61,8 +59,8 @@ class StudySearch:
             return scaled(DEFAULT_WEIGHTS, learned_weights(archive, version)["whole"])
 
         @lru_cache(32)
-        def passing(_epoch: str, _revision: int, condition: str) -> Integers:
-            return np.array(studies_passing(archive, Condition.parse(condition)), np.int64)
+        def passing(_epoch: str, _revision: int, condition: str) -> Passing:
+            return passing_ids(archive, condition)
 
         self._learned, self._passing = learned, passing
 
@@ -129,11 +127,11 @@ class StudySearch:
         not_relevant: list[int],
     ) -> list[Mask]:
         wanted = [self._passing(snapshot.epoch, revision, text) for text in filters.where]
-        wanted += [] if among is None else [np.array(among, np.int64)]
+        wanted += [] if among is None else [("study_id", np.array(among, np.int64))]
         masks, passing = [], snapshot.allowed(filters.model_copy(update={"where": ()}))
         for segment, mask in zip(snapshot.segments, passing, strict=True):
-            for ids in wanted:
-                mask = mask & np.isin(segment.columns["study_id"], ids)
+            for whose, ids in wanted:
+                mask = mask & np.isin(segment.columns[whose], ids)
             if rejected := segment.rows_of(not_relevant):
                 mask = mask.copy()
                 mask[rejected] = False

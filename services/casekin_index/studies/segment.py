@@ -7,14 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from casekin.anatomy.sites import SITE_NAMES, lineage
-from casekin.api.search import Filters
+from casekin.api.search import ANY_TRACER, Filters
 from casekin.archive.studies.changes import Cases
 from casekin.archive.studies.embeddings import PrototypeSet
 from casekin.arrays import Array, Mask
 from casekin.graphs.layout import SITE, Graphs
 from casekin.graphs.spaces import EmbeddedSpace, PatternSpace, Space
-
-ANY_TRACER = "any"
 
 
 @dataclass(frozen=True)

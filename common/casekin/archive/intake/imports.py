@@ -30,7 +30,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder, Written, order_of_file, telling
+from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file, telling
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -64,7 +64,7 @@ def import_studies(
     if (table := bundle.table(holds_studies, "studies")) is None:
         raise InputError("No table has the columns accession and patient_id.")
     rows = read_studies(bundle.files[table], order)
-    order = _order_of_fields(archive, rows.values(), order)
+    orders = _order_of_fields(archive, rows.values(), order)
     if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
@@ -98,7 +98,7 @@ def import_studies(
                     if erased_too and folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row, order)
+                    _store_fields(db, ids[key], row, orders)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -108,12 +108,12 @@ def import_studies(
 
 def _order_of_fields(
     archive: Archive, rows: Collection[StudyRow], given: DateOrder | None
-) -> DateOrder | None:
+) -> Orders:
     curves = read_settings(archive)
     dated = curves.date_fields & {name for row in rows for name in row.fields}
     days = {row.fields.get(name, "") for row in rows for name in dated}
     days |= {text for row in rows for text in (row.day_text, *telling(row.fields.values()))}
-    return order_of_file(given, days, curves.orders_for(dated))
+    return Orders(given, order_of_file(given, days, curves.orders_for(dated)))
 
 
 def _checked_files(bundle: Bundle, table: str, row: StudyRow) -> dict[str, Path]:
@@ -169,6 +169,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     source: dict[str, Any] = {"tracer": tracer_name(row.tracer) or UNNAMED_TRACER, "files": files}
     source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
+    source |= {} if row.only_seen is None else {"only_seen": row.only_seen}
     known = select(*studies.c["id", "imported", "sex"]).filter_by(study_uid=home.study_uid)
     study, before, sex = db.execute(known.with_for_update()).first() or (None, None, "")
     if before and not row.tracer:
@@ -191,13 +192,16 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     return int(study)
 
 
-def _store_fields(db: Connection, study: int, row: StudyRow, order: DateOrder | None) -> None:
+def _store_fields(db: Connection, study: int, row: StudyRow, orders: Orders) -> None:
     stored = written_of(db, study) if row.fields else {}
-    given = {field: Written.in_file(text, order) for field, text in row.fields.items()}
+    given = {field: Written.in_file(text, orders.evident) for field, text in row.fields.items()}
+    is_exported = bool(row.sealed.seal)
     if changed := [
         {"field": field, "value": new.text, "date_order": new.order}
         for field, new in given.items()
-        if not (field in stored and new.repeats(stored[field], is_exported=bool(row.sealed.seal)))
+        if not (
+            field in stored and orders.repeats(new.text, stored[field], is_exported=is_exported)
+        )
     ]:
         replaced = record_versions.c.field.in_([one["field"] for one in changed])
         db.execute(delete(record_versions).filter_by(study_id=study).where(replaced))

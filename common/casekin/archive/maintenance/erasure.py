@@ -197,11 +197,10 @@ def _leave_tombstones(
         for row in found.studies
         if row.study_uid not in uids
     }
-    digests |= {
-        tombstones.of_import(row.patient_id or "", row.accession)
-        for row in found.studies
-        if row.is_imported and row.accession in found.accessions
-    }
+    for row in filter(lambda row: row.accession, found.studies):
+        digests.add(tombstones.of_order(row.patient_id or "", row.accession))
+        if row.is_imported:
+            digests.add(tombstones.of_import(row.patient_id or "", row.accession))
     if who := found.patient:
         issuers = {who.issuer, MAY_BE} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}

@@ -38,6 +38,10 @@ class Tombstones:
     def of_accession(self, accession: str) -> str:
         return self._hash("accession", accession)
 
+    def of_order(self, patient_id: str, accession: str) -> str:
+        """A table names a study by these, even if the patient's other studies share them."""
+        return self._hash("order", patient_id, accession)
+
     def of_import(self, patient_id: str, accession: str) -> str:
         """A PACS knows an imported study by these, and not by the UID that it was given here."""
         return self._hash("import", patient_id, accession)
@@ -70,7 +74,7 @@ class Tombstones:
     def was_erased(self, study_uid: str, patient: PatientKey = NOBODY, accession: str = "") -> bool:
         """Or may have been: a back-fill must not bring them back under a namesake."""
         digests = {self.of_study(study_uid), *self.naming(patient), self.of_accession(accession)}
-        return self.holds_any(digests)
+        return self.holds_any({*digests, self.of_order(patient.patient_id, accession)})
 
     def holds_any(self, digests: Collection[str]) -> bool:
         found = select(erasures).where(erasures.c.digest.in_(digests))

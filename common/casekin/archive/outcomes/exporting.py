@@ -15,12 +15,13 @@ from casekin.api.findings import Lesion
 from casekin.api.studies import OLDEST_SHOWN
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
-from casekin.archive.outcomes.settings import read_settings
+from casekin.archive.outcomes.courses import scans_of
+from casekin.archive.outcomes.ledger import Ledger
 from casekin.archive.records.seals import Seals
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.dates import Written, year_first
+from casekin.tabular.dates import Written
 from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
@@ -34,6 +35,7 @@ TOTALS = (
     "dmax_mm",
     "text",
 )
+LISTS = ("seen", "quality")
 MASKS = ("organ_mask", "lesion_mask")
 FEATURES = [
     one.name
@@ -61,6 +63,7 @@ def export(
     archive: Archive,
     where: Sequence[ColumnElement[bool]],
     folder: Path,
+    ledger: Ledger,
     *,
     shared: Collection[str] | None,
     masks: bool,
@@ -68,7 +71,7 @@ def export(
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
     issuer, key = export_issuer(archive.settings), erasures_key(archive.settings)
-    dated = read_settings(archive).date_fields
+    dated = ledger.settings.date_fields
     blank, seals = dict.fromkeys(FEATURES), Seals(archive.settings)
     with (
         archive.snapshot() as db,
@@ -84,19 +87,20 @@ def export(
                 *KEYS,
                 *MASKS * masks,
                 *SEALING,
-                *(MEASURED + name for name in ("id", *TOTALS)),
+                *(MEASURED + name for name in ("id", *TOTALS, *LISTS)),
+                *ledger.table(scans_of([])),
                 *headings,
             ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
-        for row, values, is_own in _rows(db, where):
+        for row, values, outcomes, is_own in _rows(db, where, ledger):
             substitute = substitute_accession(key, row.id, row.study_uid)
             if shared is None:
                 keys = _keys(row, row.accession if is_own else substitute, issuer)
             else:
                 keys = _keys_for_reader(row, substitute, issuer)
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
-            texts = {n: year_first(*one) if n in dated else one.text for n, one in values.items()}
+            texts = {name: one.exported(is_date=name in dated) for name, one in values.items()}
             recorded = map(texts.get, fields)
             study_table.writerow(
                 [
@@ -105,6 +109,8 @@ def export(
                     *seals.of(row.id, values),
                     row.id,
                     *map(summary.get, TOTALS),
+                    *(";".join(summary.get(name, ())) for name in LISTS),
+                    *outcomes,
                     *(text and inert(text) for text in recorded),
                 ]
             )
@@ -127,9 +133,9 @@ def zipped(folder: Path, file: Any) -> None:
 
 
 def _rows(
-    db: Connection, where: Sequence[ColumnElement[bool]]
-) -> Iterator[tuple[AnyRow, dict[str, Written], bool]]:
-    """Each with its records, and whether its accession is its own."""
+    db: Connection, where: Sequence[ColumnElement[bool]], ledger: Ledger
+) -> Iterator[tuple[AnyRow, dict[str, Written], list[str], bool]]:
+    """Each with its records, its patient's outcomes, and whether its accession is its own."""
     repeated = set(
         db.scalars(
             _ROWS.with_only_columns(studies.c.accession)
@@ -145,8 +151,9 @@ def _rows(
         own = select(*records.c["study_id", "field", "value", "date_order"])
         for study, field, *rest in db.execute(own.where(records.c.study_id.in_(values))).all():
             values[study][field] = Written(*rest)
-        for row in rows:
-            yield row, values[row.id], not (row.accession in repeated or is_empty(row.accession))
+        for row, *outcomes in zip(rows, *ledger.table(scans_of(rows)).values(), strict=True):
+            is_own = not (row.accession in repeated or is_empty(row.accession))
+            yield row, values[row.id], outcomes, is_own
 
 
 def _keys(row: AnyRow, accession: str, issuer: str) -> list[object]:

@@ -13,9 +13,11 @@ from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import records, studies
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
+from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Written, evident_order, order_of, read_dates
 from casekin.tabular.labels import first_spellings
+from casekin.tabular.studies import MEASURED
 
 DAYS_A_MONTH = 30.44
 _VALUES = select(*studies.c["id", "patient"], *records.c["value", "date_order"]).where(
@@ -96,6 +98,23 @@ class Ledger:
         days = timeline.end_day.take(scans.patients, mode="clip") - scans.days
         had_event = timeline.had_event.take(scans.patients, mode="clip")
         return np.where(days >= 0, self.rounded(days), np.nan), had_event
+
+    def table(self, scans: Scans) -> dict[str, list[str]]:
+        """By heading, each scan's outcomes as the cells of a spreadsheet."""
+        table = {}
+        for name, column in self.columns.items():
+            values = [*map(inert, column.values), ""]
+            table[f"{MEASURED}outcome_{name}"] = [
+                values[code] for code in column.of(scans.patients)
+            ]
+        for name in self.timelines:
+            days, events = self.follow_up(name, scans)
+            for kind, cells in (("days", days), ("event", events)):
+                own = zip(cells.tolist(), (days >= 0).tolist(), strict=True)
+                table[f"{MEASURED}{name}_{kind}"] = [
+                    f"{one:.0f}" * is_known for one, is_known in own
+                ]
+        return table
 
     def rounded(self, days: Floats | int) -> Floats:
         return np.asarray(np.round(np.round(days / self.grain_days) * self.grain_days))

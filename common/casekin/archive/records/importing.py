@@ -14,7 +14,7 @@ from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
-from casekin.tabular.dates import DateOrder, Written, order_of_file
+from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
 ROWS_AT_ONCE = 2000
@@ -52,13 +52,13 @@ def import_records(
         revising(archive) as revision,
         read_records(path, date_column, order, curves.date_fields) as file,
     ):
-        order = order_of_file(order, file.days, curves.orders_for(file.fields))
+        orders = Orders(order, order_of_file(order, file.days, curves.orders_for(file.fields)))
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
         cleared = _clear(archive, revision, file) if replace else 0
         for batch in _batches(_offers(file, attachments, reasons)):
-            for offer in _store(revision, batch, homes, reasons, order, replace):
+            for offer in _store(revision, batch, homes, reasons, orders, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not (count or cleared):
@@ -151,7 +151,7 @@ def _store(
     batch: dict[Known, Offer],
     homes: Homes,
     reasons: Reasons,
-    order: DateOrder | None,
+    orders: Orders,
     replace: bool,
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
@@ -162,10 +162,9 @@ def _store(
         for field, (value, one) in list(offer.items()):
             earlier = stored.get((study.patient, field), {})
             own = earlier.get(study.id)
-            given, is_exported = Written.in_file(value, order), bool(one.record.sealed)
-            if own and given.repeats(
-                same := Written(own.text, own.date_order), is_exported=is_exported
-            ):
+            given, is_exported = Written.in_file(value, orders.evident), bool(one.record.sealed)
+            same = own and Written(own.text, own.date_order)
+            if same and orders.repeats(value, same, is_exported=is_exported):
                 if is_exported:
                     continue  # It must not come to outrank a later import.
                 given = same

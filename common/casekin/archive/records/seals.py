@@ -10,7 +10,7 @@ from casekin.archive.records.fields import written_of
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
 from casekin.settings import Settings
-from casekin.tabular.dates import Written
+from casekin.tabular.dates import Orders, Written
 from casekin.tabular.studies import Sealed
 
 
@@ -40,7 +40,7 @@ class Seals:
         other = {
             name
             for name in given.keys() & stored.keys()
-            if not Written(given[name], None).repeats(stored[name], is_exported=True)
+            if not Orders().repeats(given[name], stored[name], is_exported=True)
         }
         if differing := sorted(other | gone):
             raise InputError(

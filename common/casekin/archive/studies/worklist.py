@@ -17,16 +17,18 @@ from sqlalchemy import (
     true,
 )
 
+from casekin.api.search import ANY_TRACER
 from casekin.api.studies import CohortFilter, Study, StudyLookup
 from casekin.archive.db.database import Archive
 from casekin.archive.db.folding import fold, folded
 from casekin.archive.db.tables import analyses, changes, patients, records, studies
-from casekin.archive.records.fields import check_known, studies_passing
+from casekin.archive.outcomes.filtering import passing_ids
+from casekin.archive.records.fields import check_known
 from casekin.archive.studies.views import IS_SEARCHABLE, list_studies
 from casekin.errors import InputError
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
-from casekin.tabular.conditions import Condition, sizes_of
+from casekin.tabular.conditions import sizes_of
 from casekin.tabular.dates import NUMERIC
 
 PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
@@ -105,13 +107,14 @@ def passing(archive: Archive, asked: CohortFilter) -> Iterator[ColumnElement[boo
         yield studies.c.study_date <= asked.date_to
     if asked.site:
         yield analyses.c.summary["sites"].as_string().contains(f'"{asked.site}"', autoescape=True)
-    if asked.tracer:
+    if asked.tracer and asked.tracer.lower() != ANY_TRACER:
         yield analyses.c.tracer == tracer_name(asked.tracer)
     if asked.review:
         yield REVIEWS[asked.review]
     for condition in asked.where:
-        ids = studies_passing(archive, Condition.parse(condition))
-        yield studies.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True))
+        whose, ids = passing_ids(archive, condition)
+        column = studies.c.patient if whose == "patient" else studies.c.id
+        yield column.in_(bindparam(None, ids.tolist(), expanding=True, literal_execute=True))
 
 
 def _is_called(words: str) -> ColumnElement[bool]:

@@ -1,0 +1,26 @@
+"""A filter on an outcome tests the value that is shown, which is the patient's."""
+
+from typing import Literal
+
+import numpy as np
+
+from casekin.archive.db.database import Archive
+from casekin.archive.outcomes.ledger import Column
+from casekin.archive.outcomes.settings import read_settings
+from casekin.archive.records.fields import studies_passing
+from casekin.arrays import Integers
+from casekin.tabular.conditions import Condition
+
+Passing = tuple[Literal["study_id", "patient"], Integers]
+
+
+def passing_ids(archive: Archive, text: str) -> Passing:
+    """Those of the studies that pass a condition, or of the patients."""
+    condition, settings = Condition.parse(text), read_settings(archive)
+    events = [Condition.parse(one.event) for one in settings.endpoints]
+    if condition.field not in (*settings.fields, *(event.field for event in events)):
+        return "study_id", np.array(studies_passing(archive, condition), np.int64)
+    with archive.reading() as db:
+        column = Column.read(db, condition.field, events)
+    codes = np.flatnonzero(condition.passing(column.values))
+    return "patient", np.flatnonzero(np.isin(column.codes, codes))
