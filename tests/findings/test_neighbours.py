@@ -189,6 +189,20 @@ def test_normal_and_rejected_uptake_are_no_residual_tumour(body):
     assert body.changes(ill, normal) == body.changes(normal, ill) == ["not_comparable"]
 
 
+def test_a_rejected_focus_hides_no_other_at_a_lesions_place(body):
+    ill = body.scanned(9 * (body.blob(body.lung_mm, 1, 32) > np.exp(-0.5)).astype(np.float32))
+    two = body.blob(body.lung_mm + 18 * UP, 2.2, 6) + body.blob(hot := body.lung_mm - 18 * UP, 4, 6)
+    assert body.changes(ill, body.scanned(two, Correction("remove", tuple(hot)))) == ["persistent"]
+
+
+def test_a_lesion_beside_an_avid_heart_counts_none_of_it(body):
+    wall = body.regions.organs["heart"].points_mm()
+    spot_mm = wall[wall[:, 0] > wall[:, 0].max() - 2].mean(axis=0) + np.array([6, 0, 0])
+    ill = body.scanned(body.blob(spot_mm, 25, 5), Correction("confirm", tuple(spot_mm)))
+    (change,) = lesion_changes(body.clear, ill, body.warp)
+    assert 1 < change.later.volume_ml < 10
+
+
 def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
     named = Correction("site", tuple(body.lung_mm), site="bone")
     case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case

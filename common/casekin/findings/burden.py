@@ -18,6 +18,7 @@ THRESHOLD_SUV = 4.0
 REACHES_MM = (12, 36, 100)  # Tried in turn, as a mass may go on far beyond its outline.
 NEARBY_MM = 5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 ORGAN_ML = 20  # A valley parts a lesion from a smaller focus, but not from an even plateau.
+RIM_MM = 20  # Uptake this near a lesion may be its own.
 AVID_SUV = 3  # With noise, such an organ reaches the threshold in places.
 MIDDLE = (np.indices((5, 5, 5)).reshape(3, -1).T - 2) / 8  # Half of a box, each way.
 
@@ -33,6 +34,9 @@ class Burden:
         if not own.array.any():
             return 0.0
         organs_mm = self._organs_mm[~own.at(self._organs_mm)]
+        # Beside a bulky mass, uptake in the heart's box is more likely the mass's own.
+        if own.volume_ml < ORGAN_ML and len(wall_mm := self._myocardium_mm):
+            organs_mm = np.vstack([organs_mm, wall_mm[~morph.dilated(own, RIM_MM).at(wall_mm)]])
         for reach_mm in REACHES_MM:
             joined, share = self._share(suv, own, reach_mm)
             is_whole = not _rim(share.grid)[share.array].any()
@@ -72,6 +76,16 @@ class Burden:
         points += [one.centroid_mm for one in case.organs if self._is_avid(one)]
         points += [one.centre_mm for one in case.references.values()]
         return np.reshape(np.reshape(points, (-1, 1, 3)) + NEARBY_MM, (-1, 3))
+
+    @cached_property
+    def _myocardium_mm(self) -> Floats:
+        """Where it is avid but unlisted, because a hotter lesion beside it has taken its peak."""
+        case, suv = self.study.case, self.study.suv
+        heart = case.organ("heart")
+        if not (heart and suv) or any(one.organ == "heart" for one in case.normal_uptake):
+            return np.empty((0, 3))
+        points = heart.centroid_mm + 2 * MIDDLE * np.subtract(heart.high_mm, heart.low_mm)
+        return np.asarray(points[suv.at(points) >= THRESHOLD_SUV])
 
     def _is_avid(self, organ: Organ) -> bool:
         """By its middle as a whole, since a mass may lie at its very centre."""

@@ -1,5 +1,6 @@
 """What one of two scans shows of a lesion, whether or not it is listed there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,10 +63,16 @@ class Side:
             return nothing, False, f"The {self.name} scan has no images, and lists no lesion there."
         place = _mask_of(points_mm, suv.grid)
         near = morph.dilated(place, REACH_MM)
-        core = self._focus_in(suv, place, near)
-        label = self._normal_label(suv, core) if core else 0
         dismissed = [one.peak_mm for one in case.normal_uptake if one.organ == DISMISSED]
-        if label == REJECTED_LABEL or (dismissed and near.at(np.array(dismissed)).any()):
+        dismissed_mm = np.reshape(dismissed, (-1, 3))
+        core, label, is_rejected = None, 0, bool(near.at(dismissed_mm).any())
+        for one in self._foci_in(suv, place, near):
+            own = self._normal_label(suv, one)
+            if own != REJECTED_LABEL and not one.at(dismissed_mm).any():
+                core, label = one, own
+                break
+            is_rejected = True
+        if is_rejected and not core:
             remark = f"A reviewer has rejected the uptake there in the {self.name} scan."
             return nothing, False, remark
         if label:
@@ -91,8 +98,8 @@ class Side:
             )
         return nothing, None, f"Other uptake covers its place in the {self.name} scan."
 
-    def _focus_in(self, suv: Volume, place: Volume, near: Volume) -> Volume | None:
-        """The core of a peak that stands out. A neighbour's flank is none."""
+    def _foci_in(self, suv: Volume, place: Volume, near: Volume) -> Iterator[Volume]:
+        """The cores of the peaks that stand out, hottest first. A neighbour's flank is none."""
         shell = morph.shell(place, *AROUND_MM)
         smooth = ndimage.gaussian_filter(suv.resampled(shell.grid).array, 2.5 / suv.grid.spacing_mm)
         least = VISIBLE_CONTRAST * np.quantile(smooth[shell.array], 0.75) + VISIBLE_SUV
@@ -102,8 +109,7 @@ class Side:
             top = peaks & (smooth == height)
             core = ndimage.binary_propagation(top, mask=smooth > CORE_SHARE * height)
             if smooth[core].max() == height:
-                return shell.holding(core).trimmed()
-        return None
+                yield shell.holding(core).trimmed()
 
     def _normal_label(self, suv: Volume, core: Volume) -> int:
         points, labels = core.points_mm(), self.study.normal
