@@ -97,6 +97,7 @@ def test_a_sketch_reaches_the_whole_body(text, summary):
         ("RUL mass with a node, left axilla, SUV 5", "Say what"),
         ("RUL mass with mets in the left upper and lower ribs", "Say what"),
         ("RUL mass with no nodes, SUV 12", "with its lesion"),
+        ("5 cm mediastinal/right hilar mass", "several lesions"),
         ("prostate 10 ml + nodes", "Say where"),
         ("Left breast mass 2 cm. Nodal metastases.", "Say where"),
         ("right upper pulmonary nodule liver metastasis", "several lesions"),

@@ -37,7 +37,8 @@ BARE_SIZE = r"[\d.]+ ?(?:ml|cc|cm3|mm|cm) *(?:[,;.]|$|and\b|(?:at )?suv[^a-z]*(?
 NOUN = r"\b(?:nod|lymph|lesion|tumou?r|met|mass|primary|cancer)"
 BARE_SUV = rf"(?:an? )?suv(?!\D*[\d.]+ +(?:(?!and|with|plus)[a-z]+ +){{0,3}}{NOUN})"
 BETWEEN_LESIONS = (
-    rf"[;+/]|(?<!head )&|\band\b|\bplus\b|(?:,|\.(?=\s)|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
+    r"[;+]| / |(?<!head )&|\band\b|\bplus\b"
+    rf"|(?:,|\.(?=\s)|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
 )
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
 BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".
