@@ -166,4 +166,8 @@ def _is_unwanted(archive: Archive, study: queries.Found) -> bool:
     """By a back-fill. Whoever fetches an erased import by name wants its images."""
     tombstones = Tombstones(archive)
     imports = [tombstones.of_import(whose, study.accession) for whose in (study.patient_id, "")]
-    return _is_erased(archive, study) or tombstones.holds_any(imports)
+    if tombstones.holds_any(imports) and not views.list_studies(
+        archive, study_uids=[study.study_uid]
+    ):
+        return True
+    return _is_erased(archive, study)

@@ -14,7 +14,7 @@ from casekin.archive.maintenance import erasure
 from casekin.archive.studies import views
 from casekin.errors import UnavailableError
 from casekin.imaging.masks import dicom_masks
-from casekin.pacs.queries import FIND, MOVE, find_between, move
+from casekin.pacs.queries import FIND, MOVE, find, find_between, move
 from casekin.pacs.sending import DicomClient, Node
 from casekin_cli.checks import examine
 from casekin_worker import fetching
@@ -201,7 +201,7 @@ def test_a_backfill_passes_over_a_patient_who_is_erased_while_it_runs(site, pacs
 
 
 def test_a_backfill_passes_over_an_imported_study_that_was_erased(site, pacs, tmp_path):
-    stock(pacs, tmp_path, [("20230330", f"0{hour}00", "PT") for hour in range(3)])
+    files = stock(pacs, tmp_path, [("20230330", f"0{hour}00", "PT") for hour in range(3)])
     (studies := tmp_path / "studies.csv").write_text("accession,patient_id\nA0,P0\nA1,OTHER\n")
     (lesions := tmp_path / "lesions.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
     site.upload("/imports", studies, lesions)
@@ -209,6 +209,8 @@ def test_a_backfill_passes_over_an_imported_study_that_was_erased(site, pacs, tm
         erasure.erase(site.archive, erasure.study(study))
     listed = fetching.backfill(site.archive, {}, "2023-03-30", "2023-03-31").progress
     assert sorted(listed["pending"]) == ["1.2.1", "1.2.2"]
+    push(site.archive, files[:1])  # As its twin, of which more may be at the PACS.
+    assert not fetching._is_unwanted(site.archive, find(pacs, AccessionNumber="A0").studies[0])
 
 
 @contextmanager

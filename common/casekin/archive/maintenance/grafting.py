@@ -36,6 +36,7 @@ from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
 _STATES = select(*studies.c["study_uid", "id", "revision", "changed_at", "instances"])
+_FRAME = select(analyses.c.volumes["frame_of_reference"].as_string()).select_from(analyses)
 _IMAGES = select(*instances.c["digest", "is_current", "role"])
 
 
@@ -68,8 +69,7 @@ def _update_images(
     images = set(now.execute(_IMAGES.filter_by(study_id=present)))
     saved_images = set(then.execute(_IMAGES.filter_by(study_id=saved)))
     # Once retention has dropped the originals, only the volumes can show that they changed.
-    is_another = _scan(now, present) not in (None, _scan(then, saved))
-    is_resent = study.was_pruned and is_another
+    is_resent = study.was_pruned and _scan(now, present) not in (None, _scan(then, saved))
     if images <= saved_images and key_of(study) == key_of(before) and not is_resent:
         return
     changes: dict[str, Any] = {"has_originals": before.has_originals or study.has_originals}
@@ -90,10 +90,18 @@ def _update_images(
     count_images(then, saved)
     _keep_pseudonym(now, then, study)
     identify(then, saved, key_of(study))
-    if has_moved and is_another:  # The backup's findings are of the other patient's scan.
+    frame = then.scalar(_FRAME.filter_by(id=before.analysis))
+    if has_moved and frame and frame not in _frames(now, study):  # It was another patient's scan.
         then.execute(delete(analyses).filter_by(study_id=saved))
         void_review(then, saved)
         _take_analyses(now, then, study, saved)
+
+
+def _frames(db: Connection, study: AnyRow) -> set[str]:
+    """Of its scan. Once the originals have been dropped, only its analysis knows."""
+    images = select(instances.c.frame_of_reference).filter_by(study_id=study.id, is_current=True)
+    frames = set(db.scalars(images.where(instances.c.role.in_(["PT", "CT"])).distinct()))
+    return frames or set(db.scalars(_FRAME.filter_by(id=study.analysis)))
 
 
 def _take_analyses(now: Connection, then: Connection, study: AnyRow, saved: int) -> None:

@@ -332,6 +332,8 @@ def _read_scans_details(data_dir: Path) -> None:
             columns = (sa.column(n, sa.Date() if n == "study_date" else None) for n in details)
             table = sa.table(name, sa.column("id"), *columns)
             db.execute(table.update().filter_by(id=number).values(details))
+        outranked = "UPDATE identities SET said_at = -1 WHERE study_id = :study AND id != :own"
+        db.execute(sa.text(outranked), {"study": study, "own": identity})
 
 
 def _read_frames_of_contours(data_dir: Path) -> None:
