@@ -364,12 +364,12 @@ def test_an_export_swaps_no_date_and_brings_back_nothing_that_was_cleared(site, 
     for patient in "AB":
         add_case(site.archive, "RUL", patient, AccessionNumber=patient)
     record("patient_id,died\nA,02.11.2020\nB,25.06.2020", order="day-first")
-    record("patient_id,operated\nA,01/25/2020")
+    record("patient_id,operated,trial\nA,01/25/2020,01-02-0045")
     (old := tmp_path / "old.zip").write_bytes(site.api.post("/api/v1/cohort.zip").data)
     assert site.upload("/imports", old).status_code == 200
     with site.archive.reading() as db:
         assert written_of(db, 1)["died"] == ("02.11.2020", "day-first")
-    assert b",2020-11-02," in zipfile.ZipFile(old).read("studies.csv")
+    assert b",2020-11-02,2020-01-25,01-02-0045" in zipfile.ZipFile(old).read("studies.csv")
     record("patient_id,died\nA,", replace=True)
     assert "its died" in site.upload("/imports", old).json["error"]
 

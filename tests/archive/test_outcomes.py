@@ -166,6 +166,34 @@ def test_filters_and_spreadsheets_go_by_the_patients_outcome(site, tmp_path):
     assert "casekin_O" not in reader.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "last_date", "status", "days"),
+    [
+        ("alive", "unknown", "day", "alive", [60, False]),
+        ("alive", "dead", "seen", "dead", [397, True]),
+        ("dead", "relapsed", "day", "dead", [60, True]),
+        ("unknown", "unknown", "day", "unknown", None),
+    ],
+)
+def test_an_outcome_is_dated_by_the_visit_that_tells_of_it(
+    site, tmp_path, first, second, last_date, status, days
+):
+    for year in (2020, 2021):
+        add_case(site.archive, "RUL", "P", AccessionNumber=f"A{year}", StudyDate=f"{year}0101")
+    (file := tmp_path / "records.csv").write_text(
+        f"accession,status,day,seen\nA2020,{first},2020-03-01,\nA2021,{second},2021-02-01,2021-06-01"
+    )
+    site.upload("/records", file)
+    curves = [
+        {"name": name, "event": f"status={event}", "event_date": "day", "last_date": last_date}
+        for name, event in (("OS", "dead"), ("PFS", "relapsed|dead"))
+    ]
+    site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": curves})
+    asked = {"sketch": "RUL", "filters": {"where": [f"status={status}"]}}
+    course = site.call("post", "/search/outcomes", json=asked)["courses"]["1"]
+    assert ([*course["follow_up"].get("OS", {}).values()] or None) == days
+
+
 def test_a_partial_scan_stays_one_in_another_archive(site, new_archive, phantoms, tmp_path):
     push(site.archive, phantoms[0])
     work(site.archive)

@@ -15,7 +15,8 @@ def test_a_number_equals_itself_with_a_unit():
     for text in ("dose=60", "dose=60 gy"):
         assert Condition.parse(text).passing(values) == [True, True, True, False]
     assert Condition.parse("pd_l1!=0").passing(["0%", "50%"]) == [False, True]
-    assert Condition.parse("station=4").passing(["4", "4L", "4 R"]) == [True, False, False]
+    assert Condition.parse("station=4").passing(["4L", "4 R", "4R/7"]) == [False] * 3
+    assert Condition.parse("psa=4").holds("4.0 ng/ml")
     for text in ("dose=1.5", "dose=1500"):
         with pytest.raises(InputError, match="thousands"):
             Condition.parse(text).passing(["1,500 mg"])

@@ -29,9 +29,10 @@ class Written(NamedTuple):
         return cls(text, order if order and NUMERIC.match(text) else None)
 
     def exported(self, *, is_date: bool) -> str:
-        """With the year first, so that no reader needs the order. "3-4-10" may be no date."""
+        """With the year first, so that no reader needs the order. "01-02-0045" is no date."""
         numeric = NUMERIC.match(self.text)
-        return year_first(*self) if is_date or (numeric and len(numeric[4]) == 4) else self.text
+        is_date = is_date or bool(numeric and 1900 <= int(numeric[4]) <= date.today().year)
+        return year_first(*self) if is_date else self.text
 
 
 class Orders(NamedTuple):

@@ -47,16 +47,22 @@ class Column:
     codes: Integers  # A patient's place in `values`, or -1. So is the last, for later patients.
 
     @classmethod
-    def read(cls, db: Connection, name: str, events: Collection[Condition]) -> Column:
-        """The record of a patient's latest study wins, unless another tells of an event."""
+    def read(
+        cls, db: Connection, name: str, events: Collection[Condition], *, unsaid_too: bool = False
+    ) -> Column:
+        """The record that tells of most events wins, and then that of a patient's latest study."""
         own = _VALUES.where(records.c.field == name).order_by(
             studies.c.study_date.nulls_last(), studies.c.id
         )
-        rows = [row for row in db.execute(own) if row.value.lower() not in UNSAID]
-        latest = {row.patient: row.value for row in rows}
+        rows = [row for row in db.execute(own) if unsaid_too or row.value.lower() not in UNSAID]
+        ranks = {row.value: -(row.value.lower() in UNSAID) for row in rows}
         for event in (event for event in events if event.field == name):
-            verdicts = _verdicts(event, {row.value for row in rows}, [])
-            latest |= {row.patient: row.value for row in rows if verdicts.get(row.value)}
+            for value, holds in _verdicts(event, {*ranks}, []).items():
+                ranks[value] += holds
+        latest = {
+            row.patient: Written(row.value, row.date_order).exported(is_date=False)
+            for row in sorted(rows, key=lambda row: ranks[row.value])
+        }
         spellings = first_spellings(latest.values())
         places = {value: place for place, value in enumerate(dict.fromkeys(spellings.values()))}
         codes = np.full(max(latest, default=0) + 2, -1)
@@ -147,9 +153,16 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
     is_known, had_event = np.zeros((2, size), np.bool_)
     is_known[[row.patient for row in said if row.value in verdicts]] = True
     had_event[[row.patient for row in said if verdicts.get(row.value)]] = True
-    if endpoint.event_date == endpoint.last_date:
-        with_event = {row.id for row in said if verdicts.get(row.value)}
-        event_dates = [row for row in event_dates if row.id in with_event]
+    with_event = {row.id for row in said if verdicts.get(row.value)}
+    dated = {row.patient for row in event_dates if row.id in with_event}
+    is_one_field = endpoint.event_date == endpoint.last_date
+    event_dates = [  # Another scan's date will do only if it can be nothing but the event's.
+        row
+        for row in event_dates
+        if row.id in with_event or not (is_one_field or row.patient in dated)
+    ]
+    unjudged = {row.id for row in said if is_one_field and row.value not in verdicts}
+    last_dates = [row for row in last_dates if row.id not in unjudged]
     first, last = np.full((2, size), np.nan)
     for pick, ends, rows in ((np.fmin, first, event_dates), (np.fmax, last, last_dates)):
         pick.at(
