@@ -165,9 +165,7 @@ def _is_erased(archive: Archive, study: queries.Found) -> bool:
 def _is_unwanted(archive: Archive, study: queries.Found) -> bool:
     """By a back-fill. Whoever fetches an erased import by name wants its images."""
     tombstones = Tombstones(archive)
-    imports = [tombstones.of_import(whose, study.accession) for whose in (study.patient_id, "")]
-    if tombstones.holds_any(imports) and not views.list_studies(
-        archive, study_uids=[study.study_uid]
-    ):
+    was_imported = tombstones.holds_any([tombstones.of_import(study.patient_id, study.accession)])
+    if was_imported and not views.list_studies(archive, study_uids=[study.study_uid]):
         return True
     return _is_erased(archive, study)

@@ -136,9 +136,8 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
         borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
         count = db.scalars(select(func.count()).where(own)).one() - len(spared) + len(found.files)
-        twins = {twin for one in found.study_ids for twin in copies_of(db, one)} - {
-            *found.study_ids
-        }
+        copies = (copies_of(db, one) for one in found.study_ids)
+        twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
     unused = borne - len(spared)
