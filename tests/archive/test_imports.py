@@ -336,6 +336,12 @@ def test_an_old_export_undoes_no_newer_record_and_a_blank_keeps_the_tracer(site,
     assert (site.study(1)["records"], site.study(1)["tracer"]) == ({"stage": "IV"}, "FDG")
 
 
+def test_a_corrected_date_does_not_leave_one_scan_as_two(site, tmp_path):
+    send(site, tmp_path, studies=STUDIES.replace("2020-03", "2021-03"), lesions=LESIONS)
+    add_case(site.archive, "RUL", "P1", AccessionNumber="A1", StudyDate="20200331")
+    assert "as study 1" in send(site, tmp_path, studies=STUDIES, lesions=LESIONS).json["error"]
+
+
 def test_a_row_under_a_studys_former_id_makes_no_second_study(site, tmp_path):
     for patient in ("P1", "CORRECTED"):
         store(site.archive, [encoded(header("1.2", patient, AccessionNumber="A1"))])

@@ -226,3 +226,12 @@ def test_a_trend_plots_a_shorter_scan_and_marks_it(site, page):
     page.goto(f"/patients/{site.study(later)['pseudonym'].removeprefix('CK-')}")
     labels = page.locator("svg.trend").last.locator("text")
     expect(labels).to_have_text(["10.0", "2023-01-01", "10.0*", "2024-01-01"])
+
+
+def test_a_response_lapses_on_the_page_when_the_pairing_changes(site, page):
+    later = add_case(site.archive, "2 ml RUL", "P0")
+    page.goto(f"/studies/{later}/since/1")
+    page.get_by_label("Your own category").select_option("partial")
+    expect(page.get_by_text("confirmed: partial response")).to_be_visible()
+    page.get_by_label("Later lesion 1 was").select_option("new")
+    expect(page.get_by_text("partial response was confirmed of other findings")).to_be_visible()

@@ -47,8 +47,20 @@ def fuller_studies(db: Connection, rows: dict[str, StudyRow], settings: Settings
             found[accession] = number = _only_one(row, same).id
             if "suv" in row.files:
                 raise InputError(f"Row {row.row} of the studies is study {number}. Give it no suv.")
+            if not is_ours:
+                _check_no_misdated_import(row, number, theirs)
             seals.check(db, f"Row {row.row} of the studies", number, row.sealed, row.fields)
     return found
+
+
+def _check_no_misdated_import(row: StudyRow, number: int, theirs: list[AnyRow]) -> None:
+    """The row would not correct it, and its wrong date keeps it from being known as a twin."""
+    for study in theirs if row.study_date else ():
+        if study.imported and study.id != number and study.study_date != row.study_date:
+            raise InputError(
+                f"Row {row.row} of the studies is study {number}, but was imported before as "
+                f"study {study.id}, with another date. If they are one scan, erase the import."
+            )
 
 
 def _is_theirs(study: AnyRow, row: StudyRow, archive: str) -> bool:
