@@ -89,9 +89,10 @@ class Condition:
 
     def _is_same(self, value: str, wanted: str) -> bool:
         """A measure's unit shows that both are numbers, so that 60 Gy is 60."""
-        number, other = as_number(value), as_number(wanted)
-        if _whole(value) == _whole(wanted) or number is None or other is None:
-            return _whole(value) == _whole(wanted)
+        if _whole(value) == _whole(wanted):
+            return True
+        if (other := as_number(wanted)) is None or (number := as_number(value)) is None:
+            return False
         if len(units := _units([value, wanted])) != 1 or not MEASURE.fullmatch(units.pop()):
             return False
         for text, own, theirs in ((value, number, other), (wanted, other, number)):

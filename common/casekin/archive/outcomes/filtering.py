@@ -17,9 +17,9 @@ Passing = tuple[Literal["study_id", "patient"], Integers]
 def passing_ids(archive: Archive, text: str) -> Passing:
     """Those of the studies that pass a condition, or of the patients."""
     condition, settings = Condition.parse(text), read_settings(archive)
-    events = [Condition.parse(one.event) for one in settings.endpoints]
     if condition.field not in settings.fields:
         return "study_id", np.array(studies_passing(archive, condition), np.int64)
+    events = [Condition.parse(one.event) for one in settings.endpoints]
     with archive.reading() as db:
         column = Column.read(db, condition.field, events, unsaid_too=True)
     codes = np.flatnonzero(condition.passing(column.values))

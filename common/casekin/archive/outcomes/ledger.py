@@ -59,10 +59,10 @@ class Column:
         for event in (event for event in events if event.field == name):
             for value, holds in _verdicts(event, {*ranks}, []).items():
                 ranks[value] += holds
-        latest = {
-            row.patient: Written(row.value, row.date_order).exported(is_date=False)
-            for row in sorted(rows, key=lambda row: ranks[row.value])
-        }
+        ranked = sorted(rows, key=lambda row: ranks[row.value])
+        winners = {row.patient: Written(row.value, row.date_order) for row in ranked}
+        texts = {one: one.exported(is_date=False) for one in set(winners.values())}
+        latest = {patient: texts[one] for patient, one in winners.items()}
         spellings = first_spellings(latest.values())
         places = {value: place for place, value in enumerate(dict.fromkeys(spellings.values()))}
         codes = np.full(max(latest, default=0) + 2, -1)

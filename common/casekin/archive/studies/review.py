@@ -93,7 +93,7 @@ def _basis(
         return None
     check_grounds(db, said["earlier"], study)
     basis = basis_of(db, said["earlier"], study, batch)
-    if seen not in (None, basis, basis_of(db, said["earlier"], study)):
+    if seen not in (None, basis) and seen != basis_of(db, said["earlier"], study):
         raise InputError("The findings have changed since the scans were compared. Look again.")
     return basis
 
