@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL, NORMAL_LABEL, ORGAN_LABELS
+from casekin.anatomy.placing import Places
+from casekin.anatomy.sites import LEAVES
 from casekin.api.review import Correction
 from casekin.findings.burden import THRESHOLD_SUV
 from casekin.findings.change import lesion_changes
@@ -230,6 +232,10 @@ def test_a_removed_part_does_not_take_the_whole_lesion_with_it(body):
     cooler = min(parts, key=lambda one: one.suv_max)
     case = body.scanned(matted, Correction("remove", cooler.peak_mm, exact=True)).case
     assert (len(case.lesions), "hotter lesion" in case.unheeded[0]) == (1, True)
+    hotter = max(parts, key=lambda one: one.suv_max)
+    removal = Correction("remove", hotter.peak_mm, exact=True, volume_ml=hotter.volume_ml)
+    case = body.scanned(matted, removal).case
+    assert (len(case.lesions), "larger lesion" in case.unheeded[0]) == (1, True)
 
 
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):
@@ -242,3 +248,11 @@ def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):
         ["prostate"],
         ["pelvis"],
     ]
+
+
+@pytest.mark.parametrize("place", ["left rib", "right femur", "lumbar spine"])
+def test_what_a_reviewer_calls_bone_is_searched_where_it_lies(place):
+    case = sketch_case(place)
+    (lesion,) = case.lesions
+    places = Places.of(case, [replace(lesion, within={"bone": 1.0})])
+    assert (places.names, LEAVES[places.leaves.argmax()].name) == (["bone"], *lesion.within)

@@ -36,6 +36,8 @@ _CENTRES, _RADII = np.array([patch for leaf in LEAVES for patch in leaf.patches]
 _SOLID = np.array([leaf.is_solid for leaf in LEAVES])
 _IS_PART = np.isin([*SITES], BODY_PARTS)
 _MIXED = (*BODY_PARTS, "outer_chest", "pelvis", "bone")  # Their parts differ by more than a side.
+_MAY_HOLD = HOLDS.copy()  # Ribs, the skull and the long bones have no leaves of their own.
+_MAY_HOLD[ROWS["bone"]] += HOLDS[[ROWS["chest_wall"], ROWS["head"], ROWS["limbs"]]].sum(axis=0)
 Focus = Lesion | Candidate
 
 
@@ -72,7 +74,7 @@ class Places:
         for name in sorted({name for one in evidence for name in one}):
             shares = np.array([[one.get(name, np.nan)] for one in evidence])
             seen += np.nan_to_num(shares) * _as_shares(
-                (nearness + 1e-30) * sided * HOLDS[ROWS[name]]
+                (nearness + 1e-30) * sided * _MAY_HOLD[ROWS[name]]
             )
             inside *= 1 - ~np.isnan(shares) * HOLDS[ROWS[name]]
         return cls(points, _filled(_filled(seen, inside), around), given, case.sex == "F")
@@ -110,7 +112,7 @@ def with_detectors_word(within: dict[str, float], site: str) -> dict[str, float]
 
 
 def _given_site(focus: Focus) -> int:
-    """A rib that a reviewer calls bone is not the spine, though that is the nearest bone known."""
+    """What a reviewer calls bone keeps that name, though it may be searched as the chest wall."""
     return next((ROWS[name] for name in (*_MIXED, "prostate") if focus.within == {name: 1}), -1)
 
 

@@ -43,6 +43,8 @@ class Correction:
     suv: Annotated[float, Interval(ge=0.5, le=200)] | None = None  # In place of a fraction.
     site: str | None = None
     exact: bool = False  # The point is a focus's `peak_mm`, so no other focus near it will do.
+    # For an exact `remove`, the size of the focus that was seen. By default, the one listed now.
+    volume_ml: Annotated[float, Interval(gt=0, le=1e6)] | None = None
     earlier: RowId | None = None
     earlier_point_mm: Place | None = None  # Of the same lesion. Without it, the lesion is new.
     response: Category | None = None

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
+from casekin.api.findings import Case
 from casekin.api.review import MAX_CORRECTIONS, Correction, Sight
 from casekin.api.studies import Entries
 from casekin.api.system import Kind
@@ -61,7 +62,8 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    batch = [_with_what_was_seen(archive, study, one) for one in batch]
+    found = study_detail(archive, study).findings
+    batch = [_with_what_was_seen(found, one) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -110,10 +112,14 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             void_review(db, study, after=correction)
 
 
-def _with_what_was_seen(archive: Archive, study: int, correction: Correction) -> Correction:
+def _with_what_was_seen(found: Case | None, correction: Correction) -> Correction:
+    if found and correction.action == "remove" and correction.exact and not correction.volume_ml:
+        listed = (found.lesions, found.candidates, found.normal_uptake)
+        sizes = {one.peak_mm: one.volume_ml for foci in listed for one in foci}
+        return replace(correction, volume_ml=correction.point_mm and sizes.get(correction.point_mm))
     if correction.action != "finish" or correction.lesions_mm is not None:
         return correction
-    if (found := study_detail(archive, study).findings) is None:
+    if found is None:
         raise InputError("The study has not been analysed yet, so it cannot have been reviewed.")
     lesions, candidates = (
         tuple(one.peak_mm for one in foci) for foci in (found.lesions, found.candidates)
