@@ -324,7 +324,7 @@ def test_shares_and_follow_up_pass_over_letter_case_and_placeholders(site, tmp_p
     assert ([one["count"] for one in shares["shares"]], shares["unknown"]) == ([2, 1], 1)
     assert outcomes["survival"][0]["these"]["followed"] == 2
     labels = site.call("post", "/search", json={"sketch": "RUL"})["labels"]
-    assert [one["base_rate"] for one in labels if one["field"] == "status"] == [0.5, 0.25, 0.25]
+    assert [one["base_rate"] for one in labels if one["field"] == "status"] == [2 / 3, 1 / 3]
 
 
 @pytest.mark.parametrize("way", ["/imports", "/records"])
@@ -370,3 +370,17 @@ def test_records_come_from_several_files_and_an_export(site, tmp_path):
     assert [*pd.read_csv(exported(site.api))["day"]] == ["2020-06-25", "2020-02-11", "2020-02-13"]
     found = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
     assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]
+
+
+def test_a_death_without_its_date_does_not_take_that_of_the_last_visit(site, tmp_path):
+    for patient in "AB":
+        add_case(site.archive, "RUL", patient, StudyDate="20200101")
+    (file := tmp_path / "records.csv").write_text("patient_id,status,day\nA,alive,2020-01-11\n")
+    site.upload("/records", file)
+    life = {"name": "Life", "event": "status=dead", "event_date": "day", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": [life]})
+    file.write_text("patient_id,status,day\nA,dead,\nB,dead,\n")
+    assert [one["row"] for one in site.upload("/records", file).json["unmatched"]] == [2]
+    courses = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+    assert courses["1"]["follow_up"] == {"Life": {"days": 10, "had_event": False}}
+    assert (courses["2"]["values"], courses["2"]["follow_up"]) == ({"status": "dead"}, {})

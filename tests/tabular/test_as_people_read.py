@@ -1,3 +1,5 @@
+from datetime import date
+
 import openpyxl
 import pytest
 
@@ -119,3 +121,10 @@ def test_the_lung_cohorts_records_import_as_published(site):
 def test_six_digits_are_no_clear_date(text):
     with pytest.raises(InputError, match="clear date"):
         read_dates({2: text}, "died", "day-first")
+
+
+def test_two_digits_may_be_the_year_until_another_date_rules_that_out():
+    with pytest.raises(InputError, match="the year or the day first"):
+        read_dates({2: "19-03-25", 3: "21-11-04"}, "died", None)
+    for other, order in ("31-01-25", None), ("21-11-04", "day-first"):
+        assert read_dates({2: "19-03-25", 3: other}, "died", order)[2] == date(2025, 3, 19)

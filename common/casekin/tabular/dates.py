@@ -53,10 +53,15 @@ def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> d
     """Take row numbers and their texts. One unmistakable date settles the order for them all."""
     numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}
     if (order := order or order_of(cells.values())) is None:
-        unclear = next(row for row, m in numeric.items() if int(m[1]) != int(m[3]))
+        unclear = next(row for row, match in numeric.items() if _order_matters(match))
+        firsts = (
+            "the year or the day"
+            if _may_begin_with_year(numeric[unclear])
+            else "the day or the month"
+        )
         raise InputError(
-            f'Row {unclear}, {column}: "{cells[unclear]}" could have the day or the '
-            'month first. Set the option "dates" to day-first or month-first.'
+            f'Row {unclear}, {column}: "{cells[unclear]}" could have {firsts} first. '
+            'Set the option "dates" to day-first or month-first, or write it as 2024-03-31.'
         )
     dates = {}
     for row, text in cells.items():
@@ -71,9 +76,11 @@ def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> d
 def order_of(texts: Iterable[str]) -> DateOrder | None:
     """None if it matters, and they do not tell. No country writes the month first with dots."""
     numeric = [*filter(None, map(NUMERIC.match, texts))]
-    day_first = any(int(m[1]) > 12 or m[2] == "." for m in numeric)
+    day_first = any(
+        m[2] == "." or (int(m[1]) > 12 and not _may_begin_with_year(m)) for m in numeric
+    )
     month_first = any(int(m[3]) > 12 for m in numeric)
-    if day_first == month_first and any(int(m[1]) != int(m[3]) for m in numeric):
+    if day_first == month_first and any(map(_order_matters, numeric)):
         return None
     return "day-first" if day_first else "month-first"
 
@@ -110,6 +117,22 @@ def year_first(text: str, order: DateOrder | None) -> str:
         if order and (numeric := NUMERIC.match(text)):
             return _date(text, numeric, order).isoformat() + text[numeric.end() :]
     return text
+
+
+def _may_begin_with_year(numeric: re.Match[str]) -> bool:
+    """As 19-03-25 does in Sweden and in east Asia."""
+    first, mark, month, last = numeric.groups()
+    is_shaped = mark == "-" and len(first) == len(last) == 2
+    return (
+        is_shaped
+        and int(first) <= date.today().year % 100
+        and int(month) <= 12
+        and 0 < int(last) <= 31
+    )
+
+
+def _order_matters(numeric: re.Match[str]) -> bool:
+    return int(numeric[1]) != int(numeric[3]) or _may_begin_with_year(numeric)
 
 
 def _date(text: str, numeric: re.Match[str] | None, order: DateOrder) -> date:

@@ -3,8 +3,10 @@
 import csv
 import io
 
+import numpy as np
 from flask import Response
 
+from casekin.api.base import LabelShare
 from casekin.api.profiles import WeightsVersion
 from casekin.api.search import (
     Filters,
@@ -69,7 +71,11 @@ def export_search(json: SearchRequest) -> Response:
 
 def visible_ledger(*, as_for_reader: bool = False) -> Ledger:
     state = archive_state(backends.archive)
-    ledger = backends.ledger(state.epoch, state.records_revision)
+    return _ledger_at(state.epoch, state.records_revision, as_for_reader)
+
+
+def _ledger_at(epoch: str, revision: int, as_for_reader: bool = False) -> Ledger:
+    ledger = backends.ledger(epoch, revision)
     if actor().may(Role.REVIEWER) and not as_for_reader:
         return ledger
     return ledger.for_reader(fields_shared(backends.archive))
@@ -97,7 +103,6 @@ def _search(request: SearchRequest) -> SearchResult:
     matches = shown(Match.of(rows[hit.id], **dict(hit)) for hit in found.hits if hit.id in rows)
     audited(f"study {request.study}" if request.study else "sketch", wanted)
     sketched = [] if request.sketch is None else sketch_case(request.sketch).lesions
-    counts = backends.label_counts(revisions.epoch, revisions.records)
     return SearchResult(
         method=request.method,
         tracer=str(found.filters.tracer),
@@ -106,9 +111,23 @@ def _search(request: SearchRequest) -> SearchResult:
         prototypes_version=found.prototypes_version,
         query_lesions=rows[request.study]["lesions"] if request.study in rows else sketched,
         has_close_match=any(match.likeness == "close" for match in matches),
-        labels=label_shares([match.records for match in matches], counts),
+        labels=_labels(matches, [rows[match.id]["patient"] for match in matches], revisions),
         matches=matches,
     )
+
+
+def _labels(matches: list[Match], patients: list[int], revisions: Revisions) -> list[LabelShare]:
+    """An outcome is the patient's, whichever of their scans has its record."""
+    found = [{**match.records} for match in matches]
+    counts = {**backends.label_counts(revisions.epoch, revisions.records)}
+    for name, column in _ledger_at(revisions.epoch, revisions.records).columns.items():
+        if name in counts:
+            counts[name] = column.counts
+            for own, code in zip(found, column.of(np.array(patients, np.int64)), strict=True):
+                own.pop(name, None)
+                if code >= 0:
+                    own[name] = column.values[code]
+    return label_shares(found, counts)
 
 
 def _ask_index(request: SearchRequest, revisions: Revisions) -> Hits:

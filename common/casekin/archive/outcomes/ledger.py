@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 from sqlalchemy import Connection, select
@@ -71,6 +72,11 @@ class Column:
 
     def of(self, patients: Integers) -> Integers:
         return self.codes.take(patients, mode="clip")
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many patients have each value."""
+        return dict(zip(self.values, np.bincount(self.codes + 1)[1:].tolist(), strict=True))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from casekin.api.outcomes import Endpoint
 from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
@@ -14,6 +15,7 @@ from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
 from casekin.errors import InputError
+from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
@@ -58,6 +60,9 @@ def import_records(
         _check_seals(archive, file, attachments)
         cleared = _clear(archive, revision, file) if replace else 0
         for batch in _batches(_offers(file, attachments, reasons)):
+            for curve in () if replace else curves.endpoints:
+                if curve.event_date == curve.last_date and curve.last_date in file.fields:
+                    _hold_undated_events(revision, batch, curve, reasons)
             for offer in _store(revision, batch, homes, reasons, orders, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
@@ -144,6 +149,26 @@ def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offe
             yield batch
             batch, cells = {}, 0
     yield batch
+
+
+def _hold_undated_events(
+    revision: Revision, batch: dict[Known, Offer], curve: Endpoint, reasons: Reasons
+) -> None:
+    """The stored day of a visit would become that of the death."""
+    event = Condition.parse(curve.event)
+    undated = [s for s, own in batch.items() if event.field in own and curve.last_date not in own]
+    stored = revision.stored({study.patient for study in undated})
+    for study in undated:
+        value, one = batch[study][event.field]
+        before = stored[study.patient, event.field].get(study.id)
+        if before and study.id in stored[study.patient, curve.last_date]:
+            with suppress(InputError):  # The curve reports a value that cannot be judged.
+                if event.holds(value) and not event.holds(before.text):
+                    del batch[study][event.field]
+                    reasons[one.record.row] = (
+                        f"its {event.field} has no {curve.last_date}, and the stored one is from "
+                        "before that event. Give the date, or import with --replace."
+                    )
 
 
 def _store(
