@@ -372,15 +372,66 @@ def test_records_come_from_several_files_and_an_export(site, tmp_path):
     assert [found[study]["follow_up"]["Life"]["days"] for study in "123"] == [176, 41, 43]
 
 
-def test_a_death_without_its_date_does_not_take_that_of_the_last_visit(site, tmp_path):
-    for patient in "AB":
-        add_case(site.archive, "RUL", patient, StudyDate="20200101")
-    (file := tmp_path / "records.csv").write_text("patient_id,status,day\nA,alive,2020-01-11\n")
-    site.upload("/records", file)
-    life = {"name": "Life", "event": "status=dead", "event_date": "day", "last_date": "day"}
-    site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": [life]})
-    file.write_text("patient_id,status,day\nA,dead,\nB,dead,\n")
-    assert [one["row"] for one in site.upload("/records", file).json["unmatched"]] == [2]
-    courses = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
-    assert courses["1"]["follow_up"] == {"Life": {"days": 10, "had_event": False}}
-    assert (courses["2"]["values"], courses["2"]["follow_up"]) == ({"status": "dead"}, {})
+class Registry:
+    """Three patients who were scanned on 1 January 2020, and a curve with one date field."""
+
+    def __init__(self, site, folder, rows, event="status=dead"):
+        self.site, self.file = site, folder / "records.csv"
+        for patient in "ABC":
+            add_case(site.archive, "RUL", patient, AccessionNumber=patient, StudyDate="20200101")
+        self.record(f"patient_id,status,day\n{rows}")
+        life = {"name": "Life", "event": event, "event_date": "day", "last_date": "day"}
+        site.call("put", "/outcomes/settings", json={"fields": ["status"], "endpoints": [life]})
+
+    def record(self, text, way="/records", *more):
+        self.file.write_text(text)
+        return self.site.upload(way, self.file, *more).json
+
+    def life_of_a(self):
+        courses = self.site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+        return tuple(courses["1"]["follow_up"].get("Life", {}).values())
+
+
+@pytest.mark.parametrize("before", ["alive", ""])
+@pytest.mark.parametrize("rows", [",day\nA,dead,\nC,dead,", "\nA,dead\nC,dead"])
+def test_a_death_without_its_date_does_not_take_the_last_visits(site, tmp_path, before, rows):
+    registry = Registry(site, tmp_path, f"A,{before},2020-01-11\nB,alive,")
+    assert [one["row"] for one in registry.record(f"patient_id,status{rows}")["unmatched"]] == [2]
+    assert site.study(3)["records"] == {"status": "dead"}
+    (lesions := tmp_path / "none.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
+    refusal = registry.record("accession,patient_id,status\nA,A,dead", "/imports", lesions)
+    assert "has no day" in refusal["error"]
+    assert registry.life_of_a() == ((10, False) if before else ())
+
+
+def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    rows = "A,2020-01-05,,2020-01-11\nA,2020-02-20,dead,2020-02-20"
+    registry.record(f"patient_id,date,status,day\n{rows}")
+    assert registry.life_of_a() == (50, True)
+    registry.record("accession,status\nA,alive")
+    registry.record("patient_id,date,status,day\nA,2020-01-03,dead,2023-01-01")
+    assert registry.life_of_a() == (50, False)
+
+
+def test_a_visit_without_a_status_extends_no_follow_up(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-03-01")
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20210101")
+    registry.record("accession,status,day\nA2,NA,2021-02-01")
+    assert registry.life_of_a() == (60, False)
+
+
+def test_an_export_that_was_only_respelt_outranks_no_later_import(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,0,2020-01-21\nB,0,2020-03-25", "status=1")
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    table = pd.read_csv(files.open("studies.csv"), parse_dates=["day"]).assign(mine=1)
+    registry.record(table.to_csv(index=False, date_format="%d/%m/%Y"))
+    assert registry.record("patient_id,status,day\nA,1,2023-01-01")["unmatched"] == []
+    assert registry.life_of_a() == (1096, True)
+
+
+def test_what_could_misdate_a_curve_is_refused(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,25/06/2020")
+    assert '"dates"' in registry.record("patient_id,status,day\nB,dead,20-03-25")["error"]
+    found = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
+    assert "a search's spreadsheet" in registry.record(found)["error"]

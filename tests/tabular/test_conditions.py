@@ -91,3 +91,7 @@ def test_sizes_that_cannot_be_ordered_are_refused(values, cause):
 def test_a_comparison_does_not_pass_over_what_is_not_one_number(value):
     with pytest.raises(InputError, match="not one number"):
         Condition.parse("grade>=2").passing(["1", "2", "unknown", value])
+
+
+def test_a_rate_equals_its_number():
+    assert Condition.parse("esr=20").passing(["20 mm/h", "30 mm/h"]) == [True, False]

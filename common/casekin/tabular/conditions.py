@@ -16,7 +16,7 @@ ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operat
 UNIT = r"%|[cmμ]?m[23]?|[mdμ]?l|cc|[kmμ]?g|lbs?|y|yrs?|gy|[mg]bq|(?<= )[^\W\d]{1,12}|[^\W\d]+/\S+"
 MEASURE = re.compile(  # Beyond doubt, unlike the letter of the nodal station 4L.
     r"%|[cmμ]m[23]?|[mdμ]l|cc|[kmμ]g|lb|c?gy|[mg]bq|yr|year|month|week|day"
-    r"|(?:[kmμnp]?(?:g|mol|i?u)|[kmg]?bq|ml)/\S+"
+    r"|(?:[kmμnp]?(?:g|mol|i?u)|[kmg]?bq|ml)/\S+|\w+/(?:[mdμ]?l|h|min|m2|kg)"
 )
 QUANTITY = re.compile(rf"(?P<number>[-+]?(?:\d*[.,])?\d+(?:e[-+]?\d+)?) ?(?P<unit>{UNIT})?")
 BOUND = re.compile(r"([<>]=?|[≤≥])? ?(.*)", re.DOTALL)  # A laboratory's "<0.1".

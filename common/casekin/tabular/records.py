@@ -34,6 +34,7 @@ A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
 NO_DATE_COLUMN = "none"
+OF_A_SEARCH = {"closer_than", "likeness"}
 
 
 @dataclass(slots=True)
@@ -68,6 +69,11 @@ def read_records(
 ) -> Iterator[RecordFile]:
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
+    if {*sheet.columns} >= OF_A_SEARCH:
+        raise InputError(
+            f"{path.name} is a search's spreadsheet, whose records may be out of date. "
+            "Keep only its accession, patient_id and your own columns."
+        )
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
     dated = next((name for name in options if name in sheet.columns), "")
     if date_column and not dated and options != [NO_DATE_COLUMN]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from casekin.api.outcomes import OutcomeSettings
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import patients, record_versions, studies
@@ -21,6 +22,7 @@ from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
+from casekin.archive.records.events import Curves
 from casekin.archive.records.fields import touch_records, written_of
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -64,7 +66,8 @@ def import_studies(
     if (table := bundle.table(holds_studies, "studies")) is None:
         raise InputError("No table has the columns accession and patient_id.")
     rows = read_studies(bundle.files[table], order)
-    orders = _order_of_fields(archive, rows.values(), order)
+    chosen = read_settings(archive)
+    orders, curves = _order_of_fields(chosen, rows.values(), order), Curves(chosen.endpoints)
     if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
@@ -98,7 +101,7 @@ def import_studies(
                     if erased_too and folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row, orders)
+                    _store_fields(db, ids[key], row, orders, curves)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -107,9 +110,8 @@ def import_studies(
 
 
 def _order_of_fields(
-    archive: Archive, rows: Collection[StudyRow], given: DateOrder | None
+    curves: OutcomeSettings, rows: Collection[StudyRow], given: DateOrder | None
 ) -> Orders:
-    curves = read_settings(archive)
     dated = curves.date_fields & {name for row in rows for name in row.fields}
     days = {row.fields.get(name, "") for row in rows for name in dated}
     days |= {text for row in rows for text in (row.day_text, *telling(row.fields.values()))}
@@ -192,8 +194,14 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     return int(study)
 
 
-def _store_fields(db: Connection, study: int, row: StudyRow, orders: Orders) -> None:
+def _store_fields(
+    db: Connection, study: int, row: StudyRow, orders: Orders, curves: Curves
+) -> None:
     stored = written_of(db, study) if row.fields else {}
+    for why in curves.undated(
+        {name: one.text for name, one in stored.items()}, row.fields
+    ).values():
+        raise InputError(f"Row {row.row} of the studies: {why} Give the date.")
     given = {field: Written.in_file(text, orders.evident) for field, text in row.fields.items()}
     is_exported = bool(row.sealed.seal)
     if changed := [

@@ -167,8 +167,10 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
         for row in event_dates
         if row.id in with_event or not (is_one_field or row.patient in dated)
     ]
-    unjudged = {row.id for row in said if is_one_field and row.value not in verdicts}
-    last_dates = [row for row in last_dates if row.id not in unjudged]
+    if is_one_field:  # A visit that does not say how the patient was extends no follow-up.
+        judged = {row.id: row.value in verdicts for row in said}
+        visited = {row.patient for row in last_dates if judged.get(row.id)}
+        last_dates = [row for row in last_dates if judged.get(row.id, row.patient not in visited)]
     first, last = np.full((2, size), np.nan)
     for pick, ends, rows in ((np.fmin, first, event_dates), (np.fmax, last, last_dates)):
         pick.at(

@@ -6,10 +6,10 @@ from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import outcome_settings, records
 from casekin.archive.outcomes.ledger import Ledger
+from casekin.archive.records.events import Curves
 from casekin.archive.records.fields import check_known, touch_records, unshare_dates
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
-from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import evident_order
 
 
@@ -47,8 +47,4 @@ def _settled(archive: Archive, asked: Endpoint) -> Endpoint:
 
 
 def _named(settings: OutcomeSettings) -> set[str]:
-    curves = (
-        (Condition.parse(one.event).field, one.event_date, one.last_date)
-        for one in settings.endpoints
-    )
-    return set(settings.fields).union(*curves)
+    return {*settings.fields, *Curves(settings.endpoints).fields}

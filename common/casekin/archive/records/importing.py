@@ -1,21 +1,26 @@
 """Labels, clinical fields and reports, each attached to the one study that it describes."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from casekin.api.outcomes import Endpoint
 from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
+from casekin.archive.records.events import Curves
 from casekin.archive.records.matching import UNDATED, Known, Matcher
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, Value, revising
+from casekin.archive.records.versions import (
+    CELL_LENGTH,
+    CELLS_AT_ONCE,
+    Cell,
+    Revision,
+    Value,
+    revising,
+)
 from casekin.errors import InputError
-from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 
@@ -49,21 +54,19 @@ def import_records(
 ) -> RecordsImported:
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
     reasons, fields, count = Reasons(), dict[str, None](), 0
-    curves = read_settings(archive)
+    chosen = read_settings(archive)
     with (
         revising(archive) as revision,
-        read_records(path, date_column, order, curves.date_fields) as file,
+        read_records(path, date_column, order, chosen.date_fields) as file,
     ):
-        orders = Orders(order, order_of_file(order, file.days, curves.orders_for(file.fields)))
+        orders = Orders(order, order_of_file(order, file.days, chosen.orders_for(file.fields)))
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
         cleared = _clear(archive, revision, file) if replace else 0
-        for batch in _batches(_offers(file, attachments, reasons)):
-            for curve in () if replace else curves.endpoints:
-                if curve.event_date == curve.last_date and curve.last_date in file.fields:
-                    _hold_undated_events(revision, batch, curve, reasons)
-            for offer in _store(revision, batch, homes, reasons, orders, replace):
+        curves = Curves(chosen.endpoints)
+        for batch in _batches(_offers(file, attachments, curves, reasons)):
+            for offer in _store(revision, batch, homes, reasons, curves, orders, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not (count or cleared):
@@ -121,7 +124,7 @@ def _nearness(attachment: Attachment) -> tuple[int, int]:
 
 
 def _offers(
-    file: RecordFile, attachments: list[Attachment], reasons: Reasons
+    file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
 ) -> Iterator[tuple[Known, Offer]]:
     """Each field of a study comes from the row that is nearest to its date."""
     for study, own in groupby(attachments, lambda one: one.study):
@@ -137,6 +140,15 @@ def _offers(
                         f"values of {field}. Add a date or accession column, or remove one row."
                     )
                 reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
+        for event, day in curves.paired:
+            if {event.field, day} <= offer.keys() and (told := offer[event.field][1]) != offer[day][
+                1
+            ]:
+                nearer, row = offer.pop(day)
+                if own_day := file.fields_of(told.record).get(day):
+                    offer[day] = own_day, told
+                if own_day != nearer:
+                    reasons[row.record.row] = f"its {day} is not that of the {event.field}'s row."
         yield study, offer
 
 
@@ -151,64 +163,40 @@ def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offe
     yield batch
 
 
-def _hold_undated_events(
-    revision: Revision, batch: dict[Known, Offer], curve: Endpoint, reasons: Reasons
-) -> None:
-    """The stored day of a visit would become that of the death."""
-    event = Condition.parse(curve.event)
-    undated = [s for s, own in batch.items() if event.field in own and curve.last_date not in own]
-    stored = revision.stored({study.patient for study in undated})
-    for study in undated:
-        value, one = batch[study][event.field]
-        before = stored[study.patient, event.field].get(study.id)
-        if before and study.id in stored[study.patient, curve.last_date]:
-            with suppress(InputError):  # The curve reports a value that cannot be judged.
-                if event.holds(value) and not event.holds(before.text):
-                    del batch[study][event.field]
-                    reasons[one.record.row] = (
-                        f"its {event.field} has no {curve.last_date}, and the stored one is from "
-                        "before that event. Give the date, or import with --replace."
-                    )
-
-
 def _store(
     revision: Revision,
     batch: dict[Known, Offer],
     homes: Homes,
     reasons: Reasons,
+    curves: Curves,
     orders: Orders,
     replace: bool,
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
-    added, dropped = dict[tuple[int, str], Value](), set[tuple[int, str]]()
-    outranked = defaultdict[int, list[str]](list)  # Fields, by row.
+    added, dropped = dict[Cell, Value](), set[Cell]()
     stored = {} if replace else revision.stored({study.patient for study in batch})
     for study, offer in batch.items():
-        for field, (value, one) in list(offer.items()):
-            earlier = stored.get((study.patient, field), {})
-            own = earlier.get(study.id)
-            given, is_exported = Written.in_file(value, orders.evident), bool(one.record.sealed)
-            same = own and Written(own.text, own.date_order)
-            if same and orders.repeats(value, same, is_exported=is_exported):
-                if is_exported:
-                    continue  # It must not come to outrank a later import.
-                given = same
-            # A scan that came since may be nearer to a value's row than the one that has it.
-            belongs = {s: _homes_of(v, study.patient, homes) or {s} for s, v in earlier.items()}
-            new = Value(value, one.days_apart, one.day, given.order, study.study_date)
-            if own and study.id in belongs[study.id] and own.days_apart < one.days_apart:
-                outranked[one.record.row].append(field)
-                del offer[field]
-            elif own != new:
-                added[study.id, field] = new
-                dropped.update([(study.id, field)] if own else [])
-            for other, old in earlier.items():
+        earlier = {
+            field: stored.get((study.patient, field), {}) for field in {*offer, *curves.fields}
+        }
+        own = {field: values[study.id] for field, values in earlier.items() if study.id in values}
+        offered = [*offer]
+        _hold_back(study, offer, own, homes, curves, reasons)
+        for field in offered:
+            is_undated = False
+            if field in offer:
+                if (new := _value(study, *offer[field], own.get(field), orders)) is None:
+                    continue
+                if new != own.get(field):
+                    added[study.id, field] = new
+                    dropped.update([(study.id, field)] if field in own else [])
+                is_undated = new.days_apart == UNDATED
+            for other, old in earlier[field].items():
                 # An undated value leaves what was the patient's first study.
-                is_undated = field in offer and old.days_apart == one.days_apart == UNDATED
-                if other != study.id and (is_undated or belongs[other] == {study.id}):
+                has_left = is_undated and old.days_apart == UNDATED
+                has_moved = _homes_of(old, study.patient, homes) == {study.id}
+                if other != study.id and (has_left or has_moved):
                     dropped.add((other, field))
-    for row, fields in outranked.items():
-        reasons[row] = f"the stored {', '.join(fields)} is nearer to the study's date."
     moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
     for study in (study for study in batch if study.id in moved):
         for _, one in batch[study].values():
@@ -216,5 +204,45 @@ def _store(
     return [offer for study, offer in batch.items() if offer and study.id not in moved]
 
 
+def _hold_back(
+    study: Known,
+    offer: Offer,
+    own: dict[str, Value],
+    homes: Homes,
+    curves: Curves,
+    reasons: Reasons,
+) -> None:
+    """Take from an offer what the study has from a nearer row, and what cannot stand alone."""
+    outranked = {
+        field: offer[field][0] != old.text
+        for field, old in own.items()
+        if field in offer and old.days_apart < offer[field][1].days_apart
+        if study.id in (_homes_of(old, study.patient, homes) or {study.id})
+    }
+    dates = curves.dates_of([field for field, differs in outranked.items() if differs])
+    why = f"the stored {', '.join(sorted(outranked))} is nearer to the study's date."
+    for field in offer.keys() & {*outranked, *dates}:
+        reasons[offer.pop(field)[1].record.row] = why
+    stored = {field: old.text for field, old in own.items()}
+    agreed = {field: stored[field] for field, differs in outranked.items() if not differs}
+    given = agreed | {field: value for field, (value, _) in offer.items()}
+    for field, why in curves.undated(stored, given).items():
+        reasons[offer.pop(field)[1].record.row] = f"{why} Give the date, or import with --replace."
+
+
+def _value(
+    study: Known, text: str, row: Attachment, own: Value | None, orders: Orders
+) -> Value | None:
+    """None for what an export merely repeats, which must not come to outrank a later import."""
+    given, is_exported = Written.in_file(text, orders.evident), bool(row.record.sealed)
+    same = own and Written(own.text, own.date_order)
+    if same and orders.repeats(text, same, is_exported=is_exported):
+        if is_exported:
+            return None
+        given = same
+    return Value(text, row.days_apart, row.day, given.order, study.study_date)
+
+
 def _homes_of(value: Value, patient: int, homes: Homes) -> set[int]:
+    """A scan that came since may be nearer to a value's row than the one that has it."""
     return {homes[patient, day] for day in value.possible_days if (patient, day) in homes}
