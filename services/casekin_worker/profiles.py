@@ -73,7 +73,8 @@ def teach_labels(archive: Archive, scope: int, name: str, labels: list[str]) -> 
             str(ids[row]): bool(mark) for row, mark in zip(rows, agree, strict=True)
         }
     searches = [(ranked.query_for(query), own) for query, own in marks.items()]
-    return learn(archive, judgements.judge(archive, ranked, name, LABELS_REVIEWER, searches))
+    profile = judgements.judge(archive, ranked, name, LABELS_REVIEWER, searches, afresh=True)
+    return learn(archive, profile)
 
 
 def _is_known(searches: list[Judged], learned_from: dict[str, float]) -> bool:

@@ -1,9 +1,12 @@
 """Whose a study is."""
 
 import pytest
+from sqlalchemy import insert, update
 
 from casekin.archive.collections import collections
+from casekin.archive.db.tables import patients, studies
 from casekin.archive.maintenance import retention
+from casekin.archive.studies.identity import settle_upgraded
 from casekin.phantoms.spines import invented_vertebrae
 from casekin.roles import OPERATOR, Role
 from tests.support import add_case, edited, on_both_databases, push, send, work
@@ -126,3 +129,20 @@ def test_outlines_go_by_the_same_rule(site):
     for query, also in ((a, [b]), (b, [a]), (blank, [])):
         found = site.call("post", "/collections/spines/search", json={"outline": query})["matches"]
         assert sorted(match["id"] for match in found) == sorted(others + also)
+
+
+def test_the_upgrade_keeps_the_work_on_a_study_that_a_stray_had_taken(site, phantoms):
+    push(site.archive, phantoms[0])
+    site.call("patch", "/studies/1/entries", json={"weight_kg": 95})
+    own = site.study(1)
+    send(site.archive, own["study_uid"], "STRAY", number=1)
+    with site.archive.writing() as db:  # As release 0.1.0 left it.
+        stray = db.scalar(
+            insert(patients).values(patient_id="STRAY", issuer="").returning(patients.c.id)
+        )
+        db.execute(update(studies).values(patient=stray, issuer=""))
+        settle_upgraded(db)
+    assert [site.study(1)[name] for name in ("patient_id", "entries")] == [
+        own["patient_id"],
+        own["entries"],
+    ]

@@ -435,3 +435,10 @@ def test_what_could_misdate_a_curve_is_refused(site, tmp_path):
     assert '"dates"' in registry.record("patient_id,status,day\nB,dead,20-03-25")["error"]
     found = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
     assert "a search's spreadsheet" in registry.record(found)["error"]
+
+
+@pytest.mark.parametrize("day", ["25/06/2020", "2020-06-25"])
+def test_a_filter_finds_an_outcomes_date_in_either_spelling(site, tmp_path, day):
+    Registry(site, tmp_path, "A,dead,25/06/2020\nB,dead,26/06/2020")
+    site.call("put", "/outcomes/settings", json={"fields": ["day"]})
+    assert site.found(sketch="RUL", filters={"where": [f"day={day}"]}) == [1]

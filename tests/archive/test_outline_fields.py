@@ -1,11 +1,13 @@
 """Whose an outline is, and what its fields show."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
 
 from casekin.archive.collections.collections import load_collection
+from casekin.archive.profiles import judgements
 from casekin.feedback.domains import Labelling
 from casekin.roles import Role
 from tests.support import add_case, header, holders_of, send, work
@@ -192,3 +194,33 @@ def test_an_old_file_brings_back_no_outline_of_the_erased(site, tmp_path):
     site.call("post", "/erasures", json={"patient_id": "P7"})
     assert "was erased" in site.upload("/collections/c/import", file).json["error"]
     assert site.upload("/collections/c/import?erased_too=true", file).json["added"] == 1
+
+
+def test_a_fitted_outline_that_is_touched_up_stays_its_patients(site, put):
+    put([], [[] for _ in range(4)])
+    send(site.archive, "1.2", "P")
+    image = site.call("get", "/studies/1/images")[0]
+    fitted = {"id": "s0", "points": ellipse(9), "image": image, "replace": True}
+    site.call("post", "/collections/c/outlines", json=fitted)
+    put([], [[]], "replace=true", seed=20)
+    site.call("post", "/erasures", json={"patient_id": "P"})
+    assert sorted(fields(site)) == ["s1", "s2", "s3"]
+
+
+def test_a_reader_cannot_search_as_a_studys_image(site, put):
+    put([], [[] for _ in range(4)], "audience=everyone")
+    send(site.archive, "1.2", "P")
+    query = {"points": ellipse(9), "image": site.call("get", "/studies/1/images")[0]}
+    assert (
+        site.as_role(Role.READER).post("/api/v1/collections/c/search", json=query).status_code
+        == 403
+    )
+
+
+def test_teaching_again_forgets_the_labels_that_were_corrected(site, put):
+    for broken in range(6), range(6, 12):
+        put(["label"], [[int(i in broken)] for i in range(30)], "replace=true")
+        taught = {"collection": "c", "profile": "f", "labels": ["label"]}
+        site.finish(site.call("post", "/profiles/labels", json=taught))
+    marks = judgements.of_profile(site.archive, 1)
+    assert {json.loads(one.query)["outline"] for one in marks} == {f"s{i}" for i in broken}

@@ -1,7 +1,7 @@
 import pytest
 
 from casekin.api.review import Correction
-from casekin.archive.maintenance import retention, storage
+from casekin.archive.maintenance import backup, erasure, restoration, retention, storage
 from casekin.archive.studies import review, views
 from casekin.errors import InputError
 from tests.support import (
@@ -64,3 +64,32 @@ def test_originals_are_kept_by_default_and_a_lost_one_is_noticed(archive):
     (file,) = archive.settings.data_dir.rglob("*.dcm")
     file.rename(file.with_name("other.dcm"))
     assert [kind for kind, _ in storage.disagreements(archive)] == ["missing", "stray"]
+
+
+@pytest.mark.parametrize("options", [{"keep_originals_days": 0}])
+def test_a_restore_leaves_kept_volumes_their_own_weight_and_no_others_mask(
+    site, phantoms, tmp_path
+):
+    archive = site.archive
+    push(archive, phantoms[0])
+    review.attach_label_map(archive, 1, phantoms[0][0].parents[1] / "truth.nii.gz", "")
+    work(archive)
+    first = site.study(1)
+    backup.back_up(archive, tmp_path / "backup")
+
+    def refile(image):
+        image.StudyInstanceUID, image.PatientID = first["study_uid"], "B"
+
+    push(archive, edited(phantoms[1], tmp_path / "b", refile))
+    site.call("put", "/studies/1/patient", json={"patient_id": "B"})
+    review.enter(archive, 1, {"weight_kg": 170})
+    erasure.erase(archive, erasure.patient(first["patient_id"]))
+    work(archive)
+    retention.drop_old_originals(archive)
+    before = site.study(1)
+    restoration.restore(archive, tmp_path / "backup", replace=True)
+    work(archive)
+    assert [site.study(1)[name] for name in ("summary", "entries")] == [
+        before["summary"],
+        before["entries"],
+    ]

@@ -278,3 +278,14 @@ def test_a_response_outlives_a_release_that_finds_other_lesions(site, phantoms, 
 def stands(site, earlier, later):
     with site.archive.reading() as db:
         return last_response(db, earlier, later)[1]
+
+
+def test_a_removal_outlasts_the_undo_of_a_redraw(site, phantoms):
+    push(site.archive, phantoms[0])
+    work(site.archive)
+    largest, *others = site.study(1)["findings"]["lesions"]
+    (redraw,) = settled(site, at(largest, "threshold", fraction=0.6))["history"]
+    settled(site, at(largest, "remove"))
+    site.call("delete", f"{PATH}/{redraw['id']}")
+    work(site.archive)
+    assert site.study(1)["findings"]["lesions"] == others

@@ -205,6 +205,18 @@ def test_a_lesion_beside_an_avid_heart_counts_none_of_it(body):
     assert 1 < change.later.volume_ml < 10
 
 
+def test_a_mass_with_a_hot_core_is_not_taken_for_the_heart_below_it(body):
+    heart_mm, suv = np.array(body.clear.case.organ("heart").centroid_mm), body.suv.array
+    is_near = body.blob(heart_mm, 1, 75) > np.exp(-0.5)
+    mass = body.blob(heart_mm + 45 * UP, 1, 35) > np.exp(-0.5)
+    uptake = is_near * (np.minimum(suv, 2) - suv) + 4.5 * mass
+    core_mm = heart_mm + 57 * UP
+    uptake = (uptake + body.blob(core_mm, 22, 8)).astype(np.float32)
+    ill = body.scanned(uptake, Correction("confirm", tuple(core_mm)))
+    counted_ml = sum(one.later.volume_ml or 0 for one in lesion_changes(ill, ill, body.warp))
+    assert counted_ml == pytest.approx(mass.sum() * body.suv.grid.voxel_ml, rel=0.15)
+
+
 def test_a_site_that_a_reviewer_gives_is_not_narrowed_to_another_organ(body):
     named = Correction("site", tuple(body.lung_mm), site="bone")
     case = body.scanned(body.blob(body.lung_mm, 15, 7), named).case

@@ -124,3 +124,8 @@ def test_a_side_is_taken_from_the_lesion_that_is_called_primary():
     assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")
     text = "a left rib metastasis, RUL mass, ipsilateral hilar node"
     assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")
+
+
+def test_a_slash_does_not_hide_the_nodes():
+    with pytest.raises(InputError, match="several lesions"):
+        sketch_case("left breast mass/nodes")

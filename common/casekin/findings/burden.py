@@ -21,6 +21,9 @@ ORGAN_ML = 20  # A valley parts a lesion from a smaller focus, but not from an e
 RIM_MM = 20  # Uptake this near a lesion may be its own.
 AVID_SUV = 3  # With noise, such an organ reaches the threshold in places.
 MIDDLE = (np.indices((5, 5, 5)).reshape(3, -1).T - 2) / 8  # Half of a box, each way.
+_BOX = (np.indices((9, 9, 9)).reshape(3, -1).T - 4) / 8
+# In the heart's box. Higher up, uptake is more likely a mass in the mediastinum.
+VENTRICLES = _BOX[(np.linalg.norm(_BOX, axis=1) <= 0.5) & (_BOX[:, 2] <= -0.25)]
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Burden:
         heart = case.organ("heart")
         if not (heart and suv) or any(one.organ == "heart" for one in case.normal_uptake):
             return np.empty((0, 3))
-        points = heart.centroid_mm + 2 * MIDDLE * np.subtract(heart.high_mm, heart.low_mm)
+        points = heart.centroid_mm + VENTRICLES * np.subtract(heart.high_mm, heart.low_mm)
         return np.asarray(points[suv.at(points) >= THRESHOLD_SUV])
 
     def _is_avid(self, organ: Organ) -> bool:

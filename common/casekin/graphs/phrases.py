@@ -126,7 +126,7 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
     if re.search(r"\bcervical\b(?! spine)", clause) and "node" not in word:
         raise InputError(f'"{clause.strip()}" may be in the neck or the cervix. Name another site.')
     in_lung = bool(re.search(r"\b(lung|lobe|pulmonary)", clause))
-    if len(places) + in_lung > 1:
+    if len(places) + in_lung > 1 or ("/" in clause and "node" in word):
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
         if found.keys() & {"volume", "diameter", "suv"}:

@@ -79,7 +79,9 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
     elif action == "remove":
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
-        if focus.verdict != "normal" and _has_outgrown(focus, correction.volume_ml):
+        if focus.verdict != "normal" and focus.voxels.volume_ml > MOST_GROWTH * (
+            correction.volume_ml or np.inf
+        ):
             raise InputError("The focus that was removed now lies in a larger lesion.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
@@ -99,11 +101,6 @@ def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:
     points, suv = focus.voxels.points_mm(), found.uptake.suv
     values, is_near = suv.at(points), np.linalg.norm(points - point_mm, axis=1) <= CLICK_REACH_MM
     return bool(values[is_near].max(initial=0) == values.max())
-
-
-def _has_outgrown(focus: Focus, seen_ml: float | None) -> bool:
-    outlines = focus.voxels, focus.first or focus.voxels  # A redraw may not have shown yet.
-    return seen_ml is not None and min(one.volume_ml for one in outlines) > MOST_GROWTH * seen_ml
 
 
 def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus | None) -> None:

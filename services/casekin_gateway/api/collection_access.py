@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from casekin.api.outlines import Collection
-from casekin.archive.collections import collections
+from casekin.archive.collections import collections, pictures
 from casekin.archive.studies.changes import archive_state
 from casekin.errors import ForbiddenError, InputError
 from casekin.index_protocol import Question, Revisions
 from casekin.roles import Role
 from casekin.tabular.conditions import Condition
 from casekin.tabular.identifiers import identifier_in
-from casekin_gateway.auth.access import actor, audited
+from casekin_gateway.auth.access import actor, audited, require
 from casekin_gateway.context import backends
 
 
@@ -32,6 +32,12 @@ def check_filters(collection: Collection, where: Iterable[str], subject: str | N
     by_subject = subject or any(identifier_in(Condition.parse(text).field) for text in where)
     if by_subject and not sees_subjects(collection):
         raise ForbiddenError("Filtering by patient is for reviewers and the collection's owner.")
+
+
+def check_image(image: str) -> None:
+    if study := pictures.study_of(image):
+        require(Role.REVIEWER, "Seeing a study's own images")
+        audited(studies=[study])
 
 
 def conceal(collection: Collection, *fields: dict[str, Any]) -> None:

@@ -22,10 +22,10 @@ from casekin.outlines.outlines import Outlines
 from casekin.outlines.pictures import Picture, pixel_mm, read_picture
 from casekin.outlines.procrustes import stretched
 from casekin.roles import Role
-from casekin_gateway.api.collection_access import opened
+from casekin_gateway.api.collection_access import check_image, opened
 from casekin_gateway.api.multipart import FORM, uploaded_files
 from casekin_gateway.api.routing import route
-from casekin_gateway.auth.access import actor, audited, require, submit
+from casekin_gateway.auth.access import actor, submit
 from casekin_gateway.context import backends
 
 
@@ -40,7 +40,7 @@ def upload_image() -> UploadedImage:
 @route("GET /images/<image>", Role.READER, "viewed")
 def get_image(image: str) -> Response:
     """An image as a PNG. The header X-Pixel-Aspect gives a pixel's height over its width."""
-    _study_behind(image)
+    check_image(image)
     with backends.image_work:
         picture = read_picture(pictures.image_path(backends.archive, image))
         png = picture.as_png()
@@ -56,7 +56,7 @@ def delete_image(image: str) -> None:
 @route("POST /collections/<name>/fit", Role.READER, "viewed", status=202)
 def fit(name: str, json: Fitting) -> Task:
     """Fit the mean shape to an image, from a rough box. The task's result has the points."""
-    _study_behind(json.image)
+    check_image(json.image)
     whose = source_of(backends.archive, json.image).link
     return submit(Kind.FIT_TEMPLATE, collection=opened(name).id, **dict(json), **whose)
 
@@ -66,7 +66,7 @@ def add_outline(name: str, json: NewOutline) -> Imported:
     """Add one outline, such as a fitted one."""
     collection, example = opened(name, to_change=True), None
     outlines = Outlines.one(json.id, json.points, json.fields)
-    _study_behind(json.image or "")
+    check_image(json.image or "")
     if json.image and json.is_checked:
         with backends.image_work:
             picture = read_picture(pictures.image_path(backends.archive, json.image), json.frame)
@@ -118,7 +118,7 @@ def measure_heights(name: str, json: Measuring) -> Heights:
     if len(json.points) != collection.points:
         raise InputError(f"Give the collection's {collection.points} points.")
     if json.image:
-        _study_behind(json.image)
+        check_image(json.image)
         unit_mm = pixel_mm(pictures.image_path(backends.archive, json.image))
     return heights_of(np.array(json.points) @ [1, 1j], collection.parts, unit_mm)
 
@@ -130,9 +130,3 @@ def _example(picture: Picture, outline: Complex, closed: bool, mirrored: bool) -
     if not (0 <= outline.real.mean() < columns and 0 <= outline.imag.mean() < rows):
         raise InputError("Its outline lies outside the image. Are the points in its pixels?")
     return Example.of(picture, outline, closed, mirrored).as_bytes()
-
-
-def _study_behind(image: str) -> None:
-    if study := pictures.study_of(image):
-        require(Role.REVIEWER, "Seeing a study's own images")
-        audited(studies=[study])

@@ -31,6 +31,7 @@ from casekin.tabular.files import recode
 from casekin_gateway.api.collection_access import (
     ask_about,
     check_filters,
+    check_image,
     conceal,
     opened,
     sees_subjects,
@@ -100,6 +101,7 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     """Find the outlines most like a stored or a given one, whole or in part."""
     collection = opened(name)
     check_filters(collection, json.where, json.subject)
+    check_image(json.image or "")
     if json.image and not json.subject and sees_subjects(collection):
         subject, issuer = source_of(backends.archive, json.image).patient
         json = json.model_copy(update={"subject": subject or None, "issuer": issuer or None})

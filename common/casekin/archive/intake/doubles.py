@@ -59,7 +59,8 @@ def _check_no_misdated_import(row: StudyRow, number: int, theirs: list[AnyRow]) 
         if study.imported and study.id != number and study.study_date != row.study_date:
             raise InputError(
                 f"Row {row.row} of the studies is study {number}, but was imported before as "
-                f"study {study.id}, with another date. If they are one scan, erase the import."
+                f"study {study.id}, with another date. If they are one scan, erase the import, "
+                "and then import its records again."
             )
 
 

@@ -22,9 +22,9 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
+from casekin.archive.jobs.analysing import queue_analysis, void_readings
 from casekin.archive.studies.changes import publish
-from casekin.archive.studies.detaching import make_heir
+from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
     count_images,
     hold_for_issuer,
@@ -73,7 +73,8 @@ def _update_images(
     if images <= saved_images and key_of(study) == key_of(before) and not is_resent:
         return
     changes: dict[str, Any] = {"has_originals": before.has_originals or study.has_originals}
-    if study.was_pruned and (is_resent or key_of(study) != key_of(before)):
+    has_moved = key_of(study) != key_of(before)
+    if has_only_volumes := study.was_pruned and (is_resent or has_moved):
         then.execute(delete(instances).filter_by(study_id=saved))
         _copy(now, then, analyses, present, saved, keep_ids=False)
         changes = {"was_pruned": True, "has_originals": study.has_originals}
@@ -81,7 +82,6 @@ def _update_images(
         then.execute(update(instances).filter_by(study_id=saved).values(is_current=False))
     _merge_images(now, then, present, saved)
     current = {row for row in then.execute(_IMAGES.filter_by(study_id=saved)) if row.is_current}
-    has_moved = key_of(study) != key_of(before)
     changed = current ^ {row for row in saved_images if row.is_current}
     if is_resent or has_moved or changed:
         queue_analysis(then, saved)
@@ -93,8 +93,11 @@ def _update_images(
     frame = then.scalar(_FRAME.filter_by(id=before.analysis))
     if has_moved and frame and frame not in _frames(now, study):  # It was another patient's scan.
         then.execute(delete(analyses).filter_by(study_id=saved))
-        void_review(then, saved)
+        drop_additions(then, saved)
+        then.execute(update(studies).filter_by(id=saved).values(former_frames=None))
         _take_analyses(now, then, study, saved)
+    if has_only_volumes:  # They were made with the present weight and dose.
+        then.execute(update(studies).filter_by(id=saved).values(entries=study.entries))
 
 
 def _frames(db: Connection, study: AnyRow) -> set[str]:

@@ -1,15 +1,19 @@
 """A filter on an outcome tests the value that is shown, which is the patient's."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from sqlalchemy import select
 
 from casekin.archive.db.database import Archive
+from casekin.archive.db.tables import records
 from casekin.archive.outcomes.ledger import Column
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.fields import studies_passing
 from casekin.arrays import Integers
 from casekin.tabular.conditions import Condition
+from casekin.tabular.dates import Written
 
 Passing = tuple[Literal["study_id", "patient"], Integers]
 
@@ -22,5 +26,10 @@ def passing_ids(archive: Archive, text: str) -> Passing:
     events = [Condition.parse(one.event) for one in settings.endpoints]
     with archive.reading() as db:
         column = Column.read(db, condition.field, events, unsaid_too=True)
+        named = select(*records.c["value", "date_order"]).filter_by(field=condition.field)
+        named = named.where(records.c.value.in_(condition.options)).distinct()
+        dates = {Written(*row).exported(is_date=False) for row in db.execute(named)}
+    if respelt := dates - {*condition.options}:  # The column has them with the year first.
+        condition = replace(condition, wanted="|".join([condition.wanted, *respelt]))
     codes = np.flatnonzero(condition.passing(column.values))
     return "patient", np.flatnonzero(np.isin(column.codes, codes))

@@ -27,14 +27,22 @@ Search = tuple[dict[str, Any], Mapping[str, bool | None]]  # A query, and marks 
 
 
 def judge(
-    archive: Archive, scope: Scope, name: str, reviewer: str, searches: Iterable[Search]
+    archive: Archive,
+    scope: Scope,
+    name: str,
+    reviewer: str,
+    searches: Iterable[Search],
+    *,
+    afresh: bool = False,
 ) -> int:
-    """A repeat replaces the reviewer's earlier mark, and None takes it back.
+    """A repeat replaces the reviewer's earlier mark, and None takes it back. `afresh`, all go.
 
     Returns the profile that will learn from them.
     """
     with archive.writing() as db:
         profile = ensure_profile(db, scope.id, name)
+        if afresh:
+            db.execute(delete(judgements).filter_by(profile=profile, reviewer=reviewer))
         for query, marks in searches:
             if named := set(filter(None, [query.get("study"), *map(scope.study_of, marks)])):
                 _check_studies(db, named)

@@ -51,7 +51,9 @@ def note_identity(
     return int(db.scalars(upsert.returning(identities.c.id), row).one())
 
 
-def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) -> None:
+def identify(
+    db: Connection, study_id: int, presumed: PatientKey | None = None, *, is_same_scan: bool = False
+) -> None:
     """Give a study to the patient on whom its current images agree. If they do not, hold it."""
     study = db.execute(_STUDIES.where(studies.c.id == study_id)).one()
     present = presumed or key_of(study)
@@ -66,7 +68,7 @@ def identify(db: Connection, study_id: int, presumed: PatientKey | None = None) 
     changes = _details(db, study_id, key) | {"images_disagree": verdict is None}
     if key != key_of(study) or study.patient is None:
         changes |= _moved(db, study, key)
-    changes["former_frames"] = settle_additions(db, study, key)
+    changes["former_frames"] = None if is_same_scan else settle_additions(db, study, key)
     if changes := {name: new for name, new in changes.items() if getattr(study, name) != new}:
         _set(db, study_id, **changes)
         if "patient" in changes or "issuer" in changes:
@@ -165,7 +167,8 @@ def settle_upgraded(db: Connection) -> None:
     several = select(identities.c.study_id).group_by("study_id").having(func.count() > 1)
     for study in db.scalars(several).all():
         borne = _borne(db, study)
-        identify(db, study, None if agreed(borne) else borne[0])
+        # A stray may have taken the study, and what reviewers had added was not about the stray.
+        identify(db, study, None if agreed(borne) else borne[0], is_same_scan=True)
         owner = key_of(db.execute(_STUDIES.where(studies.c.id == study)).one())
         hand_over_outlines(db, study, partial(replace, patient=owner))
     shared = select(patients.c.patient_id).group_by("patient_id").having(func.count() > 1)

@@ -62,8 +62,11 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    found = study_detail(archive, study).findings
-    batch = [_with_what_was_seen(found, one) for one in batch]
+    shown = study_detail(archive, study)
+    every = [*shown.corrections.values(), *batch]
+    redrawn = {one.point_mm for one in every if one.action == "threshold"}  # That may be undone.
+    batch = [_with_foci(shown.findings, one) for one in batch]
+    batch = [one if one.point_mm in redrawn else _with_size(shown.findings, one) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -112,11 +115,17 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             void_review(db, study, after=correction)
 
 
-def _with_what_was_seen(found: Case | None, correction: Correction) -> Correction:
-    if found and correction.action == "remove" and correction.exact and not correction.volume_ml:
-        listed = (found.lesions, found.candidates, found.normal_uptake)
-        sizes = {one.peak_mm: one.volume_ml for foci in listed for one in foci}
-        return replace(correction, volume_ml=correction.point_mm and sizes.get(correction.point_mm))
+def _with_size(found: Case | None, correction: Correction) -> Correction:
+    if not (found and correction.action == "remove" and correction.exact) or correction.volume_ml:
+        return correction
+    listed = (
+        one for foci in (found.lesions, found.candidates, found.normal_uptake) for one in foci
+    )
+    sizes = (one.volume_ml for one in listed if one.peak_mm == correction.point_mm)
+    return replace(correction, volume_ml=next(sizes, None))
+
+
+def _with_foci(found: Case | None, correction: Correction) -> Correction:
     if correction.action != "finish" or correction.lesions_mm is not None:
         return correction
     if found is None:
