@@ -18,7 +18,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -36,6 +36,8 @@ from casekin.archive.db.database import Archive, study_path
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.intake import inbox
 from casekin.archive.jobs.analysing import queue_analysis
+from casekin.archive.jobs.leasing import MAX_ATTEMPTS
+from casekin.archive.jobs.queueing import IS_OPEN
 from casekin.archive.maintenance.health import machine_faults
 from casekin.archive.studies.changes import all_cases, archive_state
 from casekin.errors import UnavailableError
@@ -137,6 +139,13 @@ def verify_poison(fleet: Fleet) -> None:
     assert "2048 pixels" in study["reason"]
     assert [file.read_bytes() for file in fleet.data_dir.glob("unreadable/*")] == [b"No DICOM."]
     fleet.api.delete(f"/studies/{study['id']}").raise_for_status()
+
+
+def spare_last_attempts(fleet: Fleet) -> None:
+    """A study that is cut short three times is rightly left to a person."""
+    at_risk = select(tables.jobs.c.id).where(IS_OPEN, tables.jobs.c.attempts >= MAX_ATTEMPTS - 1)
+    with closing(Archive(Settings(**fleet.settings))) as archive, archive.reading() as db:
+        eventually(lambda: fleet.revive() or not db.scalar(at_risk.limit(1)), 120)
 
 
 def inflict(fleet: Fleet, fault: str, is_mounted: bool) -> None:
@@ -283,6 +292,7 @@ def run(folder: Path, count: int, seed: int, has_servers: bool) -> str:
         while pusher.is_alive():
             for fault in chance.sample(faults, len(faults)):
                 time.sleep(chance.uniform(*PAUSE_SECONDS) if count > 20 else 0.7)
+                spare_last_attempts(fleet)
                 inflict(fleet, fault, is_mounted)
                 inflicted.append(fault)
 

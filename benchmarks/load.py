@@ -123,9 +123,7 @@ def scaling(scratch: Path) -> None:
             def reprocess_all(system=system) -> None:
                 for study in system.studies():
                     system.api.post(f"/studies/{study['id']}/reprocess")
-                eventually(
-                    lambda: time.sleep(0.2) or len(system.studies(status="searchable")) == 24
-                )
+                eventually(lambda: len(system.studies(status="searchable")) == 24, pause=0.25)
 
             rates.append(24 * 60 / timed(reprocess_all, repeats=workers)[0])
     print(f"phantoms a minute: {rates[0]:.0f} with one worker, {rates[1]:.0f} with two")

@@ -29,11 +29,13 @@ def free_port() -> int:
             return port
 
 
-def eventually(condition, seconds: float = 90, pause: float = 0.05):
-    deadline = time.monotonic() + seconds
+def eventually(condition, seconds: float = 90, pause: float | None = None):
+    """Without a `pause` it asks less often as it waits, since asking slows what it waits for."""
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "The condition did not come true in time."
-        time.sleep(pause)
+        waited = time.monotonic() - start
+        assert waited < seconds, "The condition did not come true in time."
+        time.sleep(pause or min(0.05 + waited / 10, 0.5))
     return result
 
 
@@ -134,7 +136,7 @@ class System:
             waiting = sum(state["activity"]["studies"][s] for s in ("queued", "processing"))
             return not waiting and all(t["status"] in ("done", "failed") for t in state["tasks"])
 
-        eventually(is_idle, 600, pause=0.15)
+        eventually(is_idle, 600)
 
     def studies(self, **query) -> list[dict]:
         return self.api.get("/studies", params=query).json()["studies"]

@@ -14,52 +14,79 @@ from pydicom import uid
 from werkzeug.routing import Rule
 
 from benchmarks.servers import postgres_server
-from casekin.archive.db.database import PRAGMAS, SQLITE_FILE, Archive
+from casekin.archive.db.database import ENGINE_OPTIONS, PRAGMAS, SQLITE_FILE, Archive
+from casekin.imaging.volume import Volume
 from casekin.phantoms.simulation import recipes
 from casekin.pipeline import analysis
 from casekin.pipeline.analysis import analyse
+from casekin.segmentation import body_map, projection_network
 from casekin.settings import Settings
 from tests.support import Site, header, program, real_files, tags
 
 MOST_REMEMBERED = 12
 
 
-@pytest.fixture(scope="session", autouse=True)
-def remembered_segmentations():
-    """Many tests bring the very same volumes by different ways. Those are segmented once."""
-    found, segment = {}, analysis.segment
+def remembered(function, key, most=None, copied=lambda result, *_: result):
+    """`copied` takes a result, the arguments that gave it, and those that ask for it again."""
+    found = {}
 
-    def remembering(ct, suv, *rest):
-        scan = [
-            one and (crc32(one.array.ravel()), one.grid.origin_mm, one.grid.steps_mm)
-            for one in (ct, suv)
-        ]
-        key = hashlib.sha256(pickle.dumps((scan, rest))).digest()
-        if key not in found:
-            found[key] = ct, suv, segment(ct, suv, *rest)
-        found[key] = old_ct, old_suv, kept = found.pop(key)
-        if len(found) > MOST_REMEMBERED:
+    def remembering(*given):
+        if (name := key(*given)) not in found:
+            found[name] = function(*given), given
+        found[name] = kept = found.pop(name)
+        if most and len(found) > most:
             del found[next(iter(found))]
-        sizes = kept.body.measured
-        return copy.deepcopy(kept, {id(old_ct): ct, id(old_suv): suv, id(sizes): sizes})
+        return copied(*kept, given)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(analysis, "segment", remembering)
-        yield
+    return remembering
+
+
+def content_key(*given):
+    def brief(one):
+        return (
+            (
+                crc32(one.array.ravel()),
+                one.grid.origin_mm.tobytes(),
+                one.grid.steps_mm.tobytes(),
+                one.grid.shape,
+            )
+            if isinstance(one, Volume)
+            else one
+        )
+
+    return hashlib.sha256(pickle.dumps([*map(brief, given)])).digest()
+
+
+def with_own_scan(segmentation, before, now):
+    sizes = segmentation.body.measured
+    return copy.deepcopy(
+        segmentation, {id(before[0]): now[0], id(before[1]): now[1], id(sizes): sizes}
+    )
+
+
+class SharedStatements(dict):
+    """SQLAlchemy keys each compiled statement by an engine's own dialect. Here its name will do."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def remembered_url_builders():
-    """Werkzeug compiles two for each route of each app, which is most of a short test's time."""
-    built, compile_builder = {}, Rule._compile_builder
-
-    def remembering(rule, append_unknown):
-        if (key := (rule.rule, append_unknown)) not in built:
-            built[key] = compile_builder(rule, append_unknown)
-        return built[key]
-
+def remembered_work():
+    """Many tests bring the very same volumes, routes and queries. Each is worked out once."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Rule, "_compile_builder", remembering)
+
+        def remember(owner, name, *how):
+            patch.setattr(owner, name, remembered(getattr(owner, name), *how))
+
+        remember(analysis, "segment", content_key, MOST_REMEMBERED, with_own_scan)
+        remember(body_map, "find_lungs", content_key, MOST_REMEMBERED)
+        remember(projection_network, "chances", content_key, 10 * MOST_REMEMBERED)
+        remember(Rule, "_compile_builder", lambda rule, appends: (rule.rule, appends))
+        patch.setitem(ENGINE_OPTIONS, "execution_options", {"compiled_cache": SharedStatements()})
         yield
 
 

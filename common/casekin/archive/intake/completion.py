@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import feeds, instances, studies
@@ -15,6 +15,15 @@ from casekin.status import Status
 
 SETTLE_SECONDS = 0.5  # Bridges the pause between associations, from a sender that opens many.
 COVER_TOLERANCE_MM = 10
+_IS_QUIET = studies.c.changed_at < bindparam("quiet")
+_HAS_SETTLED = (
+    ~exists().where(feeds.c.study_id == studies.c.id)
+    & ~studies.c.found_incomplete
+    & (studies.c.changed_at < bindparam("settled"))
+)
+_DUE = select(studies.c.id, studies.c.revision, _IS_QUIET).where(
+    studies.c.status == Status.RECEIVING, _IS_QUIET | _HAS_SETTLED
+)
 
 
 @dataclass
@@ -26,16 +35,11 @@ class _Stack:
 def queue_arrived(archive: Archive) -> None:
     """Queue the studies whose content is complete, and those that have gone quiet."""
     now = time.time()
-    is_quiet = studies.c.changed_at < now - archive.settings.quiet_seconds
-    is_unfed = ~exists().where(feeds.c.study_id == studies.c.id)
-    is_due = is_unfed & ~studies.c.found_incomplete & (studies.c.changed_at < now - SETTLE_SECONDS)
-    due = select(studies.c.id, studies.c.revision, is_quiet).where(
-        studies.c.status == Status.RECEIVING, is_quiet | is_due
-    )
+    times = {"quiet": now - archive.settings.quiet_seconds, "settled": now - SETTLE_SECONDS}
     with archive.reading() as db:
         verdicts = [
             (study, revision, quiet or _is_complete(db, study))
-            for study, revision, quiet in db.execute(due).all()
+            for study, revision, quiet in db.execute(_DUE, times).all()
         ]
     for study, revision, arrived in verdicts:
         unchanged = (studies.c.id == study) & (studies.c.revision == revision)
