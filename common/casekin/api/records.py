@@ -35,7 +35,9 @@ class RecordField:
 
 class Dating(Contract):
     date_column: Text | None = Field(None, description='Or "none", if no date picks the study.')
-    order: Literal["day-first", "month-first"] | None = None
+    order: Literal["day-first", "month-first"] | None = Field(
+        None, description='What messages call the option "dates".'
+    )
     within_days: int = Field(WITHIN_DAYS, ge=0, le=36_500)
     replace: bool = Field(False, description="First clear these fields from the patients' studies.")
     encoding: Encoding = None
