@@ -131,11 +131,15 @@ def test_outlines_go_by_the_same_rule(site):
         assert sorted(match["id"] for match in found) == sorted(others + also)
 
 
-def test_the_upgrade_keeps_the_work_on_a_study_that_a_stray_had_taken(site, phantoms):
+def test_the_upgrade_keeps_the_work_on_a_study_that_a_stray_had_taken(site, phantoms, tmp_path):
     push(site.archive, phantoms[0])
     site.call("patch", "/studies/1/entries", json={"weight_kg": 95})
     own = site.study(1)
-    send(site.archive, own["study_uid"], "STRAY", number=1)
+
+    def stray(image):
+        image.StudyInstanceUID, image.PatientID = own["study_uid"], "STRAY"
+
+    push(site.archive, edited(phantoms[1] + phantoms[2], tmp_path, stray))
     with site.archive.writing() as db:  # As release 0.1.0 left it.
         stray = db.scalar(
             insert(patients).values(patient_id="STRAY", issuer="").returning(patients.c.id)

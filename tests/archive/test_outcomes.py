@@ -442,3 +442,25 @@ def test_a_filter_finds_an_outcomes_date_in_either_spelling(site, tmp_path, day)
     Registry(site, tmp_path, "A,dead,25/06/2020\nB,dead,26/06/2020")
     site.call("put", "/outcomes/settings", json={"fields": ["day"]})
     assert site.found(sketch="RUL", filters={"where": [f"day={day}"]}) == [1]
+
+
+@pytest.mark.parametrize("way", ["/records", "/records?replace=true"])
+def test_a_death_after_an_unknown_state_needs_its_date_too(site, tmp_path, way):
+    registry = Registry(site, tmp_path, "A,unknown,2020-01-11", "status!=alive")
+    assert registry.record("patient_id,status\nA,dead\nB,dead", way)["unmatched"][0]["row"] == 2
+    assert registry.life_of_a() == ()
+
+
+def test_a_visit_does_not_redate_a_death_but_an_agreeing_row_dates_it(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,\nA,dead,2022-06-01")
+    registry.record("accession,status,day\nA,,2020-01-11\nB,,2020-01-11")
+    assert registry.life_of_a() == (882, True)
+
+
+def test_a_death_moves_with_its_date_to_a_nearer_scan(site, tmp_path):
+    registry, died = Registry(site, tmp_path, "B,alive,2020-01-11"), "A,2020-02-20,dead,2020-02-20"
+    registry.record(f"patient_id,date,status,day\n{died}")
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200210")
+    registry.record("accession,day\nA2,2020-02-10")
+    registry.record(f"patient_id,date,status,day\n{died}")
+    assert registry.life_of_a() == (50, True)

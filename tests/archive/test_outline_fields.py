@@ -127,7 +127,9 @@ def test_an_images_id_is_compared_with_hospital_ids_and_not_with_codes(site, put
     add_fitted(site, 1, seed=10)
     assert site.call("get", "/judgements?collection=c") == []
     site.call("post", "/collections/c/judgements", json=judged)
-    site.call("post", "/collections/c/outlines", json=outline | {"fields": {"subject_id": "case"}})
+    image = site.call("get", "/studies/1/images")[0]
+    coded = outline | {"image": image, "fields": {"subject_id": "case"}}
+    site.call("post", "/collections/c/outlines", json=coded)
     assert len(site.call("get", "/judgements?collection=c")) == 1
 
 
@@ -224,3 +226,12 @@ def test_teaching_again_forgets_the_labels_that_were_corrected(site, put):
         site.finish(site.call("post", "/profiles/labels", json=taught))
     marks = judgements.of_profile(site.archive, 1)
     assert {json.loads(one.query)["outline"] for one in marks} == {f"s{i}" for i in broken}
+
+
+def test_a_patients_outline_is_not_replaced_by_one_that_may_be_anothers(site, put, tmp_path):
+    put([], [[] for _ in range(4)])
+    send(site.archive, "1.2", "P")
+    add_fitted(site, 1, seed=9)
+    for given, cause in ({}, "subject again"), ({"subject_id": "B"}, "another heading"):
+        outline = {"id": "L1", "points": ellipse(10), "fields": given, "replace": True}
+        assert cause in site.api.post("/api/v1/collections/c/outlines", json=outline).json["error"]

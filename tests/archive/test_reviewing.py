@@ -70,7 +70,8 @@ def test_the_real_study_is_reviewed_and_every_step_can_be_undone(site, new_archi
         one["peak_mm"] for one in lesions if one is not node
     ]
     (step,) = study["history"]
-    assert step["corrections"][0]["volume_ml"] == node["volume_ml"]
+    kept = step["corrections"][0]["lesions_mm"]
+    assert (primary["peak_mm"] in kept, node["peak_mm"] in kept) == (True, False)
     assert (step["author"], step["is_pending"], len(step["corrections"])) == (
         "(operator)",
         False,

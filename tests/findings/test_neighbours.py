@@ -245,9 +245,9 @@ def test_a_removed_part_does_not_take_the_whole_lesion_with_it(body):
     case = body.scanned(matted, Correction("remove", cooler.peak_mm, exact=True)).case
     assert (len(case.lesions), "hotter lesion" in case.unheeded[0]) == (1, True)
     hotter = max(parts, key=lambda one: one.suv_max)
-    removal = Correction("remove", hotter.peak_mm, exact=True, volume_ml=hotter.volume_ml)
+    removal = Correction("remove", hotter.peak_mm, exact=True, lesions_mm=(cooler.peak_mm,))
     case = body.scanned(matted, removal).case
-    assert (len(case.lesions), "larger lesion" in case.unheeded[0]) == (1, True)
+    assert (len(case.lesions), "was kept" in case.unheeded[0]) == (1, True)
 
 
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):
@@ -268,3 +268,9 @@ def test_what_a_reviewer_calls_bone_is_searched_where_it_lies(place):
     (lesion,) = case.lesions
     places = Places.of(case, [replace(lesion, within={"bone": 1.0})])
     assert (places.names, LEAVES[places.leaves.argmax()].name) == (["bone"], *lesion.within)
+
+
+def test_the_pubis_is_no_leg():
+    case = sketch_case("left ilium")
+    pubis = replace(case.lesions[0], centroid_mm=(20, -35, -330), within={"bone": 1.0})
+    assert LEAVES[Places.of(case, [pubis]).leaves.argmax()].name == "left_pelvic_bone"

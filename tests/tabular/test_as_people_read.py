@@ -5,7 +5,7 @@ import pytest
 
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import read_dates
+from casekin.tabular.dates import Orders, Written, read_dates
 from casekin.tabular.files import recode
 from casekin.tabular.records import read_records
 from tests.support import add_case, shared
@@ -128,3 +128,20 @@ def test_two_digits_may_be_the_year_until_another_date_rules_that_out():
         read_dates({2: "19-03-25", 3: "21-11-04"}, "died", None)
     for other, order in ("31-01-25", None), ("21-11-04", "day-first"):
         assert read_dates({2: "19-03-25", 3: other}, "died", order)[2] == date(2025, 3, 19)
+
+
+@pytest.mark.parametrize(
+    ("stored", "text", "repeats"),
+    [
+        ("0", "0.0", True),
+        ("4.50", "4.5", True),
+        ("true", "TRUE", True),
+        ("2020-01-21", "21/01/2020", True),
+        ("8.1", "8.10", False),
+        ("1,250", "1.250", False),
+        ("03/04/2020", "2020-04-03", False),
+        ("03/04/2020", "04/03/2020", False),
+    ],
+)
+def test_an_edit_of_an_export_is_told_from_a_spreadsheets_spelling(stored, text, repeats):
+    assert Orders().repeats(text, Written(stored, None), is_exported=True) == repeats

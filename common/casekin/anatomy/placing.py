@@ -36,8 +36,9 @@ _CENTRES, _RADII = np.array([patch for leaf in LEAVES for patch in leaf.patches]
 _SOLID = np.array([leaf.is_solid for leaf in LEAVES])
 _IS_PART = np.isin([*SITES], BODY_PARTS)
 _MIXED = (*BODY_PARTS, "outer_chest", "pelvis", "bone")  # Their parts differ by more than a side.
-_MAY_HOLD = HOLDS.copy()  # Ribs, the skull and the long bones have no leaves of their own.
-_MAY_HOLD[ROWS["bone"]] += HOLDS[[ROWS["chest_wall"], ROWS["head"], ROWS["limbs"]]].sum(axis=0)
+# Ribs, the skull and the long bones have no leaves of their own.
+_BONY = HOLDS[[ROWS[name] for name in ("bone", "chest_wall", "head", "arm")]].sum(axis=0)
+BELOW_ISCHIUM_MM, HIP_BLUR_MM = -375, 4  # Above it, the thigh's patch would claim the pubis.
 Focus = Lesion | Candidate
 
 
@@ -74,7 +75,7 @@ class Places:
         for name in sorted({name for one in evidence for name in one}):
             shares = np.array([[one.get(name, np.nan)] for one in evidence])
             seen += np.nan_to_num(shares) * _as_shares(
-                (nearness + 1e-30) * sided * _MAY_HOLD[ROWS[name]]
+                (nearness + 1e-30) * sided * _leaves_for(name, points)
             )
             inside *= 1 - ~np.isnan(shares) * HOLDS[ROWS[name]]
         return cls(points, _filled(_filled(seen, inside), around), given, case.sex == "F")
@@ -109,6 +110,13 @@ def with_detectors_word(within: dict[str, float], site: str) -> dict[str, float]
     return {name: (1 - CT_TRUST) * share for name, share in within.items()} | {
         CT_SITES[site]: CT_TRUST
     }
+
+
+def _leaves_for(site: str, points: Floats) -> Floats:
+    if site != "bone":
+        return np.asarray(HOLDS[ROWS[site]])
+    in_legs = _step((BELOW_ISCHIUM_MM - points[:, 2:]) / HIP_BLUR_MM)
+    return np.asarray(_BONY + in_legs * HOLDS[ROWS["leg"]])
 
 
 def _given_site(focus: Focus) -> int:

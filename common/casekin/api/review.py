@@ -43,12 +43,11 @@ class Correction:
     suv: Annotated[float, Interval(ge=0.5, le=200)] | None = None  # In place of a fraction.
     site: str | None = None
     exact: bool = False  # The point is a focus's `peak_mm`, so no other focus near it will do.
-    # For an exact `remove`, the size of the focus that was seen. By default, the one listed now.
-    volume_ml: Annotated[float, Interval(gt=0, le=1e6)] | None = None
     earlier: RowId | None = None
     earlier_point_mm: Place | None = None  # Of the same lesion. Without it, the lesion is new.
     response: Category | None = None
-    # For `finish`, the `peak_mm` of the foci that were seen. By default, those that are listed now.
+    # For `finish`, the `peak_mm` of the foci that were seen. By default, those of `seen`.
+    # An exact `remove` has the `lesions_mm` too, and takes no focus that has since joined another.
     lesions_mm: Places | None = None
     candidates_mm: Places | None = None
 

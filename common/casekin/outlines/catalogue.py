@@ -61,18 +61,21 @@ class Catalogue:
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
 
-    def given_to_others(self, given: Outlines, pictured: PatientKey) -> set[str]:
+    def given_to_others(self, given: Outlines, pictured: PatientKey, afresh: bool) -> set[str]:
         """The outlines that are given new points and another patient, and so share only a name."""
         then = _ids_by_kind(self.fields, self.pictured)
         now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured))
-        is_fitted = {*given.names} if pictured.patient_id else self.pictured.keys()
 
         def is_others(name: str) -> bool:
             old, new = ([kind[name] for kind in kinds] for kinds in (then, now))
             if any(a.may_be(b) for a in chain(*old) for b in chain(*new)):
                 return False
+            if afresh and any(old) and not any(new):  # No erasure would find it.
+                raise InputError(
+                    f'"{name}" is a patient\'s. Give its subject again, or delete it first.'
+                )
             is_comparable = any(map(all, zip(old, new, strict=True)))
-            if any(old) and any(new) and not is_comparable and name not in is_fitted:
+            if any(old) and any(new) and not (is_comparable or pictured.patient_id):
                 raise InputError(
                     f'"{name}" has new points, and its id under another heading. Give it its old '
                     "id too if it is the same patient's, or delete it first."

@@ -18,7 +18,6 @@ from casekin.segmentation.foci import CLICK_REACH_MM
 from casekin.segmentation.lesions import Focus, Lesions
 
 ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
-MOST_GROWTH = 1.2  # Of a removed focus, by a new analysis. More may be another lesion.
 
 
 def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
@@ -79,10 +78,8 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
     elif action == "remove":
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
-        if focus.verdict != "normal" and focus.voxels.volume_ml > MOST_GROWTH * (
-            correction.volume_ml or np.inf
-        ):
-            raise InputError("The focus that was removed now lies in a larger lesion.")
+        if focus.verdict != "normal" and _holds(focus, correction.lesions_mm or ()):
+            raise InputError("The focus that was removed is now one with a lesion that was kept.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
         _split(found, focus)

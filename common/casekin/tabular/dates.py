@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
 from dateutil import parser
@@ -16,8 +15,7 @@ NUMERIC = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
 YEAR_FIRST = re.compile(r"(?<!\d)(19|20)\d\d([-/. ]\d\d?[-/. ]\d|\d{4})")
 _DAY, _MONTH = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
 TELLING = re.compile(rf"({_DAY}[/-]{_MONTH}|{_MONTH}[/-]{_DAY})[/-](19|20)\d\d")
-NUMBER = re.compile(r"-?\d+([.,]\d+)?")
-TRUTHS = {"true": "true", "false": "false"}  # In any letter case.
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -47,19 +45,19 @@ class Orders(NamedTuple):
     def repeats(self, text: str, stored: Written, *, is_exported: bool) -> bool:
         """An export mixes the dates of many files, so what they show says nothing of each."""
         if text != stored.text:
-            return is_exported and bool(
-                _meanings(text, self.asked or self.evident) & _meanings(*stored)
-            )
+            return is_exported and _is_respelt(text, self.asked or self.evident, stored)
         order = self.asked if is_exported else self.evident
         return Written.in_file(text, order).order in (None, stored.order)
 
 
-def _meanings(text: str, order: DateOrder | None) -> set[object]:
-    """What it may have been, before a spreadsheet or pandas saved it in its own way."""
-    if NUMBER.fullmatch(text):
-        return {Decimal(text.replace(",", "."))}
+def _is_respelt(text: str, order: DateOrder | None, stored: Written) -> bool:
+    """Whether a spreadsheet or pandas could have saved an exported cell so."""
+    if NUMBER.fullmatch(stored.text):
+        return text in (str(number := float(stored.text)), str(number).removesuffix(".0"))
+    if stored.text.lower() in ("true", "false"):
+        return text.lower() == stored.text.lower()
     readings = (year_first(text, one) for one in ([order] if order else get_args(DateOrder)))
-    return {TRUTHS.get(one.lower(), one).removesuffix(" 00:00:00") for one in readings}
+    return year_first(*stored) in {text, *(one.removesuffix(" 00:00:00") for one in readings)}
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

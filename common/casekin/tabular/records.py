@@ -16,7 +16,7 @@ from casekin.tabular.cells import column_name, is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates, telling
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
-from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named
+from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named, refuse_a_search
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)
@@ -34,7 +34,6 @@ A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
 NO_DATE_COLUMN = "none"
-OF_A_SEARCH = {"closer_than", "likeness"}
 
 
 @dataclass(slots=True)
@@ -69,11 +68,7 @@ def read_records(
 ) -> Iterator[RecordFile]:
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
-    if {*sheet.columns} >= OF_A_SEARCH:
-        raise InputError(
-            f"{path.name} is a search's spreadsheet, whose records may be out of date. "
-            "Keep only its accession, patient_id and your own columns."
-        )
+    refuse_a_search(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
     dated = next((name for name in options if name in sheet.columns), "")
     if date_column and not dated and options != [NO_DATE_COLUMN]:

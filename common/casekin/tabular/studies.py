@@ -98,9 +98,19 @@ def field_named(heading: str) -> str:
     return "" if is_reserved(heading) else heading
 
 
+def refuse_a_search(columns: list[str], table: str) -> None:
+    """It has no seal, so nothing would show that its records are out of date."""
+    if {"closer_than", "likeness"} <= {*columns}:
+        raise InputError(
+            f"{table} is a search's spreadsheet, whose records may be out of date. "
+            "Keep only its accession, patient_id and your own columns."
+        )
+
+
 def read_studies(path: Path, order: DateOrder | None = None) -> dict[str, StudyRow]:
     """By accession."""
     sheet = read_sheet(path, holds_studies, "accession and patient_id", is_reserved)
+    refuse_a_search(sheet.columns, "The table of studies")
     found, dates = dict[str, StudyRow](), dict[int, str]()
     for number, cells in _rows(sheet.columns, sheet.rows):
         if len(found) == MAX_STUDIES:

@@ -110,7 +110,7 @@ def import_outlines(
                 if afresh
                 else stored.without_unchanged(outlines, batches.as_drawn(db, before.id))
             )
-            reassigned = stored.given_to_others(outlines, source_of(archive, image).patient)
+            reassigned = stored.given_to_others(outlines, source_of(archive, image).patient, afresh)
             blanks = {
                 k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()
             }

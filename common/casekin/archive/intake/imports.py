@@ -198,19 +198,24 @@ def _store_fields(
     db: Connection, study: int, row: StudyRow, orders: Orders, curves: Curves
 ) -> None:
     stored = written_of(db, study) if row.fields else {}
-    for why in curves.undated(
-        {name: one.text for name, one in stored.items()}, row.fields
-    ).values():
-        raise InputError(f"Row {row.row} of the studies: {why} Give the date.")
     given = {field: Written.in_file(text, orders.evident) for field, text in row.fields.items()}
     is_exported = bool(row.sealed.seal)
-    if changed := [
-        {"field": field, "value": new.text, "date_order": new.order}
+    if changed := {
+        field: new
         for field, new in given.items()
         if not (
             field in stored and orders.repeats(new.text, stored[field], is_exported=is_exported)
         )
-    ]:
-        replaced = record_versions.c.field.in_([one["field"] for one in changed])
+    }:
+        was = {field: one.text for field, one in stored.items()}
+        now = {
+            field: text if field in changed else was[field] for field, text in row.fields.items()
+        }
+        for why in curves.lone(was, now).values():
+            raise InputError(f"Row {row.row} of the studies: {why}")
+        replaced = record_versions.c.field.in_(changed)
+        rows = [
+            {"field": f, "value": new.text, "date_order": new.order} for f, new in changed.items()
+        ]
         db.execute(delete(record_versions).filter_by(study_id=study).where(replaced))
-        db.execute(insert(record_versions).values(study_id=study, days_apart=0), changed)
+        db.execute(insert(record_versions).values(study_id=study, days_apart=0), rows)

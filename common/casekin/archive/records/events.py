@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from casekin.api.outcomes import Endpoint
+from casekin.archive.outcomes.ledger import UNSAID
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 
@@ -21,14 +22,22 @@ class Curves:
             (event, one.last_date) for event, one in self._each if one.event_date == one.last_date
         ]
 
-    def undated(self, stored: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
-        """The new events of a study's row that would take a stored date, each with why."""
-        return {
-            event.field: f"its {event.field} has no {day}, and the stored one is from before."
-            for event, day in self.paired
-            if day in stored and day not in given
-            if _holds(event, given) and not _holds(event, stored)
-        }
+    def lone(
+        self, stored: Mapping[str, str], given: Mapping[str, str], emptied: Collection[str] = ()
+    ) -> dict[str, str]:
+        """The fields of a study's row that would be paired with another visit's, each with why."""
+        found = {}
+        for event, day in self.paired:
+            if day not in stored or day in emptied:
+                continue
+            if not _holds(event, stored) and _holds(event, given) and day not in given:
+                found[event.field] = (
+                    f"its {event.field} has no {day}, and the stored one is from before."
+                )
+            is_redated = given.get(day, stored[day]) != stored[day]
+            if _holds(event, stored) and is_redated and event.field not in {*given, *emptied}:
+                found[day] = f"its {day} would become that of the stored {event.field}."
+        return {name: f"{why} Give both." for name, why in found.items()}
 
     def dates_of(self, fields: Collection[str]) -> set[str]:
         own = (one for event, one in self._each if event.field in fields)
@@ -37,5 +46,6 @@ class Curves:
 
 def _holds(event: Condition, values: Mapping[str, str]) -> bool:
     with suppress(InputError):  # The curve reports a value that cannot be judged.
-        return bool(event.holds(values.get(event.field, "")))
+        value = values.get(event.field, "")
+        return value.lower() not in UNSAID and bool(event.holds(value))
     return False

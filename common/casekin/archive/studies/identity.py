@@ -36,6 +36,13 @@ _STUDIES = (
     .outerjoin_from(studies, patients)
     .with_for_update(of=studies)
 )
+_FIRST_SCANNED = (
+    select(identities)
+    .join(instances, instances.c.identity == identities.c.id)
+    .where(instances.c.is_current, instances.c.role == "PT", identities.c.patient_id != "")
+    .order_by(instances.c.id)
+    .limit(1)
+)
 
 
 def note_identity(
@@ -167,8 +174,10 @@ def settle_upgraded(db: Connection) -> None:
     several = select(identities.c.study_id).group_by("study_id").having(func.count() > 1)
     for study in db.scalars(several).all():
         borne = _borne(db, study)
-        # A stray may have taken the study, and what reviewers had added was not about the stray.
-        identify(db, study, None if agreed(borne) else borne[0], is_same_scan=True)
+        # Release 0.1.0 refused a mixed study, so what reviewers added is about its first scan.
+        first = db.execute(_FIRST_SCANNED.where(instances.c.study_id == study)).first()
+        presumed = None if agreed(borne) else key_of(first) if first else borne[0]
+        identify(db, study, presumed, is_same_scan=True)
         owner = key_of(db.execute(_STUDIES.where(studies.c.id == study)).one())
         hand_over_outlines(db, study, partial(replace, patient=owner))
     shared = select(patients.c.patient_id).group_by("patient_id").having(func.count() > 1)

@@ -1,16 +1,18 @@
 """What people add to a study. Each change queues it again, and leaves its images untouched."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.api.findings import Case
+from casekin.api.findings import Case, case_of
 from casekin.api.review import MAX_CORRECTIONS, Correction, Sight
 from casekin.api.studies import Entries
 from casekin.api.system import Kind
@@ -30,6 +32,7 @@ from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
+NEIGHBOURS, SAME_PLACE_MM = 8, 0.01  # Of a removed focus.
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 _NO_SIGHT = Sight()
 _LEAVING_LESIONS = ("finish", "liver", "blood_pool", "pair", "response")
@@ -62,11 +65,8 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    shown = study_detail(archive, study)
-    every = [*shown.corrections.values(), *batch]
-    redrawn = {one.point_mm for one in every if one.action == "threshold"}  # That may be undone.
-    batch = [_with_foci(shown.findings, one) for one in batch]
-    batch = [one if one.point_mm in redrawn else _with_size(shown.findings, one) for one in batch]
+    found = _findings(archive, study, sight.seen)
+    batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -115,14 +115,21 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             void_review(db, study, after=correction)
 
 
-def _with_size(found: Case | None, correction: Correction) -> Correction:
-    if not (found and correction.action == "remove" and correction.exact) or correction.volume_ml:
+def _findings(archive: Archive, study: int, seen: int | None) -> Case | None:
+    """Those that the reviewer saw, or else the present ones."""
+    with archive.reading() as db:
+        then = select(analyses.c.findings).filter_by(study_id=study, revision=seen or -1)
+        stored = db.scalar(then)
+    return case_of(stored) if stored else study_detail(archive, study).findings
+
+
+def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
+    if not (correction.action == "remove" and correction.exact and (own := correction.point_mm)):
         return correction
-    listed = (
-        one for foci in (found.lesions, found.candidates, found.normal_uptake) for one in foci
-    )
-    sizes = (one.volume_ml for one in listed if one.peak_mm == correction.point_mm)
-    return replace(correction, volume_ml=next(sizes, None))
+    seen = correction.lesions_mm or [one.peak_mm for one in (found.lesions if found else ())]
+    others = [one for one in seen if math.dist(one, own) > SAME_PLACE_MM]
+    nearest = sorted(others, key=partial(math.dist, own))[:NEIGHBOURS]
+    return replace(correction, lesions_mm=tuple(nearest))
 
 
 def _with_foci(found: Case | None, correction: Correction) -> Correction:

@@ -2,6 +2,7 @@
 
 import hashlib
 import statistics
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -296,9 +297,9 @@ def _read_other_identities(data_dir: Path) -> None:
     """An analysed study's current images agreed on its patient. Any other image must be read."""
     db = op.get_bind()
     doubtful = sa.text(
-        "SELECT i.id, i.study_id, i.digest, s.study_uid FROM instances i "
+        "SELECT i.id, i.study_id, i.digest, s.study_uid, s.status FROM instances i "
         "JOIN studies s ON s.id = i.study_id "
-        "WHERE NOT i.is_current OR s.status NOT IN ('searchable', 'stored')"
+        "WHERE NOT i.is_current OR s.status NOT IN ('searchable', 'stored') ORDER BY i.id"
     )
     remember = sa.text(
         f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
@@ -309,12 +310,23 @@ def _read_other_identities(data_dir: Path) -> None:
         "UPDATE instances SET identity = (SELECT id FROM identities WHERE study_id = :study "
         "AND patient_id = :patient_id AND issuer = :issuer) WHERE id = :instance"
     )
-    for instance, study, digest, uid in db.execute(doubtful).all():
+    borne = defaultdict[int, dict[object, dict[str, object]]](dict)
+    for instance, study, digest, uid, status in db.execute(doubtful).all():
         if (said := _identity_in(data_dir, uid, digest)) is None:
             continue
         values = vars(said) | said.patient._asdict() | {"study": study, "instance": instance}
         db.execute(remember, values)
         db.execute(link, values)
+        if status not in ("searchable", "stored"):
+            own = borne[study].setdefault(said.patient, values)
+            own |= {name: value for name, value in values.items() if value not in (None, "")}
+    # Format 1 merged their details, so one patient's would outlast their erasure with the other.
+    parted = sa.text(
+        f"UPDATE identities SET {', '.join(f'{name} = :{name}' for name in DETAILS.split(', '))} "
+        "WHERE study_id = :study AND patient_id = :patient_id AND issuer = :issuer"
+    ).bindparams(sa.bindparam("study_date", type_=sa.Date()))
+    for several in (own for own in borne.values() if len(own) > 1):
+        db.execute(parted, [*several.values()])
 
 
 def _read_scans_details(data_dir: Path) -> None:

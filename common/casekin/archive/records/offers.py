@@ -1,0 +1,85 @@
+"""Which row's value a study takes, among a file's and those that it has."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from casekin.archive.records.events import Curves
+from casekin.archive.records.matching import UNDATED, Known
+from casekin.archive.records.versions import Value
+from casekin.errors import InputError
+from casekin.tabular.records import Record, RecordFile
+
+
+class Attachment(NamedTuple):
+    study: Known
+    days_apart: int
+    record: Record
+
+    @property
+    def day(self) -> int | None:
+        """The row's, if that chose the study."""
+        is_dated = self.days_apart != UNDATED and not self.record.accession
+        return self.record.day.toordinal() if self.record.day and is_dated else None
+
+
+Offer = dict[str, tuple[str, Attachment]]  # For one study: by field, a value and its row.
+Homes = dict[tuple[int, int | None], int]  # By patient and day, the study that is nearest now.
+Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
+
+
+def offers(
+    file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
+) -> Iterator[tuple[Known, Offer]]:
+    """Each field of a study comes from the row that is nearest to its date."""
+    for study, own in groupby(attachments, lambda one: one.study):
+        offer: Offer = {}
+        for one in own:
+            for field, value in file.fields_of(one.record).items():
+                taken, first = offer.setdefault(field, (value, one))
+                if taken == value:
+                    continue
+                if first.days_apart == one.days_apart:
+                    raise InputError(
+                        f"Rows {first.record.row} and {one.record.row} give one study different "
+                        f"values of {field}. Add a date or accession column, or remove one row."
+                    )
+                reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
+        for event, day in curves.paired:
+            if {event.field, day} <= offer.keys():
+                _pair(file, offer, event.field, day, reasons)
+        yield study, offer
+
+
+def _pair(file: RecordFile, offer: Offer, event: str, day: str, reasons: Reasons) -> None:
+    """The date must come from a row that says the same of the event."""
+    (said, told), (date, dated) = offer[event], offer[day]
+    if told is dated or file.fields_of(dated.record).get(event) == said:
+        return
+    del offer[day]
+    if own := file.fields_of(told.record).get(day):
+        offer[day] = own, told
+    if own != date:
+        reasons[dated.record.row] = f"its {day} is not that of the {event}'s row."
+
+
+def outranked(
+    study: Known, offer: Offer, own: dict[str, Value], homes: Homes, curves: Curves
+) -> set[str]:
+    """The fields that the study has from a nearer row. A curve's dates go with its event."""
+    farther = {
+        field
+        for field, old in own.items()
+        if field in offer and old.days_apart < offer[field][1].days_apart
+        if study.id in (homes_of(old, study.patient, homes) or {study.id})
+    }
+    changed = {
+        name for name, (text, _) in offer.items() if name not in own or own[name].text != text
+    }
+    following = {day for event, day in curves.paired if event.field in changed - farther}
+    return (farther - following) | (curves.dates_of(farther & changed) & offer.keys())
+
+
+def homes_of(value: Value, patient: int, homes: Homes) -> set[int]:
+    """A scan that came since may be nearer to a value's row than the one that has it."""
+    return {homes[patient, day] for day in value.possible_days if (patient, day) in homes}
