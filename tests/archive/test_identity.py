@@ -140,6 +140,7 @@ def test_the_upgrade_keeps_the_work_on_a_study_that_a_stray_had_taken(site, phan
         image.StudyInstanceUID, image.PatientID = own["study_uid"], "STRAY"
 
     push(site.archive, edited(phantoms[1] + phantoms[2], tmp_path, stray))
+    push(site.archive, edited(phantoms[0], tmp_path, lambda image: image.update({"StudyID": "2"})))
     with site.archive.writing() as db:  # As release 0.1.0 left it.
         stray = db.scalar(
             insert(patients).values(patient_id="STRAY", issuer="").returning(patients.c.id)

@@ -400,7 +400,7 @@ def test_a_death_without_its_date_does_not_take_the_last_visits(site, tmp_path, 
     assert site.study(3)["records"] == {"status": "dead"}
     (lesions := tmp_path / "none.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
     refusal = registry.record("accession,patient_id,status\nA,A,dead", "/imports", lesions)
-    assert "has no day" in refusal["error"]
+    assert "stored day" in refusal["error"]
     assert registry.life_of_a() == ((10, False) if before else ())
 
 
@@ -409,7 +409,7 @@ def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
     rows = "A,2020-01-05,,2020-01-11\nA,2020-02-20,dead,2020-02-20"
     registry.record(f"patient_id,date,status,day\n{rows}")
     assert registry.life_of_a() == (50, True)
-    registry.record("accession,status\nA,alive")
+    registry.record("accession,status,day\nA,alive,2020-02-20")
     registry.record("patient_id,date,status,day\nA,2020-01-03,dead,2023-01-01")
     assert registry.life_of_a() == (50, False)
 
@@ -445,10 +445,24 @@ def test_a_filter_finds_an_outcomes_date_in_either_spelling(site, tmp_path, day)
 
 
 @pytest.mark.parametrize("way", ["/records", "/records?replace=true"])
-def test_a_death_after_an_unknown_state_needs_its_date_too(site, tmp_path, way):
-    registry = Registry(site, tmp_path, "A,unknown,2020-01-11", "status!=alive")
-    assert registry.record("patient_id,status\nA,dead\nB,dead", way)["unmatched"][0]["row"] == 2
-    assert registry.life_of_a() == ()
+@pytest.mark.parametrize("rows", ["status\nA,dead", "day\nA,2020-01-11"])
+@pytest.mark.parametrize("is_back_filled", [False, True])
+def test_half_a_row_never_parts_a_death_from_its_date(site, tmp_path, way, rows, is_back_filled):
+    registry = Registry(site, tmp_path, "A,dead,2022-06-01")
+    if is_back_filled:
+        add_case(site.archive, "RUL", "A", StudyDate="20190101")
+    registry.record(f"patient_id,{rows}\nB,{rows.rpartition(',')[2]}", way)
+    assert site.study(1)["records"] == {"status": "dead", "day": "2022-06-01"}
+
+
+def test_a_death_outlasts_a_nearer_scan_that_outranks_its_row(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    died = "patient_id,date,status,day\nA,2020-02-20,dead,2020-02-20\nC,2020-01-01,alive,"
+    registry.record(died)
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200210")
+    registry.record("accession,status,day\nA2,alive,2020-02-10")
+    registry.record(died)
+    assert registry.life_of_a() == (50, True)
 
 
 def test_a_visit_does_not_redate_a_death_but_an_agreeing_row_dates_it(site, tmp_path):

@@ -27,7 +27,8 @@ def put(site, tmp_path):
             csv.writer(file).writerow(["shape_id", *headings, "x", "y"])
             for i, row in enumerate(rows):
                 csv.writer(file).writerows([f"s{i}", *row, *xy] for xy in ellipse(seed + i))
-        assert site.upload(f"/collections/c/import?{query}", path).status_code == 200
+        answer = site.upload(f"/collections/c/import?{query}", path)
+        assert answer.status_code == 200, answer.text
         work(site.archive)
 
     return imported
@@ -204,7 +205,9 @@ def test_a_fitted_outline_that_is_touched_up_stays_its_patients(site, put):
     image = site.call("get", "/studies/1/images")[0]
     fitted = {"id": "s0", "points": ellipse(9), "image": image, "replace": True}
     site.call("post", "/collections/c/outlines", json=fitted)
-    put([], [[]], "replace=true", seed=20)
+    with pytest.raises(AssertionError, match="would lose its patient"):
+        put([], [[]], "replace=true", seed=20)
+    put(["patient_id"], [["P"]], "replace=true", seed=20)
     site.call("post", "/erasures", json={"patient_id": "P"})
     assert sorted(fields(site)) == ["s1", "s2", "s3"]
 
@@ -232,6 +235,24 @@ def test_a_patients_outline_is_not_replaced_by_one_that_may_be_anothers(site, pu
     put([], [[] for _ in range(4)])
     send(site.archive, "1.2", "P")
     add_fitted(site, 1, seed=9)
-    for given, cause in ({}, "subject again"), ({"subject_id": "B"}, "another heading"):
+    for given, cause in ({}, "would lose"), ({"subject_id": "B"}, "another heading"):
         outline = {"id": "L1", "points": ellipse(10), "fields": given, "replace": True}
         assert cause in site.api.post("/api/v1/collections/c/outlines", json=outline).json["error"]
+
+
+def test_a_code_alone_keeps_no_hospital_id_and_another_accession_inherits_nothing(site, put):
+    put(["subject_id", "mrn", "accession", "note"], [["c0", "P", "", "x"], ["", "", "A1", "x"]])
+    coded = {"id": "s0", "points": ellipse(9), "fields": {"subject_id": "c0"}, "replace": True}
+    assert "would lose" in site.api.post("/api/v1/collections/c/outlines", json=coded).json["error"]
+    put(["subject_id", "accession"], [["c0", ""], ["", "A2"]], "replace=true", seed=5)
+    assert fields(site) == {
+        "s0": {"subject_id": "c0", "mrn": "P", "note": "x"},
+        "s1": {"accession": "A2"},
+    }
+
+
+def test_an_identifier_under_a_groups_heading_is_still_one(site, put, tmp_path):
+    put([], [[], []], "audience=everyone")
+    (file := tmp_path / "more.csv").write_text("shape_id,Demographics,\n,MRN,Sex\ns0,P,F\ns1,Q,M\n")
+    site.upload("/collections/c/import", file)
+    assert fields(site, site.as_role(Role.READER))["s0"] == {"demographics_sex": "F"}

@@ -248,6 +248,8 @@ def test_a_removed_part_does_not_take_the_whole_lesion_with_it(body):
     removal = Correction("remove", hotter.peak_mm, exact=True, lesions_mm=(cooler.peak_mm,))
     case = body.scanned(matted, removal).case
     assert (len(case.lesions), "was kept" in case.unheeded[0]) == (1, True)
+    both = removal, Correction("remove", cooler.peak_mm, exact=True)
+    assert body.scanned(matted, *both).case.lesions == []
 
 
 def test_a_lung_is_the_near_one_and_a_woman_has_no_prostate(body):

@@ -126,6 +126,9 @@ def test_a_side_is_taken_from_the_lesion_that_is_called_primary():
     assert parse_sketch(text)[2] == SketchedLesion("hilum", "right")
 
 
-def test_a_slash_does_not_hide_the_nodes():
-    with pytest.raises(InputError, match="several lesions"):
-        sketch_case("left breast mass/nodes")
+@pytest.mark.parametrize(
+    "more", [" mass/nodes", " cancer: nodal mets", " mass\nnodes", ", left axillary nodes (-)"]
+)
+def test_shorthand_neither_hides_nor_adds_nodes(more):
+    with pytest.raises(InputError, match=r"several lesions|there is none"):
+        sketch_case(f"left breast{more}")

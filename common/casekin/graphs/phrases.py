@@ -126,7 +126,10 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
     if re.search(r"\bcervical\b(?! spine)", clause) and "node" not in word:
         raise InputError(f'"{clause.strip()}" may be in the neck or the cervix. Name another site.')
     in_lung = bool(re.search(r"\b(lung|lobe|pulmonary)", clause))
-    if len(places) + in_lung > 1 or ("/" in clause and "node" in word):
+    if re.search(r"-[ .)]*$", clause):
+        raise InputError(f'"{clause.strip()}" may mean that there is none. Begin it with "no".')
+    with_nodes = "node" in word and re.search(r"/|\n.*\w|cancer|primary|tumou?r", clause.strip())
+    if len(places) + in_lung > 1 or with_nodes:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":
         if found.keys() & {"volume", "diameter", "suv"}:

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import SUBJECT, Fields, Outlines, id_kind, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
+from casekin.tabular.identifiers import ACCESSION, identifier_in
 from casekin.tabular.texts import Texts
 
 
@@ -65,22 +66,30 @@ class Catalogue:
         """The outlines that are given new points and another patient, and so share only a name."""
         then = _ids_by_kind(self.fields, self.pictured)
         now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured))
+        staying = _ids_by_kind({} if afresh else self.fields, {})
 
         def is_others(name: str) -> bool:
-            old, new = ([kind[name] for kind in kinds] for kinds in (then, now))
-            if any(a.may_be(b) for a in chain(*old) for b in chain(*new)):
+            old, new, left = ([kind[name] for kind in kinds] for kinds in (then, now, staying))
+            is_same = _any_alike(chain(*old), chain(*new))
+            if not is_same and any(map(all, zip(old, new, strict=True))):
+                return True
+            if pictured.patient_id:
                 return False
-            if afresh and any(old) and not any(new):  # No erasure would find it.
-                raise InputError(
-                    f'"{name}" is a patient\'s. Give its subject again, or delete it first.'
-                )
-            is_comparable = any(map(all, zip(old, new, strict=True)))
-            if any(old) and any(new) and not (is_comparable or pictured.patient_id):
+            if not is_same and any(old) and any(new):
                 raise InputError(
                     f'"{name}" has new points, and its id under another heading. Give it its old '
                     "id too if it is the same patient's, or delete it first."
                 )
-            return is_comparable
+            after = [*chain(*new, *left)]
+            if any(
+                was and not (same or _any_alike(was, after))
+                for was, same in zip(old, new, strict=True)
+            ):
+                raise InputError(
+                    f'"{name}" would lose its patient, so that no erasure would find it. Give it '
+                    "their patient_id and its other ids again, or delete it first."
+                )
+            return False
 
         return set(filter(is_others, given.names))
 
@@ -165,14 +174,23 @@ class Catalogue:
 def _ids_by_kind(
     fields: Fields, pictured: dict[str, PatientKey]
 ) -> list[dict[str, list[PatientKey]]]:
-    """Each outline's subject, which may be a researcher's own code, and apart its hospital ids."""
+    """Each outline's subject, which may be a researcher's own code, hospital ids and accessions."""
     subjects = patients_in({name: own for name, own in fields.items() if id_kind(name) == SUBJECT})
     others = patients_in({name: own for name, own in fields.items() if id_kind(name) != SUBJECT})
-    kinds: list[dict[str, list[PatientKey]]] = [defaultdict(list), defaultdict(list)]
-    for ids, sources in zip(kinds, (subjects, [*others, pictured]), strict=True):
+    accessions = [
+        {name: PatientKey(value) for name, value in own.items()}
+        for heading, own in fields.items()
+        if identifier_in(heading) == ACCESSION
+    ]
+    kinds = [defaultdict[str, list[PatientKey]](list) for _ in range(3)]
+    for ids, sources in zip(kinds, (subjects, [*others, pictured], accessions), strict=True):
         for name, key in (pair for source in sources for pair in source.items()):
             ids[name] += [PatientKey(key.patient_id.casefold(), key.issuer)] * bool(key.patient_id)
-    return kinds
+    return [*kinds]
+
+
+def _any_alike(some: Iterable[PatientKey], others: Iterable[PatientKey]) -> bool:
+    return any(one.may_be(other) for one, other in product(some, others))
 
 
 def part_weights(part: str, named: dict[str, str], count: int) -> Floats:

@@ -1,6 +1,6 @@
 """Apply a reviewer's corrections to a copy of what was found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from skimage.segmentation import watershed
 
 from casekin.api.findings import DISMISSED
 from casekin.api.review import Correction, Place
-from casekin.arrays import Floats
+from casekin.arrays import Floats, as_point
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
@@ -22,7 +22,7 @@ ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split
 
 def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     found = found.copy()
-    for correction in corrections:
+    for correction in _with_kept_neighbours(corrections):
         if correction.action == "finish":
             lost = [point for point in correction.lesions_mm or () if _is_lost(found, point)]
             if lost:
@@ -35,6 +35,22 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
                 place = ", ".join(f"{mm:.0f}" for mm in point)
                 found.unheeded.append(f"A correction at ({place}) mm has no effect. {error}")
     return found
+
+
+def _with_kept_neighbours(corrections: Sequence[Correction]) -> Iterator[Correction]:
+    """A removal need not spare a neighbour that was removed too."""
+
+    def rounded(point_mm: Place) -> Place:
+        return as_point(np.round(point_mm, 2))
+
+    last = {
+        rounded(one.point_mm): one.action
+        for one in corrections
+        if one.point_mm and one.action in ABOUT_FOCI
+    }
+    for one in corrections:
+        kept = (point for point in one.lesions_mm or () if last.get(rounded(point)) != "remove")
+        yield replace(one, lesions_mm=tuple(kept)) if one.action == "remove" else one
 
 
 def is_read(found: Lesions, corrections: Sequence[Correction]) -> bool:

@@ -31,7 +31,9 @@ def joined(top: list[str], below: list[str]) -> list[str]:
     headings, group = [], ""
     for above, own in itertools.zip_longest(top, below, fillvalue=""):
         group = above or (own and group)
-        headings.append(group if own in ("", group) else f"{group} {own}")
+        whole = group if own in ("", group) else f"{group} {own}"
+        # Under "Demographics", an MRN must still be hidden and erased.
+        headings.append(own if identifier_in(own) and not identifier_in(whole) else whole)
     return headings
 
 

@@ -82,7 +82,9 @@ def read_batches(db: Connection, collection: AnyRow) -> Catalogue:
     for batch in batches:
         mirrored.difference_update(batch.names)
         mirrored.update(batch.mirrored or ())
-        if batch.study_id or batch.patient_id:  # New points alone make it nobody else's.
+        for name in batch.names if pictured else ():
+            pictured.pop(name, None)
+        if batch.study_id or batch.patient_id:
             pictured |= dict.fromkeys(batch.names, PatientKey.of(batch.patient_id, batch.issuer))
     form = collection.closed, collection.resampled, collection.as_drawn
     return Catalogue(list(latest), points, fields, *form, frozenset(mirrored), pictured)

@@ -211,7 +211,7 @@ def _store_fields(
         now = {
             field: text if field in changed else was[field] for field, text in row.fields.items()
         }
-        for why in curves.lone(was, now).values():
+        for why in filter(None, curves.incomplete(was, now).values()):
             raise InputError(f"Row {row.row} of the studies: {why}")
         replaced = record_versions.c.field.in_(changed)
         rows = [

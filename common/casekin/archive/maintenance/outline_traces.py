@@ -65,8 +65,7 @@ def outline_traces(
         is_fitted = {batch.id: is_theirs(Source.of_row(batch)) for batch in own}
         theirs = set(_named(batches.merged_fields(own), keys, accessions))
         if any(is_fitted.values()):
-            pictured = (batch for batch in own if batch.study_id or batch.patient_id)
-            latest = {name: batch.id for batch in pictured for name in batch.names}
+            latest = {name: batch.id for batch in own for name in batch.names}
             theirs |= {name for name, batch in latest.items() if is_fitted[batch]}
         if theirs:
             found.theirs[collection] = theirs

@@ -7,7 +7,12 @@ from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import outcome_settings, records
 from casekin.archive.outcomes.ledger import Ledger
 from casekin.archive.records.events import Curves
-from casekin.archive.records.fields import check_known, touch_records, unshare_dates
+from casekin.archive.records.fields import (
+    check_known,
+    outcomes_chosen,
+    touch_records,
+    unshare_dates,
+)
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.dates import evident_order
@@ -15,7 +20,7 @@ from casekin.tabular.dates import evident_order
 
 def read_settings(archive: Archive) -> OutcomeSettings:
     with archive.reading() as db:
-        return OutcomeSettings(**db.scalar(select(outcome_settings.c.settings)) or {})
+        return outcomes_chosen(db)
 
 
 def choose(archive: Archive, asked: OutcomeSettings) -> None:

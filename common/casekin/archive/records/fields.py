@@ -74,9 +74,13 @@ def fields_shared(archive: Archive) -> set[str]:
         return set(db.scalars(select(shared_fields.c.field).where(in_use)))
 
 
+def outcomes_chosen(db: Connection) -> OutcomeSettings:
+    return OutcomeSettings(**db.scalar(select(outcome_settings.c.settings)) or {})
+
+
 def unshare_dates(db: Connection) -> None:
     """Readers never see the dates that curves are drawn from."""
-    dates = OutcomeSettings(**db.scalar(select(outcome_settings.c.settings)) or {}).date_fields
+    dates = outcomes_chosen(db).date_fields
     db.execute(delete(shared_fields).where(shared_fields.c.field.in_(dates)))
 
 

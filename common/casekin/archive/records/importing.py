@@ -9,13 +9,13 @@ from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.events import Curves
-from casekin.archive.records.matching import UNDATED, Known, Matcher
+from casekin.archive.records.matching import Known, Matcher
 from casekin.archive.records.offers import (
     Attachment,
     Homes,
     Offer,
     Reasons,
-    homes_of,
+    leaves_for,
     offers,
     outranked,
 )
@@ -31,6 +31,7 @@ from casekin.archive.records.versions import (
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
+from casekin.wording import listed
 
 ROWS_AT_ONCE = 2000
 
@@ -54,10 +55,10 @@ def import_records(
         attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
         homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
         _check_seals(archive, file, attachments)
-        cleared = _clear(archive, revision, file) if replace else 0
-        curves, emptied = Curves(chosen.endpoints), file.fields if replace else set()
+        curves = Curves(chosen.endpoints)
+        cleared = _clear(archive, revision, file, curves) if replace else 0
         for batch in _batches(offers(file, attachments, curves, reasons)):
-            for offer in _store(revision, batch, homes, reasons, curves, orders, emptied):
+            for offer in _store(revision, batch, homes, reasons, curves, orders, replace):
                 fields, count = fields | dict.fromkeys(offer), count + 1
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
         if not (count or cleared):
@@ -79,10 +80,15 @@ def _matched(
                 reasons[record.row] = str(error)
 
 
-def _clear(archive: Archive, revision: Revision, file: RecordFile) -> int:
+def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curves) -> int:
     """The file's fields, of every patient that it names. Returns how many had a value."""
     if any(record.sealed for record in file.records):
         raise InputError("An export may be older than the records, so it cannot replace them all.")
+    for group in curves.groups:
+        if group & file.fields and group - file.fields:
+            raise InputError(
+                f"A survival curve's {listed(sorted(group))} can only be replaced together."
+            )
     cleared = set[tuple[int, str]]()
     for some in batched(file.records, ROWS_AT_ONCE, strict=False):
         matcher, patients = Matcher(archive, some, 0), set()
@@ -132,41 +138,42 @@ def _store(
     reasons: Reasons,
     curves: Curves,
     orders: Orders,
-    emptied: set[str],
+    replace: bool,
 ) -> list[Offer]:
     """Returns what was not outranked by a value that an earlier import had from a nearer row."""
     added, dropped = dict[Cell, Value](), set[Cell]()
-    stored = revision.stored({study.patient for study in batch})
+    stored = {} if replace else revision.stored({study.patient for study in batch})
     for study, offer in batch.items():
-        before = {name: stored.get((study.patient, name), {}) for name in {*offer, *curves.fields}}
-        earlier = {name: {} if name in emptied else values for name, values in before.items()}
+        earlier = {name: stored.get((study.patient, name), {}) for name in {*offer, *curves.fields}}
         own = {name: values[study.id] for name, values in earlier.items() if study.id in values}
-        kept = outranked(study, offer, own, homes, curves)
-        was = {name: values[study.id].text for name, values in before.items() if study.id in values}
-        given = {
-            name: text
-            for name, (text, _) in offer.items()
-            if name not in kept or was.get(name) == text
+        leaving = {
+            (other, name)
+            for name, (_, row) in offer.items()
+            for other, old in earlier[name].items()
+            if other != study.id and leaves_for(study, old, row, homes)
         }
+        sources = [*(other for other, name in leaving if name in curves.fields), study.id]
+        was = {
+            name: earlier[name][one].text
+            for one in sources
+            for name in curves.fields
+            if one in earlier[name]
+        }
+        lone = curves.incomplete(was, {name: text for name, (text, _) in offer.items()})
+        rest = {name: offer[name] for name in offer.keys() - lone.keys()}
+        kept = outranked(study, rest, own, homes, curves)
         nearer = f"the stored {', '.join(sorted(kept & own.keys()))} is nearer to the study's date."
-        for name, why in (dict.fromkeys(kept, nearer) | curves.lone(was, given, emptied)).items():
-            reasons[offer.pop(name)[1].record.row] = why
-        offered = {*offer, *(kept & own.keys())}
-        for field in offered:
-            is_undated = False
-            if field in offer:
-                if (new := _value(study, *offer[field], own.get(field), orders)) is None:
-                    continue
-                if new != own.get(field):
-                    added[study.id, field] = new
-                    dropped.update([(study.id, field)] if field in own else [])
-                is_undated = new.days_apart == UNDATED
-            for other, old in earlier[field].items():
-                # An undated value leaves what was the patient's first study.
-                has_left = is_undated and old.days_apart == UNDATED
-                has_moved = homes_of(old, study.patient, homes) == {study.id}
-                if other != study.id and (has_left or has_moved):
-                    dropped.add((other, field))
+        for name, why in (held := dict.fromkeys(kept, nearer) | lone).items():
+            row = offer.pop(name)[1].record.row
+            reasons.update({row: why} if why else {})
+        staying = held.keys() & curves.fields  # An event holds with whichever scan has it.
+        for name, (text, one) in offer.items():
+            if (new := _value(study, text, one, own.get(name), orders)) is None:
+                staying.add(name)
+            elif new != own.get(name):
+                added[study.id, name] = new
+                dropped.update([(study.id, name)] if name in own else [])
+        dropped.update(cell for cell in leaving if cell[1] not in staying)
     moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
     for study in (study for study in batch if study.id in moved):
         for _, one in batch[study].values():

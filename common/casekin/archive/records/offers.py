@@ -45,9 +45,9 @@ def offers(
                         f"values of {field}. Add a date or accession column, or remove one row."
                     )
                 reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
-        for event, day in curves.paired:
-            if {event.field, day} <= offer.keys():
-                _pair(file, offer, event.field, day, reasons)
+        for event, day in curves.pairs:
+            if {event, day} <= offer.keys():
+                _pair(file, offer, event, day, reasons)
         yield study, offer
 
 
@@ -71,15 +71,21 @@ def outranked(
         field
         for field, old in own.items()
         if field in offer and old.days_apart < offer[field][1].days_apart
-        if study.id in (homes_of(old, study.patient, homes) or {study.id})
+        if study.id in (_homes_of(old, study.patient, homes) or {study.id})
     }
     changed = {
         name for name, (text, _) in offer.items() if name not in own or own[name].text != text
     }
-    following = {day for event, day in curves.paired if event.field in changed - farther}
+    following = {day for event, day in curves.pairs if event in changed - farther}
     return (farther - following) | (curves.dates_of(farther & changed) & offer.keys())
 
 
-def homes_of(value: Value, patient: int, homes: Homes) -> set[int]:
+def leaves_for(study: Known, old: Value, row: Attachment, homes: Homes) -> bool:
+    """Whether another scan's value passes to this one. An undated one goes with the first scan."""
+    is_undated = old.days_apart == row.days_apart == UNDATED
+    return is_undated or _homes_of(old, study.patient, homes) == {study.id}
+
+
+def _homes_of(value: Value, patient: int, homes: Homes) -> set[int]:
     """A scan that came since may be nearer to a value's row than the one that has it."""
     return {homes[patient, day] for day in value.possible_days if (patient, day) in homes}

@@ -39,9 +39,9 @@ _STUDIES = (
 _FIRST_SCANNED = (
     select(identities)
     .join(instances, instances.c.identity == identities.c.id)
-    .where(instances.c.is_current, instances.c.role == "PT", identities.c.patient_id != "")
-    .order_by(instances.c.id)
-    .limit(1)
+    .where(instances.c.role == "PT")
+    .group_by(identities.c.id)
+    .order_by(func.min(instances.c.id))
 )
 
 
@@ -175,8 +175,8 @@ def settle_upgraded(db: Connection) -> None:
     for study in db.scalars(several).all():
         borne = _borne(db, study)
         # Release 0.1.0 refused a mixed study, so what reviewers added is about its first scan.
-        first = db.execute(_FIRST_SCANNED.where(instances.c.study_id == study)).first()
-        presumed = None if agreed(borne) else key_of(first) if first else borne[0]
+        scanned = map(key_of, db.execute(_FIRST_SCANNED.where(instances.c.study_id == study)).all())
+        presumed = None if agreed(borne) else next(filter(borne.__contains__, scanned), borne[0])
         identify(db, study, presumed, is_same_scan=True)
         owner = key_of(db.execute(_STUDIES.where(studies.c.id == study)).one())
         hand_over_outlines(db, study, partial(replace, patient=owner))

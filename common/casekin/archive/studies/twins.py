@@ -17,9 +17,11 @@ from casekin.archive.db.tables import (
     studies,
 )
 from casekin.archive.jobs.analysing import queue_again
-from casekin.archive.records.fields import written_of
+from casekin.archive.records.events import Curves
+from casekin.archive.records.fields import outcomes_chosen, written_of
 from casekin.archive.records.matching import HAS_PET
 from casekin.status import Status
+from casekin.tabular.dates import Written
 
 _CHOSEN = studies.c.entries["pet_series"].as_string()
 _IS_ITS_PATIENTS = exists().where(
@@ -101,17 +103,25 @@ def recheck_later_twins(db: Connection, number: int) -> None:
 def disputed_fields(db: Connection, number: int) -> set[str]:
     """Those in which the patient's other twin has a value of its own."""
     own = written_of(db, number)
-    theirs = (pair for twin in _heirs(db, number) for pair in written_of(db, twin).items())
-    return {field for field, value in theirs if own.get(field, value) != value}
+    theirs = (_settled(db, twin) for twin in _heirs(db, number))
+    return {
+        field for one in theirs for field in one.keys() & own.keys() if one[field] != own[field]
+    }
 
 
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
     for twin in _heirs(db, number):
-        lacking = records.c.field.not_in(written_of(db, twin))
+        lacking = records.c.field.not_in(_settled(db, twin))
         own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
         if rows := [{**row, "study_id": twin} for row in own]:
             db.execute(insert(record_versions), rows)
+
+
+def _settled(db: Connection, study: int) -> dict[str, Written | None]:
+    """Its records, and the fields that could not be added without dating an event by a visit."""
+    own, groups = written_of(db, study), Curves(outcomes_chosen(db).endpoints).groups
+    return {name: None for group in groups if group & own.keys() for name in group} | {**own}
 
 
 def _heirs(db: Connection, number: int) -> list[int]:
