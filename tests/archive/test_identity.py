@@ -151,3 +151,19 @@ def test_the_upgrade_keeps_the_work_on_a_study_that_a_stray_had_taken(site, phan
         own["patient_id"],
         own["entries"],
     ]
+
+
+def test_a_half_corrected_scan_is_settled_before_an_erasure_and_by_an_upgrade(
+    site, phantoms, tmp_path
+):
+    push(site.archive, phantoms[0])
+    first = site.study(1)
+    send(site.archive, first["study_uid"], first["patient_id"], first["issuer"], number=1)
+    push(
+        site.archive, edited(phantoms[0], tmp_path, lambda one: one.update({"PatientID": "RIGHT"}))
+    )
+    refusal = site.api.post("/api/v1/erasures", json={"patient_id": "RIGHT"})
+    assert "Say whose it is first" in refusal.json["error"]
+    with site.archive.writing() as db:
+        settle_upgraded(db)
+    assert site.study(1)["patient_id"] == "RIGHT"

@@ -478,3 +478,14 @@ def test_a_death_moves_with_its_date_to_a_nearer_scan(site, tmp_path):
     registry.record("accession,day\nA2,2020-02-10")
     registry.record(f"patient_id,date,status,day\n{died}")
     assert registry.life_of_a() == (50, True)
+
+
+@pytest.mark.parametrize("files", ["died|seen", "seen|died", "seen+died"])
+def test_a_visit_beside_the_scan_neither_hides_nor_undoes_a_death(site, tmp_path, files):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    rows = {"seen": "A,2020-01-10,alive,2020-01-10", "died": "A,2020-02-20,dead,2020-02-20"}
+    for file in files.split("|"):
+        registry.record("\n".join(["patient_id,date,status,day", *map(rows.get, file.split("+"))]))
+    assert registry.life_of_a() == (50, True)
+    registry.record("accession,status,day\nA,alive,2020-01-10")
+    assert registry.life_of_a() == (9, False)

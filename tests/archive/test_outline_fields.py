@@ -205,10 +205,11 @@ def test_a_fitted_outline_that_is_touched_up_stays_its_patients(site, put):
     image = site.call("get", "/studies/1/images")[0]
     fitted = {"id": "s0", "points": ellipse(9), "image": image, "replace": True}
     site.call("post", "/collections/c/outlines", json=fitted)
-    with pytest.raises(AssertionError, match="would lose its patient"):
-        put([], [[]], "replace=true", seed=20)
-    put(["patient_id"], [["P"]], "replace=true", seed=20)
-    site.call("post", "/erasures", json={"patient_id": "P"})
+    put([], [[], []], "replace=true", seed=20)
+    stored = load_collection(site.archive, 1).catalogue
+    for seed, name in enumerate(["s0", "s1"], 20):
+        assert stored.points[stored.row_of(name)].imag.tolist() == [y for _, y in ellipse(seed)]
+    site.call("delete", "/studies/1")
     assert sorted(fields(site)) == ["s1", "s2", "s3"]
 
 
@@ -235,9 +236,11 @@ def test_a_patients_outline_is_not_replaced_by_one_that_may_be_anothers(site, pu
     put([], [[] for _ in range(4)])
     send(site.archive, "1.2", "P")
     add_fitted(site, 1, seed=9)
-    for given, cause in ({}, "would lose"), ({"subject_id": "B"}, "another heading"):
-        outline = {"id": "L1", "points": ellipse(10), "fields": given, "replace": True}
-        assert cause in site.api.post("/api/v1/collections/c/outlines", json=outline).json["error"]
+    outline = {"id": "L1", "points": ellipse(10), "fields": {"subject_id": "B"}, "replace": True}
+    assert (
+        "another heading"
+        in site.api.post("/api/v1/collections/c/outlines", json=outline).json["error"]
+    )
 
 
 def test_a_code_alone_keeps_no_hospital_id_and_another_accession_inherits_nothing(site, put):

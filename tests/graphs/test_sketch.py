@@ -127,7 +127,15 @@ def test_a_side_is_taken_from_the_lesion_that_is_called_primary():
 
 
 @pytest.mark.parametrize(
-    "more", [" mass/nodes", " cancer: nodal mets", " mass\nnodes", ", left axillary nodes (-)"]
+    "more",
+    [
+        " mass/nodes",
+        " mass (nodes)",
+        ", (-) left axillary nodes",
+        " cancer: nodal mets",
+        " mass\nnodes",
+        ", left axillary nodes (-)",
+    ],
 )
 def test_shorthand_neither_hides_nor_adds_nodes(more):
     with pytest.raises(InputError, match=r"several lesions|there is none"):

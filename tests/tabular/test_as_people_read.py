@@ -137,6 +137,11 @@ def test_two_digits_may_be_the_year_until_another_date_rules_that_out():
         ("4.50", "4.5", True),
         ("true", "TRUE", True),
         ("2020-01-21", "21/01/2020", True),
+        ("2020-06-21 00:00:00", "21/06/2020 00:00", True),
+        ("21-Jun-2020", "21-Jun-20", True),
+        ("1925-03-04", "03/04/25", True),
+        ("2020-06-21", "2021-06-21", False),
+        ("seen 2020-06-21", "died 2020-06-21", False),
         ("8.1", "8.10", False),
         ("1,250", "1.250", False),
         ("03/04/2020", "2020-04-03", False),
@@ -145,3 +150,12 @@ def test_two_digits_may_be_the_year_until_another_date_rules_that_out():
 )
 def test_an_edit_of_an_export_is_told_from_a_spreadsheets_spelling(stored, text, repeats):
     assert Orders().repeats(text, Written(stored, None), is_exported=True) == repeats
+
+
+def test_a_groups_accession_does_not_pick_the_study(site, tmp_path):
+    study = add_case(site.archive, "RUL", "P")
+    (file := tmp_path / "registry.csv").write_text(
+        "Patient ID,Pathology,\n,Accession,Grade\nP,S20,2\n"
+    )
+    site.upload("/records", file)
+    assert site.study(study)["records"] == {"pathology_accession": "S20", "pathology_grade": "2"}

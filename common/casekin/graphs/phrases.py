@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-from casekin.anatomy.sites import SITES, Side
+from casekin.anatomy.sites import SITES, Side, lineage
 from casekin.api.findings import MAX_LESIONS
 from casekin.api.sketches import SketchedLesion
 from casekin.errors import InputError
@@ -41,6 +41,11 @@ BETWEEN_LESIONS = (
     rf"|(?:,|\.(?=\s)|\bwith\b)(?! *(?:{BARE_SUV}|{BARE_SIZE}))"
 )
 OF_THE_CHEST = ("upper", "middle", "lower", "hilum", "mediastinum")  # Whose nodes need no place.
+WITH_NODES = {"hilum"} | {
+    one for site in SITES.values() if site.holds_nodes for one in lineage(site.name)
+}
+BESIDE_NODES = r"/|cancer|primary|tumou?r"
+NEGATED = r"[-\N{EN DASH}\N{MINUS SIGN}](\)|[ .]*$)"
 BARE_LEVEL = r" *(right |left )?(upper|middle|lower) *"  # As in "upper and lower neck".
 LOBE_LETTERS = {"r": "right", "l": "left"}, {"u": "upper", "m": "middle", "l": "lower"}
 OPPOSITE: dict[Side, Side] = {"right": "left", "left": "right", "central": "central"}
@@ -126,9 +131,9 @@ def _lesions(clause: str, main: SketchedLesion | None) -> list[SketchedLesion]:
     if re.search(r"\bcervical\b(?! spine)", clause) and "node" not in word:
         raise InputError(f'"{clause.strip()}" may be in the neck or the cervix. Name another site.')
     in_lung = bool(re.search(r"\b(lung|lobe|pulmonary)", clause))
-    if re.search(r"-[ .)]*$", clause):
+    if re.search(NEGATED, clause):
         raise InputError(f'"{clause.strip()}" may mean that there is none. Begin it with "no".')
-    with_nodes = "node" in word and re.search(r"/|\n.*\w|cancer|primary|tumou?r", clause.strip())
+    with_nodes = "node" in word and (places - WITH_NODES or re.search(BESIDE_NODES, clause))
     if len(places) + in_lung > 1 or with_nodes:
         raise InputError(f'"{clause.strip()}" may be several lesions. Part them with "and".')
     if count == "no":

@@ -11,7 +11,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import SUBJECT, Fields, Outlines, id_kind, patients_in
+from casekin.outlines.outlines import NO_ID, SUBJECT, Fields, Outlines, id_kind, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
 from casekin.tabular.identifiers import ACCESSION, identifier_in
@@ -62,18 +62,24 @@ class Catalogue:
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
 
-    def given_to_others(self, given: Outlines, pictured: PatientKey, afresh: bool) -> set[str]:
-        """The outlines that are given new points and another patient, and so share only a name."""
+    def given_to_others(
+        self, given: Outlines, pictured: PatientKey | None, afresh: bool
+    ) -> set[str]:
+        """The outlines that are given new points and another patient, and so share only a name.
+
+        `pictured` is whose image they were fitted to. Without one, they keep the one that they had.
+        """
         then = _ids_by_kind(self.fields, self.pictured)
-        now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured))
-        staying = _ids_by_kind({} if afresh else self.fields, {})
+        now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured or NOBODY))
+        staying = _ids_by_kind({} if afresh else self.fields, {} if pictured else self.pictured)
 
         def is_others(name: str) -> bool:
             old, new, left = ([kind[name] for kind in kinds] for kinds in (then, now, staying))
-            is_same = _any_alike(chain(*old), chain(*new))
+            kinds = 2 if any(map(all, zip(old[:2], new[:2], strict=True))) else 3  # Ids come first.
+            is_same = _any_alike(chain(*old[:kinds]), chain(*new[:kinds]))
             if not is_same and any(map(all, zip(old, new, strict=True))):
                 return True
-            if pictured.patient_id:
+            if pictured and pictured.patient_id:
                 return False
             if not is_same and any(old) and any(new):
                 raise InputError(
@@ -178,7 +184,7 @@ def _ids_by_kind(
     subjects = patients_in({name: own for name, own in fields.items() if id_kind(name) == SUBJECT})
     others = patients_in({name: own for name, own in fields.items() if id_kind(name) != SUBJECT})
     accessions = [
-        {name: PatientKey(value) for name, value in own.items()}
+        {name: PatientKey(value) for name, value in own.items() if value.lower() not in NO_ID}
         for heading, own in fields.items()
         if identifier_in(heading) == ACCESSION
     ]

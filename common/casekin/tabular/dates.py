@@ -56,8 +56,20 @@ def _is_respelt(text: str, order: DateOrder | None, stored: Written) -> bool:
         return text in (str(number := float(stored.text)), str(number).removesuffix(".0"))
     if stored.text.lower() in ("true", "false"):
         return text.lower() == stored.text.lower()
-    readings = (year_first(text, one) for one in ([order] if order else get_args(DateOrder)))
-    return year_first(*stored) in {text, *(one.removesuffix(" 00:00:00") for one in readings)}
+    if NUMERIC.match(stored.text) and not stored.order:
+        return False  # It could be either of two days.
+    years = 10_000 if re.search(r"\d{4}", text) else 100
+    now, before = (
+        {(day.year % years, day.month, day.day) for day in _readings(*one)}
+        for one in ((text, order), stored)
+    )
+    return bool(now & before)
+
+
+def _readings(text: str, order: DateOrder | None) -> Iterator[date]:
+    for one in [order] if order else get_args(DateOrder):
+        with suppress(ValueError, OverflowError):
+            yield _date(text, NUMERIC.match(text), one)
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

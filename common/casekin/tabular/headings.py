@@ -27,13 +27,15 @@ def has_second_row(top: list[str], below: list[str]) -> bool:
     return names_more and not has_id and bool(plain) and plain[0][1] in ("", plain[0][0])
 
 
-def joined(top: list[str], below: list[str]) -> list[str]:
+def joined(top: list[str], below: list[str], *, bare_ids: bool) -> list[str]:
+    """With `bare_ids`, an MRN under "Demographics" is still known as one."""
     headings, group = [], ""
     for above, own in itertools.zip_longest(top, below, fillvalue=""):
         group = above or (own and group)
         whole = group if own in ("", group) else f"{group} {own}"
-        # Under "Demographics", an MRN must still be hidden and erased.
-        headings.append(own if identifier_in(own) and not identifier_in(whole) else whole)
+        headings.append(
+            own if bare_ids and identifier_in(own) and not identifier_in(whole) else whole
+        )
     return headings
 
 

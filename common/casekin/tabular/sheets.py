@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from casekin.errors import InputError
@@ -55,14 +56,16 @@ def read_sheet(
 ) -> Sheet:
     """Skip titles and blank rows. `wanted` describes the header, for when there is none.
 
-    With `is_key`, the other columns are free: those that repeat or lack a name are numbered.
+    With `is_key`, the other columns are free: those that repeat or lack a name are numbered, and a
+    group's accession is no key.
     """
+    below = partial(_below, is_header=is_header, bare_ids=not is_key)
     if next(pieces_of(path), b"").startswith(b"PK"):
-        found = [own for rows in worksheets(path) if (own := _below(_packed(rows), is_header))]
+        found = [own for rows in worksheets(path) if (own := below(_packed(rows)))]
     else:  # By the separator that gives the widest header.
         encoding = encoding_of(path)
         readings = (delimited_blocks(utf8_pieces(path, encoding), one) for one in SEPARATORS)
-        found = [own for blocks in readings if (own := _below(blocks, is_header))]
+        found = [own for blocks in readings if (own := below(blocks))]
         found = sorted(found, key=lambda sheet: -len(sheet.columns))[:1]
     if not found:
         raise InputError(f"{path.name} has no header row with {wanted}.")
@@ -76,7 +79,7 @@ def read_sheet(
     return replace(sheet, columns=numbered(sheet.columns)) if is_key else sheet
 
 
-def _below(blocks: Iterator[Block], is_header: IsHeader) -> Sheet | None:
+def _below(blocks: Iterator[Block], is_header: IsHeader, bare_ids: bool) -> Sheet | None:
     with suppress(MisquotedError):  # Quotes that make no sense under this separator.
         for block in blocks:
             for place, (number, cells) in enumerate(block.rows()):
@@ -85,15 +88,15 @@ def _below(blocks: Iterator[Block], is_header: IsHeader) -> Sheet | None:
                 if is_header([column_name(cell) for cell in cells[:MAX_COLUMNS]]):
                     if any(cells[MAX_COLUMNS:]):
                         raise InputError(f"The table is over the limit of {MAX_COLUMNS:,} columns.")
-                    return _headed(cells[:MAX_COLUMNS], block.below(place), blocks)
+                    return _headed(cells[:MAX_COLUMNS], block.below(place), blocks, bare_ids)
     return None
 
 
-def _headed(cells: list[str], rest: Block, blocks: Iterator[Block]) -> Sheet:
+def _headed(cells: list[str], rest: Block, blocks: Iterator[Block], bare_ids: bool) -> Sheet:
     top = headings = [cell.strip() for cell in cells]
     below = [cell.strip() for cell in next(rest.rows(), (0, []))[1][:MAX_COLUMNS]]
     if has_second_row(top, below):
-        headings, rest = joined(top, below), rest.below(0)
+        headings, rest = joined(top, below, bare_ids=bare_ids), rest.below(0)
     return Sheet(told_apart(headings), itertools.chain([rest], blocks), [*map(column_name, top)])
 
 

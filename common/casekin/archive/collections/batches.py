@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.archive.collections.sources import Source
+from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import collections, outline_batches
 from casekin.arrays import Complex
@@ -47,27 +47,42 @@ def ids_of(db: Connection, collection: int) -> list[int]:
     return [*db.scalars(select(outline_batches.c.id).filter_by(collection=collection))]
 
 
-def add_batch(
+def sources_of(db: Connection, collection: int, names: set[str]) -> dict[str, Source]:
+    """Of those that were fitted to an image."""
+    columns, found = outline_batches.c["names", *COLUMNS], dict[str, Source]()
+    for batch in db.execute(_batches_of(collection).with_only_columns(*columns)) if names else ():
+        found |= dict.fromkeys(names.intersection(batch.names), Source.of_row(batch))
+    return {name: source for name, source in found.items() if source != Source()}
+
+
+def add_batches(
     db: Connection,
     collection: int,
     source: Source,
-    names: list[str],
+    earlier: dict[str, Source],
     fields: Fields,
     fitted: Catalogue | None,
     drawn: list[Complex] | None,
 ) -> None:
-    """`drawn` are the points as they were before resampling."""
-    row: dict[str, Any] = {
-        "collection": collection,
-        **source.columns,
-        "names": names,
-        "fields": _columns(fields),
-        "points": np.ascontiguousarray(fitted.points).data.cast("B") if fitted else b"",
-        "mirrored": fitted and sorted(fitted.mirrored),
-        "drawn_lengths": drawn and [len(outline) for outline in drawn],
-        "drawn_points": drawn and np.concatenate(drawn).tobytes(),
-    }
-    db.execute(insert(outline_batches), row)
+    """One for each source, which may be an `earlier` one. `drawn` is from before resampling."""
+    rows: dict[Source, list[int]] = {source: []}
+    for row, name in enumerate(fitted.names if fitted else ()):
+        rows.setdefault(earlier.get(name, source), []).append(row)
+    for one, own in rows.items():
+        names = [fitted.names[row] for row in own] if fitted else []
+        values: dict[str, Any] = {
+            "names": names,
+            "fields": _columns(fields if one is source else {}),
+            "points": (fitted.points[own] if earlier else fitted.points).tobytes()
+            if fitted
+            else b"",
+            "mirrored": fitted and sorted(fitted.mirrored.intersection(names)),
+            "drawn_lengths": drawn and [len(drawn[row]) for row in own],
+            "drawn_points": np.concatenate([drawn[row] for row in own]).tobytes()
+            if drawn and own
+            else None,
+        }
+        db.execute(insert(outline_batches), {"collection": collection, **one.columns, **values})
 
 
 def read_batches(db: Connection, collection: AnyRow) -> Catalogue:

@@ -110,7 +110,9 @@ def import_outlines(
                 if afresh
                 else stored.without_unchanged(outlines, batches.as_drawn(db, before.id))
             )
-            reassigned = stored.given_to_others(outlines, source_of(archive, image).patient, afresh)
+            reassigned = stored.given_to_others(
+                outlines, source_of(archive, image).patient if image else None, afresh
+            )
             blanks = {
                 k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()
             }
@@ -132,6 +134,7 @@ def import_outlines(
                 'Set the option "replace" to replace them.'
             )
         gone = again if afresh else reassigned
+        earlier = batches.sources_of(db, row.id, set() if image else again - reassigned)
         for batch in batches.ids_of(db, row.id) if gone or any(blanks.values()) else ():
             batches.thin(db, batch, gone, lambda field: blanks.get(field, set()))
         if reassigned:
@@ -142,8 +145,8 @@ def import_outlines(
         unmatched = set[str]().union(*outlines.fields.values()) - known
         fields = batches.without(outlines.fields, unmatched)
         drawn = outlines.points if fitted and row.resampled else None
-        batches.add_batch(
-            db, row.id, source, outlines.names, fields, fitted.catalogue if fitted else None, drawn
+        batches.add_batches(
+            db, row.id, source, earlier, fields, fitted.catalogue if fitted else None, drawn
         )
         batches.revise(db, row.id, size=len(known))
         teaching.forget_outlines(db, row.id, again)

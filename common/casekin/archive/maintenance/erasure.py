@@ -28,7 +28,14 @@ from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
-from casekin.archive.studies.identity import count_images, identify, key_of, regroup, set_aside
+from casekin.archive.studies.identity import (
+    count_images,
+    identify,
+    is_half_corrected,
+    key_of,
+    regroup,
+    set_aside,
+)
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.twins import (
     copies_of,
@@ -132,6 +139,7 @@ def _alone(archive: Archive) -> Iterator[None]:
 
 def _described(archive: Archive, found: Traces) -> Erasure:
     with archive.reading() as db:
+        _check_settled(db, found)
         spared = _spared_images(db, found)
         own = instances.c.study_id.in_(found.study_ids) | _with_identities(found.former)
         borne = db.scalars(select(func.count()).where(_with_identities(found.spared))).one()
@@ -160,6 +168,16 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         outlines=found.outlines.count,
         remarks=[remark for remark, applies in remarks.items() if applies],
     )
+
+
+def _check_settled(db: Connection, found: Traces) -> None:
+    """Or the scan's earlier copy would come back into use, as the other patient's."""
+    for number in sorted({row.study_id for row in found.former}):
+        if is_half_corrected(db, number, [row.id for row in found.former]):
+            raise InputError(
+                f"Study {number} is held, and its scan has come under this id and another. "
+                "Say whose it is first."
+            )
 
 
 def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[int]:

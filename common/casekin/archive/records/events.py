@@ -2,15 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from casekin.api.outcomes import Endpoint
+from casekin.archive.outcomes.ledger import UNSAID
+from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.wording import listed
 
 
 class Curves:
     def __init__(self, endpoints: Collection[Endpoint]):
-        self._each = [(Condition.parse(one.event).field, one) for one in endpoints]
+        self._conditions = [Condition.parse(one.event) for one in endpoints]
+        self._each = [
+            (test.field, one) for test, one in zip(self._conditions, endpoints, strict=True)
+        ]
         self.events = {event for event, _ in self._each}
         self.fields = self.events | self.dates_of(self.events)
         # Where one field dates both the event and the last visit, it means nothing by itself.
@@ -35,6 +41,16 @@ class Curves:
                 is_news = any(stored.get(name) != given[name] for name in told)
                 found |= dict.fromkeys(told, why * is_news)
         return found
+
+    def met_in(self, values: Mapping[str, str]) -> set[str]:
+        """The fields that tell of an event."""
+        met = set()
+        for test in self._conditions:
+            value = values.get(test.field, "")
+            with suppress(InputError):  # The curve reports a value that cannot be judged.
+                if value.lower() not in UNSAID and test.holds(value):
+                    met.add(test.field)
+        return met
 
     def dates_of(self, fields: Collection[str]) -> set[str]:
         own = (one for event, one in self._each if event in fields)

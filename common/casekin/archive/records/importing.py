@@ -162,7 +162,8 @@ def _store(
         lone = curves.incomplete(was, {name: text for name, (text, _) in offer.items()})
         rest = {name: offer[name] for name in offer.keys() - lone.keys()}
         kept = outranked(study, rest, own, homes, curves)
-        nearer = f"the stored {', '.join(sorted(kept & own.keys()))} is nearer to the study's date."
+        names = listed(sorted(kept & own.keys()))
+        nearer = f"the stored {names} is nearer to the study's date, or tells of an event."
         for name, why in (held := dict.fromkeys(kept, nearer) | lone).items():
             row = offer.pop(name)[1].record.row
             reasons.update({row: why} if why else {})

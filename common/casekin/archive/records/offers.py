@@ -31,11 +31,14 @@ Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
 def offers(
     file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
 ) -> Iterator[tuple[Known, Offer]]:
-    """Each field of a study comes from the row that is nearest to its date."""
+    """Each field comes from the row that is nearest to the study's date, or that has its event."""
     for study, own in groupby(attachments, lambda one: one.study):
-        offer: Offer = {}
+        offer, met = Offer(), set[str]()
         for one in own:
-            for field, value in file.fields_of(one.record).items():
+            given = file.fields_of(one.record)
+            events = curves.met_in(given) - met
+            winning = events | curves.dates_of(events) - curves.dates_of(met)
+            for field, value in given.items():
                 taken, first = offer.setdefault(field, (value, one))
                 if taken == value:
                     continue
@@ -44,7 +47,14 @@ def offers(
                         f"Rows {first.record.row} and {one.record.row} give one study different "
                         f"values of {field}. Add a date or accession column, or remove one row."
                     )
-                reasons[one.record.row] = f"another row's {field} is nearer to the study's date."
+                if field in winning:
+                    offer[field] = value, one
+                    reasons[first.record.row] = f"another row's {field} belongs to an event."
+                else:
+                    reasons[one.record.row] = (
+                        f"another row's {field} is nearer to the study's date."
+                    )
+            met |= events
         for event, day in curves.pairs:
             if {event, day} <= offer.keys():
                 _pair(file, offer, event, day, reasons)
@@ -66,18 +76,27 @@ def _pair(file: RecordFile, offer: Offer, event: str, day: str, reasons: Reasons
 def outranked(
     study: Known, offer: Offer, own: dict[str, Value], homes: Homes, curves: Curves
 ) -> set[str]:
-    """The fields that the study has from a nearer row. A curve's dates go with its event."""
+    """The fields that the study has from a nearer row, or that tell of an event which must stay.
+
+    A visit beside the scan neither hides a death nor undoes it. A curve's dates go with its event.
+    """
+    new, old = (
+        {name: text for name, (text, _) in offer.items()},
+        {name: one.text for name, one in own.items()},
+    )
+    both = own.keys() & offer.keys()
+    gaps = {name: offer[name][1].days_apart - own[name].days_apart for name in both}
     farther = {
-        field
-        for field, old in own.items()
-        if field in offer and old.days_apart < offer[field][1].days_apart
-        if study.id in (_homes_of(old, study.patient, homes) or {study.id})
+        name
+        for name in both
+        if gaps[name] > 0 and study.id in (_homes_of(own[name], study.patient, homes) or {study.id})
     }
-    changed = {
-        name for name, (text, _) in offer.items() if name not in own or own[name].text != text
-    }
-    following = {day for event, day in curves.pairs if event in changed - farther}
-    return (farther - following) | (curves.dates_of(farther & changed) & offer.keys())
+    now, before = curves.met_in(new), curves.met_in(old)
+    arising = {name for name in both & now - before if own[name].day}
+    undoing = {name for name in both & before - now if gaps[name] < 0 and offer[name][1].day}
+    held = (farther - arising - curves.dates_of(arising)) | undoing
+    held |= curves.dates_of({name for name in held if new[name] != old[name]}) & offer.keys()
+    return held - {day for event, day in curves.pairs if event in offer.keys() - held}
 
 
 def leaves_for(study: Known, old: Value, row: Attachment, homes: Homes) -> bool:

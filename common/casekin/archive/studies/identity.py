@@ -36,10 +36,24 @@ _STUDIES = (
     .outerjoin_from(studies, patients)
     .with_for_update(of=studies)
 )
+_WAS, _NOW = instances.alias("was"), instances.alias("now")
+# PET images that were sent again under another id.
+_RELABELLED = select(_WAS.c.identity).where(
+    _WAS.c.role == "PT",
+    _NOW.c.study_id == _WAS.c.study_id,
+    _NOW.c.instance_uid == _WAS.c.instance_uid,
+    _NOW.c.is_current,
+    _NOW.c.identity != _WAS.c.identity,
+)
 _FIRST_SCANNED = (
     select(identities)
     .join(instances, instances.c.identity == identities.c.id)
     .where(instances.c.role == "PT")
+    .where(
+        ~_RELABELLED.where(
+            _WAS.c.study_id == identities.c.study_id, _WAS.c.identity == identities.c.id
+        ).exists()
+    )
     .group_by(identities.c.id)
     .order_by(func.min(instances.c.id))
 )
@@ -162,6 +176,16 @@ def set_aside(db: Connection, study: int, unwanted: Collection[int]) -> bool:
             db.execute(revived.values(is_current=True))
             count_images(db, study)
     return bool(retired)
+
+
+def is_half_corrected(db: Connection, study: int, claimants: Collection[int]) -> bool:
+    """Whether a held study's PET has been sent again under one of these identities."""
+    theirs = (
+        _NOW.c.study_id == study,
+        _NOW.c.identity.in_(claimants),
+        _WAS.c.identity.not_in(claimants),
+    )
+    return bool(db.scalar(_RELABELLED.where(*theirs).limit(1)))
 
 
 def count_images(db: Connection, study: int) -> None:

@@ -103,7 +103,7 @@ def recheck_later_twins(db: Connection, number: int) -> None:
 def disputed_fields(db: Connection, number: int) -> set[str]:
     """Those in which the patient's other twin has a value of its own."""
     own = written_of(db, number)
-    theirs = (_settled(db, twin) for twin in _heirs(db, number))
+    theirs = (_settled(db, twin, own) for twin in _heirs(db, number))
     return {
         field for one in theirs for field in one.keys() & own.keys() if one[field] != own[field]
     }
@@ -112,16 +112,17 @@ def disputed_fields(db: Connection, number: int) -> set[str]:
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
     for twin in _heirs(db, number):
-        lacking = records.c.field.not_in(_settled(db, twin))
+        lacking = records.c.field.not_in(_settled(db, twin, written_of(db, number)))
         own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
         if rows := [{**row, "study_id": twin} for row in own]:
             db.execute(insert(record_versions), rows)
 
 
-def _settled(db: Connection, study: int) -> dict[str, Written | None]:
-    """Its records, and the fields that could not be added without dating an event by a visit."""
+def _settled(db: Connection, study: int, other: dict[str, Written]) -> dict[str, Written | None]:
+    """Its records, and the fields that the other's could not fill without misdating an event."""
     own, groups = written_of(db, study), Curves(outcomes_chosen(db).endpoints).groups
-    return {name: None for group in groups if group & own.keys() for name in group} | {**own}
+    differing = {name for name, value in own.items() if other.get(name) != value}
+    return {name: None for group in groups if group & differing for name in group} | {**own}
 
 
 def _heirs(db: Connection, number: int) -> list[int]:
