@@ -489,3 +489,26 @@ def test_a_visit_beside_the_scan_neither_hides_nor_undoes_a_death(site, tmp_path
     assert registry.life_of_a() == (50, True)
     registry.record("accession,status,day\nA,alive,2020-01-10")
     assert registry.life_of_a() == (9, False)
+
+
+def test_a_death_outlasts_a_lesser_event_in_its_field_and_a_correction_outlasts_its_file(
+    site, tmp_path
+):
+    registry = Registry(site, tmp_path, died := "A,dead,2022-06-01")
+    (life,) = site.call("get", "/outcomes/settings")["endpoints"]
+    free = life | {"name": "PFS", "event": "status=progressed|dead"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life, free]})
+    registry.record("patient_id,date,status,day\nA,2020-01-20,progressed,2020-01-20")
+    assert registry.life_of_a() == (882, True)
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    registry.record(files.read("studies.csv").decode().replace("2022-06-01", "2021-06-01"))
+    registry.record(f"patient_id,status,day\n{died}")
+    assert registry.life_of_a() == (517, True)
+
+
+def test_a_date_of_death_after_the_last_visit_casts_doubt_on_alive(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-10")
+    registry.record("patient_id,died\nA,2022-06-01")
+    life = {"name": "Life", "event": "status=dead", "event_date": "died", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    assert registry.life_of_a() == ()

@@ -259,3 +259,11 @@ def test_an_identifier_under_a_groups_heading_is_still_one(site, put, tmp_path):
     (file := tmp_path / "more.csv").write_text("shape_id,Demographics,\n,MRN,Sex\ns0,P,F\ns1,Q,M\n")
     site.upload("/collections/c/import", file)
     assert fields(site, site.as_role(Role.READER))["s0"] == {"demographics_sex": "F"}
+
+
+@pytest.mark.parametrize("row", [["case", "B", ""], ["", "", "123"]])
+def test_a_code_or_an_accession_does_not_settle_whose_an_outline_is(site, put, row):
+    headings = ["subject_id", "patient_id", "accession"]
+    put(headings, [["case", "A", "00123"]])
+    with pytest.raises(AssertionError, match="another id"):
+        put(headings, [row], "replace=true", seed=5)

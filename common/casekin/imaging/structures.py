@@ -14,14 +14,14 @@ TUMOUR = (
 DERIVED = (
     r"\b([pci]tv[a-z]{0,2}|prv|o?edema|ring|bed|elective|margin|exp\w*)\b|gtv.*\b[mc]m\b|\+ *(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\bsub +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
-    rf"|(\bnon[- ]*|\b(liver|brain) *[-\N{{EN DASH}}] *){TUMOUR}"
+    rf"|\bnon[- ]*{TUMOUR}|^(liver|brain) *[-\N{{EN DASH}}] *tumou?rs?$"
     r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
 # In TG-263, a tilde marks a part, and a leading z or underscore a helper for planning.
 NOT_WHOLE = r"~|^_|^z[A-Z_]|(?i:gtv_?sb)"
-STANDARD_LEVEL = r"(?i)lns?[ _-][a-z]{2}"  # As AAPM TG-263 names them.
+STANDARD_LEVEL = r"(?i)lns?[_-][a-z]"  # As AAPM TG-263 names them.
 ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
 }

@@ -2,19 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, product
+from itertools import chain
 
 import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import NO_ID, SUBJECT, Fields, Outlines, id_kind, patients_in
+from casekin.outlines.outlines import Fields, Outlines, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
-from casekin.tabular.identifiers import ACCESSION, identifier_in
 from casekin.tabular.texts import Texts
 
 
@@ -61,43 +60,6 @@ class Catalogue:
             )
 
         return given.only([*map(is_new, given.names, given.points, strict=True)])
-
-    def given_to_others(
-        self, given: Outlines, pictured: PatientKey | None, afresh: bool
-    ) -> set[str]:
-        """The outlines that are given new points and another patient, and so share only a name.
-
-        `pictured` is whose image they were fitted to. Without one, they keep the one that they had.
-        """
-        then = _ids_by_kind(self.fields, self.pictured)
-        now = _ids_by_kind(given.fields, dict.fromkeys(given.names, pictured or NOBODY))
-        staying = _ids_by_kind({} if afresh else self.fields, {} if pictured else self.pictured)
-
-        def is_others(name: str) -> bool:
-            old, new, left = ([kind[name] for kind in kinds] for kinds in (then, now, staying))
-            kinds = 2 if any(map(all, zip(old[:2], new[:2], strict=True))) else 3  # Ids come first.
-            is_same = _any_alike(chain(*old[:kinds]), chain(*new[:kinds]))
-            if not is_same and any(map(all, zip(old, new, strict=True))):
-                return True
-            if pictured and pictured.patient_id:
-                return False
-            if not is_same and any(old) and any(new):
-                raise InputError(
-                    f'"{name}" has new points, and its id under another heading. Give it its old '
-                    "id too if it is the same patient's, or delete it first."
-                )
-            after = [*chain(*new, *left)]
-            if any(
-                was and not (same or _any_alike(was, after))
-                for was, same in zip(old, new, strict=True)
-            ):
-                raise InputError(
-                    f'"{name}" would lose its patient, so that no erasure would find it. Give it '
-                    "their patient_id and its other ids again, or delete it first."
-                )
-            return False
-
-        return set(filter(is_others, given.names))
 
     def fields_of(self, row: int) -> dict[str, str]:
         name = self.names[row]
@@ -175,28 +137,6 @@ class Catalogue:
     @cached_property
     def _columns(self) -> dict[str, tuple[list[str], Integers]]:
         return {}
-
-
-def _ids_by_kind(
-    fields: Fields, pictured: dict[str, PatientKey]
-) -> list[dict[str, list[PatientKey]]]:
-    """Each outline's subject, which may be a researcher's own code, hospital ids and accessions."""
-    subjects = patients_in({name: own for name, own in fields.items() if id_kind(name) == SUBJECT})
-    others = patients_in({name: own for name, own in fields.items() if id_kind(name) != SUBJECT})
-    accessions = [
-        {name: PatientKey(value) for name, value in own.items() if value.lower() not in NO_ID}
-        for heading, own in fields.items()
-        if identifier_in(heading) == ACCESSION
-    ]
-    kinds = [defaultdict[str, list[PatientKey]](list) for _ in range(3)]
-    for ids, sources in zip(kinds, (subjects, [*others, pictured], accessions), strict=True):
-        for name, key in (pair for source in sources for pair in source.items()):
-            ids[name] += [PatientKey(key.patient_id.casefold(), key.issuer)] * bool(key.patient_id)
-    return [*kinds]
-
-
-def _any_alike(some: Iterable[PatientKey], others: Iterable[PatientKey]) -> bool:
-    return any(one.may_be(other) for one, other in product(some, others))
 
 
 def part_weights(part: str, named: dict[str, str], count: int) -> Floats:

@@ -16,6 +16,7 @@ YEAR_FIRST = re.compile(r"(?<!\d)(19|20)\d\d([-/. ]\d\d?[-/. ]\d|\d{4})")
 _DAY, _MONTH = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
 TELLING = re.compile(rf"({_DAY}[/-]{_MONTH}|{_MONTH}[/-]{_DAY})[/-](19|20)\d\d")
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
+CLOCK = re.compile(r"(\d\d?):(\d\d)(?::\d\d)?(?: ?([ap])m)?", re.IGNORECASE)
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -56,14 +57,26 @@ def _is_respelt(text: str, order: DateOrder | None, stored: Written) -> bool:
         return text in (str(number := float(stored.text)), str(number).removesuffix(".0"))
     if stored.text.lower() in ("true", "false"):
         return text.lower() == stored.text.lower()
-    if NUMERIC.match(stored.text) and not stored.order:
-        return False  # It could be either of two days.
+    if text == year_first(*stored):
+        return True
+    is_unclear = NUMERIC.match(stored.text) and not stored.order
+    if is_unclear or _beside_the_day(text) != _beside_the_day(stored.text):
+        return False
     years = 10_000 if re.search(r"\d{4}", text) else 100
     now, before = (
         {(day.year % years, day.month, day.day) for day in _readings(*one)}
         for one in ((text, order), stored)
     )
     return bool(now & before)
+
+
+def _beside_the_day(text: str) -> tuple[int, str]:
+    """Its minute of the day, and the words after a date in figures."""
+    minute = 0
+    if clock := CLOCK.search(text):
+        hour = int(clock[1]) % 12 + 12 * (clock[3].lower() == "p") if clock[3] else int(clock[1])
+        minute, text = 60 * hour + int(clock[2]), text.replace(clock[0], "")
+    return minute, text[day.end() :].strip() if (day := NUMERIC.match(text)) else ""
 
 
 def _readings(text: str, order: DateOrder | None) -> Iterator[date]:

@@ -32,6 +32,7 @@ from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
 from casekin.outlines.outlines import Outlines, check_synonyms, id_kind
+from casekin.outlines.replacing import given_to_others
 from casekin.roles import Actor
 
 if TYPE_CHECKING:
@@ -110,8 +111,8 @@ def import_outlines(
                 if afresh
                 else stored.without_unchanged(outlines, batches.as_drawn(db, before.id))
             )
-            reassigned = stored.given_to_others(
-                outlines, source_of(archive, image).patient if image else None, afresh
+            reassigned = given_to_others(
+                stored, outlines, source_of(archive, image).patient if image else None, afresh
             )
             blanks = {
                 k: own & stored.fields.get(k, {}).keys() for k, own in outlines.blanks.items()

@@ -152,7 +152,8 @@ def _described(archive: Archive, found: Traces) -> Erasure:
     remarks = {
         f"Images of another patient go too: {'; '.join(others)}.": others,
         f"Study {listed(sorted(twins))} is kept, and has some or all of the same scan.": twins,
-        f"That study keeps its own, different {listed(disputed)}.": twins and disputed,
+        f"That study's records differ, so it does not get this one's {listed(disputed)}.": twins
+        and disputed,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,

@@ -42,16 +42,12 @@ def judge(
     with archive.writing() as db:
         profile = ensure_profile(db, scope.id, name)
         own = {"profile": profile, "reviewer": reviewer}
-        said = judgements.c["query_digest", "item", "is_relevant"]
-        before = set(
-            db.execute(delete(judgements).filter_by(**own).returning(*said)) if afresh else ()
-        )
+        if afresh:
+            db.execute(delete(judgements).filter_by(**own))
         for query, marks in searches:
             if named := set(filter(None, [query.get("study"), *map(scope.study_of, marks)])):
                 _check_studies(db, named)
             _store(db, own, query, marks, scope)
-        if before and before - set(db.execute(select(*said).filter_by(**own))):
-            retire_versions(db, profile, reviewer)
         _follow_marks(db, profile, reviewer)
     return profile
 

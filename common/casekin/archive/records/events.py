@@ -13,10 +13,8 @@ from casekin.wording import listed
 
 class Curves:
     def __init__(self, endpoints: Collection[Endpoint]):
-        self._conditions = [Condition.parse(one.event) for one in endpoints]
-        self._each = [
-            (test.field, one) for test, one in zip(self._conditions, endpoints, strict=True)
-        ]
+        self._tests = {one: Condition.parse(one.event) for one in endpoints}
+        self._each = [(test.field, one) for one, test in self._tests.items()]
         self.events = {event for event, _ in self._each}
         self.fields = self.events | self.dates_of(self.events)
         # Where one field dates both the event and the last visit, it means nothing by itself.
@@ -42,15 +40,18 @@ class Curves:
                 found |= dict.fromkeys(told, why * is_news)
         return found
 
-    def met_in(self, values: Mapping[str, str]) -> set[str]:
-        """The fields that tell of an event."""
+    def met_in(self, values: Mapping[str, str]) -> set[Endpoint]:
+        """The curves whose event they tell of."""
         met = set()
-        for test in self._conditions:
+        for one, test in self._tests.items():
             value = values.get(test.field, "")
             with suppress(InputError):  # The curve reports a value that cannot be judged.
                 if value.lower() not in UNSAID and test.holds(value):
-                    met.add(test.field)
+                    met.add(one)
         return met
+
+    def events_of(self, some: Collection[Endpoint]) -> set[str]:
+        return {self._tests[one].field for one in some}
 
     def dates_of(self, fields: Collection[str]) -> set[str]:
         own = (one for event, one in self._each if event in fields)

@@ -168,6 +168,9 @@ def _store(
             row = offer.pop(name)[1].record.row
             reasons.update({row: why} if why else {})
         staying = held.keys() & curves.fields  # An event holds with whichever scan has it.
+        taken = curves.met_in({name: text for name, (text, _) in offer.items()})
+        if any(curves.met_in({name: earlier[name][other].text}) - taken for other, name in leaving):
+            staying |= curves.fields
         for name, (text, one) in offer.items():
             if (new := _value(study, text, one, own.get(name), orders)) is None:
                 staying.add(name)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from casekin.api.outcomes import Endpoint
 from casekin.archive.records.events import Curves
 from casekin.archive.records.matching import UNDATED, Known
 from casekin.archive.records.versions import Value
@@ -33,11 +34,11 @@ def offers(
 ) -> Iterator[tuple[Known, Offer]]:
     """Each field comes from the row that is nearest to the study's date, or that has its event."""
     for study, own in groupby(attachments, lambda one: one.study):
-        offer, met = Offer(), set[str]()
+        offer, met = Offer(), set[Endpoint]()
         for one in own:
             given = file.fields_of(one.record)
-            events = curves.met_in(given) - met
-            winning = events | curves.dates_of(events) - curves.dates_of(met)
+            events = curves.events_of(new := curves.met_in(given) - met)
+            winning = (events | curves.dates_of(events)) - {curve.event_date for curve in met}
             for field, value in given.items():
                 taken, first = offer.setdefault(field, (value, one))
                 if taken == value:
@@ -54,7 +55,7 @@ def offers(
                     reasons[one.record.row] = (
                         f"another row's {field} is nearer to the study's date."
                     )
-            met |= events
+            met |= new
         for event, day in curves.pairs:
             if {event, day} <= offer.keys():
                 _pair(file, offer, event, day, reasons)
@@ -92,11 +93,20 @@ def outranked(
         if gaps[name] > 0 and study.id in (_homes_of(own[name], study.patient, homes) or {study.id})
     }
     now, before = curves.met_in(new), curves.met_in(old)
-    arising = {name for name in both & now - before if own[name].day}
-    undoing = {name for name in both & before - now if gaps[name] < 0 and offer[name][1].day}
+    arising = {name for name in both & curves.events_of(now - before) if own[name].day}
+    undoing = {
+        name
+        for name in both & curves.events_of(before - now)
+        if gaps[name] < 0 and offer[name][1].day
+    }
     held = (farther - arising - curves.dates_of(arising)) | undoing
     held |= curves.dates_of({name for name in held if new[name] != old[name]}) & offer.keys()
-    return held - {day for event, day in curves.pairs if event in offer.keys() - held}
+    corrected = {name for name in both if not own[name].days_apart and not own[name].day}
+    return held - {
+        day
+        for event, day in curves.pairs
+        if event in offer.keys() - held and (day not in corrected or new[event] != old.get(event))
+    }
 
 
 def leaves_for(study: Known, old: Value, row: Attachment, homes: Homes) -> bool:

@@ -37,8 +37,9 @@ _STUDIES = (
     .with_for_update(of=studies)
 )
 _WAS, _NOW = instances.alias("was"), instances.alias("now")
-# PET images that were sent again under another id.
-_RELABELLED = select(_WAS.c.identity).where(
+_IS_RELABELLED = exists().where(  # An identity whose PET was sent again under another.
+    _WAS.c.study_id == identities.c.study_id,
+    _WAS.c.identity == identities.c.id,
     _WAS.c.role == "PT",
     _NOW.c.study_id == _WAS.c.study_id,
     _NOW.c.instance_uid == _WAS.c.instance_uid,
@@ -48,12 +49,7 @@ _RELABELLED = select(_WAS.c.identity).where(
 _FIRST_SCANNED = (
     select(identities)
     .join(instances, instances.c.identity == identities.c.id)
-    .where(instances.c.role == "PT")
-    .where(
-        ~_RELABELLED.where(
-            _WAS.c.study_id == identities.c.study_id, _WAS.c.identity == identities.c.id
-        ).exists()
-    )
+    .where(instances.c.role == "PT", ~_IS_RELABELLED)
     .group_by(identities.c.id)
     .order_by(func.min(instances.c.id))
 )
@@ -179,13 +175,12 @@ def set_aside(db: Connection, study: int, unwanted: Collection[int]) -> bool:
 
 
 def is_half_corrected(db: Connection, study: int, claimants: Collection[int]) -> bool:
-    """Whether a held study's PET has been sent again under one of these identities."""
-    theirs = (
-        _NOW.c.study_id == study,
-        _NOW.c.identity.in_(claimants),
-        _WAS.c.identity.not_in(claimants),
-    )
-    return bool(db.scalar(_RELABELLED.where(*theirs).limit(1)))
+    """Whether images that are in use under these identities show a scan that another has too."""
+    scans = select(instances.c.frame_of_reference).filter_by(study_id=study)
+    scans = scans.where(instances.c.role.in_(("PT", "CT")), instances.c.frame_of_reference != "")
+    is_theirs = instances.c.identity.in_(claimants)
+    theirs = set(db.scalars(scans.where(is_theirs, instances.c.is_current).distinct()))
+    return not theirs.isdisjoint(db.scalars(scans.where(~is_theirs).distinct()))
 
 
 def count_images(db: Connection, study: int) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.api.findings import Case, case_of
+from casekin.api.findings import DISMISSED, Candidate, Case, Lesion, case_of
 from casekin.api.review import MAX_CORRECTIONS, Correction, Sight
 from casekin.api.studies import Entries
 from casekin.api.system import Kind
@@ -126,7 +126,12 @@ def _findings(archive: Archive, study: int, seen: int | None) -> Case | None:
 def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
     if not (correction.action == "remove" and correction.exact and (own := correction.point_mm)):
         return correction
-    seen = correction.lesions_mm or [one.peak_mm for one in (found.lesions if found else ())]
+    listed: list[Lesion | Candidate] = (
+        [*found.lesions, *(one for one in found.normal_uptake if one.organ == DISMISSED)]
+        if found
+        else []
+    )
+    seen = correction.lesions_mm or [one.peak_mm for one in listed]  # A dismissal may be undone.
     others = [one for one in seen if math.dist(one, own) > SAME_PLACE_MM]
     nearest = sorted(others, key=partial(math.dist, own))[:NEIGHBOURS]
     return replace(correction, lesions_mm=tuple(nearest))
