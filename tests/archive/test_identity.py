@@ -162,8 +162,9 @@ def test_a_half_corrected_scan_is_settled_before_an_erasure_and_by_an_upgrade(
     push(
         site.archive, edited(phantoms[0], tmp_path, lambda one: one.update({"PatientID": "RIGHT"}))
     )
-    refusal = site.api.post("/api/v1/erasures", json={"patient_id": "RIGHT"})
-    assert "Say whose it is first" in refusal.json["error"]
+    for patient in "RIGHT", first["patient_id"]:
+        refusal = site.api.post("/api/v1/erasures", json={"patient_id": patient})
+        assert "Say whose it is first" in refusal.json["error"]
     with site.archive.writing() as db:
         settle_upgraded(db)
     assert site.study(1)["patient_id"] == "RIGHT"

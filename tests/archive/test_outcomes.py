@@ -506,9 +506,23 @@ def test_a_death_outlasts_a_lesser_event_in_its_field_and_a_correction_outlasts_
     assert registry.life_of_a() == (517, True)
 
 
-def test_a_date_of_death_after_the_last_visit_casts_doubt_on_alive(site, tmp_path):
-    registry = Registry(site, tmp_path, "A,alive,2020-01-10")
-    registry.record("patient_id,died\nA,2022-06-01")
-    life = {"name": "Life", "event": "status=dead", "event_date": "died", "last_date": "day"}
-    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
-    assert registry.life_of_a() == ()
+def test_a_death_is_taken_back_by_its_own_row_on_a_back_filled_scan(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2021-01-01")
+    add_case(site.archive, "RUL", "A", StudyDate="20190101")
+    registry.record("patient_id,status,day\nA,alive,2023-01-01")
+    assert [site.study(study)["records"].get("status") for study in (1, 4)] == [None, "alive"]
+
+
+@pytest.mark.parametrize("files", ["died|seen", "seen+died"])
+def test_another_curve_on_the_same_date_does_not_redate_a_death(site, tmp_path, files):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("patient_id,relapse\nB,no")
+    (life,) = site.call("get", "/outcomes/settings")["endpoints"]
+    free = life | {"name": "RFS", "event": "relapse=yes"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life, free]})
+    rows = {"seen": "A,2020-01-10,alive,no,2020-01-10", "died": "A,2020-02-20,dead,,2020-02-20"}
+    for file in files.split("|"):
+        registry.record(
+            "\n".join(["patient_id,date,status,relapse,day", *map(rows.get, file.split("+"))])
+        )
+    assert registry.life_of_a() == (50, True)

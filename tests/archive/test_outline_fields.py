@@ -267,3 +267,10 @@ def test_a_code_or_an_accession_does_not_settle_whose_an_outline_is(site, put, r
     put(headings, [["case", "A", "00123"]])
     with pytest.raises(AssertionError, match="another id"):
         put(headings, [row], "replace=true", seed=5)
+
+
+@pytest.mark.parametrize("cell", ["", "unknown"])
+def test_new_points_beside_an_emptied_id_are_refused(put, cell):
+    put(["patient_id"], [["P"]])
+    with pytest.raises(AssertionError, match="would lose"):
+        put(["patient_id"], [[cell]], "replace=true", seed=5)

@@ -4,7 +4,7 @@ import pytest
 
 from casekin.imaging.label_maps import known_roles
 from casekin.imaging.masks import dicom_masks
-from casekin.imaging.structures import role_of
+from casekin.imaging.structures import kind_of, role_of
 from tests.support import header, tags
 
 NAMES = {
@@ -23,6 +23,7 @@ NAMES = {
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
     "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Kidney_cyst_L "
     "Tissue LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets "
+    "CTVlow_LN Whole_Liver-Tumor;_Liver Tumor-free_liver "
     "CTVn_nodes PTVp_Tumor LN-Neck-II ln_neck_ii_l Liver-Tumor Non-tumor_liver",
 }
 
@@ -55,3 +56,7 @@ def test_totalsegmentators_lobes_make_a_lung_only_when_all_are_there():
     lobes = ["upper_lobe_left", "lower_lobe_left", "upper_lobe_right", "lower_lobe_right"]
     names = dict(enumerate([*(f"lung_{lobe}" for lobe in lobes), "spleen", "colon"], 10))
     assert known_roles(names) == {10: "left_lung", 11: "left_lung", 14: "spleen"}
+
+
+def test_a_vertebra_is_no_primary():
+    assert [*map(kind_of, ["GTV_T8", "GTV_T", "GTVt1"])] == [None, "primary", "primary"]

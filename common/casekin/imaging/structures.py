@@ -12,9 +12,10 @@ TUMOUR = (
 )
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]{0,2}|prv|o?edema|ring|bed|elective|margin|exp\w*)\b|gtv.*\b[mc]m\b|\+ *(;|$)"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|bed|elective|margin|exp\w*)\b|gtv.*\b[mc]m\b|\+ *(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\bsub +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
-    rf"|\bnon[- ]*{TUMOUR}|^(liver|brain) *[-\N{{EN DASH}}] *tumou?rs?$"
+    rf"|\bnon[- ]*{TUMOUR}|tumou?r[- ]*free"
+    r"|^((whole|normal|healthy|perfused|total) +)?(liver|brain) *[-\N{EN DASH}] *tumou?rs?(;|$)"
     r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
@@ -58,7 +59,8 @@ def role_of(name: str) -> str | None:
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
-    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name or "").lower()
+    name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra.
+    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)
     return None if bool(is_primary) == bool(is_node) else "primary" if is_primary else "node"

@@ -21,13 +21,24 @@ def given_to_others(
     """
     then = _ids_of(stored.fields, stored.pictured)
     now = _ids_of(given.fields, dict.fromkeys(given.names, pictured or NOBODY))
-    staying = _ids_of({} if afresh else stored.fields, {} if pictured else stored.pictured)
+    staying = _ids_of(
+        {} if afresh else _left_alone(stored.fields, given), {} if pictured else stored.pictured
+    )
 
     is_on_theirs = bool(pictured and pictured.patient_id)
     return {
         name
         for name in given.names
         if _is_anothers(name, then(name), now(name), staying(name), is_on_theirs)
+    }
+
+
+def _left_alone(fields: Fields, given: Outlines) -> Fields:
+    """The cells that are neither filled nor emptied."""
+    touched = {name: {*given.fields.get(name, ()), *given.blanks.get(name, ())} for name in fields}
+    return {
+        name: {outline: own[outline] for outline in own.keys() - touched[name]}
+        for name, own in fields.items()
     }
 
 

@@ -103,7 +103,7 @@ def refuse_a_search(columns: list[str], table: str) -> None:
     if {"closer_than", "likeness"} <= {*columns}:
         raise InputError(
             f"{table} is a search's spreadsheet, whose records may be out of date. "
-            "Keep only its accession, patient_id and your own columns."
+            "Keep only its accession, patient_id, study_date and your own columns."
         )
 
 

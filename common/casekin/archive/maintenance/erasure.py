@@ -172,9 +172,10 @@ def _described(archive: Archive, found: Traces) -> Erasure:
 
 
 def _check_settled(db: Connection, found: Traces) -> None:
-    """Or the scan's earlier copy would come back into use, as the other patient's."""
-    for number in sorted({row.study_id for row in found.former}):
-        if is_half_corrected(db, number, [row.id for row in found.former]):
+    """Or the scan would stay as the other patient's, or lose what reviewers have added."""
+    claimants = [*found.former, *found.spared]
+    for number in sorted({row.study_id for row in claimants}):
+        if is_half_corrected(db, number, [row.id for row in claimants]):
             raise InputError(
                 f"Study {number} is held, and its scan has come under this id and another. "
                 "Say whose it is first."

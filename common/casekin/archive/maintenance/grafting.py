@@ -22,7 +22,7 @@ from casekin.archive.db.tables import (
     records,
     studies,
 )
-from casekin.archive.jobs.analysing import queue_analysis, void_readings
+from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -91,10 +91,14 @@ def _update_images(
     _keep_pseudonym(now, then, study)
     identify(then, saved, key_of(study))
     frame = then.scalar(_FRAME.filter_by(id=before.analysis))
-    if has_moved and frame and frame not in _frames(now, study):  # It was another patient's scan.
+    if (
+        has_moved and frame and frame not in (frames := _frames(now, study))
+    ):  # It was another patient's scan.
         then.execute(delete(analyses).filter_by(study_id=saved))
-        drop_additions(then, saved)
-        then.execute(update(studies).filter_by(id=saved).values(former_frames=None))
+        void_review(then, saved)
+        if any(frames):  # Or the scan may yet come back.
+            drop_additions(then, saved)
+            then.execute(update(studies).filter_by(id=saved).values(former_frames=None))
         _take_analyses(now, then, study, saved)
     if has_only_volumes:  # They were made with the present weight and dose.
         then.execute(update(studies).filter_by(id=saved).values(entries=study.entries))

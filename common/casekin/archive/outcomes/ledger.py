@@ -178,7 +178,6 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
             np.array([row.patient for row in rows], int),
             [days.get(Written(row.value, row.date_order), np.nan) for row in rows],
         )
-    is_known &= ~(first > last)  # The event has a date, so its absence is out of date.
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
 

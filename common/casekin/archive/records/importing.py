@@ -169,7 +169,12 @@ def _store(
             reasons.update({row: why} if why else {})
         staying = held.keys() & curves.fields  # An event holds with whichever scan has it.
         taken = curves.met_in({name: text for name, (text, _) in offer.items()})
-        if any(curves.met_in({name: earlier[name][other].text}) - taken for other, name in leaving):
+        days = {name: one.day for name, (_, one) in offer.items()}
+        if any(
+            curves.met_in({name: old.text}) - taken
+            for other, name in leaving
+            if (old := earlier[name][other]).day != days.get(name)  # Its own row may take it back.
+        ):
             staying |= curves.fields
         for name, (text, one) in offer.items():
             if (new := _value(study, text, one, own.get(name), orders)) is None:

@@ -56,7 +56,8 @@ def offers(
                         f"another row's {field} is nearer to the study's date."
                     )
             met |= new
-        for event, day in curves.pairs:
+        had = curves.events_of(met)  # Which have the last word on a date that curves share.
+        for event, day in sorted(curves.pairs, key=lambda pair: pair[0] in had):
             if {event, day} <= offer.keys():
                 _pair(file, offer, event, day, reasons)
         yield study, offer
@@ -81,10 +82,8 @@ def outranked(
 
     A visit beside the scan neither hides a death nor undoes it. A curve's dates go with its event.
     """
-    new, old = (
-        {name: text for name, (text, _) in offer.items()},
-        {name: one.text for name, one in own.items()},
-    )
+    new = {name: text for name, (text, _) in offer.items()}
+    old = {name: one.text for name, one in own.items()}
     both = own.keys() & offer.keys()
     gaps = {name: offer[name][1].days_apart - own[name].days_apart for name in both}
     farther = {
@@ -100,13 +99,17 @@ def outranked(
         if gaps[name] < 0 and offer[name][1].day
     }
     held = (farther - arising - curves.dates_of(arising)) | undoing
-    held |= curves.dates_of({name for name in held if new[name] != old[name]}) & offer.keys()
+    bound = curves.dates_of({name for name in held if new[name] != old[name]}) & offer.keys()
     corrected = {name for name in both if not own[name].days_apart and not own[name].day}
-    return held - {
+    following = {
         day
         for event, day in curves.pairs
         if event in offer.keys() - held and (day not in corrected or new[event] != old.get(event))
     }
+    of_new_events = {
+        day for event, day in curves.pairs if event in curves.events_of(now - before) - held
+    }
+    return (held - following) | (bound - of_new_events)
 
 
 def leaves_for(study: Known, old: Value, row: Attachment, homes: Homes) -> bool:

@@ -294,12 +294,13 @@ def _create_identities() -> None:
 
 
 def _read_other_identities(data_dir: Path) -> None:
-    """An analysed study's current images agreed on its patient. Any other image must be read."""
+    """An analysed study's images agreed on its patient, unless some had been replaced."""
     db = op.get_bind()
     doubtful = sa.text(
-        "SELECT i.id, i.study_id, i.digest, s.study_uid, s.status FROM instances i "
+        "SELECT i.id, i.study_id, i.digest, s.study_uid FROM instances i "
         "JOIN studies s ON s.id = i.study_id "
-        "WHERE NOT i.is_current OR s.status NOT IN ('searchable', 'stored') ORDER BY i.id"
+        "WHERE s.status NOT IN ('searchable', 'stored') "
+        "OR s.id IN (SELECT study_id FROM instances WHERE NOT is_current) ORDER BY i.id"
     )
     remember = sa.text(
         f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
@@ -311,15 +312,14 @@ def _read_other_identities(data_dir: Path) -> None:
         "AND patient_id = :patient_id AND issuer = :issuer) WHERE id = :instance"
     )
     borne = defaultdict[int, dict[object, dict[str, object]]](dict)
-    for instance, study, digest, uid, status in db.execute(doubtful).all():
+    for instance, study, digest, uid in db.execute(doubtful).all():
         if (said := _identity_in(data_dir, uid, digest)) is None:
             continue
         values = vars(said) | said.patient._asdict() | {"study": study, "instance": instance}
         db.execute(remember, values)
         db.execute(link, values)
-        if status not in ("searchable", "stored"):
-            own = borne[study].setdefault(said.patient, values)
-            own |= {name: value for name, value in values.items() if value not in (None, "")}
+        own = borne[study].setdefault(said.patient, values)
+        own |= {name: value for name, value in values.items() if value not in (None, "")}
     # Format 1 merged their details, so one patient's would outlast their erasure with the other.
     parted = sa.text(
         f"UPDATE identities SET {', '.join(f'{name} = :{name}' for name in DETAILS.split(', '))} "
