@@ -39,7 +39,7 @@ def role_of(name: str) -> str | None:
     """One of ROLES. "lung" is both lungs, and "kidney" both kidneys."""
     if re.search(NOT_WHOLE, name):
         return None
-    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    spaced = _spaced(name)
     if re.search(DERIVED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
@@ -60,7 +60,11 @@ def role_of(name: str) -> str | None:
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
     name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra.
-    spaced = re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)
     return None if bool(is_primary) == bool(is_node) else "primary" if is_primary else "node"
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()

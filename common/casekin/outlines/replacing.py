@@ -34,12 +34,12 @@ def given_to_others(
 
 
 def _left_alone(fields: Fields, given: Outlines) -> Fields:
-    """The cells that are neither filled nor emptied."""
-    touched = {name: {*given.fields.get(name, ()), *given.blanks.get(name, ())} for name in fields}
-    return {
-        name: {outline: own[outline] for outline in own.keys() - touched[name]}
-        for name, own in fields.items()
-    }
+    """The identifying cells that are neither filled nor emptied."""
+    left = {}
+    for name in filter(identifier_in, fields):
+        touched = {*given.fields.get(name, ()), *given.blanks.get(name, ())}
+        left[name] = {outline: fields[name][outline] for outline in fields[name].keys() - touched}
+    return left
 
 
 class _Ids(NamedTuple):

@@ -70,12 +70,12 @@ def add_batches(
         rows.setdefault(earlier.get(name, source), []).append(row)
     for one, own in rows.items():
         names = [fitted.names[row] for row in own] if fitted else []
+        points = fitted.points if fitted else np.empty(0, np.complex128)
+        points = points[own] if earlier else points  # A whole import is too large to copy.
         values: dict[str, Any] = {
             "names": names,
             "fields": _columns(fields if one is source else {}),
-            "points": (fitted.points[own] if earlier else fitted.points).tobytes()
-            if fitted
-            else b"",
+            "points": points.ravel().view(np.uint8).data,
             "mirrored": fitted and sorted(fitted.mirrored.intersection(names)),
             "drawn_lengths": drawn and [len(drawn[row]) for row in own],
             "drawn_points": np.concatenate([drawn[row] for row in own]).tobytes()

@@ -91,9 +91,8 @@ def _update_images(
     _keep_pseudonym(now, then, study)
     identify(then, saved, key_of(study))
     frame = then.scalar(_FRAME.filter_by(id=before.analysis))
-    if (
-        has_moved and frame and frame not in (frames := _frames(now, study))
-    ):  # It was another patient's scan.
+    if has_moved and frame and frame not in (frames := _frames(now, study)):
+        # The backup's findings are of another patient's scan.
         then.execute(delete(analyses).filter_by(study_id=saved))
         void_review(then, saved)
         if any(frames):  # Or the scan may yet come back.

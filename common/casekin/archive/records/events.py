@@ -14,12 +14,13 @@ from casekin.wording import listed
 class Curves:
     def __init__(self, endpoints: Collection[Endpoint]):
         self._tests = {one: Condition.parse(one.event) for one in endpoints}
-        self._each = [(test.field, one) for one, test in self._tests.items()]
-        self.events = {event for event, _ in self._each}
-        self.fields = self.events | self.dates_of(self.events)
+        events = self.events_of(endpoints)
+        self.fields = events | self.dates_of(events)
         # Where one field dates both the event and the last visit, it means nothing by itself.
         self.pairs = [
-            (event, one.last_date) for event, one in self._each if one.event_date == one.last_date
+            (test.field, one.last_date)
+            for one, test in self._tests.items()
+            if one.event_date == one.last_date
         ]
         by_day = defaultdict[str, set[str]](set)
         for event, day in self.pairs:
@@ -54,5 +55,5 @@ class Curves:
         return {self._tests[one].field for one in some}
 
     def dates_of(self, fields: Collection[str]) -> set[str]:
-        own = (one for event, one in self._each if event in fields)
+        own = (one for one, test in self._tests.items() if test.field in fields)
         return {name for one in own for name in (one.event_date, one.last_date)}

@@ -18,6 +18,7 @@ from casekin.archive.records.offers import (
     leaves_for,
     offers,
     outranked,
+    texts_of,
 )
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.versions import (
@@ -159,7 +160,7 @@ def _store(
             for name in curves.fields
             if one in earlier[name]
         }
-        lone = curves.incomplete(was, {name: text for name, (text, _) in offer.items()})
+        lone = curves.incomplete(was, texts_of(offer))
         rest = {name: offer[name] for name in offer.keys() - lone.keys()}
         kept = outranked(study, rest, own, homes, curves)
         names = listed(sorted(kept & own.keys()))
@@ -168,7 +169,7 @@ def _store(
             row = offer.pop(name)[1].record.row
             reasons.update({row: why} if why else {})
         staying = held.keys() & curves.fields  # An event holds with whichever scan has it.
-        taken = curves.met_in({name: text for name, (text, _) in offer.items()})
+        taken = curves.met_in(texts_of(offer))
         days = {name: one.day for name, (_, one) in offer.items()}
         if any(
             curves.met_in({name: old.text}) - taken

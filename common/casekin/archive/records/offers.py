@@ -29,6 +29,10 @@ Homes = dict[tuple[int, int | None], int]  # By patient and day, the study that 
 Reasons = dict[int, str]  # Why a row, or a part of it, was not used.
 
 
+def texts_of(offer: Offer) -> dict[str, str]:
+    return {name: text for name, (text, _) in offer.items()}
+
+
 def offers(
     file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
 ) -> Iterator[tuple[Known, Offer]]:
@@ -82,7 +86,7 @@ def outranked(
 
     A visit beside the scan neither hides a death nor undoes it. A curve's dates go with its event.
     """
-    new = {name: text for name, (text, _) in offer.items()}
+    new = texts_of(offer)
     old = {name: one.text for name, one in own.items()}
     both = own.keys() & offer.keys()
     gaps = {name: offer[name][1].days_apart - own[name].days_apart for name in both}
@@ -92,7 +96,8 @@ def outranked(
         if gaps[name] > 0 and study.id in (_homes_of(own[name], study.patient, homes) or {study.id})
     }
     now, before = curves.met_in(new), curves.met_in(old)
-    arising = {name for name in both & curves.events_of(now - before) if own[name].day}
+    new_events = curves.events_of(now - before)
+    arising = {name for name in both & new_events if own[name].day}
     undoing = {
         name
         for name in both & curves.events_of(before - now)
@@ -106,9 +111,7 @@ def outranked(
         for event, day in curves.pairs
         if event in offer.keys() - held and (day not in corrected or new[event] != old.get(event))
     }
-    of_new_events = {
-        day for event, day in curves.pairs if event in curves.events_of(now - before) - held
-    }
+    of_new_events = {day for event, day in curves.pairs if event in new_events - held}
     return (held - following) | (bound - of_new_events)
 
 

@@ -65,8 +65,9 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    found = _findings(archive, study, sight.seen)
-    batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
+    if any(one.action in ("finish", "remove") for one in batch):
+        found = _findings(archive, study, sight.seen)
+        batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
