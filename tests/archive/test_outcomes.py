@@ -4,7 +4,8 @@ import csv
 import io
 import zipfile
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from pptx import Presentation
 from casekin.archive.access import accounts
 from casekin.archive.outcomes.courses import LEFT_OUT
 from casekin.archive.outcomes.summing import curve
+from casekin.archive.profiles.cohorts import labelled_studies
 from casekin.archive.records.importing import import_records
 from casekin.errors import InputError
 from casekin.roles import Role
@@ -388,7 +390,8 @@ class Registry:
         return self.site.upload(way, self.file, *more).json
 
     def life_of_a(self):
-        courses = self.site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+        asked = {"sketch": "RUL", "filters": {"scan": "any"}}
+        courses = self.site.call("post", "/search/outcomes", json=asked)["courses"]
         return tuple(courses["1"]["follow_up"].get("Life", {}).values())
 
 
@@ -410,8 +413,9 @@ def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
     registry.record(f"patient_id,date,status,day\n{rows}")
     assert registry.life_of_a() == (50, True)
     registry.record("accession,status,day\nA,alive,2020-02-20")
-    registry.record("patient_id,date,status,day\nA,2020-01-03,dead,2023-01-01")
     assert registry.life_of_a() == (50, False)
+    registry.record("patient_id,date,status,day\nA,2020-01-03,dead,2023-01-01")
+    assert registry.life_of_a() == (1096, True)
 
 
 def test_a_visit_without_a_status_extends_no_follow_up(site, tmp_path):
@@ -487,23 +491,75 @@ def test_a_visit_beside_the_scan_neither_hides_nor_undoes_a_death(site, tmp_path
     for file in files.split("|"):
         registry.record("\n".join(["patient_id,date,status,day", *map(rows.get, file.split("+"))]))
     assert registry.life_of_a() == (50, True)
-    registry.record("accession,status,day\nA,alive,2020-01-10")
-    assert registry.life_of_a() == (9, False)
+    (listed,) = registry.record("accession,status,day\nA,alive,2020-01-10")["unmatched"]
+    assert ("which holds" in listed["reason"], registry.life_of_a()) == (True, (50, True))
+    registry.record("patient_id,date,status,day\nA,2020-02-20,alive,2020-02-20")
+    assert registry.life_of_a() == (50, False)
 
 
-def test_a_death_outlasts_a_lesser_event_in_its_field_and_a_correction_outlasts_its_file(
-    site, tmp_path
-):
-    registry = Registry(site, tmp_path, died := "A,dead,2022-06-01")
-    (life,) = site.call("get", "/outcomes/settings")["endpoints"]
-    free = life | {"name": "PFS", "event": "status=progressed|dead"}
-    site.call("put", "/outcomes/settings", json={"endpoints": [life, free]})
-    registry.record("patient_id,date,status,day\nA,2020-01-20,progressed,2020-01-20")
-    assert registry.life_of_a() == (882, True)
+@pytest.mark.parametrize("is_back_filled", [False, True])
+def test_a_correction_outlasts_its_file_until_that_has_news(site, tmp_path, is_back_filled):
+    registry = Registry(site, tmp_path, died := "A,dead,2021-06-01")
     files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
-    registry.record(files.read("studies.csv").decode().replace("2022-06-01", "2021-06-01"))
+    registry.record(files.read("studies.csv").decode().replace("2021-06-01", "2022-06-01"))
+    if is_back_filled:
+        add_case(site.archive, "LLL", "A", StudyDate="20190101")
     registry.record(f"patient_id,status,day\n{died}")
-    assert registry.life_of_a() == (517, True)
+    assert registry.life_of_a() == (882, True)
+    registry.record("patient_id,status,day\nA,dead,2021-07-01")
+    assert registry.life_of_a() == (547, True)
+
+
+def test_an_outcome_teaches_and_scores_with_the_patients_value(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2021-06-01\nB,dead,2021-06-01\nC,alive,")
+    registry.record("patient_id,date,status,day\nA,2020-01-05,alive,2020-01-05")
+    assert site.study(1)["records"]["status"] == "alive"
+    a, b, c = labelled_studies(site.archive, ["status"]).labels
+    assert a == b != c
+
+
+def test_a_death_that_was_taken_back_does_not_hide_the_real_one(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2021-06-01")
+    registry.record("accession,status,day\nA,alive,2021-06-01")
+    assert [(one["value"], one["is_corrected"]) for one in site.study(1)["other_records"]] == [
+        ("2021-06-01", False),
+        ("dead", True),
+    ]
+    assert site.call("get", "/studies/1", site.as_role(Role.READER))["other_records"] == []
+    registry.record("patient_id,status,day\nA,dead,2022-06-01")
+    assert registry.life_of_a() == (882, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_outcomes_do_not_depend_on_the_order_of_files_scans_and_curves(site, tmp_path, seed):
+    random, start, truth, rows = Random(seed), date(2020, 1, 1), {}, []
+    for patient in range(1, 9):
+        add_case(site.archive, "RUL", f"P{patient}", StudyDate="20200101")
+        days = sorted(random.sample(range(1, 200, 4), 5))
+        statuses = sorted(random.choices(["alive", "progressed"], k=4))
+        statuses.append(random.choice(["dead", statuses[-1]]))
+        visits = [*zip(days, statuses, strict=True)]
+        rows += [f"P{patient},{(on := start + timedelta(day))},{said},{on}" for day, said in visits]
+        truth[str(patient)] = {
+            name: next(([day, True] for day, said in visits if said in events), [days[-1], False])
+            for name, events in (("OS", ["dead"]), ("PFS", ["progressed", "dead"]))
+        }
+    curves = [
+        {"name": name, "event": f"status={event}", "event_date": "day", "last_date": "day"}
+        for name, event in (("OS", "dead"), ("PFS", "progressed|dead"))
+    ]
+    random.shuffle(rows)
+    for step, some in enumerate([rows[:15], rows[15:30], rows[10:20], rows[30:]]):
+        (file := tmp_path / "visits.csv").write_text("\n".join(["mrn,date,status,day", *some]))
+        assert site.upload("/records", file).status_code == 200
+        add_case(site.archive, "LLL", f"P{random.randint(1, 8)}", StudyDate=f"20200{step + 3}03")
+        if step == seed:
+            site.call("put", "/outcomes/settings", json={"endpoints": curves})
+    courses = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["courses"]
+    assert truth == {
+        study: {name: [*end.values()] for name, end in course["follow_up"].items()}
+        for study, course in courses.items()
+    }
 
 
 def test_a_death_is_taken_back_by_its_own_row_on_a_back_filled_scan(site, tmp_path):

@@ -175,10 +175,11 @@ def in_small_steps(monkeypatch):
 @on_both_databases
 def test_a_search_goes_on_during_an_import_and_sees_none_of_it(stages, site, in_small_steps):
     stages(CLEAN)
+    add_case(site.archive, "LLL", "008", AccessionNumber="0300")
     seen = []
     in_small_steps(lambda: seen.append((stages(), len(site.search(sketch="RUL")))))
-    assert stages("accession,stage\n0100,I\n0200,II\n") == ["I", "II"]
-    assert seen == [(["IIé", "IV"], 1)] * 3
+    assert stages("accession,stage\n0100,I\n0200,II\n0300,I\n") == ["I", "II"]
+    assert seen == [(["IIé", "IV"], 2)] * 3
 
 
 @on_both_databases
@@ -199,11 +200,11 @@ def test_an_import_that_dies_halfway_is_never_seen(stages, in_small_steps, monke
 def test_a_study_that_changes_patient_during_an_import_gets_none_of_it(
     stages, archive, in_small_steps
 ):
-    in_small_steps(
-        lambda: store(archive, [encoded(header(views.study_detail(archive, 2).study_uid, "008"))])
-    )
-    assert stages(CLEAN) == ["IIé", None]
+    other = views.study_detail(archive, add_case(archive, "RUL", "008", StudyDate="20230120"))
+    in_small_steps(lambda: store(archive, [encoded(header(other.study_uid, "009"))]))
+    assert stages(CLEAN + "008,2023-01-20,I\n") == ["IIé", "IV"]
     assert "changed during the import" in stages.outcome.unmatched[0].reason
+    assert views.study_detail(archive, other.id).records == {}
 
 
 def test_a_wide_table_is_never_in_memory_whole(archive, tmp_path):
@@ -243,7 +244,7 @@ def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path, late
     file.write_text(file.read_text() + later_row)
     if is_upgraded:
         with site.archive.writing() as db:
-            db.exec_driver_sql("UPDATE record_versions SET day = NULL")
+            db.exec_driver_sql("UPDATE record_versions SET day = 0")
     for _ in range(2):
         assert site.upload("/records", file).json["unmatched"] == []
         given = [site.call("get", f"/studies/{one}")["records"] for one in (first, second)]

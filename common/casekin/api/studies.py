@@ -74,6 +74,15 @@ class BorneId(Model):
     records: list[str]
 
 
+class OtherRecord(Model):
+    """A value of an outcome's field that lies with a study, which shows another or none."""
+
+    field: str
+    value: str
+    day: date | None  # Of its row.
+    is_corrected: bool  # Then no outcome has it.
+
+
 class Study(Model):
     """`searchable` stays true while a study is reprocessed, whatever its status."""
 
@@ -111,7 +120,7 @@ class Study(Model):
         hidden["records"] = {k: v for k, v in self.records.items() if k in shared_fields}
         if isinstance(self, StudyDetail):
             hidden |= {"series": [], "notes": [], "entries": Entries(), "ids": [], "issuers": []}
-            hidden["history"] = []
+            hidden |= {"history": [], "other_records": []}
             if case := self.findings:
                 unnamed = [replace(lesion, name=None) for lesion in case.lesions]
                 hidden["findings"] = replace(case, lesions=unnamed)
@@ -131,6 +140,7 @@ class StudyDetail(Study):
     has_label_map: bool
     has_volumes: bool
     is_imported: bool
+    other_records: list[OtherRecord]
     ids: list[BorneId]
     issuers: list[str]  # That use its patient id.
     places: dict[str, list[str]]  # Where each of the `lesions` and `candidates` lies, in words.

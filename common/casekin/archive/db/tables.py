@@ -121,7 +121,7 @@ identities = _numbered(
     _needed("sex", Text, default=""),
     Column("age_years", Double),
     _needed("said_at", Double, default=0),
-    _needed("records", JSON, default={}),  # Detached, while the study is another patient's.
+    _needed("records", JSON, default=[]),  # Detached, while the study is another patient's.
     UniqueConstraint("study_id", "patient_id", "issuer"),
 )
 
@@ -212,21 +212,25 @@ record_versions = Table(
     metadata,
     _of_study(primary_key=True),
     _needed("field", Text, primary_key=True),
-    _needed("added_by", Integer, primary_key=True, default=0),
+    _needed("days_apart", Integer, primary_key=True),  # From the study to the value's row.
+    _needed("day", Integer, primary_key=True),  # That row's if its date chose the study, or 0.
+    _needed("added_by", Integer, primary_key=True),
     Column("replaced_by", Integer),
     _needed("value", Text),
-    _needed("days_apart", Integer),  # From the study to the row that gave the value.
-    Column("day", Integer),  # That row's, if its date chose the study.
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
+    _flag("is_shown"),  # It is the study's own value of the field.
+    _flag("is_corrected"),  # By a row with the study's accession, so that no outcome has it.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()
-records = (
-    select(*record_versions.c["study_id", "field", "value", "days_apart", "day", "date_order"])
-    .where(record_versions.c.added_by <= _completed)
-    .where(record_versions.c.replaced_by.is_(None) | (record_versions.c.replaced_by > _completed))
-    .subquery("records")
+_statements = select(
+    *(column for column in record_versions.c if column.name not in ("added_by", "replaced_by"))
+).where(
+    record_versions.c.added_by <= _completed,
+    record_versions.c.replaced_by.is_(None) | (record_versions.c.replaced_by > _completed),
 )
+statements = _statements.subquery("statements")
+records = _statements.where(record_versions.c.is_shown).subquery("records")
 
 # The record fields that readers may see and filter by.
 shared_fields = Table("shared_fields", metadata, _needed("field", Text, primary_key=True))

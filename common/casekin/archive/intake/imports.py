@@ -9,12 +9,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from casekin.api.outcomes import OutcomeSettings
 from casekin.archive.db.database import Archive, nifti_name
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import patients, record_versions, studies
+from casekin.archive.db.tables import patients, studies
 from casekin.archive.intake.bundles import Bundle
 from casekin.archive.intake.doubles import fuller_studies
 from casekin.archive.intake.filing import note_if_erased
@@ -22,8 +22,10 @@ from casekin.archive.intake.inbox import StoredImage
 from casekin.archive.jobs.analysing import Urgency, outdate, queue_analysis
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
-from casekin.archive.records.events import Curves
-from casekin.archive.records.fields import touch_records, written_of
+from casekin.archive.records.curves import Curves
+from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.statements import History, Source
+from casekin.archive.records.versions import add_statements, drop_statements
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
 from casekin.errors import InputError
@@ -32,7 +34,7 @@ from casekin.imaging.nifti import check_nifti, read_label_map
 from casekin.imaging.tracer import tracer_name
 from casekin.patients import PatientKey, agreed
 from casekin.status import Status
-from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file, telling
+from casekin.tabular.dates import DateOrder, Orders, order_of_file, telling
 from casekin.tabular.studies import (
     StudyRow,
     holds_lesions,
@@ -197,25 +199,12 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
 def _store_fields(
     db: Connection, study: int, row: StudyRow, orders: Orders, curves: Curves
 ) -> None:
-    stored = written_of(db, study) if row.fields else {}
-    given = {field: Written.in_file(text, orders.evident) for field, text in row.fields.items()}
-    is_exported = bool(row.sealed.seal)
-    if changed := {
-        field: new
-        for field, new in given.items()
-        if not (
-            field in stored and orders.repeats(new.text, stored[field], is_exported=is_exported)
-        )
-    }:
-        was = {field: one.text for field, one in stored.items()}
-        now = {
-            field: text if field in changed else was[field] for field, text in row.fields.items()
-        }
-        for why in filter(None, curves.incomplete(was, now).values()):
-            raise InputError(f"Row {row.row} of the studies: {why}")
-        replaced = record_versions.c.field.in_(changed)
-        rows = [
-            {"field": f, "value": new.text, "date_order": new.order} for f, new in changed.items()
-        ]
-        db.execute(delete(record_versions).filter_by(study_id=study).where(replaced))
-        db.execute(insert(record_versions).values(study_id=study, days_apart=0), rows)
+    if not row.fields:
+        return
+    history = History(before := statements_of(db, study), {}, curves, orders)
+    left = history.take(Source(study), row.fields, is_exported=bool(row.sealed.seal))
+    for why in filter(None, left.values()):
+        raise InputError(f"Row {row.row} of the studies: {why}")
+    after = history.statements()
+    drop_statements(db, before - after)
+    add_statements(db, after - before)

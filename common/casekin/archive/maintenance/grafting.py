@@ -18,11 +18,11 @@ from casekin.archive.db.tables import (
     identities,
     instances,
     patients,
-    record_versions,
-    records,
     studies,
 )
 from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
+from casekin.archive.records.fields import statements_of
+from casekin.archive.records.versions import add_statements
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -148,9 +148,7 @@ def add_study(
         if earlier := renumbered.get(made.correction.get("earlier")):
             renamed = made.correction | {"earlier": earlier}
             then.execute(update(corrections).filter_by(id=made.id).values(correction=renamed))
-    values = now.execute(select(records).where(records.c.study_id == present)).mappings()
-    if rows := [{**value, "study_id": number} for value in values]:
-        then.execute(insert(record_versions), rows)
+    add_statements(then, [one._replace(study_id=number) for one in statements_of(now, present)])
     if study.status in (Status.QUEUED, Status.PROCESSING):
         queue_analysis(then, number)
     _take_analyses(now, then, study, number)

@@ -33,7 +33,9 @@ _WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
         cast(studies.c.imported, Text),
         *studies.c["study_date", "sex", "age_years"],
     ).where(studies.c.imported.is_not(None)),
-    ("record value",): _of_studies(tables.records, *tables.records.c["field", "value"]),
+    ("record value",): _of_studies(
+        tables.statements, *tables.statements.c["field", "value", "day"]
+    ),
     ("judgement",): _named(tables.judgements, *_MARKS),
     ("version of a profile", "versions of profiles"): _named(
         tables.profile_versions, tables.profile_versions.c.created_at

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import select
 
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import records
+from casekin.archive.db.tables import statements
 from casekin.archive.outcomes.ledger import Column
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.fields import studies_passing
@@ -23,11 +23,10 @@ def passing_ids(archive: Archive, text: str) -> Passing:
     condition, settings = Condition.parse(text), read_settings(archive)
     if condition.field not in settings.fields:
         return "study_id", np.array(studies_passing(archive, condition), np.int64)
-    events = [Condition.parse(one.event) for one in settings.endpoints]
     with archive.reading() as db:
-        column = Column.read(db, condition.field, events, unsaid_too=True)
-        named = select(*records.c["value", "date_order"]).filter_by(field=condition.field)
-        named = named.where(records.c.value.in_(condition.options)).distinct()
+        column = Column.read(db, condition.field, settings, unsaid_too=True)
+        named = select(*statements.c["value", "date_order"]).filter_by(field=condition.field)
+        named = named.where(statements.c.value.in_(condition.options)).distinct()
         dates = {Written(*row).exported(is_date=False) for row in db.execute(named)}
     if respelt := dates - {*condition.options}:  # The column has them with the year first.
         condition = replace(condition, wanted="|".join([condition.wanted, *respelt]))

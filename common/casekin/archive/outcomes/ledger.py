@@ -5,26 +5,58 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection, select
 
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import records, studies
+from casekin.archive.db.tables import statements, studies
+from casekin.archive.records.statements import UNDATED, Row, Source
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import Written, evident_order, order_of, read_dates
+from casekin.tabular.dates import DateOrder, Written, evident_order, order_of, read_dates
 from casekin.tabular.labels import first_spellings
 from casekin.tabular.studies import MEASURED
 
 DAYS_A_MONTH = 30.44
-_VALUES = select(*studies.c["id", "patient"], *records.c["value", "date_order"]).where(
-    records.c.study_id == studies.c.id
-)
+_VALUES = select(
+    *studies.c["patient", "study_date"],
+    *statements.c["study_id", "days_apart", "day", "value", "date_order"],
+).where(statements.c.study_id == studies.c.id, ~statements.c.is_corrected)
 UNSAID = ("unknown", "not known", "missing", "?")
+
+
+class _Value(NamedTuple):
+    patient: int
+    scanned: date | None
+    study: int
+    days_apart: int
+    day: int
+    value: str
+    date_order: DateOrder | None
+
+    @property
+    def written(self) -> Written:
+        return Written(self.value, self.date_order)
+
+    @property
+    def row(self) -> tuple[int, Row]:
+        return self.patient, Source(self.study, self.days_apart, self.day).row
+
+    @property
+    def order(self) -> tuple[int, date, int, int]:
+        """By the row's date, or its accession's. An undated row is the first."""
+        scanned = self.scanned or date.max
+        day = self.day or (self.days_apart != UNDATED) * scanned.toordinal()
+        return day, scanned, self.study, -self.days_apart
+
+
+def _values(db: Connection, name: str) -> list[_Value]:
+    return [*map(_Value._make, db.execute(_VALUES.where(statements.c.field == name)))]
 
 
 @dataclass(frozen=True)
@@ -49,19 +81,18 @@ class Column:
 
     @classmethod
     def read(
-        cls, db: Connection, name: str, events: Collection[Condition], *, unsaid_too: bool = False
+        cls, db: Connection, name: str, chosen: OutcomeSettings, *, unsaid_too: bool = False
     ) -> Column:
-        """The record that tells of most events wins, and then that of a patient's latest study."""
-        own = _VALUES.where(records.c.field == name).order_by(
-            studies.c.study_date.nulls_last(), studies.c.id
-        )
-        rows = [row for row in db.execute(own) if unsaid_too or row.value.lower() not in UNSAID]
+        """The record that tells of most events wins, and then a patient's latest."""
+        own = sorted(_values(db, name), key=lambda one: one.order)
+        rows = [row for row in own if unsaid_too or row.value.lower() not in UNSAID]
         ranks = {row.value: -(row.value.lower() in UNSAID) for row in rows}
+        events = (Condition.parse(one.event) for one in chosen.endpoints)
         for event in (event for event in events if event.field == name):
             for value, holds in _verdicts(event, {*ranks}, []).items():
                 ranks[value] += holds
         ranked = sorted(rows, key=lambda row: ranks[row.value])
-        winners = {row.patient: Written(row.value, row.date_order) for row in ranked}
+        winners = {row.patient: row.written for row in ranked}
         texts = {one: one.exported(is_date=False) for one in set(winners.values())}
         latest = {patient: texts[one] for patient, one in winners.items()}
         spellings = first_spellings(latest.values())
@@ -98,9 +129,8 @@ class Ledger:
     @classmethod
     def read(cls, archive: Archive, settings: OutcomeSettings) -> Ledger:
         problems: list[str] = []
-        events = [Condition.parse(one.event) for one in settings.endpoints]
         with archive.snapshot() as db:
-            columns = {name: Column.read(db, name, events) for name in settings.fields}
+            columns = {name: Column.read(db, name, settings) for name in settings.fields}
             timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 
@@ -146,37 +176,32 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
     """An event in any of a patient's records holds. Otherwise their latest known day does."""
     condition = Condition.parse(endpoint.event)
     said, event_dates, last_dates = (
-        db.execute(_VALUES.where(records.c.field == name)).all()
-        for name in (condition.field, endpoint.event_date, endpoint.last_date)
+        _values(db, name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
-    verdicts = _verdicts(condition, {row.value for row in said}, problems)
-    days = _days(
-        endpoint,
-        {Written(row.value, row.date_order) for row in (*event_dates, *last_dates)},
-        problems,
-    )
-    size = max((row.patient for row in (*said, *event_dates, *last_dates)), default=0) + 2
+    verdicts = _verdicts(condition, {one.value for one in said}, problems)
+    days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
+    size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
     is_known, had_event = np.zeros((2, size), np.bool_)
-    is_known[[row.patient for row in said if row.value in verdicts]] = True
-    had_event[[row.patient for row in said if verdicts.get(row.value)]] = True
-    with_event = {row.id for row in said if verdicts.get(row.value)}
-    dated = {row.patient for row in event_dates if row.id in with_event}
+    is_known[[one.patient for one in said if one.value in verdicts]] = True
+    had_event[[one.patient for one in said if verdicts.get(one.value)]] = True
+    with_event = {one.row for one in said if verdicts.get(one.value)}
+    dated = {one.patient for one in event_dates if one.row in with_event}
     is_one_field = endpoint.event_date == endpoint.last_date
-    event_dates = [  # Another scan's date will do only if it can be nothing but the event's.
-        row
-        for row in event_dates
-        if row.id in with_event or not (is_one_field or row.patient in dated)
+    event_dates = [  # Another row's date will do only if it can be nothing but the event's.
+        one
+        for one in event_dates
+        if one.row in with_event or not (is_one_field or one.patient in dated)
     ]
     if is_one_field:  # A visit that does not say how the patient was extends no follow-up.
-        judged = {row.id: row.value in verdicts for row in said}
-        visited = {row.patient for row in last_dates if judged.get(row.id)}
-        last_dates = [row for row in last_dates if judged.get(row.id, row.patient not in visited)]
+        judged = {one.row: one.value in verdicts for one in said}
+        visited = {one.patient for one in last_dates if judged.get(one.row)}
+        last_dates = [one for one in last_dates if judged.get(one.row, one.patient not in visited)]
     first, last = np.full((2, size), np.nan)
     for pick, ends, rows in ((np.fmin, first, event_dates), (np.fmax, last, last_dates)):
         pick.at(
             ends,
-            np.array([row.patient for row in rows], int),
-            [days.get(Written(row.value, row.date_order), np.nan) for row in rows],
+            np.array([one.patient for one in rows], int),
+            [days.get(one.written, np.nan) for one in rows],
         )
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 

@@ -4,9 +4,9 @@ from sqlalchemy import delete, insert, select
 
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import outcome_settings, records
+from casekin.archive.db.tables import outcome_settings, statements
 from casekin.archive.outcomes.ledger import Ledger
-from casekin.archive.records.events import Curves
+from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import (
     check_known,
     outcomes_chosen,
@@ -46,8 +46,9 @@ def choose(archive: Archive, asked: OutcomeSettings) -> None:
 def _settled(archive: Archive, asked: Endpoint) -> Endpoint:
     """With the order that its dates show now, so that one mistyped later casts no doubt on it."""
     names = {key: column_name(getattr(asked, key)) for key in ("event_date", "last_date")}
+    dates = select(statements.c.value).where(statements.c.field.in_(names.values()))
     with archive.reading() as db:
-        days = db.scalars(select(records.c.value).where(records.c.field.in_(names.values()))).all()
+        days = db.scalars(dates).all()
     return asked.model_copy(update=names | {"dates": asked.dates or evident_order(days)})
 
 

@@ -1,16 +1,17 @@
 """The labelled studies or outlines, for scoring and teaching the search."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from casekin.archive.collections.collections import load_collection
-from casekin.archive.db.database import Archive
+from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import changes, records
-from casekin.archive.records.fields import check_known
+from casekin.archive.outcomes.ledger import Column
+from casekin.archive.records.fields import check_known, outcomes_chosen
 from casekin.arrays import Integers
 from casekin.errors import InputError
 from casekin.feedback.domains import Domain, Labelling, OutlineDomain, StudyDomain
@@ -56,20 +57,16 @@ def labelled_studies(archive: Archive, fields: Sequence[str], tracer: str | None
         changes.c.study_id
     )
     with archive.reading() as db:
-        for name in names:
-            check_known(db, name)
-            field = records.alias()
-            own = (field.c.study_id == changes.c.study_id) & (field.c.field == name)
-            found = found.join(field, own).add_columns(field.c.value)
-        rows = db.execute(found.where(changes.c.graph.is_not(None))).all()
+        labellers = [_labeller(db, name) for name in names]
+        every = db.execute(found.where(changes.c.graph.is_not(None))).all()
+    values = {row.study_id: [label(row) for label in labellers] for row in every}
+    rows = [row for row in every if all(values[row.study_id])]
     tracers = Counter(row.tracer for row in rows)
     chosen = tracer_name(tracer or "") or max(tracers, key=tracers.__getitem__, default="")
     if not (rows := [row for row in rows if row.tracer == chosen]):
         raise InputError(f"No searchable study has {' and '.join(names)}.")
-    ids, patients, _, graphs, *values = zip(*rows, strict=True)
-    labels = [
-        repr([value.casefold().split() for value in own]) for own in zip(*values, strict=True)
-    ]
+    ids, patients, _, graphs = zip(*rows, strict=True)
+    labels = [repr([value.casefold().split() for value in values[study]]) for study in ids]
     return Cohort(
         chosen,
         list(ids),
@@ -77,3 +74,15 @@ def labelled_studies(archive: Archive, fields: Sequence[str], tracer: str | None
         np.unique(labels, return_inverse=True)[1],
         np.array(patients),
     )
+
+
+def _labeller(db: Connection, name: str) -> Callable[[AnyRow], str]:
+    """An outcome is the patient's, and any other field the scan's own."""
+    check_known(db, name)
+    if name in (chosen := outcomes_chosen(db)).fields:
+        column = Column.read(db, name, chosen)
+        values = [*column.values, ""]
+        return lambda row: values[column.codes[min(row.patient, len(column.codes) - 1)]]
+    shown = select(records.c.study_id, records.c.value).filter_by(field=name)
+    own: dict[int, str] = dict(db.execute(shown).all())
+    return lambda row: own.get(row.study_id, "")

@@ -14,7 +14,9 @@ from casekin.archive.db.tables import (
     records,
     shared_fields,
     state,
+    statements,
 )
+from casekin.archive.records.statements import Statement
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition, words_of
@@ -32,9 +34,14 @@ def written_of(db: Connection, study: int) -> dict[str, Written]:
     return {field: Written(*rest) for field, *rest in db.execute(own)}
 
 
+def statements_of(db: Connection, study: int) -> set[Statement]:
+    own = select(*statements.c[Statement._fields]).filter_by(study_id=study)
+    return set(map(Statement._make, db.execute(own)))
+
+
 def check_known(db: Connection, field: str) -> None:
-    if not db.scalar(select(records.c.field).where(records.c.field == field).limit(1)):
-        known = ", ".join(sorted(db.scalars(select(records.c.field).distinct()))) or "none yet"
+    if not db.scalar(select(statements.c.field).filter_by(field=field).limit(1)):
+        known = ", ".join(sorted(db.scalars(select(statements.c.field).distinct()))) or "none yet"
         raise InputError(f'No record has "{field}". The fields are: {known}.')
 
 
@@ -69,7 +76,7 @@ def label_counts(archive: Archive) -> dict[str, dict[str, int]]:
 
 def fields_shared(archive: Archive) -> set[str]:
     """Those that some record has."""
-    in_use = exists().where(records.c.field == shared_fields.c.field)
+    in_use = exists().where(statements.c.field == shared_fields.c.field)
     with archive.reading() as db:
         return set(db.scalars(select(shared_fields.c.field).where(in_use)))
 
@@ -85,12 +92,11 @@ def unshare_dates(db: Connection) -> None:
 
 
 def list_fields(archive: Archive) -> list[RecordField]:
-    counted = select(records.c.field, func.count(), func.min(records.c.value)).group_by(
-        records.c.field
-    )
+    own = statements.c
+    counted = select(own.field, func.count().filter(own.is_shown), func.min(own.value))
     shared = fields_shared(archive)
     with archive.reading() as db:
-        rows = db.execute(counted.order_by(records.c.field))
+        rows = db.execute(counted.group_by(own.field).order_by(own.field))
         return [RecordField(name, count, value[:60], name in shared) for name, count, value in rows]
 
 

@@ -2,39 +2,43 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import batched
+from itertools import batched, groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
-from casekin.archive.records.events import Curves
-from casekin.archive.records.matching import Known, Matcher
-from casekin.archive.records.offers import (
-    Attachment,
-    Homes,
-    Offer,
-    Reasons,
-    leaves_for,
-    offers,
-    outranked,
-    texts_of,
-)
+from casekin.archive.records.curves import Curves
+from casekin.archive.records.matching import Matcher
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.versions import (
-    CELL_LENGTH,
-    CELLS_AT_ONCE,
-    Cell,
-    Revision,
-    Value,
-    revising,
-)
+from casekin.archive.records.statements import TOO_LATE, History, Source, Statement
+from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, revising
 from casekin.errors import InputError
-from casekin.tabular.dates import DateOrder, Orders, Written, order_of_file
+from casekin.tabular.dates import DateOrder, Orders, order_of_file
 from casekin.tabular.records import Record, RecordFile, read_records
 from casekin.wording import listed
 
 ROWS_AT_ONCE = 2000
+FOR_OUTCOMES = "It counts only towards outcomes."
+Reasons = dict[int, str]  # Why a scan does not show a row, or a part of it.
+
+
+class Attachment(NamedTuple):
+    patient: int
+    source: Source
+    record: Record
+
+
+class Entry(NamedTuple):
+    """A patient's rows that have the same date or accession, or neither."""
+
+    cells: dict[str, str]
+    numbers: dict[str, int]  # The row that gave each.
+    is_exported: bool
+
+
+Entries = dict[Source, Entry]
 
 
 def import_records(
@@ -46,43 +50,47 @@ def import_records(
     replace: bool = False,
 ) -> RecordsImported:
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
-    reasons, fields, count = Reasons(), dict[str, None](), 0
+    reasons, fields, studies = Reasons(), dict[str, None](), set[int]()
     chosen = read_settings(archive)
     with (
         revising(archive) as revision,
         read_records(path, date_column, order, chosen.date_fields) as file,
     ):
         orders = Orders(order, order_of_file(order, file.days, chosen.orders_for(file.fields)))
-        attachments = sorted(_matched(archive, file.records, within_days, reasons), key=_nearness)
-        homes: Homes = {(a.study.patient, a.day): a.study.id for a in attachments if a.day}
+        matched = _matched(archive, file.records, within_days, reasons)
+        attachments = sorted(matched, key=lambda one: (one.patient, one.source))
         _check_seals(archive, file, attachments)
         curves = Curves(chosen.endpoints)
         cleared = _clear(archive, revision, file, curves) if replace else 0
-        for batch in _batches(offers(file, attachments, curves, reasons)):
-            for offer in _store(revision, batch, homes, reasons, curves, orders, replace):
-                fields, count = fields | dict.fromkeys(offer), count + 1
+        for batch in _batches(file, attachments, reasons):
+            for study, names in _store(revision, batch, reasons, curves, orders):
+                fields |= dict.fromkeys(names)
+                studies.add(study)
         unmatched = [Unmatched(*pair) for pair in sorted(reasons.items())]
-        if not (count or cleared):
+        if not (studies or cleared):
             first = f" Row {unmatched[0].row}: {unmatched[0].reason}" if unmatched else ""
             raise InputError(f"No row of {path.name} gives a value to a study.{first}")
-    return RecordsImported(len(file.records), count, list(fields), unmatched, cleared)
+    return RecordsImported(len(file.records), len(studies), list(fields), unmatched, cleared)
 
 
 def _matched(
     archive: Archive, records: list[Record], within_days: int, reasons: Reasons
 ) -> Iterator[Attachment]:
-    for start in range(0, len(records), ROWS_AT_ONCE):
-        some = records[start : start + ROWS_AT_ONCE]
+    for some in batched(records, ROWS_AT_ONCE, strict=False):
         matcher = Matcher(archive, some, within_days)
         for record in some:
             try:
-                yield Attachment(*matcher.match(record), record)
+                patient, source = matcher.match(record)
             except LookupError as error:
                 reasons[record.row] = str(error)
+                continue
+            if source.days_apart == TOO_LATE:
+                reasons[record.row] = f"{matcher.too_far} {FOR_OUTCOMES}"
+            yield Attachment(patient, source, record)
 
 
 def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curves) -> int:
-    """The file's fields, of every patient that it names. Returns how many had a value."""
+    """The file's fields, of every patient that it names. Returns how many values they had."""
     if any(record.sealed for record in file.records):
         raise InputError("An export may be older than the records, so it cannot replace them all.")
     for group in curves.groups:
@@ -90,115 +98,107 @@ def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curve
             raise InputError(
                 f"A survival curve's {listed(sorted(group))} can only be replaced together."
             )
-    cleared = set[tuple[int, str]]()
+    cleared = 0
     for some in batched(file.records, ROWS_AT_ONCE, strict=False):
         matcher, patients = Matcher(archive, some, 0), set()
         for record in some:
             with suppress(LookupError):
                 patients.add(matcher.patient_of(record))
-        cells = {
-            (study, field): patient
-            for (patient, field), own in revision.stored(patients).items()
-            for study in own
-            if field in file.fields
-        }
-        revision.write({study: patient for (study, _), patient in cells.items()}, {}, cells)
-        cleared.update(cells)
-    return len(cleared)
+        stored, _ = revision.stored(patients, file.fields)
+        whose = {one.study_id: patient for patient, own in stored.items() for one in own}
+        revision.write(whose, (), dropped := set[Statement]().union(*stored.values()))
+        cleared += len(dropped)
+    return cleared
 
 
 def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachment]) -> None:
     seals = Seals(archive.settings)
     with archive.reading() as db:
-        for study, _, record in attachments:
+        for _, source, record in attachments:
             if record.sealed:
-                seals.check(
-                    db, f"Row {record.row}", study.id, record.sealed, file.fields_of(record)
-                )
+                given = file.fields_of(record)
+                seals.check(db, f"Row {record.row}", source.study_id, record.sealed, given)
 
 
-def _nearness(attachment: Attachment) -> tuple[int, int]:
-    return attachment.study.id, attachment.days_apart
-
-
-def _batches(offers: Iterator[tuple[Known, Offer]]) -> Iterator[dict[Known, Offer]]:
-    batch, cells = dict[Known, Offer](), 0
-    for study, offer in offers:
-        batch[study] = offer
-        cells += 1 + len(offer) + sum(len(value) for value, _ in offer.values()) // CELL_LENGTH
+def _batches(
+    file: RecordFile, attachments: list[Attachment], reasons: Reasons
+) -> Iterator[dict[int, Entries]]:
+    """By patient."""
+    batch, cells = dict[int, Entries](), 0
+    for patient, own in groupby(attachments, lambda one: one.patient):
+        batch[patient] = _entries(file, own, reasons)
+        texts = [text for entry in batch[patient].values() for text in entry.cells.values()]
+        cells += 1 + len(texts) + sum(map(len, texts)) // CELL_LENGTH
         if cells >= CELLS_AT_ONCE:
             yield batch
             batch, cells = {}, 0
     yield batch
 
 
+def _entries(file: RecordFile, own: Iterator[Attachment], reasons: Reasons) -> Entries:
+    """Take a patient's rows, each study's nearest first."""
+    entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
+    for _, source, record in own:
+        entry = entries.setdefault(source, Entry({}, {}, bool(record.sealed)))
+        gap = source.days_apart
+        for name, text in file.fields_of(record).items():
+            if gap != TOO_LATE:
+                given = text, gap, record.row
+                shown, least, row = nearest.setdefault((source.study_id, name), given)
+                if shown != text and gap == least:
+                    raise InputError(
+                        f"Rows {min(row, record.row)} and {max(row, record.row)} give one study "
+                        f"different values of {name}. Add a date or accession column, or remove "
+                        "one row."
+                    )
+            first = entry.numbers.setdefault(name, record.row)
+            if entry.cells.setdefault(name, text) != text:
+                reasons[record.row] = f"row {first} has its date, and another {name}."
+    return entries
+
+
 def _store(
-    revision: Revision,
-    batch: dict[Known, Offer],
-    homes: Homes,
-    reasons: Reasons,
-    curves: Curves,
-    orders: Orders,
-    replace: bool,
-) -> list[Offer]:
-    """Returns what was not outranked by a value that an earlier import had from a nearer row."""
-    added, dropped = dict[Cell, Value](), set[Cell]()
-    stored = {} if replace else revision.stored({study.patient for study in batch})
-    for study, offer in batch.items():
-        earlier = {name: stored.get((study.patient, name), {}) for name in {*offer, *curves.fields}}
-        own = {name: values[study.id] for name, values in earlier.items() if study.id in values}
-        leaving = {
-            (other, name)
-            for name, (_, row) in offer.items()
-            for other, old in earlier[name].items()
-            if other != study.id and leaves_for(study, old, row, homes)
-        }
-        sources = [*(other for other, name in leaving if name in curves.fields), study.id]
-        was = {
-            name: earlier[name][one].text
-            for one in sources
-            for name in curves.fields
-            if one in earlier[name]
-        }
-        lone = curves.incomplete(was, texts_of(offer))
-        rest = {name: offer[name] for name in offer.keys() - lone.keys()}
-        kept = outranked(study, rest, own, homes, curves)
-        names = listed(sorted(kept & own.keys()))
-        nearer = f"the stored {names} is nearer to the study's date, or tells of an event."
-        for name, why in (held := dict.fromkeys(kept, nearer) | lone).items():
-            row = offer.pop(name)[1].record.row
-            reasons.update({row: why} if why else {})
-        staying = held.keys() & curves.fields  # An event holds with whichever scan has it.
-        taken = curves.met_in(texts_of(offer))
-        days = {name: one.day for name, (_, one) in offer.items()}
-        if any(
-            curves.met_in({name: old.text}) - taken
-            for other, name in leaving
-            if (old := earlier[name][other]).day != days.get(name)  # Its own row may take it back.
-        ):
-            staying |= curves.fields
-        for name, (text, one) in offer.items():
-            if (new := _value(study, text, one, own.get(name), orders)) is None:
-                staying.add(name)
-            elif new != own.get(name):
-                added[study.id, name] = new
-                dropped.update([(study.id, name)] if name in own else [])
-        dropped.update(cell for cell in leaving if cell[1] not in staying)
-    moved = revision.write({study.id: study.patient for study in batch}, added, dropped)
-    for study in (study for study in batch if study.id in moved):
-        for _, one in batch[study].values():
-            reasons[one.record.row] = "its study changed during the import. Import it again."
-    return [offer for study, offer in batch.items() if offer and study.id not in moved]
+    revision: Revision, batch: dict[int, Entries], reasons: Reasons, curves: Curves, orders: Orders
+) -> Iterator[tuple[int, list[str]]]:
+    """Yields the study of each entry that was taken, with its fields."""
+    entries = [(source, entry) for own in batch.values() for source, entry in own.items()]
+    names = curves.fields.union(*(entry.cells for _, entry in entries))
+    stored, scanned = revision.stored(batch.keys(), names)
+    before, after, whose = set[Statement](), set[Statement](), dict[int, int]()
+    for patient, own in batch.items():
+        history = History(stored[patient], scanned, curves, orders)
+        for source, (cells, numbers, is_exported) in own.items():
+            for name, why in history.take(source, cells, is_exported=is_exported).items():
+                del cells[name]
+                reasons.update({numbers[name]: why} if why else {})
+        before |= stored[patient]
+        after |= history.statements()
+        whose |= {one.study_id: patient for one in stored[patient]}
+        whose |= {source.study_id: patient for source in own}
+    moved = revision.write(whose, after - before, before - after)
+    _remark(entries, after, curves, reasons)
+    for source, entry in entries:
+        if source.study_id in moved:
+            why = "its study changed during the import. Import it again."
+            reasons.update(dict.fromkeys(entry.numbers.values(), why))
+        elif entry.cells:
+            yield source.study_id, [*entry.cells]
 
 
-def _value(
-    study: Known, text: str, row: Attachment, own: Value | None, orders: Orders
-) -> Value | None:
-    """None for what an export merely repeats, which must not come to outrank a later import."""
-    given, is_exported = Written.in_file(text, orders.evident), bool(row.record.sealed)
-    same = own and Written(own.text, own.date_order)
-    if same and orders.repeats(text, same, is_exported=is_exported):
-        if is_exported:
-            return None
-        given = same
-    return Value(text, row.days_apart, row.day, given.order, study.study_date)
+def _remark(
+    entries: list[tuple[Source, Entry]], stored: set[Statement], curves: Curves, reasons: Reasons
+) -> None:
+    """On each value that a scan does not show, and each that was perhaps meant as a correction."""
+    shown = {(one.study_id, one.field): one for one in stored if one.is_shown}
+    unseen = (one for one in stored if not (one.is_shown or one.is_corrected))
+    events = {(one.study_id, one.field) for one in unseen if curves.tells_of(one.field, one.value)}
+    for source, (cells, numbers, is_exported) in entries:
+        may_correct = source.is_by_accession and not is_exported
+        for name, text in cells.items():
+            other = shown.get(place := (source.study_id, name))
+            if other and other.value != text and other.days_apart < source.days_apart:
+                why = f"another row's {name} is nearer to the study's date. {FOR_OUTCOMES}"
+                reasons.setdefault(numbers[name], why)
+            elif place in events and may_correct and not curves.tells_of(name, text):
+                why = f"another row's {name} tells of an event, which holds. Correct that row."
+                reasons.setdefault(numbers[name], why)

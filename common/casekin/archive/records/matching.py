@@ -9,12 +9,12 @@ from sqlalchemy import exists, or_, select
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import analyses, patients, studies
+from casekin.archive.records.statements import TOO_LATE, UNDATED, Source
 from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.patients import PatientKey
 from casekin.status import Status
 from casekin.tabular.records import Record
 
-UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 HAS_PET = or_(
     studies.c.imported.is_not(None),
     exists().where(analyses.c.id == studies.c.analysis, analyses.c.summary.is_not(None)),
@@ -43,6 +43,7 @@ class Matcher:
 
     def __init__(self, archive: Archive, records: Sequence[Record], within_days: int):
         self._within_days = within_days
+        self.too_far = f"the patient has no study within {within_days} days of it."
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
         own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
@@ -56,33 +57,26 @@ class Matcher:
             for row in db.execute(every.where(patients.c.patient_id.in_(ids))):
                 self._by_patient[row.patient_id].append(Known._make(row))
 
-    def match(self, record: Record) -> tuple[Known, int]:
-        """The study, and how many days lie between the two. LookupError says why there is none.
-
-        An undated row describes the patient's first study, so that a baseline stage is never taken
-        for a follow-up's.
-        """
+    def match(self, record: Record) -> tuple[int, Source]:
+        """Its patient, and where it lies. LookupError says why it lies nowhere."""
         found = self._named_by(record)
         if record.accession and len({one.study_date for one in found}) == 1:
-            return min(found, key=_precedence), 0
-        if record.day is None:
-            if record.accession:
-                raise LookupError("studies of several days have its accession. Add a date.")
-            if field := record.other_date:
-                raise LookupError(
-                    f'its {field} may say which study it describes. Set the option "date column" '
-                    f'to {field}, or to "none".'
-                )
-            return min(
-                found, key=lambda one: (one.study_date or date.max, _precedence(one))
-            ), UNDATED
+            return found[0].patient, Source(min(found, key=_precedence).id)
+        source = self._nearest(record, record.day, found) if record.day else _first(record, found)
+        return found[0].patient, source
+
+    def _nearest(self, record: Record, day: date, found: list[Known]) -> Source:
+        """What happened long after a scan is still the patient's outcome."""
+        ordinal = 0 if record.accession else day.toordinal()
         if len(found) == 1 and not found[0].study_date:
-            return found[0], UNDATED
-        gaps = [(abs((one.study_date - record.day).days), one) for one in found if one.study_date]
-        if not gaps or min(gaps)[0] > self._within_days:
-            raise LookupError(f"the patient has no study within {self._within_days} days of it.")
-        days, study = min(gaps, key=lambda gap: (gap[0], _precedence(gap[1])))
-        return study, days
+            return Source(found[0].id, UNDATED, ordinal)
+        gaps = {one: (day - one.study_date).days for one in found if one.study_date}
+        nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
+        if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
+            return Source(nearest[0].id, gap, ordinal)
+        if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
+            return Source(before[0].id, TOO_LATE, ordinal)
+        raise LookupError(self.too_far)
 
     def patient_of(self, record: Record) -> int:
         return self._named_by(record)[0].patient
@@ -111,6 +105,19 @@ class Matcher:
                 f"no PET study has its {keys}." + " Were leading zeros lost?" * is_number
             )
         return found
+
+
+def _first(record: Record, found: list[Known]) -> Source:
+    """For an undated row, so that a baseline stage is never taken for a follow-up's."""
+    if record.accession:
+        raise LookupError("studies of several days have its accession. Add a date.")
+    if field := record.other_date:
+        raise LookupError(
+            f'its {field} may say which study it describes. Set the option "date column" '
+            f'to {field}, or to "none".'
+        )
+    first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
+    return Source(first.id, UNDATED)
 
 
 def _precedence(study: Known) -> tuple[bool, int]:

@@ -7,75 +7,88 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
-from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.locks import Lock, holding
-from casekin.archive.db.tables import record_versions, records, state, studies
-from casekin.archive.records.fields import touch_records
-from casekin.tabular.dates import DateOrder
+from casekin.archive.db.tables import record_versions, state, studies
+from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.statements import Statement
 
 CELLS_AT_ONCE = 4000
 CELL_LENGTH = 250  # A longer text counts as several cells.
-Cell = tuple[int, str]  # A study and a field.
-
-
-class Value(NamedTuple):
-    text: str
-    days_apart: int
-    day: int | None  # Of the row, if that chose the study.
-    date_order: DateOrder | None
-    scanned: date | None
-
-    @property
-    def possible_days(self) -> list[int]:
-        """Release 0.1.0 kept only how far apart the two were."""
-        if self.day or not (self.scanned and self.days_apart):
-            return [self.day] if self.day else []
-        return [self.scanned.toordinal() + sign * self.days_apart for sign in (-1, 1)]
+_KEY = ("study_id", "days_apart", "day", "field")
+_IS_THE_ONE = [record_versions.c[name] == bindparam(f"its_{name}") for name in _KEY]
 
 
 class Revision:
     def __init__(self, archive: Archive, number: int):
         self._archive, self._number = archive, number
 
-    def stored(self, patients: Collection[int]) -> dict[Cell, dict[int, Value]]:
-        """By patient and field, and then by study."""
-        own = select(studies.c.patient, records, studies.c.study_date)
-        own = own.join_from(studies, records, records.c.study_id == studies.c.id)
-        found: dict[Cell, dict[int, Value]] = defaultdict(dict)
+    def stored(
+        self, patients: Collection[int], fields: Collection[str]
+    ) -> tuple[dict[int, set[Statement]], dict[int, date | None]]:
+        """By patient, those that this revision has left so far. Then their studies' dates."""
+        versions = record_versions.c
+        own = select(studies.c.patient, studies.c.study_date, *versions[Statement._fields])
+        own = own.join_from(studies, record_versions).where(
+            studies.c.patient.in_(patients),
+            versions.field.in_(fields),
+            versions.replaced_by.is_(None),
+        )
+        found, scanned = defaultdict(set), {}
         with self._archive.reading() as db:
-            for patient, study, field, *value in db.execute(
-                own.where(studies.c.patient.in_(patients))
-            ):
-                found[patient, field][study] = Value(*value)
-        return found
+            for patient, day, *rest in db.execute(own):
+                found[patient].add(one := Statement(*rest))
+                scanned[one.study_id] = day
+        return found, scanned
 
     def write(
-        self, patient_of: dict[int, int], added: dict[Cell, Value], dropped: Collection[Cell]
+        self,
+        patient_of: dict[int, int],
+        added: Collection[Statement],
+        dropped: Collection[Statement],
     ) -> set[int]:
-        """Returns the studies that have been erased or are another patient's, and so are left."""
+        """Returns the studies of each patient who has lost one meanwhile. They are left."""
         whose = select(studies.c.id, studies.c.patient).where(studies.c.id.in_(patient_of))
-        earlier = update(record_versions).where(
-            record_versions.c.study_id == bindparam("study"),
-            record_versions.c.field == bindparam("name"),
-            record_versions.c.added_by < self._number,
-        )
+        earlier = update(record_versions).where(*_IS_THE_ONE).values(replaced_by=self._number)
         with self._archive.writing() as db:
             now = dict(db.execute(whose.with_for_update(read=True)).all())
-            moved = {study for study, patient in patient_of.items() if now.get(study) != patient}
-            if old := [{"study": s, "name": field} for s, field in dropped if s not in moved]:
-                db.execute(earlier.values(replaced_by=self._number), old)
-            if new := [
-                {"study_id": s, "field": field, "value": text, "days_apart": apart, "day": day}
-                | {"date_order": order}
-                for (s, field), (text, apart, day, order, _) in added.items()
-                if s not in moved
-            ]:
-                db.execute(insert(record_versions).values(added_by=self._number), new)
+            changed = {
+                patient for study, patient in patient_of.items() if now.get(study) != patient
+            }
+            moved = {study for study, patient in patient_of.items() if patient in changed}
+            if old := [_key_of(one) for one in dropped if one.study_id not in moved]:
+                db.execute(earlier, old)
+            add_statements(db, [one for one in added if one.study_id not in moved], self._number)
         return moved
+
+
+def add_statements(db: Connection, added: Collection[Statement], revision: int = 0) -> None:
+    """Without a revision they count at once."""
+    if rows := [one._asdict() for one in sorted(added, key=lambda one: one.key)]:
+        db.execute(insert(record_versions).values(added_by=revision), rows)
+
+
+def add_lacking(db: Connection, study: int, offered: Collection[Statement]) -> None:
+    """What the study shows stays, and so does each row that it has."""
+    own = statements_of(db, study)
+    keys, shown = {one.key for one in own}, {one.field for one in own if one.is_shown}
+    moved = (
+        one._replace(study_id=study, is_shown=one.is_shown and one.field not in shown)
+        for one in offered
+    )
+    add_statements(db, [one for one in moved if one.key not in keys])
+
+
+def drop_statements(db: Connection, dropped: Collection[Statement]) -> None:
+    if dropped:
+        db.execute(delete(record_versions).where(*_IS_THE_ONE), [*map(_key_of, dropped)])
+
+
+def _key_of(one: Statement) -> dict[str, object]:
+    return {f"its_{name}": value for name, value in zip(_KEY, one.key, strict=True)}
 
 
 @contextmanager

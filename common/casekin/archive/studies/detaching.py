@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from casekin.api.system import Kind
 from casekin.archive.collections import batches
 from casekin.archive.collections.sources import COLUMNS, Source
-from casekin.archive.db.database import AnyRow, inserting
+from casekin.archive.db.database import AnyRow
 from casekin.archive.db.tables import (
     analyses,
     corrections,
@@ -20,16 +20,15 @@ from casekin.archive.db.tables import (
     listed_cases,
     outline_batches,
     record_versions,
-    records,
     studies,
 )
 from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
-from casekin.archive.records.fields import touch_records
+from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.statements import Statement
+from casekin.archive.records.versions import add_lacking
 from casekin.patients import PatientKey
 from casekin.status import Status
-
-_DETACHED = ("value", "days_apart", "day", "date_order")
 
 
 def settle_additions(db: Connection, study: AnyRow, key: PatientKey) -> list[str] | None:
@@ -105,22 +104,13 @@ def make_heir(
 
 def detach_records(db: Connection, study: int, identity: int) -> None:
     """They wait with the id that they were imported for."""
-    own = select(*records.c["field", *_DETACHED]).filter_by(study_id=study)
-    if values := {field: rest for field, *rest in db.execute(own)}:
-        db.execute(update(identities).filter_by(id=identity).values(records=values))
+    if own := [one._asdict() for one in statements_of(db, study)]:
+        db.execute(update(identities).filter_by(id=identity).values(records=own))
         touch_records(db)
     db.execute(delete(record_versions).filter_by(study_id=study))
 
 
 def attach_records(db: Connection, study: int, identity: AnyRow) -> None:
-    """A value that the study has been given since stays."""
-    given = set(db.scalars(select(records.c.field).where(records.c.study_id == study)))
-    rows = [
-        {"study_id": study, "field": field, **dict(zip(_DETACHED, rest, strict=True))}
-        for field, rest in identity.records.items()
-        if field not in given
-    ]
-    if rows:
-        db.execute(inserting(db, record_versions).on_conflict_do_nothing(), rows)
-        touch_records(db)
-    db.execute(update(identities).filter_by(id=identity.id).values(records={}))
+    add_lacking(db, study, [Statement(**one) for one in identity.records])
+    touch_records(db)
+    db.execute(update(identities).filter_by(id=identity.id).values(records=[]))

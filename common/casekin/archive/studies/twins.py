@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from sqlalchemy import Connection, exists, func, insert, select
+from sqlalchemy import Connection, exists, func, select
 
 from casekin.api.records import WITHIN_DAYS
 from casekin.archive.db.database import AnyRow
@@ -12,14 +12,13 @@ from casekin.archive.db.tables import (
     identities,
     instances,
     patients,
-    record_versions,
-    records,
     studies,
 )
 from casekin.archive.jobs.analysing import queue_again
-from casekin.archive.records.events import Curves
-from casekin.archive.records.fields import outcomes_chosen, written_of
+from casekin.archive.records.curves import Curves
+from casekin.archive.records.fields import outcomes_chosen, statements_of, written_of
 from casekin.archive.records.matching import HAS_PET
+from casekin.archive.records.versions import add_lacking
 from casekin.status import Status
 from casekin.tabular.dates import Written
 
@@ -112,10 +111,10 @@ def disputed_fields(db: Connection, number: int) -> set[str]:
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
     for twin in _heirs(db, number):
-        lacking = records.c.field.not_in(_settled(db, twin, written_of(db, number)))
-        own = db.execute(select(records).filter_by(study_id=number).where(lacking)).mappings()
-        if rows := [{**row, "study_id": twin} for row in own]:
-            db.execute(insert(record_versions), rows)
+        settled = _settled(db, twin, written_of(db, number))
+        own = statements_of(db, number)
+        lacking = [one for one in own if one.source.is_the_patients or one.field not in settled]
+        add_lacking(db, twin, lacking)
 
 
 def _settled(db: Connection, study: int, other: dict[str, Written]) -> dict[str, Written | None]:

@@ -1,6 +1,7 @@
 """Studies as people and programs see them."""
 
 from collections.abc import Iterable, Sequence
+from datetime import date
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Result, bindparam, case, exist
 
 from casekin.api.findings import case_of
 from casekin.api.review import Step
-from casekin.api.studies import BorneId, Study, StudyDetail
+from casekin.api.studies import BorneId, OtherRecord, Study, StudyDetail
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import (
     analyses,
@@ -19,8 +20,11 @@ from casekin.archive.db.tables import (
     patients,
     records,
     state,
+    statements,
     studies,
 )
+from casekin.archive.records.curves import Curves
+from casekin.archive.records.fields import outcomes_chosen
 from casekin.errors import InputError, NotFoundError
 from casekin.findings.report import paragraph
 from casekin.findings.summary import places_of
@@ -163,6 +167,7 @@ def study_detail(archive: Archive, study: int) -> StudyDetail:
         in_use = select(studies.c.issuer).join(patients).where(studies.c.issuer != "").distinct()
         issuers = db.scalars(in_use.where(patients.c.patient_id == (row["patient_id"] or "")))
         more: dict[str, Any] = {"issuers": sorted(issuers), "ids": _borne_ids(db, study)}
+        more["other_records"] = _other_records(db, study)
     more["corrections"] = {one.id: one.correction for one in applied}
     more["history"] = _history(applied, row["revision"] or 0)
     found = row["findings"] and case_of(row["findings"])
@@ -195,12 +200,25 @@ def check_pair(earlier: Study, later: Study) -> None:
         raise InputError(f"Study {earlier.id} is the later of the two. Give the earlier one first.")
 
 
+def _other_records(db: Connection, study: int) -> list[OtherRecord]:
+    chosen = outcomes_chosen(db)
+    own = select(statements).filter_by(study_id=study, is_shown=False)
+    own = own.where(statements.c.field.in_({*chosen.fields, *Curves(chosen.endpoints).fields}))
+    return [
+        OtherRecord(**{**row, "day": date.fromordinal(row["day"]) if row["day"] else None})
+        for row in db.execute(own.order_by(*statements.c["day", "field"])).mappings()
+    ]
+
+
 def _borne_ids(db: Connection, study: int) -> list[BorneId]:
     current = select(instances.c.identity, func.count()).filter_by(study_id=study, is_current=True)
     counts = dict(db.execute(current.group_by(instances.c.identity)).all())
     borne = select(identities).filter_by(study_id=study).order_by(identities.c.id)
     return [
-        BorneId(**{**row, "records": list(row["records"])}, images=counts.get(row["id"], 0))
+        BorneId(
+            **{**row, "records": sorted({one["field"] for one in row["records"]})},
+            images=counts.get(row["id"], 0),
+        )
         for row in db.execute(borne.where(identities.c.patient_id != "")).mappings()
     ]
 

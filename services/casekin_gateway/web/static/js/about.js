@@ -56,6 +56,12 @@ export function about(study, scans) {
     one.used ? "used" : "",
     one.reason,
   ]);
+  const others = study.other_records.map((one) => [
+    one.day ?? "undated",
+    one.field,
+    one.value,
+    one.is_corrected ? "no, as it was corrected" : "yes",
+  ]);
   const more = [
     isReviewer && patientIds(study),
     isReviewer && study.has_originals && !study.is_held && entriesForm(study),
@@ -64,6 +70,7 @@ export function about(study, scans) {
     Object.entries(study.records).map(([field, value]) =>
       h("p", {}, h("span.quiet", {}, `${field}: `), value),
     ),
+    others.length > 0 && table(["Other rows", "Field", "Value", "In outcomes"], others),
     h(
       "div.row.heading",
       {},

@@ -113,18 +113,22 @@ def _version_records() -> None:
         "record_versions",
         sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("days_apart", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
         sa.Column("added_by", sa.Integer(), nullable=False),
         sa.Column("replaced_by", sa.Integer()),
         sa.Column("value", sa.Text(), nullable=False),
-        sa.Column("days_apart", sa.Integer(), nullable=False),
-        sa.Column("day", sa.Integer()),
         sa.Column("date_order", sa.Text()),
+        sa.Column("is_shown", sa.Boolean(), nullable=False, server_default=sa.false()),
+        sa.Column("is_corrected", sa.Boolean(), nullable=False, server_default=sa.false()),
         _of_study("record_versions"),
-        sa.PrimaryKeyConstraint("study_id", "field", "added_by", name=op.f("pk_record_versions")),
+        sa.PrimaryKeyConstraint(
+            "study_id", "field", "days_apart", "day", "added_by", name=op.f("pk_record_versions")
+        ),
     )
     op.execute(
-        "INSERT INTO record_versions (study_id, field, added_by, value, days_apart) "
-        "SELECT study_id, field, 0, value, days_apart FROM records"
+        "INSERT INTO record_versions (study_id, field, days_apart, day, added_by, value, is_shown) "
+        "SELECT study_id, field, days_apart, 0, 0, value, TRUE FROM records"
     )
     op.create_index(op.f("ix_record_versions_field"), "record_versions", ["field"])
     op.drop_table("records")
@@ -274,7 +278,7 @@ def _create_identities() -> None:
     )
     op.execute(
         f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
-        f"SELECT s.id, coalesce(p.patient_id, ''), s.issuer, {DETAILS}, s.changed_at, '{{}}' "
+        f"SELECT s.id, coalesce(p.patient_id, ''), s.issuer, {DETAILS}, s.changed_at, '[]' "
         "FROM studies s LEFT JOIN patients p ON p.id = s.patient"
     )
     for name in ("patient_id", "issuer"):
@@ -305,7 +309,7 @@ def _read_other_identities(data_dir: Path) -> None:
     remember = sa.text(
         f"INSERT INTO identities (study_id, patient_id, issuer, {DETAILS}, said_at, records) "
         "VALUES (:study, :patient_id, :issuer, :patient_name, :accession, :study_date, :sex, "
-        ":age_years, 0, '{}') ON CONFLICT DO NOTHING"
+        ":age_years, 0, '[]') ON CONFLICT DO NOTHING"
     ).bindparams(sa.bindparam("study_date", type_=sa.Date()))
     link = sa.text(
         "UPDATE instances SET identity = (SELECT id FROM identities WHERE study_id = :study "

@@ -90,7 +90,8 @@ onSubmit($("#records"), ({ files, ...options }) =>
     return [
       h("p", {}, `Attached ${fields.join(", ")} to ${studies} studies.`),
       cleared > 0 && h("p", {}, `Earlier values that were cleared: ${cleared}.`),
-      unmatched.length > 0 && h("p.problem", {}, `Rows that were not used: ${unmatched.length}.`),
+      unmatched.length > 0 &&
+        h("p.problem", {}, `Rows that no study shows whole: ${unmatched.length}.`),
       h(
         "pre.scrolling",
         {},
