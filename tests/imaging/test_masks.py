@@ -23,6 +23,7 @@ NAMES = {
     None: "PTV GTV+5 GTV_5mm Tumor_bed Elective_nodes Lungs-GTV Lungs-Tumor Lung_sub_GTV "
     "Lungs_noGTV Lung_RUL Lung_V20 Lung_Ipsi lung_upper_lobe_left Brain_stem Brain_L Kidney_cyst_L "
     "Tissue LN_Ax_L1_L LN_Mediastinum AV_Node Node_SA Nodes_level_II Brain_sub_mets "
+    "GTV+0.5 Liver_not_GTV Brain_woGTV Liver_Normal-Tumor Perfused_Volume-Tumor GTV_shell "
     "CTVlow_LN Whole_Liver-Tumor;_Liver Tumor-free_liver "
     "CTVn_nodes PTVp_Tumor LN-Neck-II ln_neck_ii_l Liver-Tumor Non-tumor_liver",
 }

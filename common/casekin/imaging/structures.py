@@ -12,10 +12,12 @@ TUMOUR = (
 )
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|bed|elective|margin|exp\w*)\b|gtv.*\b[mc]m\b|\+ *(;|$)"
-    rf"|\b(minus|excl\w*|w/o|without)\b|\bsub +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|elective|margin|exp\w*)\b"
+    r"|gtv.*\b[mc]m\b|\+[ .,]*(;|$)"
+    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
     rf"|\bnon[- ]*{TUMOUR}|tumou?r[- ]*free"
-    r"|^((whole|normal|healthy|perfused|total) +)?(liver|brain) *[-\N{EN DASH}] *tumou?rs?(;|$)"
+    r"|(^((whole|total) +)?(liver|brain)|(normal|healthy|perfused)[a-z ]*) *"
+    r"[-\N{EN DASH}] *tumou?rs?(;|$)"
     r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
@@ -59,7 +61,7 @@ def role_of(name: str) -> str | None:
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
-    name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra.
+    name = re.sub(r"(?i)[_ -]t([3-9]|1\d)", "", name or "")  # A vertebra. T2 is a second tumour.
     spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)

@@ -85,7 +85,8 @@ class Lesions:
             part = morph.joined([part, *(focus.voxels for focus in same)])
             taken = morph.union([focus.voxels for focus in self.foci], part.grid)
             part = part.holding(part.array & ~morph.placed(taken, part.grid)).trimmed()
-            name = same[0].name if same else name
+            names = [*(focus.name for focus in same), name]
+            name = next(filter(kind_of, names), names[0])
         if part.array.any():
             self.keep(replace(self.outlined(part, "lesion"), name=name, kind=kind_of(name)))
 
