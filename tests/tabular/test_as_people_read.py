@@ -7,6 +7,7 @@ from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Orders, Written, read_dates
 from casekin.tabular.files import recode
+from casekin.tabular.identifiers import identifier_in
 from casekin.tabular.records import read_records
 from tests.support import add_case, shared
 
@@ -161,3 +162,15 @@ def test_a_groups_accession_does_not_pick_the_study(site, tmp_path):
     )
     site.upload("/records", file)
     assert site.study(study)["records"] == {"pathology_accession": "S20", "pathology_grade": "2"}
+
+
+def test_a_qualified_heading_still_identifies_a_patient():
+    kinds = {
+        "DOB (dd/mm/yyyy)": "personal",
+        "patient_name_last_first": "personal",
+        "Patient ID (MRN)": "subject_id",
+        "hospital_number_mrn": "subject_id",
+        "patient_age": None,
+        "patient_number_of_lesions": None,
+    }
+    assert {heading: identifier_in(heading) for heading in kinds} == kinds

@@ -21,10 +21,23 @@ _HEADINGS = {
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
+LONGEST_HEADING = 5  # In words, before those that qualify it.
+_TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer")  # As in "patient age".
 
 
 @lru_cache(4096)
 def identifier_in(heading: str) -> str | None:
     """Which kind of identifier a column holds, if any."""
-    letters = re.sub(r"[\W_]+", "", heading).lower()
+    words = re.findall(r"[^\W_]+", heading.lower())
+    if kind := _kind(words):
+        return kind
+    for count in range(1, min(len(words), LONGEST_HEADING)):  # Such as "DOB (dd/mm/yyyy)".
+        if (kind := _kind(words[:count])) and not _TOO_WIDE.fullmatch("".join(words[:count])):
+            is_restated = {kind, _kind(words[count:])} <= {PATIENT_ID, SUBJECT_ID}
+            return SUBJECT_ID if is_restated else PERSONAL
+    return None
+
+
+def _kind(words: list[str]) -> str | None:
+    letters = "".join(words)
     return next((kind for kind, form in _HEADINGS.items() if re.fullmatch(form, letters)), None)
