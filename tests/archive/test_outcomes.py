@@ -20,7 +20,19 @@ from casekin.archive.profiles.cohorts import labelled_studies
 from casekin.archive.records.importing import import_records
 from casekin.errors import InputError
 from casekin.roles import Role
-from tests.support import Site, add_case, holders_of, push, send, shared, work
+from tests.support import (
+    Site,
+    add_case,
+    encoded,
+    header,
+    holders_of,
+    on_both_databases,
+    push,
+    send,
+    shared,
+    store,
+    work,
+)
 
 SURVIVAL = {
     "name": "Survival",
@@ -412,10 +424,6 @@ def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
     rows = "A,2020-01-05,,2020-01-11\nA,2020-02-20,dead,2020-02-20"
     registry.record(f"patient_id,date,status,day\n{rows}")
     assert registry.life_of_a() == (50, True)
-    registry.record("accession,status,day\nA,alive,2020-02-20")
-    assert registry.life_of_a() == (50, False)
-    registry.record("patient_id,date,status,day\nA,2020-01-03,dead,2023-01-01")
-    assert registry.life_of_a() == (1096, True)
 
 
 def test_a_visit_without_a_status_extends_no_follow_up(site, tmp_path):
@@ -518,16 +526,51 @@ def test_an_outcome_teaches_and_scores_with_the_patients_value(site, tmp_path):
     assert a == b != c
 
 
-def test_a_death_that_was_taken_back_does_not_hide_the_real_one(site, tmp_path):
-    registry = Registry(site, tmp_path, "A,dead,2021-06-01")
-    registry.record("accession,status,day\nA,alive,2021-06-01")
-    assert [(one["value"], one["is_corrected"]) for one in site.study(1)["other_records"]] == [
-        ("2021-06-01", False),
-        ("dead", True),
-    ]
+@pytest.mark.parametrize("word", ["alive", "unknown"])
+def test_a_table_of_baselines_takes_no_death_back(site, tmp_path, word):
+    registry = Registry(site, tmp_path, "A,dead,2022-06-01")
+    (listed,) = registry.record(f"accession,status,day\nA,{word},2020-01-01")["unmatched"]
+    assert "undated row is an event" in listed["reason"]
+    assert [one["value"] for one in site.study(1)["other_records"]] == ["2022-06-01", "dead"]
     assert site.call("get", "/studies/1", site.as_role(Role.READER))["other_records"] == []
-    registry.record("patient_id,status,day\nA,dead,2022-06-01")
     assert registry.life_of_a() == (882, True)
+    assert site.found(sketch="RUL", filters={"where": ["status=dead"]}) == [1]
+    registry.record("patient_id,status,day\nA,alive,2022-06-01")
+    assert registry.life_of_a() == (882, False)
+
+
+def test_a_correction_leaves_later_visits_with_the_same_word(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    visits = "A,2020-01-10,alive,2020-01-10\nA,2022-06-01,alive,2022-06-01"
+    registry.record(f"patient_id,date,status,day\n{visits}")
+    registry.record("accession,status,day\nA,well,2020-01-10")
+    assert registry.life_of_a() == (882, False)
+
+
+@pytest.mark.parametrize("words", [("alive", "dead"), ("dead", "alive")])
+def test_a_death_outranks_a_visit_of_its_day(site, tmp_path, words):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    rows = (f"A,2022-06-01,{word},2022-06-01" for word in words)
+    registry.record("\n".join(["patient_id,date,status,day", *rows]))
+    assert registry.life_of_a() == (882, True)
+
+
+@on_both_databases
+@pytest.mark.parametrize("day", ["2021-01-20", "2022-06-01"])
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_death_stays_with_its_patient_when_a_scan_leaves(site, tmp_path, day, is_erased):
+    def resend(patient):
+        store(site.archive, [encoded(header(uid, patient))])
+
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    uid = site.study(add_case(site.archive, "LLL", "A", StudyDate="20210101"))["study_uid"]
+    registry.record(f"patient_id,date,status,day\nA,{day},dead,2022-06-01")
+    site.call("delete", "/studies/4") if is_erased else resend("Z")
+    assert (registry.life_of_a(), site.study(1)["records"]["status"]) == ((882, True), "alive")
+    registry.record(f"patient_id,date,status,day\nA,{day},alive,2022-06-01")
+    if not is_erased:
+        resend("A")
+    assert registry.life_of_a() == (882, False)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -213,13 +213,13 @@ record_versions = Table(
     _of_study(primary_key=True),
     _needed("field", Text, primary_key=True),
     _needed("days_apart", Integer, primary_key=True),  # From the study to the value's row.
-    _needed("day", Integer, primary_key=True),  # That row's if its date chose the study, or 0.
+    _needed("day", Integer, primary_key=True),  # That row's. 1 if undated, and 0 by accession.
     _needed("added_by", Integer, primary_key=True),
     Column("replaced_by", Integer),
     _needed("value", Text),
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     _flag("is_shown"),  # It is the study's own value of the field.
-    _flag("is_corrected"),  # By a row with the study's accession, so that no outcome has it.
+    _flag("is_corrected"),  # By a row with the study's accession, or its very date.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()

@@ -26,6 +26,7 @@ from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstone
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
+from casekin.archive.records.passing import leave_outcomes
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -152,7 +153,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
     remarks = {
         f"Images of another patient go too: {'; '.join(others)}.": others,
         f"Study {listed(sorted(twins))} is kept, and has some or all of the same scan.": twins,
-        f"That study's records differ, so it does not get this one's {listed(disputed)}.": twins
+        f"That study's records differ, so it does not show this one's {listed(disputed)}.": twins
         and disputed,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
@@ -263,6 +264,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     for one in ids:
         pass_records_on(db, one)
+        leave_outcomes(db, one, ids)
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

@@ -22,7 +22,7 @@ from casekin.archive.db.tables import (
 )
 from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
 from casekin.archive.records.fields import statements_of
-from casekin.archive.records.versions import add_statements
+from casekin.archive.records.passing import add_newer
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -148,7 +148,7 @@ def add_study(
         if earlier := renumbered.get(made.correction.get("earlier")):
             renamed = made.correction | {"earlier": earlier}
             then.execute(update(corrections).filter_by(id=made.id).values(correction=renamed))
-    add_statements(then, [one._replace(study_id=number) for one in statements_of(now, present)])
+    add_newer(then, number, statements_of(now, present))
     if study.status in (Status.QUEUED, Status.PROCESSING):
         queue_analysis(then, number)
     _take_analyses(now, then, study, number)
@@ -185,7 +185,7 @@ def _merge_images(now: Connection, then: Connection, present: int, saved: int) -
         )
         own: dict[str, Any] = said | {
             "study_id": saved,
-            "records": row["records"] if is_later else {},
+            "records": row["records"] if is_later else [],
         }
         numbers[row["id"]] = then.scalar(upsert.returning(identities.c.id), own)
     theirs = select(instances).filter_by(study_id=present).order_by(instances.c.id)

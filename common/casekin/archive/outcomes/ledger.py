@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements, studies
-from casekin.archive.records.statements import UNDATED, Row, Source
+from casekin.archive.records.statements import Row, Source
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
@@ -25,8 +25,8 @@ from casekin.tabular.studies import MEASURED
 DAYS_A_MONTH = 30.44
 _VALUES = select(
     *studies.c["patient", "study_date"],
-    *statements.c["study_id", "days_apart", "day", "value", "date_order"],
-).where(statements.c.study_id == studies.c.id, ~statements.c.is_corrected)
+    *statements.c["study_id", "days_apart", "day", "value", "date_order", "is_corrected"],
+).where(statements.c.study_id == studies.c.id)
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
@@ -38,6 +38,7 @@ class _Value(NamedTuple):
     day: int
     value: str
     date_order: DateOrder | None
+    is_corrected: bool
 
     @property
     def written(self) -> Written:
@@ -51,7 +52,7 @@ class _Value(NamedTuple):
     def order(self) -> tuple[int, date, int, int]:
         """By the row's date, or its accession's. An undated row is the first."""
         scanned = self.scanned or date.max
-        day = self.day or (self.days_apart != UNDATED) * scanned.toordinal()
+        day = self.day or scanned.toordinal()
         return day, scanned, self.study, -self.days_apart
 
 
@@ -91,6 +92,7 @@ class Column:
         for event in (event for event in events if event.field == name):
             for value, holds in _verdicts(event, {*ranks}, []).items():
                 ranks[value] += holds
+        rows = [row for row in rows if ranks[row.value] > 0 or not row.is_corrected]
         ranked = sorted(rows, key=lambda row: ranks[row.value])
         winners = {row.patient: row.written for row in ranked}
         texts = {one: one.exported(is_date=False) for one in set(winners.values())}
@@ -179,6 +181,12 @@ def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeli
         _values(db, name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
     verdicts = _verdicts(condition, {one.value for one in said}, problems)
+    # A table of baselines calls everybody alive, so only an event's own row takes it back.
+    held = {one.row for one in said if one.is_corrected and verdicts.get(one.value)}
+    said, event_dates, last_dates = (
+        [one for one in own if not one.is_corrected or one.row in held]
+        for own in (said, event_dates, last_dates)
+    )
     days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
     size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
     is_known, had_event = np.zeros((2, size), np.bool_)

@@ -6,7 +6,7 @@ from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import outcome_settings, statements
 from casekin.archive.outcomes.ledger import Ledger
-from casekin.archive.records.curves import Curves
+from casekin.archive.records.curves import outcome_fields
 from casekin.archive.records.fields import (
     check_known,
     outcomes_chosen,
@@ -35,7 +35,7 @@ def choose(archive: Archive, asked: OutcomeSettings) -> None:
     if problems := Ledger.read(archive, added).problems:
         raise InputError(problems[0])
     with archive.writing() as db:
-        for field in _named(chosen) - _named(before):
+        for field in outcome_fields(chosen) - outcome_fields(before):
             check_known(db, field)
         touch_records(db)
         db.execute(delete(outcome_settings))
@@ -50,7 +50,3 @@ def _settled(archive: Archive, asked: Endpoint) -> Endpoint:
     with archive.reading() as db:
         days = db.scalars(dates).all()
     return asked.model_copy(update=names | {"dates": asked.dates or evident_order(days)})
-
-
-def _named(settings: OutcomeSettings) -> set[str]:
-    return {*settings.fields, *Curves(settings.endpoints).fields}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Set
 from contextlib import suppress
 
-from casekin.api.outcomes import Endpoint
+from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.wording import listed
@@ -42,3 +42,7 @@ class Curves:
                 why = f"its {listed(told)} would go with the stored {listed(lacking)}. Add that."
                 found |= dict.fromkeys(told, "" if changed.isdisjoint(told) else why)
         return found
+
+
+def outcome_fields(chosen: OutcomeSettings) -> set[str]:
+    return {*chosen.fields, *Curves(chosen.endpoints).fields}

@@ -12,7 +12,7 @@ from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.matching import Matcher
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.statements import TOO_LATE, History, Source, Statement
+from casekin.archive.records.statements import TOO_LATE, History, Source, Statement, why_it_holds
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder, Orders, order_of_file
@@ -62,7 +62,7 @@ def import_records(
         _check_seals(archive, file, attachments)
         curves = Curves(chosen.endpoints)
         cleared = _clear(archive, revision, file, curves) if replace else 0
-        for batch in _batches(file, attachments, reasons):
+        for batch in _batches(file, attachments, curves, reasons):
             for study, names in _store(revision, batch, reasons, curves, orders):
                 fields |= dict.fromkeys(names)
                 studies.add(study)
@@ -121,12 +121,12 @@ def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachmen
 
 
 def _batches(
-    file: RecordFile, attachments: list[Attachment], reasons: Reasons
+    file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
 ) -> Iterator[dict[int, Entries]]:
     """By patient."""
     batch, cells = dict[int, Entries](), 0
     for patient, own in groupby(attachments, lambda one: one.patient):
-        batch[patient] = _entries(file, own, reasons)
+        batch[patient] = _entries(file, own, curves, reasons)
         texts = [text for entry in batch[patient].values() for text in entry.cells.values()]
         cells += 1 + len(texts) + sum(map(len, texts)) // CELL_LENGTH
         if cells >= CELLS_AT_ONCE:
@@ -135,8 +135,10 @@ def _batches(
     yield batch
 
 
-def _entries(file: RecordFile, own: Iterator[Attachment], reasons: Reasons) -> Entries:
-    """Take a patient's rows, each study's nearest first."""
+def _entries(
+    file: RecordFile, own: Iterator[Attachment], curves: Curves, reasons: Reasons
+) -> Entries:
+    """Take a patient's rows, each study's nearest first. Of a day's, an event or the last wins."""
     entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
     for _, source, record in own:
         entry = entries.setdefault(source, Entry({}, {}, bool(record.sealed)))
@@ -151,9 +153,13 @@ def _entries(file: RecordFile, own: Iterator[Attachment], reasons: Reasons) -> E
                         f"different values of {name}. Add a date or accession column, or remove "
                         "one row."
                     )
-            first = entry.numbers.setdefault(name, record.row)
-            if entry.cells.setdefault(name, text) != text:
-                reasons[record.row] = f"row {first} has its date, and another {name}."
+            first, number = entry.cells.get(name, text), entry.numbers.get(name, record.row)
+            if first != text and curves.tells_of(name, first):
+                reasons[record.row] = f"its {name} is left for that of row {number}, of one date."
+                continue
+            if first != text:
+                reasons[number] = f"its {name} is left for that of row {record.row}, of one date."
+            entry.cells[name], entry.numbers[name] = text, record.row
     return entries
 
 
@@ -190,15 +196,16 @@ def _remark(
 ) -> None:
     """On each value that a scan does not show, and each that was perhaps meant as a correction."""
     shown = {(one.study_id, one.field): one for one in stored if one.is_shown}
-    unseen = (one for one in stored if not (one.is_shown or one.is_corrected))
-    events = {(one.study_id, one.field) for one in unseen if curves.tells_of(one.field, one.value)}
+    unseen = sorted((one for one in stored if not one.is_shown), key=lambda one: one.key)
+    events = {
+        (one.study_id, one.field): one for one in unseen if curves.tells_of(one.field, one.value)
+    }
     for source, (cells, numbers, is_exported) in entries:
-        may_correct = source.is_by_accession and not is_exported
         for name, text in cells.items():
-            other = shown.get(place := (source.study_id, name))
+            other, event = shown.get(place := (source.study_id, name)), events.get(place)
+            may_correct = event and (event.is_corrected if is_exported else not source.days_apart)
             if other and other.value != text and other.days_apart < source.days_apart:
                 why = f"another row's {name} is nearer to the study's date. {FOR_OUTCOMES}"
                 reasons.setdefault(numbers[name], why)
-            elif place in events and may_correct and not curves.tells_of(name, text):
-                why = f"another row's {name} tells of an event, which holds. Correct that row."
-                reasons.setdefault(numbers[name], why)
+            elif event and may_correct and not curves.tells_of(name, text):
+                reasons.setdefault(numbers[name], why_it_holds(event))

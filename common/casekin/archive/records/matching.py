@@ -9,7 +9,7 @@ from sqlalchemy import exists, or_, select
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import analyses, patients, studies
-from casekin.archive.records.statements import TOO_LATE, UNDATED, Source
+from casekin.archive.records.statements import NO_DAY, TOO_LATE, UNDATED, Source
 from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.patients import PatientKey
 from casekin.status import Status
@@ -117,7 +117,7 @@ def _first(record: Record, found: list[Known]) -> Source:
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
-    return Source(first.id, UNDATED)
+    return Source(first.id, UNDATED, NO_DAY)
 
 
 def _precedence(study: Known) -> tuple[bool, int]:

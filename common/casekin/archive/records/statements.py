@@ -10,6 +10,7 @@ from casekin.tabular.dates import DateOrder, Orders, Written
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
+NO_DAY = 1  # An undated row's, which comes before every other.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -18,20 +19,16 @@ class Source(NamedTuple):
 
     study_id: int
     days_apart: int = 0
-    day: int = 0  # As `date.toordinal` counts it, if the row's date chose the study.
+    day: int = 0  # As `date.toordinal` counts it, if the row names a patient and no accession.
 
     @property
     def is_by_accession(self) -> bool:
         return not (self.days_apart or self.day)
 
     @property
-    def is_the_patients(self) -> bool:
-        """A dated or undated row passes to a nearer scan that comes later."""
-        return bool(self.day) or self.days_apart == UNDATED
-
-    @property
     def row(self) -> Row:
-        return (0, self.day) if self.is_the_patients else (self.study_id, self.days_apart)
+        """A patient's row passes to a nearer scan that comes later."""
+        return (0, self.day) if self.day else (self.study_id, self.days_apart)
 
 
 class Statement(NamedTuple):
@@ -57,6 +54,19 @@ class Statement(NamedTuple):
         return Written(self.value, self.date_order)
 
 
+def date_of(day: int) -> date | None:
+    return date.fromordinal(day) if day > NO_DAY else None
+
+
+def why_it_holds(event: Statement) -> str:
+    row = "undated row" if event.day else "row with this accession"
+    row = f"row of {day}" if (day := date_of(event.day)) else row
+    return (
+        f"the {event.field} in the patient's stored {row} is an event, which holds. "
+        "To take it back, correct that row and import it again."
+    )
+
+
 class History:
     """One patient's statements, as an import changes them. It takes each row once."""
 
@@ -67,23 +77,23 @@ class History:
         curves: Curves,
         orders: Orders,
     ):
-        self._curves, self._orders = curves, orders
+        self._scanned, self._curves, self._orders = scanned, curves, orders
         self._old, self._new = set(stored), list[Statement]()
-        self._shown = defaultdict[int, dict[str, Statement]](dict)
+        self._corrected = set[Statement]()
         self._by_row = defaultdict[Row, list[Statement]](list)
-        self._corrections = dict[tuple[int, str, str], Source]()
+        self._by_study = defaultdict[int, list[Statement]](list)
         for one in sorted(self._old, key=lambda one: one.key):
-            if one.is_shown:
-                self._shown[one.study_id][one.field] = one
-            for row in _possible_rows(one, scanned.get(one.study_id)):
+            self._by_study[one.study_id].append(one)
+            for row in self._possible_rows(one):
                 self._by_row[row].append(one)
 
     def take(
         self, source: Source, cells: Mapping[str, str], *, is_exported: bool = False
     ) -> dict[str, str]:
         """Returns the fields that it leaves, each with the reason if one is due."""
-        earlier = {one.field: one for one in self._by_row[source.row]}
-        shown = self._shown[source.study_id]
+        olds = [one for one in self._by_row[source.row] if _is_of(one, source, cells)]
+        earlier = {one.field: one for one in olds}
+        shown = {} if source.days_apart else self._shown_by(source.study_id)
         known = earlier | shown if source.is_by_accession else earlier
         given = {
             name: self._written(text, known.get(name), is_exported) for name, text in cells.items()
@@ -92,47 +102,68 @@ class History:
             name for name in given if name not in known or known[name].written != given[name]
         }
         left = self._curves.incomplete(known.keys(), given.keys(), changed)
+        news = self._curves.with_partners(changed)
         # What an export merely repeats must not come to outrank a later import.
-        taken = (self._curves.with_partners(changed) if is_exported else given.keys()) - left.keys()
-        is_repeated = changed.isdisjoint(self._curves.fields & given.keys() or given)
-        self._old -= {one for one in self._by_row[source.row] if one.field in taken & given.keys()}
-        for name in filter(taken.__contains__, given):
+        taken = (news & given.keys() if is_exported else given.keys()) - left.keys()
+        self._old -= {one for one in olds if one.field in taken}
+        for name in taken:
             new = Statement(*source, name, *given[name])
             if (old := earlier.get(name)) and source.days_apart:
-                new = new._replace(is_corrected=old.is_corrected and is_repeated)
-                if source.days_apart == TOO_LATE > old.days_apart:  # Its import looked farther.
+                new = new._replace(is_corrected=old.is_corrected and name not in news)
+                if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     new = new._replace(study_id=old.study_id, days_apart=old.days_apart)
-            if not source.days_apart and name in shown and shown[name].value != new.value:
-                self._corrections[source.study_id, name, shown[name].value] = source
             self._new.append(new)
+        self._correct(source, {name: given[name].text for name in taken}, shown)
         return left
 
     def statements(self) -> set[Statement]:
         """Of equally near rows, a scan shows the one that was imported last."""
-        old = sorted(self._old, key=lambda one: (not one.is_shown, one.key))
+        old = [
+            one._replace(is_corrected=one.is_corrected or one in self._corrected)
+            for one in sorted(self._old, key=lambda one: (not one.is_shown, one.key))
+        ]
         every, nearest = set(), set[tuple[int, str]]()
-        for one in sorted([*self._new, *map(self._checked, old)], key=lambda one: one.days_apart):
+        for one in sorted([*self._new, *old], key=lambda one: one.days_apart):
             is_shown = one.days_apart != TOO_LATE and (one.study_id, one.field) not in nearest
             every.add(one._replace(is_shown=is_shown))
             if is_shown:
                 nearest.add((one.study_id, one.field))
         return every
 
+    def _shown_by(self, study: int) -> dict[str, Statement]:
+        return {one.field: one for one in self._by_study[study] if one.is_shown}
+
     def _written(self, text: str, old: Statement | None, is_exported: bool) -> Written:
         if old and self._orders.repeats(text, old.written, is_exported=is_exported):
             return old.written
         return Written.in_file(text, self._orders.evident)
 
-    def _checked(self, one: Statement) -> Statement:
+    def _correct(self, source: Source, texts: dict[str, str], shown: dict[str, Statement]) -> None:
         """An accession corrects what its scan showed, and so does a date that is as near."""
-        source = self._corrections.get((one.study_id, one.field, one.value))
-        is_corrected = source and (source.is_by_accession or not one.days_apart)
-        return one._replace(is_corrected=True) if is_corrected else one
+        wrong = {name for name in texts.keys() & shown.keys() if texts[name] != shown[name].value}
+        if not source.is_by_accession:
+            self._corrected |= {shown[name] for name in wrong if not shown[name].days_apart}
+        elif wrong:  # An earlier accession may merely have repeated the nearest row.
+            own = reversed(self._by_study[source.study_id])
+            rows = (one for one in own if one.days_apart != TOO_LATE and one.source != source)
+            nearest = {one.field: one for one in rows if one.field in wrong}
+            self._corrected |= {
+                one for one in nearest.values() if one.value == shown[one.field].value
+            }
+
+    def _was_sought_farther(self, one: Statement) -> bool:
+        """By its own import, and its study's date has not changed since."""
+        scanned = self._scanned.get(one.study_id)
+        return bool(scanned and abs(one.day - scanned.toordinal()) == one.days_apart)
+
+    def _possible_rows(self, one: Statement) -> list[Row]:
+        """Release 0.1.0 kept only how far apart a row and its scan were."""
+        rows = [one.source.row]
+        if one.days_apart and not one.day and (scanned := self._scanned.get(one.study_id)):
+            rows += [(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)]
+        return rows
 
 
-def _possible_rows(one: Statement, scanned: date | None) -> list[Row]:
-    """Release 0.1.0 kept only how far apart a row and its scan were."""
-    rows = [one.source.row]
-    if scanned and not one.day and 0 < one.days_apart < TOO_LATE:
-        rows += [(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)]
-    return rows
+def _is_of(one: Statement, source: Source, cells: Mapping[str, str]) -> bool:
+    """Where its day was guessed, it may be another scan's row."""
+    return bool(one.day) or one.study_id == source.study_id or cells.get(one.field) == one.value

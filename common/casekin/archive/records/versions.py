@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from casekin.archive.db.database import Archive
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import record_versions, state, studies
-from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.fields import touch_records
 from casekin.archive.records.statements import Statement
 
 CELLS_AT_ONCE = 4000
@@ -69,17 +69,6 @@ def add_statements(db: Connection, added: Collection[Statement], revision: int =
     """Without a revision they count at once."""
     if rows := [one._asdict() for one in sorted(added, key=lambda one: one.key)]:
         db.execute(insert(record_versions).values(added_by=revision), rows)
-
-
-def add_lacking(db: Connection, study: int, offered: Collection[Statement]) -> None:
-    """What the study shows stays, and so does each row that it has."""
-    own = statements_of(db, study)
-    keys, shown = {one.key for one in own}, {one.field for one in own if one.is_shown}
-    moved = (
-        one._replace(study_id=study, is_shown=one.is_shown and one.field not in shown)
-        for one in offered
-    )
-    add_statements(db, [one for one in moved if one.key not in keys])
 
 
 def drop_statements(db: Connection, dropped: Collection[Statement]) -> None:

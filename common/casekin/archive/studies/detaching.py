@@ -25,8 +25,8 @@ from casekin.archive.db.tables import (
 from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.passing import bring_back, leave_outcomes
 from casekin.archive.records.statements import Statement
-from casekin.archive.records.versions import add_lacking
 from casekin.patients import PatientKey
 from casekin.status import Status
 
@@ -104,6 +104,7 @@ def make_heir(
 
 def detach_records(db: Connection, study: int, identity: int) -> None:
     """They wait with the id that they were imported for."""
+    leave_outcomes(db, study)
     if own := [one._asdict() for one in statements_of(db, study)]:
         db.execute(update(identities).filter_by(id=identity).values(records=own))
         touch_records(db)
@@ -111,6 +112,7 @@ def detach_records(db: Connection, study: int, identity: int) -> None:
 
 
 def attach_records(db: Connection, study: int, identity: AnyRow) -> None:
-    add_lacking(db, study, [Statement(**one) for one in identity.records])
+    key = PatientKey.of(identity.patient_id, identity.issuer)
+    bring_back(db, study, key, [Statement(**one) for one in identity.records])
     touch_records(db)
     db.execute(update(identities).filter_by(id=identity.id).values(records=[]))

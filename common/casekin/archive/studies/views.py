@@ -1,7 +1,6 @@
 """Studies as people and programs see them."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,9 @@ from casekin.archive.db.tables import (
     statements,
     studies,
 )
-from casekin.archive.records.curves import Curves
+from casekin.archive.records.curves import outcome_fields
 from casekin.archive.records.fields import outcomes_chosen
+from casekin.archive.records.statements import date_of
 from casekin.errors import InputError, NotFoundError
 from casekin.findings.report import paragraph
 from casekin.findings.summary import places_of
@@ -201,11 +201,10 @@ def check_pair(earlier: Study, later: Study) -> None:
 
 
 def _other_records(db: Connection, study: int) -> list[OtherRecord]:
-    chosen = outcomes_chosen(db)
     own = select(statements).filter_by(study_id=study, is_shown=False)
-    own = own.where(statements.c.field.in_({*chosen.fields, *Curves(chosen.endpoints).fields}))
+    own = own.where(statements.c.field.in_(outcome_fields(outcomes_chosen(db))))
     return [
-        OtherRecord(**{**row, "day": date.fromordinal(row["day"]) if row["day"] else None})
+        OtherRecord(**{**row, "day": date_of(row["day"])})
         for row in db.execute(own.order_by(*statements.c["day", "field"])).mappings()
     ]
 

@@ -60,7 +60,7 @@ export function about(study, scans) {
     one.day ?? "undated",
     one.field,
     one.value,
-    one.is_corrected ? "no, as it was corrected" : "yes",
+    one.is_corrected ? "corrected for this study" : "",
   ]);
   const more = [
     isReviewer && patientIds(study),
@@ -70,7 +70,7 @@ export function about(study, scans) {
     Object.entries(study.records).map(([field, value]) =>
       h("p", {}, h("span.quiet", {}, `${field}: `), value),
     ),
-    others.length > 0 && table(["Other rows", "Field", "Value", "In outcomes"], others),
+    others.length > 0 && table(["Other rows", "Field", "Value", ""], others),
     h(
       "div.row.heading",
       {},
