@@ -296,3 +296,20 @@ def test_an_import_with_the_wrong_order_of_dates_can_be_replaced(site, tmp_path)
     file.write_text("patient_id,date,score\nA,1999-01-01,2\n")
     assert site.upload("/records?replace=true", file).json["cleared"] == 1
     assert site.study(2)["records"] == {}
+
+
+def test_a_row_leaves_a_scan_whose_date_was_corrected_but_not_for_a_narrower_import(
+    stages, archive
+):
+    stages(row := "patient_id,date,stage\n007,2023-10-01,IV\n")
+    assert stages(row, within_days=5) == [None, "IV"]
+    send(archive, views.study_detail(archive, 2).study_uid, "007", StudyDate="20230501")
+    assert stages(row) == [None, None]
+
+
+def test_an_upgraded_row_outlasts_another_scans_that_is_as_far_on_the_other_side(stages, archive):
+    stages("patient_id,date,stage\n007,2022-12-06,II\n")
+    with archive.writing() as db:
+        db.exec_driver_sql("UPDATE record_versions SET day = 0")
+    add_case(archive, "RUL", "007", StudyDate="20230301")
+    assert stages("patient_id,date,stage\n007,2023-02-24,IV\n") == ["II", None]
