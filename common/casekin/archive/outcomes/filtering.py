@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements
-from casekin.archive.outcomes.ledger import Column
+from casekin.archive.outcomes.ledger import Column, values_of
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.fields import studies_passing
 from casekin.arrays import Integers
@@ -24,7 +24,9 @@ def passing_ids(archive: Archive, text: str) -> Passing:
     if condition.field not in settings.fields:
         return "study_id", np.array(studies_passing(archive, condition), np.int64)
     with archive.reading() as db:
-        column = Column.read(db, condition.field, settings, unsaid_too=True)
+        column = Column.of_values(
+            values_of(db, condition.field), condition.field, settings, unsaid_too=True
+        )
         named = select(*statements.c["value", "date_order"]).filter_by(field=condition.field)
         named = named.where(statements.c.value.in_(condition.options)).distinct()
         dates = {Written(*row).exported(is_date=False) for row in db.execute(named)}

@@ -1,10 +1,11 @@
 """Every patient's outcomes, in arrays that are indexed by the patient's number."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import DateOrder, Written, evident_order, order_of, read_dates
+from casekin.tabular.dates import Written, evident_order, order_of, read_dates
 from casekin.tabular.labels import first_spellings
 from casekin.tabular.studies import MEASURED
 
@@ -30,34 +31,23 @@ _VALUES = select(
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
-class _Value(NamedTuple):
+class Value(NamedTuple):
     patient: int
-    scanned: date | None
-    study: int
-    days_apart: int
-    day: int
+    row: tuple[int, Row]
+    order: tuple[int, date, int, int]  # By the row's date or its accession's, the undated first.
     value: str
-    date_order: DateOrder | None
+    written: Written
     is_corrected: bool
 
-    @property
-    def written(self) -> Written:
-        return Written(self.value, self.date_order)
 
-    @property
-    def row(self) -> tuple[int, Row]:
-        return self.patient, Source(self.study, self.days_apart, self.day).row
-
-    @property
-    def order(self) -> tuple[int, date, int, int]:
-        """By the row's date, or its accession's. An undated row is the first."""
-        scanned = self.scanned or date.max
-        day = self.day or scanned.toordinal()
-        return day, scanned, self.study, -self.days_apart
-
-
-def _values(db: Connection, name: str) -> list[_Value]:
-    return [*map(_Value._make, db.execute(_VALUES.where(statements.c.field == name)))]
+def values_of(db: Connection, name: str) -> list[Value]:
+    found, written = [], cache(Written)
+    rows = db.execute(_VALUES.where(statements.c.field == name)).all()
+    for patient, scanned, study, apart, day, value, date_order, is_corrected in rows:
+        row, scanned = (patient, Source(study, apart, day).row), scanned or date.max
+        order = day or scanned.toordinal(), scanned, study, -apart
+        found.append(Value(patient, row, order, value, written(value, date_order), is_corrected))
+    return found
 
 
 @dataclass(frozen=True)
@@ -81,11 +71,11 @@ class Column:
     codes: Integers  # A patient's place in `values`, or -1. So is the last, for later patients.
 
     @classmethod
-    def read(
-        cls, db: Connection, name: str, chosen: OutcomeSettings, *, unsaid_too: bool = False
+    def of_values(
+        cls, found: list[Value], name: str, chosen: OutcomeSettings, *, unsaid_too: bool = False
     ) -> Column:
         """The record that tells of most events wins, and then a patient's latest."""
-        own = sorted(_values(db, name), key=lambda one: one.order)
+        own = sorted(found, key=attrgetter("order"))
         rows = [row for row in own if unsaid_too or row.value.lower() not in UNSAID]
         ranks = {row.value: -(row.value.lower() in UNSAID) for row in rows}
         events = (Condition.parse(one.event) for one in chosen.endpoints)
@@ -132,8 +122,11 @@ class Ledger:
     def read(cls, archive: Archive, settings: OutcomeSettings) -> Ledger:
         problems: list[str] = []
         with archive.snapshot() as db:
-            columns = {name: Column.read(db, name, settings) for name in settings.fields}
-            timelines = {one.name: _timeline(db, one, problems) for one in settings.endpoints}
+            read = cache(partial(values_of, db))
+            columns = {
+                name: Column.of_values(read(name), name, settings) for name in settings.fields
+            }
+            timelines = {one.name: _timeline(read, one, problems) for one in settings.endpoints}
         return cls(settings, columns, timelines, problems)
 
     def follow_up(self, endpoint: str, scans: Scans) -> tuple[Floats, Mask]:
@@ -174,11 +167,13 @@ class Ledger:
         return Ledger(self.settings, columns, timelines, grain_days=DAYS_A_MONTH)
 
 
-def _timeline(db: Connection, endpoint: Endpoint, problems: list[str]) -> Timeline:
+def _timeline(
+    read: Callable[[str], list[Value]], endpoint: Endpoint, problems: list[str]
+) -> Timeline:
     """An event in any of a patient's records holds. Otherwise their latest known day does."""
     condition = Condition.parse(endpoint.event)
     said, event_dates, last_dates = (
-        _values(db, name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
+        read(name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
     verdicts = _verdicts(condition, {one.value for one in said}, problems)
     # A table of baselines calls everybody alive, so only an event's own row takes it back.

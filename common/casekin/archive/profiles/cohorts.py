@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from casekin.archive.collections.collections import load_collection
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import changes, records
-from casekin.archive.outcomes.ledger import Column
+from casekin.archive.outcomes.ledger import Column, values_of
 from casekin.archive.records.fields import check_known, outcomes_chosen
 from casekin.arrays import Integers
 from casekin.errors import InputError
@@ -80,7 +80,7 @@ def _labeller(db: Connection, name: str) -> Callable[[AnyRow], str]:
     """An outcome is the patient's, and any other field the scan's own."""
     check_known(db, name)
     if name in (chosen := outcomes_chosen(db)).fields:
-        column = Column.read(db, name, chosen)
+        column = Column.of_values(values_of(db, name), name, chosen)
         values = [*column.values, ""]
         return lambda row: values[column.codes[min(row.patient, len(column.codes) - 1)]]
     shown = select(records.c.study_id, records.c.value).filter_by(field=name)

@@ -107,25 +107,26 @@ class History:
         taken = (news & given.keys() if is_exported else given.keys()) - left.keys()
         self._old -= {one for one in olds if one.field in taken}
         for name in taken:
-            new = Statement(*source, name, *given[name])
+            place, is_corrected = source, False
             if (old := earlier.get(name)) and source.days_apart:
-                new = new._replace(is_corrected=old.is_corrected and name not in news)
+                is_corrected = old.is_corrected and name not in news
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
-                    new = new._replace(study_id=old.study_id, days_apart=old.days_apart)
-            self._new.append(new)
-        self._correct(source, {name: given[name].text for name in taken}, shown)
+                    place = old.source
+            self._new.append(Statement(*place, name, *given[name], True, is_corrected))
+        if shown:
+            self._correct(source, {name: given[name].text for name in taken}, shown)
         return left
 
     def statements(self) -> set[Statement]:
         """Of equally near rows, a scan shows the one that was imported last."""
         old = [
-            one._replace(is_corrected=one.is_corrected or one in self._corrected)
+            one._replace(is_corrected=True) if one in self._corrected else one
             for one in sorted(self._old, key=lambda one: (not one.is_shown, one.key))
         ]
         every, nearest = set(), set[tuple[int, str]]()
         for one in sorted([*self._new, *old], key=lambda one: one.days_apart):
             is_shown = one.days_apart != TOO_LATE and (one.study_id, one.field) not in nearest
-            every.add(one._replace(is_shown=is_shown))
+            every.add(one if one.is_shown == is_shown else one._replace(is_shown=is_shown))
             if is_shown:
                 nearest.add((one.study_id, one.field))
         return every

@@ -34,12 +34,12 @@ class Revision:
         own = select(studies.c.patient, studies.c.study_date, *versions[Statement._fields])
         own = own.join_from(studies, record_versions).where(
             studies.c.patient.in_(patients),
-            versions.field.in_(fields),
+            (versions.field + "").in_(fields),  # Its index would read every patient's.
             versions.replaced_by.is_(None),
         )
         found, scanned = defaultdict(set), {}
         with self._archive.reading() as db:
-            for patient, day, *rest in db.execute(own):
+            for patient, day, *rest in db.execute(own).all():
                 found[patient].add(one := Statement(*rest))
                 scanned[one.study_id] = day
         return found, scanned
