@@ -424,6 +424,9 @@ def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
     rows = "A,2020-01-05,,2020-01-11\nA,2020-02-20,dead,2020-02-20"
     registry.record(f"patient_id,date,status,day\n{rows}")
     assert registry.life_of_a() == (50, True)
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    table = pd.read_csv(files.open("studies.csv"), keep_default_na=False)
+    assert [[*table["status"]], [*table["day"]]] == [["dead", "alive", ""], ["", "2020-01-11", ""]]
 
 
 def test_a_visit_without_a_status_extends_no_follow_up(site, tmp_path):
@@ -500,7 +503,7 @@ def test_a_visit_beside_the_scan_neither_hides_nor_undoes_a_death(site, tmp_path
         registry.record("\n".join(["patient_id,date,status,day", *map(rows.get, file.split("+"))]))
     assert registry.life_of_a() == (50, True)
     (listed,) = registry.record("accession,status,day\nA,alive,2020-01-10")["unmatched"]
-    assert ("which holds" in listed["reason"], registry.life_of_a()) == (True, (50, True))
+    assert ("still counts" in listed["reason"], registry.life_of_a()) == (True, (50, True))
     registry.record("patient_id,date,status,day\nA,2020-02-20,alive,2020-02-20")
     assert registry.life_of_a() == (50, False)
 
@@ -530,13 +533,30 @@ def test_an_outcome_teaches_and_scores_with_the_patients_value(site, tmp_path):
 def test_a_table_of_baselines_takes_no_death_back(site, tmp_path, word):
     registry = Registry(site, tmp_path, "A,dead,2022-06-01")
     (listed,) = registry.record(f"accession,status,day\nA,{word},2020-01-01")["unmatched"]
-    assert "undated row is an event" in listed["reason"]
+    assert "undated row still counts" in listed["reason"]
     assert [one["value"] for one in site.study(1)["other_records"]] == ["2022-06-01", "dead"]
     assert site.call("get", "/studies/1", site.as_role(Role.READER))["other_records"] == []
     assert registry.life_of_a() == (882, True)
     assert site.found(sketch="RUL", filters={"where": ["status=dead"]}) == [1]
     registry.record("patient_id,status,day\nA,alive,2022-06-01")
     assert registry.life_of_a() == (882, False)
+
+
+def test_a_table_of_baselines_shortens_no_follow_up(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2022-06-01\nB,alive,2020-01-01")
+    baselines = "accession,status,day\nA,alive,2020-01-01\nB,alive,2020-01-02"
+    assert [one["row"] for one in registry.record(baselines)["unmatched"]] == [2]
+    assert registry.life_of_a() == (882, False)
+
+
+def test_a_death_outlasts_the_scan_that_corrected_its_date(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    earlier = add_case(site.archive, "LLL", "A", AccessionNumber="A0", StudyDate="20190101")
+    registry.record("patient_id,status,day\nA,Dead,2021-06-01")
+    registry.record("accession,status,day\nA0,dead,2022-06-01")
+    assert registry.life_of_a() == (882, True)
+    site.call("delete", f"/studies/{earlier}")
+    assert registry.life_of_a() == (517, True)
 
 
 def test_a_correction_leaves_later_visits_with_the_same_word(site, tmp_path):

@@ -24,7 +24,7 @@ from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import statements_of, touch_records
-from casekin.archive.records.statements import History, Source, why_it_holds
+from casekin.archive.records.statements import History, Source
 from casekin.archive.records.versions import add_statements, drop_statements
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -202,12 +202,12 @@ def _store_fields(
     if not row.fields:
         return
     history = History(before := statements_of(db, study), {}, curves, orders)
-    left = history.take(Source(study), row.fields, is_exported=bool(row.sealed.seal))
+    source, is_exported = Source(study), bool(row.sealed.seal)
+    left = history.take(source, row.fields, is_exported=is_exported)
+    if is_exported:  # Whoever edits an export means it.
+        left |= history.outlasting(source, row.fields, is_exported=True)
     for why in filter(None, left.values()):
         raise InputError(f"Row {row.row} of the studies: {why}")
     after = history.statements()
-    for one in after - before if row.sealed.seal else ():
-        if one.is_corrected and curves.tells_of(one.field, one.value):
-            raise InputError(f"Row {row.row} of the studies: {why_it_holds(one)}")
     drop_statements(db, before - after)
     add_statements(db, after - before)

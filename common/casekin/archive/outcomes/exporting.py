@@ -17,11 +17,12 @@ from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import analyses, patients, record_versions, records, studies
 from casekin.archive.outcomes.courses import scans_of
 from casekin.archive.outcomes.ledger import Ledger
+from casekin.archive.records.curves import Curves
 from casekin.archive.records.seals import Seals
+from casekin.archive.records.statements import Statement
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.dates import Written
 from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
@@ -71,7 +72,7 @@ def export(
     """Write the files, and return the studies. With the `shared` fields, it is a reader's."""
     ids, features = [], itemgetter(*FEATURES)
     issuer, key = export_issuer(archive.settings), erasures_key(archive.settings)
-    dated = ledger.settings.date_fields
+    dated, pairs = ledger.settings.date_fields, Curves(ledger.settings.endpoints).pairs
     blank, seals = dict.fromkeys(FEATURES), Seals(archive.settings)
     with (
         archive.snapshot() as db,
@@ -93,14 +94,18 @@ def export(
             ]
         )
         lesion_table.writerow(["accession", *PLACES, *FEATURES, MEASURED + "within", "name"])
-        for row, values, outcomes, is_own in _rows(db, where, ledger):
+        for row, own, outcomes, is_own in _rows(db, where, ledger):
             substitute = substitute_accession(key, row.id, row.study_uid)
             if shared is None:
                 keys = _keys(row, row.accession if is_own else substitute, issuer)
             else:
                 keys = _keys_for_reader(row, substitute, issuer)
             files, summary = _masks(archive, row, folder) if masks else (), from_json(row.summary)
+            values = {name: one.written for name, one in own.items()}
             texts = {name: one.exported(is_date=name in dated) for name, one in values.items()}
+            for event, day in pairs:  # Read back, another row's date would be the event's.
+                if event in own and day in own and own[event].source != own[day].source:
+                    texts[day] = ""
             recorded = map(texts.get, fields)
             study_table.writerow(
                 [
@@ -134,7 +139,7 @@ def zipped(folder: Path, file: Any) -> None:
 
 def _rows(
     db: Connection, where: Sequence[ColumnElement[bool]], ledger: Ledger
-) -> Iterator[tuple[AnyRow, dict[str, Written], list[str], bool]]:
+) -> Iterator[tuple[AnyRow, dict[str, Statement], list[str], bool]]:
     """Each with its records, its patient's outcomes, and whether its accession is its own."""
     repeated = set(
         db.scalars(
@@ -147,10 +152,10 @@ def _rows(
     for rows in db.execute(
         _ROWS.where(*where), execution_options={"yield_per": STUDIES_AT_ONCE}
     ).partitions():
-        values: dict[int, dict[str, Written]] = {row.id: {} for row in rows}
-        own = select(*records.c["study_id", "field", "value", "date_order"])
-        for study, field, *rest in db.execute(own.where(records.c.study_id.in_(values))).all():
-            values[study][field] = Written(*rest)
+        values: dict[int, dict[str, Statement]] = {row.id: {} for row in rows}
+        own = select(*records.c[Statement._fields]).where(records.c.study_id.in_(values))
+        for one in map(Statement._make, db.execute(own).all()):
+            values[one.study_id][one.field] = one
         for row, *outcomes in zip(rows, *ledger.table(scans_of(rows)).values(), strict=True):
             is_own = not (row.accession in repeated or is_empty(row.accession))
             yield row, values[row.id], outcomes, is_own

@@ -82,8 +82,7 @@ class Column:
         for event in (event for event in events if event.field == name):
             for value, holds in _verdicts(event, {*ranks}, []).items():
                 ranks[value] += holds
-        rows = [row for row in rows if ranks[row.value] > 0 or not row.is_corrected]
-        ranked = sorted(rows, key=lambda row: ranks[row.value])
+        ranked = sorted(rows, key=lambda row: (ranks[row.value], not row.is_corrected))
         winners = {row.patient: row.written for row in ranked}
         texts = {one: one.exported(is_date=False) for one in set(winners.values())}
         latest = {patient: texts[one] for patient, one in winners.items()}
@@ -176,25 +175,14 @@ def _timeline(
         read(name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
     verdicts = _verdicts(condition, {one.value for one in said}, problems)
-    # A table of baselines calls everybody alive, so only an event's own row takes it back.
-    held = {one.row for one in said if one.is_corrected and verdicts.get(one.value)}
-    said, event_dates, last_dates = (
-        [one for one in own if not one.is_corrected or one.row in held]
-        for own in (said, event_dates, last_dates)
-    )
     days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
     size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
     is_known, had_event = np.zeros((2, size), np.bool_)
     is_known[[one.patient for one in said if one.value in verdicts]] = True
     had_event[[one.patient for one in said if verdicts.get(one.value)]] = True
-    with_event = {one.row for one in said if verdicts.get(one.value)}
-    dated = {one.patient for one in event_dates if one.row in with_event}
     is_one_field = endpoint.event_date == endpoint.last_date
-    event_dates = [  # Another row's date will do only if it can be nothing but the event's.
-        one
-        for one in event_dates
-        if one.row in with_event or not (is_one_field or one.patient in dated)
-    ]
+    events = {one.row: one for one in said if verdicts.get(one.value)}
+    event_dates = _dates_of(events, event_dates, is_one_field)
     if is_one_field:  # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         visited = {one.patient for one in last_dates if judged.get(one.row)}
@@ -207,6 +195,22 @@ def _timeline(
             [days.get(one.written, np.nan) for one in rows],
         )
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
+
+
+def _dates_of(
+    events: dict[tuple[int, Row], Value], dates: list[Value], is_one_field: bool
+) -> list[Value]:
+    """A correction can give an event another date. It cannot deny it, as a baseline would."""
+    dates = [one for one in dates if one.row in events or not is_one_field]
+    standing = {one.patient for one in dates if not one.is_corrected}
+    denied = {row for row, one in events.items() if one.is_corrected and is_one_field}
+    dates = [
+        one
+        for one in dates
+        if not (one.is_corrected and one.patient in standing) or one.row in denied
+    ]
+    dated = {one.patient for one in dates if one.row in events}
+    return [one for one in dates if one.row in events or one.patient not in dated]
 
 
 def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """A survival curve's event and its date are taken together, or one visit would date another."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Set
 from contextlib import suppress
@@ -9,23 +10,35 @@ from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.wording import listed
 
+ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+
 
 class Curves:
     def __init__(self, endpoints: Collection[Endpoint]):
         self._events = [Condition.parse(one.event) for one in endpoints]
-        self.fields, by_day = set[str](), defaultdict[str, set[str]](set)
-        for one, event in zip(endpoints, self._events, strict=True):
-            self.fields |= (own := {event.field, one.event_date, one.last_date})
-            # Where one field dates both the event and the last visit, it means nothing by itself.
-            if one.event_date == one.last_date:
-                by_day[one.last_date] |= own
+        both = [*zip(endpoints, self._events, strict=True)]
+        self.fields = {name for one, e in both for name in (e.field, one.event_date, one.last_date)}
+        # Where one field dates both the event and the last visit, it means nothing by itself.
+        self.pairs = [
+            (e.field, one.last_date) for one, e in both if one.event_date == one.last_date
+        ]
+        by_day = defaultdict[str, set[str]](set)
+        for event, day in self.pairs:
+            by_day[day] |= {event, day}
+        self._last_dates = {one.last_date for one in endpoints}
         self.groups = [*by_day.values()]
 
-    def tells_of(self, field: str, value: str) -> bool:
-        """Of some curve's event."""
+    def events_in(self, field: str, value: str) -> int:
+        """How many curves' events it tells of."""
         with suppress(InputError):  # The curve reports a value that cannot be judged.
-            return any(event.field == field and event.holds(value) for event in self._events)
-        return False
+            return sum(bool(one.field == field and one.holds(value)) for one in self._events)
+        return 0
+
+    def outlasts(self, field: str, old: str, new: str) -> bool:
+        """Whether a curve may go on using a value that was corrected."""
+        if field in self._last_dates:
+            return not (ISO_DAY.match(old) and ISO_DAY.match(new) and new >= old)
+        return self.events_in(field, old) > self.events_in(field, new)
 
     def with_partners(self, fields: set[str]) -> set[str]:
         return fields.union(*(group for group in self.groups if group & fields))

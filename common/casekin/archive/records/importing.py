@@ -12,7 +12,7 @@ from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.matching import Matcher
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.statements import TOO_LATE, History, Source, Statement, why_it_holds
+from casekin.archive.records.statements import TOO_LATE, History, Source, Statement
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder, Orders, order_of_file
@@ -154,11 +154,12 @@ def _entries(
                         "one row."
                     )
             first, number = entry.cells.get(name, text), entry.numbers.get(name, record.row)
-            if first != text and curves.tells_of(name, first):
-                reasons[record.row] = f"its {name} is left for that of row {number}, of one date."
-                continue
             if first != text:
-                reasons[number] = f"its {name} is left for that of row {record.row}, of one date."
+                is_lesser = curves.events_in(name, text) < curves.events_in(name, first)
+                kept, left = (number, record.row) if is_lesser else (record.row, number)
+                reasons[left] = f"its {name} is not kept, as row {kept} has its date and another."
+                if is_lesser:
+                    continue
             entry.cells[name], entry.numbers[name] = text, record.row
     return entries
 
@@ -177,12 +178,14 @@ def _store(
             for name, why in history.take(source, cells, is_exported=is_exported).items():
                 del cells[name]
                 reasons.update({numbers[name]: why} if why else {})
+            for name, why in history.outlasting(source, cells, is_exported=is_exported).items():
+                reasons.setdefault(numbers[name], why)
         before |= stored[patient]
         after |= history.statements()
         whose |= {one.study_id: patient for one in stored[patient]}
         whose |= {source.study_id: patient for source in own}
     moved = revision.write(whose, after - before, before - after)
-    _remark(entries, after, curves, reasons)
+    _remark(entries, after, reasons)
     for source, entry in entries:
         if source.study_id in moved:
             why = "its study changed during the import. Import it again."
@@ -191,21 +194,12 @@ def _store(
             yield source.study_id, [*entry.cells]
 
 
-def _remark(
-    entries: list[tuple[Source, Entry]], stored: set[Statement], curves: Curves, reasons: Reasons
-) -> None:
-    """On each value that a scan does not show, and each that was perhaps meant as a correction."""
+def _remark(entries: list[tuple[Source, Entry]], stored: set[Statement], reasons: Reasons) -> None:
+    """On each value that its scan does not show."""
     shown = {(one.study_id, one.field): one for one in stored if one.is_shown}
-    unseen = sorted((one for one in stored if not one.is_shown), key=lambda one: one.key)
-    events = {
-        (one.study_id, one.field): one for one in unseen if curves.tells_of(one.field, one.value)
-    }
-    for source, (cells, numbers, is_exported) in entries:
+    for source, (cells, numbers, _) in entries:
         for name, text in cells.items():
-            other, event = shown.get(place := (source.study_id, name)), events.get(place)
-            may_correct = event and (event.is_corrected if is_exported else not source.days_apart)
+            other = shown.get((source.study_id, name))
             if other and other.value != text and other.days_apart < source.days_apart:
                 why = f"another row's {name} is nearer to the study's date. {FOR_OUTCOMES}"
                 reasons.setdefault(numbers[name], why)
-            elif event and may_correct and not curves.tells_of(name, text):
-                reasons.setdefault(numbers[name], why_it_holds(event))

@@ -58,11 +58,11 @@ def date_of(day: int) -> date | None:
     return date.fromordinal(day) if day > NO_DAY else None
 
 
-def why_it_holds(event: Statement) -> str:
-    row = "undated row" if event.day else "row with this accession"
-    row = f"row of {day}" if (day := date_of(event.day)) else row
+def _why_it_holds(one: Statement) -> str:
+    row = "undated row" if one.day else "row with this accession"
+    row = f"row of {day}" if (day := date_of(one.day)) else row
     return (
-        f"the {event.field} in the patient's stored {row} is an event, which holds. "
+        f"the {one.field} in the patient's stored {row} still counts for curves. "
         "To take it back, correct that row and import it again."
     )
 
@@ -117,6 +117,23 @@ class History:
             self._correct(source, {name: given[name].text for name in taken}, shown)
         return left
 
+    def outlasting(
+        self, source: Source, cells: Mapping[str, str], *, is_exported: bool
+    ) -> dict[str, str]:
+        """Why a row that was taken, and perhaps meant as a correction, will not change a curve."""
+        found = {}
+        for one in () if source.days_apart else self._by_study[source.study_id]:
+            if one.field not in cells or one not in self._old:
+                continue
+            new = Written.in_file(cells[one.field], self._orders.evident)
+            texts = (written.exported(is_date=True) for written in (one.written, new))
+            is_meant = one in self._corrected or (
+                not is_exported and self._curves.events_in(one.field, one.value)
+            )
+            if is_meant and self._curves.outlasts(one.field, *texts):
+                found[one.field] = _why_it_holds(one)
+        return found
+
     def statements(self) -> set[Statement]:
         """Of equally near rows, a scan shows the one that was imported last."""
         old = [
@@ -141,7 +158,8 @@ class History:
 
     def _correct(self, source: Source, texts: dict[str, str], shown: dict[str, Statement]) -> None:
         """An accession corrects what its scan showed, and so does a date that is as near."""
-        wrong = {name for name in texts.keys() & shown.keys() if texts[name] != shown[name].value}
+        both = texts.keys() & shown.keys()
+        wrong = {name for name in both if texts[name].casefold() != shown[name].value.casefold()}
         if not source.is_by_accession:
             self._corrected |= {shown[name] for name in wrong if not shown[name].days_apart}
         elif wrong:  # An earlier accession may merely have repeated the nearest row.
