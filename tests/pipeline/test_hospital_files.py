@@ -191,11 +191,11 @@ def test_names_are_read_as_tg_263_has_them():
     assert {role_of(name) for name in ("Lung~_R", "GTVsb", "zGTV", "_GTV")} == {None}
     assert {role_of(name) for name in ("GTVpar", "GTVvas")} == {"lesion"}
     assert [*map(kind_of, ("GTVp1", "GTVn_2", "GTV"))] == ["primary", "node", None]
-    assert [*map(kind_of, ("GTV-T1", "GTV_T11"))] == ["primary", None]
+    assert [*map(kind_of, ("GTV-T1", "GTV_T11", "GTV_T2-4"))] == ["primary", None, None]
 
 
 def test_the_name_that_gives_a_kind_outlasts_a_joining(phantoms, drawn):
-    (lesion,) = analyse([*phantoms[0], drawn(GTV=60, GTVp=60)]).case.lesions
+    (lesion,) = analyse([*phantoms[0], drawn(GTV=60, GTVn=60, GTVp=60)]).case.lesions
     assert (lesion.name, lesion.kind) == ("GTVp", "primary")
 
 

@@ -16,7 +16,7 @@ DERIVED = (
     r"|gtv.*\b[mc]m\b|\+[ .,]*(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
     rf"|\bnon[- ]*{TUMOUR}|tumou?r[- ]*free"
-    r"|(^((whole|total) +)?(liver|brain)|(normal|healthy|perfused)[a-z ]*) *"
+    r"|(^((whole|total) +)?(liver|brain)|\b(normal|healthy|perfused)[a-z ]*) *"
     r"[-\N{EN DASH}] *tumou?rs?(;|$)"
     r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
@@ -61,7 +61,9 @@ def role_of(name: str) -> str | None:
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
-    name = re.sub(r"(?i)[_ -]t([3-9]|1\d)", "", name or "")  # A vertebra. T2 is a second tumour.
+    name = name or ""
+    is_spinal = re.search(r"(?i)[_ -]t([3-9]|\d\d|\d[-_]t?\d)|spine|vertebra", name)
+    name = re.sub(r"(?i)[_ -]t\d+", "", name) if is_spinal else name  # Else T2 is a second tumour.
     spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)

@@ -86,7 +86,7 @@ class Lesions:
             taken = morph.union([focus.voxels for focus in self.foci], part.grid)
             part = part.holding(part.array & ~morph.placed(taken, part.grid)).trimmed()
             names = [*(focus.name for focus in same), name]
-            name = next(filter(kind_of, names), names[0])
+            name = min(names, key=lambda one: ["primary", "node", None].index(kind_of(one)))
         if part.array.any():
             self.keep(replace(self.outlined(part, "lesion"), name=name, kind=kind_of(name)))
 

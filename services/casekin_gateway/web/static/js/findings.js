@@ -89,7 +89,7 @@ export function findingsPanel(review) {
         {},
         button(
           undecided.length ? "Reject the rest, and mark as reviewed" : "Mark as reviewed",
-          () => review.finish(),
+          ({ detail }) => detail < 2 && review.finish(),
           "small.primary",
         ),
       ),

@@ -74,9 +74,9 @@ function draw() {
   });
 }
 
-function drawCohort() {
+async function drawCohort() {
   if (!$("#cohort").open) return;
-  show($("#outcomes"), async () => {
+  await show($("#outcomes"), async () => {
     const { studies, outcomes } = await call("POST", "/cohort", filters());
     const title = `${studies.toLocaleString()} searchable studies of ${outcomes.patients.toLocaleString()} patients`;
     return outcomesPanel(title, outcomes) || h("p", {}, title);
@@ -166,4 +166,4 @@ $("#words").oninput = () => {
 };
 bind($("#options"), draw, () => ({ before: null }));
 addEventListener("pageshow", () => $("#words").value && draw()); // Back restores the words late.
-watchStudies((isChange) => isChange && draw());
+watchStudies((isChange) => isChange && Promise.all([draw(), drawCohort()]));
