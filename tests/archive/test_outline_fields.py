@@ -274,3 +274,21 @@ def test_new_points_beside_an_emptied_id_are_refused(put, cell):
     put(["patient_id"], [["P"]])
     with pytest.raises(AssertionError, match="would lose"):
         put(["patient_id"], [[cell]], "replace=true", seed=5)
+
+
+def test_a_centres_code_is_no_patients_id_and_an_unclear_heading_is_named(site, put, tmp_path):
+    put(["subject_id", "hospital_id"], [[f"P{i}", str(i % 2)] for i in range(8)])
+    assert len(site.call("post", "/collections/c/search", json={"outline": "s0"})["matches"]) == 7
+    (file := tmp_path / "fields.csv").write_text("shape_id,patient_id_checked\ns0,yes\n")
+    (remark,) = site.upload("/collections/c/import", file).json["remarks"]
+    assert "not taken for a patient's id" in remark
+
+
+def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tmp_path):
+    add_case(site.archive, "RUL", "007", AccessionNumber="A1")
+    put(["mrn", "accession"], [["B", "A1"], ["7", "X2"]])
+    (file := tmp_path / "fields.csv").write_text("shape_id,accession\ns0,X1\n")
+    site.upload("/collections/c/import?replace=true", file)
+    erased = site.call("post", "/erasures", json={"patient_id": "007"})
+    assert "without its leading zeros" in erased["text"]
+    assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}

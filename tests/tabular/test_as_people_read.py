@@ -170,6 +170,12 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "patient_name_last_first": "personal",
         "Patient ID (MRN)": "subject_id",
         "hospital_number_mrn": "subject_id",
+        "Patient No. (MRN)": "subject_id",
+        "hospital_patient_id": "subject_id",
+        "mrn_number": "subject_id",
+        "accession_number_pet": "an accession",
+        "patient_id_checked": "unclear",
+        "age_at_last_birthday": None,
         "patient_age": None,
         "patient_number_of_lesions": None,
     }

@@ -12,10 +12,11 @@ from casekin.arrays import Complex
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name
-from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, identifier_in
+from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, UNCLEAR, identifier_in
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
 NO_ID = {"unknown", "none", "-", "?"}
+CENTRE = "hospital_id"  # A patient's, unless each value stands for many of them.
 LABEL, SUBJECT = "label", SUBJECT_ID
 
 
@@ -23,6 +24,10 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     """For each field that may hold a patient's id, whom each outline is of."""
     kinds = {name: identifier_in(name) for name in fields}
     issuers = {k: v for name in fields if kinds[name] == ISSUER for k, v in fields[name].items()}
+    ids = {name for name in fields if kinds[name] in (PATIENT_ID, SUBJECT_ID)}
+    if CENTRE in ids and len(ids) > 1:
+        counts = {name: len({*fields[name].values()}) for name in ids}
+        ids -= {CENTRE} if 2 * counts[CENTRE] < max(counts.values()) else set()
     key_of = cache(PatientKey.of)
     return [
         {
@@ -31,7 +36,17 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
             if value.lower() not in NO_ID
         }
         for name in sorted(fields, key=lambda name: name != SUBJECT)
-        if kinds[name] in (PATIENT_ID, SUBJECT_ID)
+        if name in ids
+    ]
+
+
+def remarks_on(fields: Fields) -> list[str]:
+    """So that nobody counts on an erasure to go by them."""
+    unclear = [name for name in fields if identifier_in(name) == UNCLEAR]
+    return [
+        f"{name} is hidden from readers, but not taken for a patient's id or an accession. "
+        "If it is one, head it patient_id or accession."
+        for name in unclear
     ]
 
 

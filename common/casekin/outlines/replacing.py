@@ -9,7 +9,7 @@ from casekin.errors import InputError
 from casekin.outlines.catalogue import Catalogue
 from casekin.outlines.outlines import NO_ID, SUBJECT, Fields, Outlines, id_kind, patients_in
 from casekin.patients import NOBODY, PatientKey
-from casekin.tabular.identifiers import ACCESSION, identifier_in
+from casekin.tabular.identifiers import holds_accessions, identifier_in
 
 
 def given_to_others(
@@ -90,7 +90,7 @@ def _ids_of(fields: Fields, pictured: dict[str, PatientKey]) -> Callable[[str], 
     accessions = [
         {name: PatientKey(value) for name, value in own.items() if value.lower() not in NO_ID}
         for heading, own in fields.items()
-        if identifier_in(heading) == ACCESSION
+        if holds_accessions(heading)
     ]
     kinds = [defaultdict[str, list[PatientKey]](list) for _ in range(3)]
     for ids, sources in zip(kinds, (subjects, [*others, pictured], accessions), strict=True):

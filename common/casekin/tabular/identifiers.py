@@ -2,16 +2,20 @@
 
 import re
 from functools import lru_cache
+from itertools import product
 
 PATIENT_ID, ISSUER, ACCESSION = "patient_id", "issuer", "accession"
 SUBJECT_ID = "subject_id"  # A patient's id in some files, and a researcher's own in others.
 PERSONAL = "personal"
+AN_ACCESSION = "an accession"  # Under a qualified heading, so that it is no key of a table.
+UNCLEAR = "unclear"  # It may hold ids, or only speak of them.
 _WHOSE = r"((patient|subject|pat|pt)s?)"
 # Without underscores, since "Patient ID" and "PATIENTID" are one heading.
 _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
-        rf"subject|patient|{_WHOSE}mrn|({_WHOSE}|hospital|medicalrecord|nhs)(id|no|number)"
+        rf"subject|patient|{_WHOSE}mrn"
+        rf"|({_WHOSE}|hospital|medicalrecord|nhs)(id|identifier|no|number)"
     ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: r"accession(no|number)?",
@@ -21,8 +25,12 @@ _HEADINGS = {
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
-LONGEST_HEADING = 5  # In words, before those that qualify it.
+LONGEST_HEADING = 5  # In words, without those that qualify it.
 _TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer")  # As in "patient age".
+_SAME_ID = {
+    "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
+    "pacs", "ris", "pet", "ct",
+}  # fmt: skip
 
 
 @lru_cache(4096)
@@ -31,11 +39,20 @@ def identifier_in(heading: str) -> str | None:
     words = re.findall(r"[^\W_]+", heading.lower())
     if kind := _kind(words):
         return kind
-    for count in range(1, min(len(words), LONGEST_HEADING)):  # Such as "DOB (dd/mm/yyyy)".
-        if (kind := _kind(words[:count])) and not _TOO_WIDE.fullmatch("".join(words[:count])):
-            is_restated = {kind, _kind(words[count:])} <= {PATIENT_ID, SUBJECT_ID}
-            return SUBJECT_ID if is_restated else PERSONAL
+    for start, length in product(range(len(words)), range(LONGEST_HEADING, 0, -1)):
+        own, rest = words[start : start + length], words[:start] + words[start + length :]
+        if not (kind := _kind(own)) or _TOO_WIDE.fullmatch("".join(own)):
+            continue
+        if kind in (PATIENT_ID, SUBJECT_ID, ACCESSION):
+            sure = AN_ACCESSION if kind == ACCESSION else SUBJECT_ID
+            return sure if _SAME_ID.issuperset(rest) else UNCLEAR
+        if not start:  # Such as "DOB (dd/mm/yyyy)".
+            return PERSONAL
     return None
+
+
+def holds_accessions(heading: str) -> bool:
+    return identifier_in(heading) in (ACCESSION, AN_ACCESSION)
 
 
 def _kind(words: list[str]) -> str | None:

@@ -31,7 +31,7 @@ from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
-from casekin.outlines.outlines import Outlines, check_synonyms, id_kind
+from casekin.outlines.outlines import Outlines, check_synonyms, id_kind, remarks_on
 from casekin.outlines.replacing import given_to_others
 from casekin.roles import Actor
 
@@ -166,7 +166,7 @@ def import_outlines(
         mirrored=fitted.mirrored if fitted else 0,
         unmatched_fields=len(unmatched),
         task=task,
-        remarks=outlines.remarks,
+        remarks=outlines.remarks + remarks_on(outlines.fields),
     )
 
 

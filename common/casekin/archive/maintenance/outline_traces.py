@@ -18,7 +18,13 @@ from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import patients_in
 from casekin.patients import PatientKey
-from casekin.tabular.identifiers import ACCESSION, identifier_in
+from casekin.tabular.identifiers import (
+    ISSUER,
+    PATIENT_ID,
+    SUBJECT_ID,
+    holds_accessions,
+    identifier_in,
+)
 
 _BATCHES = select(*outline_batches.c["id", "collection", "names", "fields", *COLUMNS]).order_by(
     outline_batches.c.id
@@ -32,6 +38,7 @@ class OutlineTraces:
     theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
     stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
     stale_ids: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    others_ids: dict[int, set[str]] = field(default_factory=dict)  # Stale by an accession alone.
     examples: set[int] = field(default_factory=set)  # From their images, whoever's the outline is.
 
     @property
@@ -48,6 +55,12 @@ def outline_patients(db: Connection) -> set[PatientKey]:
         keys.add(PatientKey.of(batch.patient_id, batch.issuer))
         keys.update(key for own in patients_in(batches.fields_of(batch)) for key in own.values())
     return keys
+
+
+def lost_their_zeros(db: Connection, patient_id: str) -> bool:
+    """Whether outlines bear the id as a spreadsheet would have saved it."""
+    bare = patient_id.lstrip("0")
+    return bare != patient_id and any(key.patient_id == bare for key in outline_patients(db))
 
 
 def outline_accessions(db: Connection) -> set[str]:
@@ -74,6 +87,9 @@ def outline_traces(
                 found.stale_points[batch.id] = set(batch.names)
             if stale := set(_named(batches.fields_of(batch), keys, accessions)) - theirs:
                 found.stale_ids[batch.id] = stale
+                found.others_ids[batch.id] = stale - {
+                    *_named(batches.fields_of(batch), keys, set())
+                }
     return found
 
 
@@ -87,7 +103,7 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         select(*outline_batches.c["id", "collection"]).where(touched)
     ).all():
         gone = found.theirs.get(collection, set()) | found.stale_points.get(number, set())
-        batches.thin(db, number, gone, partial(_if_identifying, found.stale_ids.get(number, set())))
+        batches.thin(db, number, gone, partial(_stale_cells, found, number))
         changed.add(collection)
     for collection in changed:
         teaching.forget_outlines(db, collection, found.theirs.get(collection, set()))
@@ -124,8 +140,10 @@ def check_not_erased(archive: Archive, fields: dict[str, dict[str, str]]) -> Non
         )
 
 
-def _if_identifying(names: set[str], heading: str) -> set[str]:
-    return names if identifier_in(heading) else set()
+def _stale_cells(found: OutlineTraces, batch: int, heading: str) -> set[str]:
+    kind = identifier_in(heading)
+    kept = found.others_ids.get(batch, set()) if kind in (PATIENT_ID, SUBJECT_ID, ISSUER) else set()
+    return found.stale_ids.get(batch, set()) - kept if kind else set()
 
 
 def _named(
@@ -138,5 +156,5 @@ def _named(
 
 def _accessions_in(fields: dict[str, dict[str, str]]) -> Iterator[tuple[str, str]]:
     for heading, values in fields.items():
-        if identifier_in(heading) == ACCESSION:
+        if holds_accessions(heading):
             yield from values.items()
