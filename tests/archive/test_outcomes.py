@@ -112,7 +112,10 @@ def test_real_survival_is_lifelines_and_readers_see_only_what_is_shared(site, co
     site.call("put", "/outcomes/settings", json={})
     assert "date_of_death" not in site.call("get", "/studies/1", reader)["records"]
     tables = zipfile.ZipFile(io.BytesIO(reader.post("/api/v1/cohort.zip").data))
-    text = tables.read("studies.csv").decode()
+    hashes = ["accession", "issuer", "casekin_archive", "casekin_seal"]
+    table = pd.read_csv(tables.open("studies.csv"), dtype=str)
+    assert all(table[name].str.contains("[0-9a-f]{8}$").all() for name in hashes)
+    text = table.drop(columns=hashes).to_csv()  # A hash may spell a year by chance.
     assert "Adenocarcinoma" in text
     assert not any(secret in text for secret in ("AMC-", "1997", "1994", "Stanford"))
     assert reader.post("/api/v1/cohort.zip", json={"masks": True}).status_code == 403
@@ -645,3 +648,17 @@ def test_another_curve_on_the_same_date_does_not_redate_a_death(site, tmp_path, 
             "\n".join(["patient_id,date,status,relapse,day", *map(rows.get, file.split("+"))])
         )
     assert registry.life_of_a() == (50, True)
+
+
+def test_a_namesake_gets_no_death_from_a_scan_that_lacked_its_issuer(site, tmp_path):
+    Registry(site, tmp_path, "A,dead,2022-06-01")
+    other = add_case(site.archive, "RUL", "A", IssuerOfPatientID="OUTSIDE", StudyDate="20200101")
+    send(site.archive, site.study(1)["study_uid"], "A", issuer="HERE")
+    assert site.study(other)["other_records"] == []
+
+
+def test_an_erasure_says_which_records_the_patient_loses(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2022-06-01")
+    add_case(site.archive, "LLL", "A", StudyDate="20210101")
+    registry.record("patient_id,stage\nA,II")
+    assert "not this one's stage." in site.call("get", "/studies/1/erasure")["text"]

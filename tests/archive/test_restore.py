@@ -356,7 +356,9 @@ def test_a_restore_keeps_a_hold_and_a_pseudonym(archive, tmp_path):
 
 def test_a_restore_keeps_one_version_of_a_row_that_moved_to_a_later_study(site, tmp_path):
     def record(status):
-        (file := tmp_path / "records.csv").write_text(f"mrn,date,status\nP,2020-02-20,{status}")
+        (file := tmp_path / "records.csv").write_text(
+            f"mrn,date,status\nP,2019-11-05,well\nP,2020-02-20,{status}"
+        )
         import_records(site.archive, file)
 
     add_case(site.archive, "RUL", "P", StudyDate="20200101")
@@ -365,4 +367,7 @@ def test_a_restore_keeps_one_version_of_a_row_that_moved_to_a_later_study(site, 
     add_case(site.archive, "RUL", "P", StudyDate="20200219")
     record("alive")
     restoration.restore(site.archive, tmp_path / "backup", replace=True)
-    assert [site.study(one)["records"] for one in (1, 2)] == [{}, {"status": "alive"}]
+    assert [site.study(one)["records"] for one in (1, 2)] == [
+        {"status": "well"},
+        {"status": "alive"},
+    ]

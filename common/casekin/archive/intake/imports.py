@@ -25,7 +25,7 @@ from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import statements_of, touch_records
 from casekin.archive.records.statements import History, Source
-from casekin.archive.records.versions import add_statements, drop_statements
+from casekin.archive.records.versions import replace_statements
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
 from casekin.errors import InputError
@@ -208,6 +208,4 @@ def _store_fields(
         left |= history.outlasting(source, row.fields, is_exported=True)
     for why in filter(None, left.values()):
         raise InputError(f"Row {row.row} of the studies: {why}")
-    after = history.statements()
-    drop_statements(db, before - after)
-    add_statements(db, after - before)
+    replace_statements(db, before, history.statements())

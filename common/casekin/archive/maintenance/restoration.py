@@ -173,6 +173,8 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
     with staged.writing() as then:
         keep_numbering(now, then)
         erased, is_own = erased_since(then, now), _made_it(now, then)
+        if is_own:  # They say which rows a patient keeps when a scan leaves.
+            replace_rows(now, then, only=[tables.outcome_settings])
         was_erased = partial(Tombstones(staged).names_study, erased)
         plan.renumbered = grafting.update_studies(now, then, None if is_own else was_erased)
     plan.erased_again = erasure.erase_again(now, staged, erased)

@@ -33,7 +33,7 @@ UNSAID = ("unknown", "not known", "missing", "?")
 
 class Value(NamedTuple):
     patient: int
-    row: tuple[int, Row]
+    row: tuple[int, Row]  # With its study, since two patients may have become one.
     order: tuple[int, date, int, int]  # By the row's date or its accession's, the undated first.
     value: str
     written: Written
@@ -44,7 +44,7 @@ def values_of(db: Connection, name: str) -> list[Value]:
     found, written = [], cache(Written)
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     for patient, scanned, study, apart, day, value, date_order, is_corrected in rows:
-        row, scanned = (patient, Source(study, apart, day).row), scanned or date.max
+        row, scanned = (study, Source(study, apart, day).row), scanned or date.max
         order = day or scanned.toordinal(), scanned, study, -apart
         found.append(Value(patient, row, order, value, written(value, date_order), is_corrected))
     return found

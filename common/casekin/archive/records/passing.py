@@ -2,32 +2,48 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, select
 
 from casekin.archive.db.tables import patients, statements, studies
 from casekin.archive.records.curves import outcome_fields
 from casekin.archive.records.fields import outcomes_chosen, statements_of
 from casekin.archive.records.matching import HAS_PET
-from casekin.archive.records.statements import TOO_LATE, Statement
-from casekin.archive.records.versions import add_statements, drop_statements
+from casekin.archive.records.statements import TOO_LATE, Statement, with_shown
+from casekin.archive.records.versions import add_statements, replace_statements
 from casekin.patients import PatientKey
 
 
 def leave_outcomes(db: Connection, study: int, going: Collection[int] = ()) -> None:
     """With another scan of its patient: the rows that tell of them, and not of this one."""
-    patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
-    staying = select(studies.c.id).where(
-        studies.c.patient == patient, studies.c.id.not_in([study, *going]), ~studies.c.lacks_issuer
-    )
-    if heir := db.scalar(staying.where(HAS_PET).order_by(studies.c.id).limit(1)):
-        fields = outcome_fields(outcomes_chosen(db))
-        kept = _rows(db, studies.c.patient == patient, studies.c.id != study)
+    if heir := _heir(db, study, going):
+        kept = _rows(db, studies.c.patient == _patient_of(study), studies.c.id != study)
         left = [
-            one._replace(study_id=heir, days_apart=TOO_LATE, is_shown=False)
-            for one in statements_of(db, study)
-            if one.day and (one.days_apart == TOO_LATE or one.field in fields)
+            one._replace(days_apart=TOO_LATE, is_shown=False)
+            for one in _outcomes(db, statements_of(db, study))
+            if (one.day, one.field) not in kept
         ]
-        add_lacking(db, heir, [one for one in left if (one.day, one.field) not in kept])
+        add_lacking(db, heir, left)
+
+
+def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
+    """To a patient who has another scan, if this one is erased."""
+    own = statements_of(db, study) if _heir(db, study, going) else set()
+    return {one.field for one in own - _outcomes(db, own)} if own else set()
+
+
+def _heir(db: Connection, study: int, going: Collection[int]) -> int | None:
+    staying = select(studies.c.id).filter_by(patient=_patient_of(study), lacks_issuer=False)
+    staying = staying.where(studies.c.id.not_in([study, *going]), HAS_PET)
+    return min(db.scalars(staying), default=None)
+
+
+def _outcomes(db: Connection, own: set[Statement]) -> set[Statement]:
+    fields = outcome_fields(outcomes_chosen(db))
+    return {one for one in own if one.day and (one.days_apart == TOO_LATE or one.field in fields)}
+
+
+def _patient_of(study: int) -> ScalarSelect[int]:
+    return select(studies.c.patient).filter_by(id=study).correlate(None).scalar_subquery()
 
 
 def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statement]) -> None:
@@ -37,22 +53,23 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
         one.id for one in db.execute(named) if key.may_be(PatientKey.of(one.patient_id, one.issuer))
     ]
     kept = _rows(db, studies.c.patient.in_(ids), studies.c.id != study)
-    returning, copies = [], []
-    for one in waiting:
-        if not (other := kept.get((one.day, one.field))):
-            returning.append(one)
-        elif other.value == one.value and not other.is_shown:
-            returning.append(one._replace(is_corrected=other.is_corrected))
-            copies.append(other)
-    drop_statements(db, copies)
-    add_lacking(db, study, returning)
+    places = {one.day: one.days_apart for one in waiting if one.day}
+    shown_elsewhere = {one.day for one in kept.values() if one.is_shown}
+    days = places.keys() - shown_elsewhere
+    copies = {one for one in kept.values() if one.day in days}
+    replace_statements(db, copies, set())
+    returning = [one for one in waiting if (one.day, one.field) not in kept]
+    returning += [one._replace(days_apart=places[one.day]) for one in copies]
+    add_lacking(db, study, with_shown(one._replace(study_id=study) for one in returning))
 
 
 def add_newer(db: Connection, study: int, newer: Collection[Statement]) -> None:
     """To a study that has none. They replace the same rows on its patient's other scans."""
-    patient = select(studies.c.patient).filter_by(id=study).scalar_subquery()
-    kept = _rows(db, studies.c.patient == patient)
-    drop_statements(db, [old for one in newer if (old := kept.get((one.day, one.field)))])
+    kept = _rows(db, studies.c.patient == _patient_of(study))
+    older = {old for one in newer if (old := kept.get((one.day, one.field)))}
+    for other in {one.study_id for one in older}:
+        before = statements_of(db, other)
+        replace_statements(db, before, with_shown(before - older))
     add_lacking(db, study, newer)
 
 

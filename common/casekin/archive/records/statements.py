@@ -58,6 +58,18 @@ def date_of(day: int) -> date | None:
     return date.fromordinal(day) if day > NO_DAY else None
 
 
+def with_shown(old: Iterable[Statement], new: Iterable[Statement] = ()) -> set[Statement]:
+    """Of equally near rows, a scan shows the one that was imported last."""
+    ranked = [*new, *sorted(old, key=lambda one: (not one.is_shown, one.key))]
+    every, nearest = set(), set[tuple[int, str]]()
+    for one in sorted(ranked, key=lambda one: one.days_apart):
+        is_shown = one.days_apart != TOO_LATE and (one.study_id, one.field) not in nearest
+        every.add(one if one.is_shown == is_shown else one._replace(is_shown=is_shown))
+        if is_shown:
+            nearest.add((one.study_id, one.field))
+    return every
+
+
 def _why_it_holds(one: Statement) -> str:
     row = "undated row" if one.day else "row with this accession"
     row = f"row of {day}" if (day := date_of(one.day)) else row
@@ -91,7 +103,7 @@ class History:
         self, source: Source, cells: Mapping[str, str], *, is_exported: bool = False
     ) -> dict[str, str]:
         """Returns the fields that it leaves, each with the reason if one is due."""
-        olds = [one for one in self._by_row[source.row] if _is_of(one, source, cells)]
+        olds = _own(self._by_row[source.row], source, cells)
         earlier = {one.field: one for one in olds}
         shown = {} if source.days_apart else self._shown_by(source.study_id)
         known = earlier | shown if source.is_by_accession else earlier
@@ -135,18 +147,10 @@ class History:
         return found
 
     def statements(self) -> set[Statement]:
-        """Of equally near rows, a scan shows the one that was imported last."""
-        old = [
-            one._replace(is_corrected=True) if one in self._corrected else one
-            for one in sorted(self._old, key=lambda one: (not one.is_shown, one.key))
-        ]
-        every, nearest = set(), set[tuple[int, str]]()
-        for one in sorted([*self._new, *old], key=lambda one: one.days_apart):
-            is_shown = one.days_apart != TOO_LATE and (one.study_id, one.field) not in nearest
-            every.add(one if one.is_shown == is_shown else one._replace(is_shown=is_shown))
-            if is_shown:
-                nearest.add((one.study_id, one.field))
-        return every
+        old = (
+            one._replace(is_corrected=True) if one in self._corrected else one for one in self._old
+        )
+        return with_shown(old, self._new)
 
     def _shown_by(self, study: int) -> dict[str, Statement]:
         return {one.field: one for one in self._by_study[study] if one.is_shown}
@@ -183,6 +187,7 @@ class History:
         return rows
 
 
-def _is_of(one: Statement, source: Source, cells: Mapping[str, str]) -> bool:
-    """Where its day was guessed, it may be another scan's row."""
-    return bool(one.day) or one.study_id == source.study_id or cells.get(one.field) == one.value
+def _own(stored: list[Statement], source: Source, cells: Mapping[str, str]) -> list[Statement]:
+    """A row whose day was guessed may be another scan's, unless some of its values agree."""
+    agreeing = {one.study_id for one in stored if cells.get(one.field) == one.value}
+    return [one for one in stored if one.day or one.study_id in {source.study_id, *agreeing}]

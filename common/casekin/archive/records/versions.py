@@ -71,9 +71,10 @@ def add_statements(db: Connection, added: Collection[Statement], revision: int =
         db.execute(insert(record_versions).values(added_by=revision), rows)
 
 
-def drop_statements(db: Connection, dropped: Collection[Statement]) -> None:
-    if dropped:
+def replace_statements(db: Connection, before: set[Statement], after: set[Statement]) -> None:
+    if dropped := before - after:
         db.execute(delete(record_versions).where(*_IS_THE_ONE), [*map(_key_of, dropped)])
+    add_statements(db, after - before)
 
 
 def _key_of(one: Statement) -> dict[str, object]:

@@ -25,7 +25,7 @@ from casekin.archive.db.tables import (
 from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import statements_of, touch_records
-from casekin.archive.records.passing import bring_back, leave_outcomes
+from casekin.archive.records.passing import bring_back
 from casekin.archive.records.statements import Statement
 from casekin.patients import PatientKey
 from casekin.status import Status
@@ -104,7 +104,6 @@ def make_heir(
 
 def detach_records(db: Connection, study: int, identity: int) -> None:
     """They wait with the id that they were imported for."""
-    leave_outcomes(db, study)
     if own := [one._asdict() for one in statements_of(db, study)]:
         db.execute(update(identities).filter_by(id=identity).values(records=own))
         touch_records(db)

@@ -17,6 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
+from casekin.archive.records.passing import leave_outcomes
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import (
     attach_records,
@@ -258,6 +259,10 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """One patient's records never pass to another. They wait, in case the study comes back."""
     if before.patient_id:
+        # Without an issuer of its own, it may have been counted with a namesake's scans.
+        issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
+        if issuer or after.patient_id not in ("", before.patient_id):
+            leave_outcomes(db, study)
         detach_records(db, study, note_identity(db, study, before, {}))
     for row in db.execute(select(identities).filter_by(study_id=study)).all():
         if row.records and after.may_be(key_of(row)):
