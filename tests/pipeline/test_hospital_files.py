@@ -194,6 +194,12 @@ def test_names_are_read_as_tg_263_has_them():
     assert [*map(kind_of, ("GTV-T1", "GTV_T11", "GTV_T2-4"))] == ["primary", None, None]
 
 
+def test_a_reference_sphere_is_not_the_organ_that_it_is_named_after(phantoms, drawn):
+    plain, marked = (analyse([*phantoms[0], *more]) for more in ([], [drawn(Lung=60, Liver=-60)]))
+    assert marked.case.organs == plain.case.organs
+    assert any("whole organ: Lung, Liver" in one.reason for one in marked.series)
+
+
 def test_the_name_that_gives_a_kind_outlasts_a_joining(phantoms, drawn):
     (lesion,) = analyse([*phantoms[0], drawn(GTV=60, GTVn=60, GTVp=60)]).case.lesions
     assert (lesion.name, lesion.kind) == ("GTVp", "primary")

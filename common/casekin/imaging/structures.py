@@ -12,13 +12,15 @@ TUMOUR = (
 )
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|elective|margin|exp\w*)\b"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|background|bkg|bg|ref|reference|elective|margin|exp\w*)\b"
     r"|gtv.*\b[mc]m\b|\+[ .,]*(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
-    rf"|\bnon[- ]*{TUMOUR}|tumou?r[- ]*free"
-    r"|(^((whole|total) +)?(liver|brain)|\b(normal|healthy|perfused)[a-z ]*) *"
-    r"[-\N{EN DASH}] *tumou?rs?(;|$)"
-    r"|(\bno|(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
+    rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*(free|to\b)"
+    r"|\b(muscle|fat|body|lv) +mass"
+    r"|^((whole|total) +)?(liver|brain) *[-\N{EN DASH}] *tumou?rs?(;|$)"
+    rf"|\b(normal|healthy|perfused)[a-z ]*[-\N{{EN DASH}}] *{TUMOUR}"
+    r"|(\bno|^(?!(pet|ct|pet.ct|mri?|psma|fdg| d|l|r) *-)"
+    r".*(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
@@ -62,7 +64,7 @@ def role_of(name: str) -> str | None:
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
     name = name or ""
-    is_spinal = re.search(r"(?i)[_ -]t([3-9]|\d\d|\d[-_]t?\d)|spine|vertebra", name)
+    is_spinal = re.search(r"(?i)[_ -]t([3-9]|\d\d|\d[-_]t?\d)|spine|vertebra|bone|met", name)
     name = re.sub(r"(?i)[_ -]t\d+", "", name) if is_spinal else name  # Else T2 is a second tumour.
     spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
