@@ -277,8 +277,11 @@ def test_new_points_beside_an_emptied_id_are_refused(put, cell):
 
 
 def test_a_centres_code_is_no_patients_id_and_an_unclear_heading_is_named(site, put, tmp_path):
-    put(["subject_id", "hospital_id"], [[f"P{i}", str(i % 2)] for i in range(8)])
-    assert len(site.call("post", "/collections/c/search", json={"outline": "s0"})["matches"]) == 7
+    put(["subject_id"], [[f"P{i}"] for i in range(3)])
+    (file := tmp_path / "centres.csv").write_text(
+        "shape_id,subject_id,hospital_id\n" + "".join(f"s{i},P{i},1\n" for i in range(3))
+    )
+    assert "Head that column centre" in site.upload("/collections/c/import", file).json["error"]
     (file := tmp_path / "fields.csv").write_text("shape_id,patient_id_checked\ns0,yes\n")
     (remark,) = site.upload("/collections/c/import", file).json["remarks"]
     assert "not taken for a patient's id" in remark

@@ -172,6 +172,8 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "hospital_number_mrn": "subject_id",
         "Patient No. (MRN)": "subject_id",
         "hospital_patient_id": "subject_id",
+        "dicom_patient_birth_date": "personal",
+        "name_of_patient": "personal",
         "mrn_number": "subject_id",
         "accession_number_pet": "an accession",
         "patient_id_checked": "unclear",

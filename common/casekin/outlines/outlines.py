@@ -1,5 +1,6 @@
 """Outlines as files hold them, before they are made to correspond."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -16,7 +17,7 @@ from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, UNCLEAR,
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
 NO_ID = {"unknown", "none", "-", "?"}
-CENTRE = "hospital_id"  # A patient's, unless each value stands for many of them.
+CENTRE = "hospital_id"  # A patient's id in some files, and their hospital's in others.
 LABEL, SUBJECT = "label", SUBJECT_ID
 
 
@@ -24,10 +25,6 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     """For each field that may hold a patient's id, whom each outline is of."""
     kinds = {name: identifier_in(name) for name in fields}
     issuers = {k: v for name in fields if kinds[name] == ISSUER for k, v in fields[name].items()}
-    ids = {name for name in fields if kinds[name] in (PATIENT_ID, SUBJECT_ID)}
-    if CENTRE in ids and len(ids) > 1:
-        counts = {name: len({*fields[name].values()}) for name in ids}
-        ids -= {CENTRE} if 2 * counts[CENTRE] < max(counts.values()) else set()
     key_of = cache(PatientKey.of)
     return [
         {
@@ -36,8 +33,22 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
             if value.lower() not in NO_ID
         }
         for name in sorted(fields, key=lambda name: name != SUBJECT)
-        if name in ids
+        if kinds[name] in (PATIENT_ID, SUBJECT_ID)
     ]
+
+
+def check_no_centres(fields: Fields) -> None:
+    """Taken for a patient's id, a centre's code would make one patient of all its subjects."""
+    if not (codes := fields.get(CENTRE)):
+        return
+    for keys in patients_in({name: own for name, own in fields.items() if name != CENTRE}):
+        pairs = {(codes[name], key) for name, key in keys.items() if name in codes}
+        counts = Counter(code for code, _ in pairs if code.lower() not in NO_ID)
+        if max(counts.values(), default=0) > 2:
+            raise InputError(
+                f"Several subjects share a {CENTRE}. Head that column centre, or mrn if it does "
+                "hold patients' ids."
+            )
 
 
 def remarks_on(fields: Fields) -> list[str]:

@@ -15,18 +15,19 @@ _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
-        rf"|({_WHOSE}|hospital|medicalrecord|nhs)(id|identifier|no|number)"
+        rf"|({_WHOSE}|hosp|hospital|medicalrecord|nhs)(id|identifier|no|number)"
     ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: r"accession(no|number)?",
     PERSONAL: (
-        rf"{_WHOSE}(name|initials)|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)name|dob"
+        rf"{_WHOSE}(name|initials)|nameof{_WHOSE}"
+        rf"|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)name|dob"
         r"|dateofbirth|birth(date|day)|address|(post|zip)code|(tele)?phone(numbers?)?|email|ssn)"
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
 LONGEST_HEADING = 5  # In words, without those that qualify it.
-_TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer")  # As in "patient age".
+_TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer|birthday")  # As in "patient age".
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",
@@ -46,8 +47,7 @@ def identifier_in(heading: str) -> str | None:
         if kind in (PATIENT_ID, SUBJECT_ID, ACCESSION):
             sure = AN_ACCESSION if kind == ACCESSION else SUBJECT_ID
             return sure if _SAME_ID.issuperset(rest) else UNCLEAR
-        if not start:  # Such as "DOB (dd/mm/yyyy)".
-            return PERSONAL
+        return PERSONAL  # Such as "DOB (dd/mm/yyyy)".
     return None
 
 

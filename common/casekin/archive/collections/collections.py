@@ -31,7 +31,13 @@ from casekin.errors import ForbiddenError, InputError, NotFoundError
 from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
-from casekin.outlines.outlines import Outlines, check_synonyms, id_kind, remarks_on
+from casekin.outlines.outlines import (
+    Outlines,
+    check_no_centres,
+    check_synonyms,
+    id_kind,
+    remarks_on,
+)
 from casekin.outlines.replacing import given_to_others
 from casekin.roles import Actor
 
@@ -94,6 +100,7 @@ def import_outlines(
         raise InputError(
             "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
         )
+    check_no_centres(outlines.fields)
     with archive.reading() as db:
         name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 from sqlalchemy import Connection, select
 
@@ -16,12 +15,9 @@ from casekin.archive.jobs import queueing
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import patients_in
+from casekin.outlines.outlines import Fields, patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import (
-    ISSUER,
-    PATIENT_ID,
-    SUBJECT_ID,
     holds_accessions,
     identifier_in,
 )
@@ -37,8 +33,7 @@ class OutlineTraces:
 
     theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
     stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
-    stale_ids: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
-    others_ids: dict[int, set[str]] = field(default_factory=dict)  # Stale by an accession alone.
+    stale_ids: dict[int, dict[str, set[str]]] = field(default_factory=dict)  # And then by field.
     examples: set[int] = field(default_factory=set)  # From their images, whoever's the outline is.
 
     @property
@@ -85,11 +80,8 @@ def outline_traces(
         for batch in own:
             if is_fitted[batch.id]:
                 found.stale_points[batch.id] = set(batch.names)
-            if stale := set(_named(batches.fields_of(batch), keys, accessions)) - theirs:
+            if stale := _stale_cells(batches.fields_of(batch), keys, accessions, theirs):
                 found.stale_ids[batch.id] = stale
-                found.others_ids[batch.id] = stale - {
-                    *_named(batches.fields_of(batch), keys, set())
-                }
     return found
 
 
@@ -103,7 +95,9 @@ def erase_outlines(db: Connection, found: OutlineTraces) -> None:
         select(*outline_batches.c["id", "collection"]).where(touched)
     ).all():
         gone = found.theirs.get(collection, set()) | found.stale_points.get(number, set())
-        batches.thin(db, number, gone, partial(_stale_cells, found, number))
+        batches.thin(
+            db, number, gone, defaultdict(set, found.stale_ids.get(number, {})).__getitem__
+        )
         changed.add(collection)
     for collection in changed:
         teaching.forget_outlines(db, collection, found.theirs.get(collection, set()))
@@ -121,7 +115,7 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
 
 
-def check_not_erased(archive: Archive, fields: dict[str, dict[str, str]]) -> None:
+def check_not_erased(archive: Archive, fields: Fields) -> None:
     """An old file must not bring them back."""
     with archive.reading() as db:
         erased = set(db.scalars(select(erasures.c.digest)))
@@ -140,21 +134,31 @@ def check_not_erased(archive: Archive, fields: dict[str, dict[str, str]]) -> Non
         )
 
 
-def _stale_cells(found: OutlineTraces, batch: int, heading: str) -> set[str]:
-    kind = identifier_in(heading)
-    kept = found.others_ids.get(batch, set()) if kind in (PATIENT_ID, SUBJECT_ID, ISSUER) else set()
-    return found.stale_ids.get(batch, set()) - kept if kind else set()
+def _stale_cells(
+    fields: Fields, keys: set[PatientKey], accessions: set[str], theirs: set[str]
+) -> dict[str, set[str]]:
+    """Beside another patient's id, only the accession was this patient's."""
+    if not (stale := set(_named(fields, keys, accessions)) - theirs):
+        return {}
+    others = set[str]().union(*patients_in(fields)) - set(_named(fields, keys, set()))
+    return {
+        heading: {
+            name
+            for name in stale
+            if name not in others or (holds_accessions(heading) and own.get(name) in accessions)
+        }
+        for heading, own in fields.items()
+        if identifier_in(heading)
+    }
 
 
-def _named(
-    fields: dict[str, dict[str, str]], keys: set[PatientKey], accessions: set[str]
-) -> Iterator[str]:
+def _named(fields: Fields, keys: set[PatientKey], accessions: set[str]) -> Iterator[str]:
     for own in patients_in(fields):
         yield from (name for name, key in own.items() if key in keys)
     yield from (name for name, accession in _accessions_in(fields) if accession in accessions)
 
 
-def _accessions_in(fields: dict[str, dict[str, str]]) -> Iterator[tuple[str, str]]:
+def _accessions_in(fields: Fields) -> Iterator[tuple[str, str]]:
     for heading, values in fields.items():
         if holds_accessions(heading):
             yield from values.items()
