@@ -511,17 +511,24 @@ def test_a_visit_beside_the_scan_neither_hides_nor_undoes_a_death(site, tmp_path
     assert registry.life_of_a() == (50, False)
 
 
-@pytest.mark.parametrize("is_back_filled", [False, True])
-def test_a_correction_outlasts_its_file_until_that_has_news(site, tmp_path, is_back_filled):
-    registry = Registry(site, tmp_path, died := "A,dead,2021-06-01")
+@pytest.mark.parametrize(("day", "days"), [("2021-01-01", 366), ("2022-06-01", 517)])
+def test_an_edited_export_redates_a_death_or_says_why_not(site, tmp_path, day, days):
+    registry = Registry(site, tmp_path, "A,dead,2021-06-01")
     files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
-    registry.record(files.read("studies.csv").decode().replace("2021-06-01", "2022-06-01"))
-    if is_back_filled:
-        add_case(site.archive, "LLL", "A", StudyDate="20190101")
-    registry.record(f"patient_id,status,day\n{died}")
-    assert registry.life_of_a() == (882, True)
-    registry.record("patient_id,status,day\nA,dead,2021-07-01")
-    assert registry.life_of_a() == (547, True)
+    told = registry.record(files.read("studies.csv").decode().replace("2021-06-01", day))
+    assert (registry.life_of_a(), len(told["unmatched"])) == ((days, True), days == 517)
+
+
+def test_an_accession_corrects_an_outcome_that_no_curve_has(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("patient_id,date,response\nA,2020-02-10,stable")
+    site.call("put", "/outcomes/settings", json={"fields": ["response"]})
+    for rows, last in (
+        ("accession,response\nA,", "partial"),
+        ("mrn,date,response\nA,2021-01-01,", "full"),
+    ):
+        registry.record(rows + last)
+        assert site.found(sketch="RUL", filters={"where": [f"response={last}"]}) == [1]
 
 
 def test_an_outcome_teaches_and_scores_with_the_patients_value(site, tmp_path):
@@ -552,16 +559,6 @@ def test_a_table_of_baselines_shortens_no_follow_up(site, tmp_path):
     assert registry.life_of_a() == (882, False)
 
 
-def test_a_death_outlasts_the_scan_that_corrected_its_date(site, tmp_path):
-    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
-    earlier = add_case(site.archive, "LLL", "A", AccessionNumber="A0", StudyDate="20190101")
-    registry.record("patient_id,status,day\nA,Dead,2021-06-01")
-    registry.record("accession,status,day\nA0,dead,2022-06-01")
-    assert registry.life_of_a() == (882, True)
-    site.call("delete", f"/studies/{earlier}")
-    assert registry.life_of_a() == (517, True)
-
-
 def test_a_correction_leaves_later_visits_with_the_same_word(site, tmp_path):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     visits = "A,2020-01-10,alive,2020-01-10\nA,2022-06-01,alive,2022-06-01"
@@ -573,7 +570,8 @@ def test_a_correction_leaves_later_visits_with_the_same_word(site, tmp_path):
 @pytest.mark.parametrize("words", [("alive", "dead"), ("dead", "alive")])
 def test_a_death_outranks_a_visit_of_its_day(site, tmp_path, words):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
-    rows = (f"A,2022-06-01,{word},2022-06-01" for word in words)
+    days = {"alive": "2020-03-01", "dead": "2022-06-01"}
+    rows = (f"A,2022-07-01,{word},{days[word]}" for word in words)
     registry.record("\n".join(["patient_id,date,status,day", *rows]))
     assert registry.life_of_a() == (882, True)
 
@@ -662,3 +660,21 @@ def test_an_erasure_says_which_records_the_patient_loses(site, tmp_path):
     add_case(site.archive, "LLL", "A", StudyDate="20210101")
     registry.record("patient_id,stage\nA,II")
     assert "not this one's stage." in site.call("get", "/studies/1/erasure")["text"]
+
+
+def test_a_death_stays_with_the_issuer_that_it_was_imported_for(site, tmp_path):
+    add_case(site.archive, "RUL", "A", IssuerOfPatientID="HERE", StudyDate="20200101")
+    add_case(site.archive, "RUL", "A", StudyDate="20210101")
+    (file := tmp_path / "records.csv").write_text("mrn,date,status\nA,2022-06-01,dead")
+    site.upload("/records", file)
+    site.call("put", "/outcomes/settings", json={"fields": ["status"]})
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    assert [one["value"] for one in site.study(1)["other_records"]] == ["dead"]
+
+
+def test_a_row_of_the_scans_own_day_replaces_its_upgraded_self(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("accession,status,day\nA,dead,2021-06-01")  # As 0.1.0 stored that row.
+    for day in ("2021-06-01", "2022-06-01"):
+        registry.record(f"patient_id,date,status,day\nA,2020-01-01,dead,{day}")
+    assert registry.life_of_a() == (882, True)

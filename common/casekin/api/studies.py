@@ -80,7 +80,6 @@ class OtherRecord(Model):
     field: str
     value: str
     day: date | None  # Of its row.
-    is_corrected: bool  # By the study's accession. A curve's event holds even so.
 
 
 class Study(Model):

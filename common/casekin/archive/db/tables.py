@@ -219,7 +219,6 @@ record_versions = Table(
     _needed("value", Text),
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     _flag("is_shown"),  # It is the study's own value of the field.
-    _flag("is_corrected"),  # By a row with the study's accession, or its very date.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()

@@ -205,7 +205,7 @@ def _store_fields(
     source, is_exported = Source(study), bool(row.sealed.seal)
     left = history.take(source, row.fields, is_exported=is_exported)
     if is_exported:  # Whoever edits an export means it.
-        left |= history.outlasting(source, row.fields, is_exported=True)
+        left |= history.unheeded(source, is_exported=True)
     for why in filter(None, left.values()):
         raise InputError(f"Row {row.row} of the studies: {why}")
     replace_statements(db, before, history.statements())

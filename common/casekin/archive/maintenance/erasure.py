@@ -43,6 +43,7 @@ from casekin.archive.studies.twins import (
     disputed_fields,
     pass_records_on,
     recheck_later_twins,
+    same_patients_twins,
 )
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
@@ -150,17 +151,15 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
         has_bare_id = found.patient and lost_their_zeros(db, found.patient.patient_id)
-        dropped = sorted(
-            {name for one in found.study_ids for name in fields_lost(db, one, found.study_ids)}
-        )
+        alone = (one for one in found.study_ids if not same_patients_twins(db, one))
+        dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
     remarks = {
         f"Images of another patient go too: {'; '.join(others)}.": others,
         f"Study {listed(sorted(twins))} is kept, and has some or all of the same scan.": twins,
         f"That study's records differ, so it does not show this one's {listed(disputed)}. "
         "Values that came by accession are deleted.": twins and disputed,
-        f"Their other scans keep only outcomes, not this one's {listed(dropped)}.": not twins
-        and dropped,
+        f"Their other scans keep only outcomes, not this one's {listed(dropped)}.": dropped,
         "Outlines that bear the id without its leading zeros are kept. If they are this "
         "patient's, erase that id too.": has_bare_id,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
@@ -272,7 +271,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     for one in ids:
         pass_records_on(db, one)
-        leave_outcomes(db, one, ids)
+        leave_outcomes(db, one, studies.c.id.not_in(ids))
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements, studies
-from casekin.archive.records.statements import Row, Source
+from casekin.archive.records.statements import NO_DAY, TOO_LATE, Row, Source
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
@@ -26,7 +26,7 @@ from casekin.tabular.studies import MEASURED
 DAYS_A_MONTH = 30.44
 _VALUES = select(
     *studies.c["patient", "study_date"],
-    *statements.c["study_id", "days_apart", "day", "value", "date_order", "is_corrected"],
+    *statements.c["study_id", "days_apart", "day", "value", "date_order"],
 ).where(statements.c.study_id == studies.c.id)
 UNSAID = ("unknown", "not known", "missing", "?")
 
@@ -34,19 +34,20 @@ UNSAID = ("unknown", "not known", "missing", "?")
 class Value(NamedTuple):
     patient: int
     row: tuple[int, Row]  # With its study, since two patients may have become one.
-    order: tuple[int, date, int, int]  # By the row's date or its accession's, the undated first.
+    order: tuple[int, ...]
     value: str
     written: Written
-    is_corrected: bool
 
 
 def values_of(db: Connection, name: str) -> list[Value]:
     found, written = [], cache(Written)
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
-    for patient, scanned, study, apart, day, value, date_order, is_corrected in rows:
-        row, scanned = (study, Source(study, apart, day).row), scanned or date.max
-        order = day or scanned.toordinal(), scanned, study, -apart
-        found.append(Value(patient, row, order, value, written(value, date_order), is_corrected))
+    for patient, scanned, study, apart, day, value, date_order in rows:
+        source, scan_day = Source(study, apart, day), (scanned or date.max).toordinal()
+        # Among the rows near one scan, that with its accession has the last word.
+        is_near = day != NO_DAY and apart != TOO_LATE
+        order = scan_day if is_near else day, study, source.is_by_accession, day, -apart
+        found.append(Value(patient, (study, source.row), order, value, written(value, date_order)))
     return found
 
 
@@ -82,7 +83,7 @@ class Column:
         for event in (event for event in events if event.field == name):
             for value, holds in _verdicts(event, {*ranks}, []).items():
                 ranks[value] += holds
-        ranked = sorted(rows, key=lambda row: (ranks[row.value], not row.is_corrected))
+        ranked = sorted(rows, key=lambda row: ranks[row.value])
         winners = {row.patient: row.written for row in ranked}
         texts = {one: one.exported(is_date=False) for one in set(winners.values())}
         latest = {patient: texts[one] for patient, one in winners.items()}
@@ -181,8 +182,13 @@ def _timeline(
     is_known[[one.patient for one in said if one.value in verdicts]] = True
     had_event[[one.patient for one in said if verdicts.get(one.value)]] = True
     is_one_field = endpoint.event_date == endpoint.last_date
-    events = {one.row: one for one in said if verdicts.get(one.value)}
-    event_dates = _dates_of(events, event_dates, is_one_field)
+    with_event = {one.row for one in said if verdicts.get(one.value)}
+    dated = {one.patient for one in event_dates if one.row in with_event}
+    event_dates = [  # Another row's date will do only if it can be nothing but the event's.
+        one
+        for one in event_dates
+        if one.row in with_event or not (is_one_field or one.patient in dated)
+    ]
     if is_one_field:  # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         visited = {one.patient for one in last_dates if judged.get(one.row)}
@@ -195,22 +201,6 @@ def _timeline(
             [days.get(one.written, np.nan) for one in rows],
         )
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
-
-
-def _dates_of(
-    events: dict[tuple[int, Row], Value], dates: list[Value], is_one_field: bool
-) -> list[Value]:
-    """A correction can give an event another date. It cannot deny it, as a baseline would."""
-    dates = [one for one in dates if one.row in events or not is_one_field]
-    standing = {one.patient for one in dates if not one.is_corrected}
-    denied = {row for row, one in events.items() if one.is_corrected and is_one_field}
-    dates = [
-        one
-        for one in dates
-        if not (one.is_corrected and one.patient in standing) or one.row in denied
-    ]
-    dated = {one.patient for one in dates if one.row in events}
-    return [one for one in dates if one.row in events or one.patient not in dated]
 
 
 def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:

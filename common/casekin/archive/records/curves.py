@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
+from casekin.tabular.dates import Written
 from casekin.wording import listed
 
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -15,8 +16,7 @@ ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 class Curves:
     def __init__(self, endpoints: Collection[Endpoint]):
-        self._events = [Condition.parse(one.event) for one in endpoints]
-        both = [*zip(endpoints, self._events, strict=True)]
+        self._curves = both = [(one, Condition.parse(one.event)) for one in endpoints]
         self.fields = {name for one, e in both for name in (e.field, one.event_date, one.last_date)}
         # Where one field dates both the event and the last visit, it means nothing by itself.
         self.pairs = [
@@ -25,20 +25,30 @@ class Curves:
         by_day = defaultdict[str, set[str]](set)
         for event, day in self.pairs:
             by_day[day] |= {event, day}
-        self._last_dates = {one.last_date for one in endpoints}
         self.groups = [*by_day.values()]
 
     def events_in(self, field: str, value: str) -> int:
         """How many curves' events it tells of."""
-        with suppress(InputError):  # The curve reports a value that cannot be judged.
-            return sum(bool(one.field == field and one.holds(value)) for one in self._events)
-        return 0
+        own = (event for _, event in self._curves if event.field == field)
+        return sum(_meets(event, Written(value, None)) for event in own)
 
-    def outlasts(self, field: str, old: str, new: str) -> bool:
-        """Whether a curve may go on using a value that was corrected."""
-        if field in self._last_dates:
-            return not (ISO_DAY.match(old) and ISO_DAY.match(new) and new >= old)
-        return self.events_in(field, old) > self.events_in(field, new)
+    def has_event(self, row: Mapping[str, Written]) -> bool:
+        return any(self.events_in(name, one.text) for name, one in row.items())
+
+    def prevailing(self, old: Mapping[str, Written], new: Mapping[str, Written]) -> set[str]:
+        """The fields of one row that a curve may use instead of another row's."""
+        found = set[str]()
+        for curve, event in self._curves:
+            had, has = (_meets(event, row.get(event.field)) for row in (old, new))
+            if had and not has and event.field in new:
+                found.add(event.field)
+            elif (name := curve.event_date if had else curve.last_date) in old.keys() & new.keys():
+                before, now = (row[name].exported(is_date=True) for row in (old, new))
+                if before == now or has > had:
+                    continue
+                is_clear = ISO_DAY.match(before) and ISO_DAY.match(now) and had == has
+                found |= set() if is_clear and (now < before) == had else {name}
+        return found
 
     def with_partners(self, fields: set[str]) -> set[str]:
         return fields.union(*(group for group in self.groups if group & fields))
@@ -55,6 +65,12 @@ class Curves:
                 why = f"its {listed(told)} would go with the stored {listed(lacking)}. Add that."
                 found |= dict.fromkeys(told, "" if changed.isdisjoint(told) else why)
         return found
+
+
+def _meets(event: Condition, value: Written | None) -> bool:
+    with suppress(InputError):  # The curve reports a value that cannot be judged.
+        return bool(value and event.holds(value.text))
+    return False
 
 
 def outcome_fields(chosen: OutcomeSettings) -> set[str]:

@@ -142,8 +142,14 @@ def _entries(
     entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
     for _, source, record in own:
         entry = entries.setdefault(source, Entry({}, {}, bool(record.sealed)))
-        gap = source.days_apart
-        for name, text in file.fields_of(record).items():
+        gap, cells = source.days_apart, file.fields_of(record)
+        lesser = {
+            name
+            for name in cells.keys() & entry.cells.keys()
+            if curves.events_in(name, cells[name]) < curves.events_in(name, entry.cells[name])
+        }
+        lesser = curves.with_partners(lesser)
+        for name, text in cells.items():
             if gap != TOO_LATE:
                 given = text, gap, record.row
                 shown, least, row = nearest.setdefault((source.study_id, name), given)
@@ -153,14 +159,11 @@ def _entries(
                         f"different values of {name}. Add a date or accession column, or remove "
                         "one row."
                     )
-            first, number = entry.cells.get(name, text), entry.numbers.get(name, record.row)
-            if first != text:
-                is_lesser = curves.events_in(name, text) < curves.events_in(name, first)
-                kept, left = (number, record.row) if is_lesser else (record.row, number)
+            if entry.cells.get(name, text) != text:
+                kept, left = sorted((entry.numbers[name], record.row), reverse=name not in lesser)
                 reasons[left] = f"its {name} is not kept, as row {kept} has its date and another."
-                if is_lesser:
-                    continue
-            entry.cells[name], entry.numbers[name] = text, record.row
+            if name not in lesser:
+                entry.cells[name], entry.numbers[name] = text, record.row
     return entries
 
 
@@ -178,7 +181,7 @@ def _store(
             for name, why in history.take(source, cells, is_exported=is_exported).items():
                 del cells[name]
                 reasons.update({numbers[name]: why} if why else {})
-            for name, why in history.outlasting(source, cells, is_exported=is_exported).items():
+            for name, why in history.unheeded(source, is_exported=is_exported).items():
                 reasons.setdefault(numbers[name], why)
         before |= stored[patient]
         after |= history.statements()

@@ -13,9 +13,9 @@ from casekin.archive.records.versions import add_statements, replace_statements
 from casekin.patients import PatientKey
 
 
-def leave_outcomes(db: Connection, study: int, going: Collection[int] = ()) -> None:
+def leave_outcomes(db: Connection, study: int, *where: ColumnElement[bool]) -> None:
     """With another scan of its patient: the rows that tell of them, and not of this one."""
-    if heir := _heir(db, study, going):
+    if heir := _heir(db, study, *where):
         kept = _rows(db, studies.c.patient == _patient_of(study), studies.c.id != study)
         left = [
             one._replace(days_apart=TOO_LATE, is_shown=False)
@@ -27,13 +27,13 @@ def leave_outcomes(db: Connection, study: int, going: Collection[int] = ()) -> N
 
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
     """To a patient who has another scan, if this one is erased."""
-    own = statements_of(db, study) if _heir(db, study, going) else set()
+    own = statements_of(db, study) if _heir(db, study, studies.c.id.not_in(going)) else set()
     return {one.field for one in own - _outcomes(db, own)} if own else set()
 
 
-def _heir(db: Connection, study: int, going: Collection[int]) -> int | None:
+def _heir(db: Connection, study: int, *where: ColumnElement[bool]) -> int | None:
     staying = select(studies.c.id).filter_by(patient=_patient_of(study), lacks_issuer=False)
-    staying = staying.where(studies.c.id.not_in([study, *going]), HAS_PET)
+    staying = staying.where(studies.c.id != study, HAS_PET, *where)
     return min(db.scalars(staying), default=None)
 
 

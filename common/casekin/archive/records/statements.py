@@ -39,7 +39,6 @@ class Statement(NamedTuple):
     value: str
     date_order: DateOrder | None
     is_shown: bool = False
-    is_corrected: bool = False
 
     @property
     def source(self) -> Source:
@@ -70,12 +69,12 @@ def with_shown(old: Iterable[Statement], new: Iterable[Statement] = ()) -> set[S
     return every
 
 
-def _why_it_holds(one: Statement) -> str:
-    row = "undated row" if one.day else "row with this accession"
-    row = f"row of {day}" if (day := date_of(one.day)) else row
+def _why_it_counts(field: str, source: Source) -> str:
+    row = "undated row" if source.day else "row with this accession"
+    row = f"row of {day}" if (day := date_of(source.day)) else row
     return (
-        f"the {one.field} in the patient's stored {row} still counts for curves. "
-        "To take it back, correct that row and import it again."
+        f"the {field} in the patient's stored {row} still counts for curves. "
+        "To change it, correct that row and import it again."
     )
 
 
@@ -91,7 +90,7 @@ class History:
     ):
         self._scanned, self._curves, self._orders = scanned, curves, orders
         self._old, self._new = set(stored), list[Statement]()
-        self._corrected = set[Statement]()
+        self._taken = dict[Source, dict[str, Written]]()
         self._by_row = defaultdict[Row, list[Statement]](list)
         self._by_study = defaultdict[int, list[Statement]](list)
         for one in sorted(self._old, key=lambda one: one.key):
@@ -105,8 +104,7 @@ class History:
         """Returns the fields that it leaves, each with the reason if one is due."""
         olds = _own(self._by_row[source.row], source, cells)
         earlier = {one.field: one for one in olds}
-        shown = {} if source.days_apart else self._shown_by(source.study_id)
-        known = earlier | shown if source.is_by_accession else earlier
+        known = earlier | self._shown_by(source.study_id) if source.is_by_accession else earlier
         given = {
             name: self._written(text, known.get(name), is_exported) for name, text in cells.items()
         }
@@ -114,43 +112,36 @@ class History:
             name for name in given if name not in known or known[name].written != given[name]
         }
         left = self._curves.incomplete(known.keys(), given.keys(), changed)
-        news = self._curves.with_partners(changed)
         # What an export merely repeats must not come to outrank a later import.
-        taken = (news & given.keys() if is_exported else given.keys()) - left.keys()
+        taken = self._curves.with_partners(changed) if is_exported else given.keys()
+        taken = (taken & given.keys()) - left.keys()
         self._old -= {one for one in olds if one.field in taken}
+        self._taken[source] = {name: given[name] for name in taken}
         for name in taken:
-            place, is_corrected = source, False
-            if (old := earlier.get(name)) and source.days_apart:
-                is_corrected = old.is_corrected and name not in news
-                if source.days_apart == TOO_LATE and self._was_sought_farther(old):
-                    place = old.source
-            self._new.append(Statement(*place, name, *given[name], True, is_corrected))
-        if shown:
-            self._correct(source, {name: given[name].text for name in taken}, shown)
+            old = earlier.get(name) if source.days_apart == TOO_LATE else None
+            place = old.source if old and self._was_sought_farther(old) else source
+            self._new.append(Statement(*place, name, *given[name], is_shown=True))
         return left
 
-    def outlasting(
-        self, source: Source, cells: Mapping[str, str], *, is_exported: bool
-    ) -> dict[str, str]:
-        """Why a row that was taken, and perhaps meant as a correction, will not change a curve."""
-        found = {}
-        for one in () if source.days_apart else self._by_study[source.study_id]:
-            if one.field not in cells or one not in self._old:
-                continue
-            new = Written.in_file(cells[one.field], self._orders.evident)
-            texts = (written.exported(is_date=True) for written in (one.written, new))
-            is_meant = one in self._corrected or (
-                not is_exported and self._curves.events_in(one.field, one.value)
-            )
-            if is_meant and self._curves.outlasts(one.field, *texts):
-                found[one.field] = _why_it_holds(one)
+    def unheeded(self, source: Source, *, is_exported: bool) -> dict[str, str]:
+        """Why a row that was taken, and perhaps meant as a correction, may not change a curve."""
+        found, new = dict[str, str](), self._taken[source]
+        if source.days_apart or self._curves.fields.isdisjoint(new):
+            return found
+        rows = defaultdict[Source, dict[str, Written]](dict)
+        for one in sorted(self._old, key=lambda one: one.key):
+            if one.study_id == source.study_id or one.day == NO_DAY:
+                rows[one.source][one.field] = one.written
+        shown = self._shown_by(source.study_id)
+        for other, old in rows.items():
+            is_event = self._curves.has_event(old) and not is_exported
+            for name in self._curves.prevailing(old, new):
+                if is_event or (name in shown and shown[name].written == old[name]):
+                    found.setdefault(name, _why_it_counts(name, other))
         return found
 
     def statements(self) -> set[Statement]:
-        old = (
-            one._replace(is_corrected=True) if one in self._corrected else one for one in self._old
-        )
-        return with_shown(old, self._new)
+        return with_shown(self._old, self._new)
 
     def _shown_by(self, study: int) -> dict[str, Statement]:
         return {one.field: one for one in self._by_study[study] if one.is_shown}
@@ -160,34 +151,30 @@ class History:
             return old.written
         return Written.in_file(text, self._orders.evident)
 
-    def _correct(self, source: Source, texts: dict[str, str], shown: dict[str, Statement]) -> None:
-        """An accession corrects what its scan showed, and so does a date that is as near."""
-        both = texts.keys() & shown.keys()
-        wrong = {name for name in both if texts[name].casefold() != shown[name].value.casefold()}
-        if not source.is_by_accession:
-            self._corrected |= {shown[name] for name in wrong if not shown[name].days_apart}
-        elif wrong:  # An earlier accession may merely have repeated the nearest row.
-            own = reversed(self._by_study[source.study_id])
-            rows = (one for one in own if one.days_apart != TOO_LATE and one.source != source)
-            nearest = {one.field: one for one in rows if one.field in wrong}
-            self._corrected |= {
-                one for one in nearest.values() if one.value == shown[one.field].value
-            }
-
     def _was_sought_farther(self, one: Statement) -> bool:
         """By its own import, and its study's date has not changed since."""
         scanned = self._scanned.get(one.study_id)
         return bool(scanned and abs(one.day - scanned.toordinal()) == one.days_apart)
 
-    def _possible_rows(self, one: Statement) -> list[Row]:
+    def _possible_rows(self, one: Statement) -> set[Row]:
         """Release 0.1.0 kept only how far apart a row and its scan were."""
-        rows = [one.source.row]
-        if one.days_apart and not one.day and (scanned := self._scanned.get(one.study_id)):
-            rows += [(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)]
+        rows = {one.source.row}
+        if not one.day and (scanned := self._scanned.get(one.study_id)):
+            rows |= {(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)}
         return rows
 
 
 def _own(stored: list[Statement], source: Source, cells: Mapping[str, str]) -> list[Statement]:
-    """A row whose day was guessed may be another scan's, unless some of its values agree."""
-    agreeing = {one.study_id for one in stored if cells.get(one.field) == one.value}
-    return [one for one in stored if one.day or one.study_id in {source.study_id, *agreeing}]
+    """A row whose day was guessed may be another scan's or an accession's, unless values agree."""
+    agreeing = {one for one in stored if cells.get(one.field) == one.value}
+    studies = {source.study_id, *(one.study_id for one in agreeing)}
+    return [
+        one
+        for one in stored
+        if one.source.row == source.row
+        or (
+            one.study_id in studies
+            if one.days_apart
+            else one in agreeing and one.study_id == source.study_id
+        )
+    ]

@@ -259,10 +259,11 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """One patient's records never pass to another. They wait, in case the study comes back."""
     if before.patient_id:
-        # Without an issuer of its own, it may have been counted with a namesake's scans.
         issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
-        if issuer or after.patient_id not in ("", before.patient_id):
-            leave_outcomes(db, study)
+        is_sure = issuer or after.patient_id not in ("", before.patient_id)
+        # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
+        named_then = studies.c.id < study, studies.c.issuer != ""
+        leave_outcomes(db, study, *() if is_sure else named_then)
         detach_records(db, study, note_identity(db, study, before, {}))
     for row in db.execute(select(identities).filter_by(study_id=study)).all():
         if row.records and after.may_be(key_of(row)):

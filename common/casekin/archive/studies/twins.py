@@ -102,7 +102,7 @@ def recheck_later_twins(db: Connection, number: int) -> None:
 def disputed_fields(db: Connection, number: int) -> set[str]:
     """Those in which the patient's other twin has a value of its own."""
     own = written_of(db, number)
-    theirs = (_settled(db, twin, own) for twin in _heirs(db, number))
+    theirs = (_settled(db, twin, own) for twin in same_patients_twins(db, number))
     return {
         field for one in theirs for field in one.keys() & own.keys() if one[field] != own[field]
     }
@@ -110,7 +110,7 @@ def disputed_fields(db: Connection, number: int) -> set[str]:
 
 def pass_records_on(db: Connection, number: int) -> None:
     """Before one twin is erased. The patient's other one takes the fields that it lacks."""
-    for twin in _heirs(db, number):
+    for twin in same_patients_twins(db, number):
         settled = _settled(db, twin, written_of(db, number))
         own = statements_of(db, number)
         lacking = [one for one in own if one.day or one.field not in settled]
@@ -124,7 +124,7 @@ def _settled(db: Connection, study: int, other: dict[str, Written]) -> dict[str,
     return {name: None for group in groups if group & differing for name in group} | {**own}
 
 
-def _heirs(db: Connection, number: int) -> list[int]:
+def same_patients_twins(db: Connection, number: int) -> list[int]:
     patient = select(studies.c.patient).filter_by(id=number).scalar_subquery()
     theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient
     return list(db.scalars(select(studies.c.id).where(*theirs)))

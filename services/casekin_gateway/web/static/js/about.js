@@ -56,12 +56,7 @@ export function about(study, scans) {
     one.used ? "used" : "",
     one.reason,
   ]);
-  const others = study.other_records.map((one) => [
-    one.day ?? "undated",
-    one.field,
-    one.value,
-    one.is_corrected ? "corrected for this study" : "",
-  ]);
+  const others = study.other_records.map((one) => [one.day ?? "undated", one.field, one.value]);
   const more = [
     isReviewer && patientIds(study),
     isReviewer && study.has_originals && !study.is_held && entriesForm(study),
@@ -70,7 +65,7 @@ export function about(study, scans) {
     Object.entries(study.records).map(([field, value]) =>
       h("p", {}, h("span.quiet", {}, `${field}: `), value),
     ),
-    others.length > 0 && table(["Other rows", "Field", "Value", ""], others),
+    others.length > 0 && table(["Other rows in outcomes", "Field", "Value"], others),
     h(
       "div.row.heading",
       {},
