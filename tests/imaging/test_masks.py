@@ -10,7 +10,8 @@ from tests.support import header, tags
 NAMES = {
     "lesion": "GTV GTVp1 GTVt IGTV GTVln Tumour Lung_cancer Node_4R Brain_Mets Nodule_8mm "
     "GTVn_sub_carinal GTV_node_level_2 PET-GTV LN1 Hilar_LN Node_met_level_II "
-    "GTV_Liver-Met1 Liver-Tumor2 Brain-mets PSMA-GTV 4D-GTV",
+    "GTV_Liver-Met1 Liver-Tumor2 Brain-mets PSMA-GTV 4D-GTV "
+    "Pancreas_body_mass Mets_to_bone Reference_lesion Met_BG_L",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
     "left_lung": "Lung_L lung_left",

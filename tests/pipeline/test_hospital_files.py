@@ -197,7 +197,7 @@ def test_names_are_read_as_tg_263_has_them():
 def test_a_reference_sphere_is_not_the_organ_that_it_is_named_after(phantoms, drawn):
     plain, marked = (analyse([*phantoms[0], *more]) for more in ([], [drawn(Lung=60, Liver=-60)]))
     assert marked.case.organs == plain.case.organs
-    assert any("whole organ: Lung, Liver" in one.reason for one in marked.series)
+    assert any("not used: liver, lung" in one.reason for one in marked.series)
 
 
 def test_the_name_that_gives_a_kind_outlasts_a_joining(phantoms, drawn):

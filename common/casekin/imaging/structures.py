@@ -10,17 +10,21 @@ TUMOUR = (
     r"(i?gtv(par|vas|[a-z]{0,2})|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
 )
+DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|background|bkg|bg|ref|reference|elective|margin|exp\w*)\b"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|elective|margin|exp\w*)\b"
     r"|gtv.*\b[mc]m\b|\+[ .,]*(;|$)"
-    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *[-\N{{EN DASH}}]"
-    rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*(free|to\b)"
-    r"|\b(muscle|fat|body|lv) +mass"
-    r"|^((whole|total) +)?(liver|brain) *[-\N{EN DASH}] *tumou?rs?(;|$)"
-    rf"|\b(normal|healthy|perfused)[a-z ]*[-\N{{EN DASH}}] *{TUMOUR}"
-    r"|(\bno|^(?!(pet|ct|pet.ct|mri?|psma|fdg| d|l|r) *-)"
-    r".*(?<!\bpet)(?<!\bct)[-\N{EN DASH}]) *i?gtv"
+    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
+    rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*free"
+    rf"|^((whole|total) +)?(liver|brain) *{DASH} *tumou?rs?(;|$)"
+    rf"|\b(normal|healthy|perfused)[a-z ]*{DASH} *{TUMOUR}"
+    rf"|(\bno|^(?!(mri?|psma|fdg| d|l|r) *-).*(?<!\bpet)(?<!\bct){DASH}) *i?gtv"
+)
+# Readers measure these to compare a tumour with, and "mass" is also a weight.
+COMPARED = (
+    r"\b(background|bkg)\b|\b(tumou?r|lesion) +bg\b|\bto[- ]+normal"
+    r"|^((lean|total|skeletal) +)?(muscle|fat|body|lv) +mass *(;|$)"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
 NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
@@ -44,7 +48,7 @@ def role_of(name: str) -> str | None:
     if re.search(NOT_WHOLE, name):
         return None
     spaced = _spaced(name)
-    if re.search(DERIVED, spaced):
+    if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
     if re.search(rf"\b{TUMOUR}", spaced) or (
@@ -63,9 +67,8 @@ def role_of(name: str) -> str | None:
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
-    name = name or ""
-    is_spinal = re.search(r"(?i)[_ -]t([3-9]|\d\d|\d[-_]t?\d)|spine|vertebra|bone|met", name)
-    name = re.sub(r"(?i)[_ -]t\d+", "", name) if is_spinal else name  # Else T2 is a second tumour.
+    if not re.fullmatch(r"(?i)i?gtv[_ -]t[12]", name := name or ""):  # A first or second tumour.
+        name = re.sub(r"(?i)[_ -]t\d+", "", name)  # A vertebra.
     spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)

@@ -22,6 +22,7 @@ from casekin.imaging.identity import check_one_study, read_images
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_label_map
+from casekin.imaging.samples import without_samples
 from casekin.imaging.suv import lean_share, suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
@@ -245,7 +246,8 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     """An entered label map wins over the masks that were pushed."""
     grids = analysis.grids
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
-    entered = review.masks(analysis.ct)
+    entered, remark = without_samples(review.masks(analysis.ct), grids)
+    analysis.notes += [remark] * bool(remark)
     for file in files:
         file.give_way(replaced_roles(entered))
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]

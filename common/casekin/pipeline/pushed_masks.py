@@ -3,23 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 from pydicom import Dataset
 
-from casekin.anatomy.organs import PAIRS
 from casekin.api.studies import SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
+from casekin.imaging.samples import without_samples
 from casekin.imaging.structures import role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40
-# Readers name a reference sphere after its organ. No whole one is as small as this.
-LEAST_ML = dict.fromkeys(("liver", "brain", "heart", "mediastinum", "lung", *PAIRS["lung"]), 100)
-LEAST_ML |= dict.fromkeys(("spleen", "kidney", *PAIRS["kidney"]), 15)
-EDGE_MM = 10
 
 
 @dataclass
@@ -28,25 +23,28 @@ class MaskFile:
     masks: list[NamedMask] = field(default_factory=list)  # Those that still hold.
     names: list[str] = field(default_factory=list)
     problem: str | None = None
-    samples: list[str] = field(default_factory=list)  # Too small for the organs that they name.
+    on_samples: str = ""
     was_replaced: bool = False
 
     def give_way(self, roles: set[str]) -> None:
         self.was_replaced |= any(mask.role in roles for mask in self.masks)
         self.masks = [mask for mask in self.masks if mask.role not in roles]
 
+    def named_as(self, role: str | None) -> list[str]:
+        return [name for name in self.names if role_of(name) == role]
+
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
-        ignored = [name for name in self.names if not role_of(name)]
+        ignored = self.named_as(None)
         names = ", ".join(ignored[:NAMES_SHOWN]) + " and more" * bool(ignored[NAMES_SHOWN:])
         remarks = (
             roles and f"Gives the regions: {roles}.",
             self.was_replaced and "A newer mask replaces regions of it.",
             names and f"Not taken for an organ or a lesion: {names}.",
-            self.samples and f"Too small to be the whole organ: {', '.join(self.samples)}.",
+            self.on_samples,
             self.problem,
         )
-        return [str(remark) for remark in remarks if remark] or ["Outlines nothing."]
+        return [remark for remark in remarks if remark] or ["Outlines nothing."]
 
 
 def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) -> list[MaskFile]:
@@ -84,28 +82,16 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
         masks, names = dicom_masks(image, frame, grids), [*structure_names(image).values()]
     except InputError as error:
         return MaskFile(uid, problem=str(error))
-    samples = {role for role in LEAST_ML if _is_sample([m for m in masks if m.role == role], grids)}
-    left = [str(mask.name) for mask in masks if mask.role in samples]
-    return MaskFile(uid, [mask for mask in masks if mask.role not in samples], names, samples=left)
-
-
-def _is_sample(parts: list[NamedMask], grids: Sequence[Grid]) -> bool:
-    """Of one organ. One that the scan cuts off may be as small as it likes."""
-    drawn = [part.voxels for part in parts if part.voxels.array.any()]
-    volume_ml = sum(np.count_nonzero(one.array) * one.grid.voxel_ml for one in drawn)
-    if not drawn or volume_ml >= LEAST_ML[parts[0].role]:
-        return False
-    ends = [end[2] for grid in grids for end in grid.bounds_mm]
-    heights = [end[2] for one in drawn for end in one.grid.bounds_mm]
-    return bool(np.abs(np.subtract.outer(ends, heights)).min() > EDGE_MM)
+    masks, remark = without_samples(masks, grids)
+    return MaskFile(uid, masks, names, on_samples=remark)
 
 
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
-    new, old = ([one for one in file.masks if one.role == "lesion"] for file in (newer, older))
-    says_none = not any(lesion.voxels.array.any() for lesion in new)
-    if says_none or {one.name for one in new} & {one.name for one in old}:
+    new, old = ([m.voxels for m in file.masks if m.role == "lesion"] for file in (newer, older))
+    says_none = not any(lesion.array.any() for lesion in new)
+    if says_none or {*newer.named_as("lesion")} & {*older.named_as("lesion")}:
         return True
-    return any(one.voxels.at(other.voxels.points_mm()).any() for one in old for other in new)
+    return any(one.at(other.points_mm()).any() for one in old for other in new)
 
 
 def _creation(image: Dataset) -> str:
