@@ -278,9 +278,7 @@ def test_new_points_beside_an_emptied_id_are_refused(put, cell):
 
 def test_a_centres_code_is_no_patients_id_and_an_unclear_heading_is_named(site, put, tmp_path):
     put(["subject_id"], [[f"P{i}"] for i in range(3)])
-    (file := tmp_path / "centres.csv").write_text(
-        "shape_id,subject_id,hospital_id\n" + "".join(f"s{i},P{i},1\n" for i in range(3))
-    )
+    (file := tmp_path / "centres.csv").write_text("shape_id,hospital_id\ns0,1\ns1,1\ns2,1")
     assert "Head that column centre" in site.upload("/collections/c/import", file).json["error"]
     (file := tmp_path / "fields.csv").write_text("shape_id,patient_id_checked\ns0,yes\n")
     (remark,) = site.upload("/collections/c/import", file).json["remarks"]
@@ -293,5 +291,5 @@ def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tm
     (file := tmp_path / "fields.csv").write_text("shape_id,accession\ns0,X1\n")
     site.upload("/collections/c/import?replace=true", file)
     erased = site.call("post", "/erasures", json={"patient_id": "007"})
-    assert "without its leading zeros" in erased["text"]
+    assert "other leading zeros" in erased["text"]
     assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}

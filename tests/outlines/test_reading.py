@@ -263,3 +263,9 @@ def test_a_file_of_many_pieces_is_read_whole(read, monkeypatch):
 def test_a_researchers_id_and_the_hospitals_both_name_the_patient(read):
     found = read("id,mrn,subject_id,x1,y1,x2,y2,x3,y3\na,007,S1,0,0,1,0,0,1").fields
     assert patients_in(found) == [{"a": ("S1", "")}, {"a": ("007", "")}]
+
+
+def test_an_outline_that_is_appended_again_is_not_fused_with_the_first(read):
+    blocks = (f"{name},0,0\n{name},1,0\n{name},0,1" for name in "aba")
+    with pytest.raises(InputError, match="twice"):
+        read("\n".join(["shape_id,x,y", *blocks]))

@@ -16,7 +16,7 @@ from casekin.tabular.cells import column_name
 from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, UNCLEAR, identifier_in
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
-NO_ID = {"unknown", "none", "-", "?"}
+NO_ID = {"unknown", "not known", "missing", "anonymous", "none", "-", "?"}
 CENTRE = "hospital_id"  # A patient's id in some files, and their hospital's in others.
 LABEL, SUBJECT = "label", SUBJECT_ID
 
@@ -37,10 +37,10 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     ]
 
 
-def check_no_centres(fields: Fields) -> None:
+def check_no_centres(stored: Fields, given: Fields) -> None:
     """Taken for a patient's id, a centre's code would make one patient of all its subjects."""
-    if not (codes := fields.get(CENTRE)):
-        return
+    fields = {name: stored.get(name, {}) | given.get(name, {}) for name in {*stored, *given}}
+    codes = given[CENTRE]
     for keys in patients_in({name: own for name, own in fields.items() if name != CENTRE}):
         pairs = {(codes[name], key) for name, key in keys.items() if name in codes}
         counts = Counter(code for code, _ in pairs if code.lower() not in NO_ID)
@@ -135,7 +135,11 @@ class Outlines:
         self.points += other.points
         self.origins += other.origins
         for key, values in other.fields.items():
-            self.fields.setdefault(key, {}).update(values)
+            own = self.fields.setdefault(key, {})
+            for name in values.keys() & own.keys() if identifier_in(key) else ():
+                if own[name] != values[name]:
+                    raise InputError(f'Two files give "{name}" different values of {key}.')
+            own.update(values)
         for key, names in other.blanks.items():
             self.blanks.setdefault(key, set()).update(names)
         if self.closed is None:

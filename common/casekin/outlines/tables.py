@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casekin.arrays import Complex, Floats, Integers
+from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.outlines.outlines import Outlines
 from casekin.tabular.cells import unguarded
@@ -91,6 +91,8 @@ def _long(rows: NamedRows, numbers: dict[str, Floats]) -> list[Complex]:
     places = next((numbers[name] for name in POINT_COLUMNS if name in numbers), rows.numbers)
     same = codes[1:] == codes[:-1]
     if not ((codes[1:] > codes[:-1]) | (same & (places[1:] > places[:-1]))).all():
+        if places is rows.numbers and (returning := _returning(codes)).any():
+            raise rows.refusal(returning.argmax(), "is there twice")
         if np.isnan(places).any():
             raise rows.refusal(np.isnan(places).argmax(), "has a point without a number")
         order = np.lexsort((places, codes))
@@ -99,6 +101,14 @@ def _long(rows: NamedRows, numbers: dict[str, Floats]) -> list[Complex]:
         points, codes = points[order], codes[order]
     starts = np.searchsorted(codes, np.arange(len(rows.firsts) + 1, dtype=codes.dtype)).tolist()
     return [points[start:stop] for start, stop in itertools.pairwise(starts)]
+
+
+def _returning(codes: Integers) -> Mask:
+    """Where a name begins a second block of rows. Rows that take turns are no blocks."""
+    is_new = np.append(True, codes[1:] > np.maximum.accumulate(codes)[:-1])
+    begins = np.append(True, codes[1:] != codes[:-1])
+    goes_on = np.append(codes[2:] == codes[:-2], [False, False]) & np.append(~begins[1:], False)
+    return np.asarray(begins & ~is_new & goes_on)
 
 
 def _wide(rows: NamedRows, numbers: dict[str, Floats]) -> list[Complex]:

@@ -32,6 +32,7 @@ from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
 from casekin.outlines.outlines import (
+    CENTRE,
     Outlines,
     check_no_centres,
     check_synonyms,
@@ -100,7 +101,6 @@ def import_outlines(
         raise InputError(
             "A collection's name is up to 64 letters, digits, spaces, dots and dashes."
         )
-    check_no_centres(outlines.fields)
     with archive.reading() as db:
         name = name if _row(db, name) else " ".join(name.split())
         if before := _row(db, name):
@@ -110,6 +110,10 @@ def import_outlines(
             stored_fields = batches.stored_fields(db, before.id)
             check_synonyms(stored_fields, outlines.fields)
             _check_same_images(stored_fields, outlines)
+        if CENTRE in outlines.fields:
+            check_no_centres(
+                batches.stored_fields(db, before.id) if before else {}, outlines.fields
+            )
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.

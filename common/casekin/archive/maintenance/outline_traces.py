@@ -18,6 +18,7 @@ from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import Fields, patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import (
+    PERSONAL,
     holds_accessions,
     identifier_in,
 )
@@ -52,10 +53,12 @@ def outline_patients(db: Connection) -> set[PatientKey]:
     return keys
 
 
-def lost_their_zeros(db: Connection, patient_id: str) -> bool:
-    """Whether outlines bear the id as a spreadsheet would have saved it."""
-    bare = patient_id.lstrip("0")
-    return bare != patient_id and any(key.patient_id == bare for key in outline_patients(db))
+def is_respelt(db: Connection, patient_id: str) -> bool:
+    """Whether outlines bear a number as a spreadsheet or pandas may have saved it."""
+    if not patient_id.isdecimal():
+        return False
+    others = {key.patient_id for key in outline_patients(db)} - {patient_id}
+    return any(one.removesuffix(".0").lstrip("0") == patient_id.lstrip("0") for one in others)
 
 
 def outline_accessions(db: Connection) -> set[str]:
@@ -137,19 +140,19 @@ def check_not_erased(archive: Archive, fields: Fields) -> None:
 def _stale_cells(
     fields: Fields, keys: set[PatientKey], accessions: set[str], theirs: set[str]
 ) -> dict[str, set[str]]:
-    """Beside another patient's id, only the accession was this patient's."""
+    """Where only an accession named this patient, the other ids may be right."""
     if not (stale := set(_named(fields, keys, accessions)) - theirs):
         return {}
     others = set[str]().union(*patients_in(fields)) - set(_named(fields, keys, set()))
-    return {
-        heading: {
-            name
-            for name in stale
-            if name not in others or (holds_accessions(heading) and own.get(name) in accessions)
-        }
-        for heading, own in fields.items()
-        if identifier_in(heading)
-    }
+    cells = {heading: stale for heading in fields if identifier_in(heading)}
+    for heading in cells:
+        if holds_accessions(heading):
+            cells[heading] = stale - {
+                one for one in others if fields[heading].get(one) not in accessions
+            }
+        elif identifier_in(heading) != PERSONAL:
+            cells[heading] = stale - others
+    return cells
 
 
 def _named(fields: Fields, keys: set[PatientKey], accessions: set[str]) -> Iterator[str]:
