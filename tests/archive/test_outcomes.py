@@ -674,7 +674,40 @@ def test_a_death_stays_with_the_issuer_that_it_was_imported_for(site, tmp_path):
 
 def test_a_row_of_the_scans_own_day_replaces_its_upgraded_self(site, tmp_path):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
-    registry.record("accession,status,day\nA,dead,2021-06-01")  # As 0.1.0 stored that row.
+    registry.record("accession,status,day\nA,dead,2021-06-01")
+    with site.archive.writing() as db:
+        db.exec_driver_sql("UPDATE record_versions SET day = -1 WHERE day = 0")
     for day in ("2021-06-01", "2022-06-01"):
         registry.record(f"patient_id,date,status,day\nA,2020-01-01,dead,{day}")
     assert registry.life_of_a() == (882, True)
+
+
+def test_a_death_stays_when_its_scan_leaves_before_outcomes_are_chosen(site, tmp_path):
+    for year in (2020, 2021):
+        add_case(site.archive, "RUL", "A", StudyDate=f"{year}0101")
+    (file := tmp_path / "records.csv").write_text("mrn,date,status\nA,2021-01-20,dead")
+    site.upload("/records", file)
+    send(site.archive, site.study(2)["study_uid"], "Z")
+    site.call("put", "/outcomes/settings", json={"fields": ["status"]})
+    assert site.found(sketch="RUL", filters={"where": ["status=dead"]}) == [1]
+
+
+def test_a_visit_on_the_scans_day_leaves_an_accessions_row_whole(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("accession,status,day\nA,alive,2022-06-01")
+    registry.record("patient_id,date,status,day\nA,2020-01-01,alive,2020-01-01")
+    assert registry.life_of_a() == (882, False)
+
+
+def test_a_death_without_a_date_takes_none_from_a_visit_of_its_day(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("mrn,date,status,day\nA,2022-07-01,alive,2020-03-01\nA,2022-07-01,dead,")
+    assert registry.life_of_a() == ()
+
+
+def test_a_correction_is_listed_if_another_scans_row_prevails(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    add_case(site.archive, "LLL", "A", AccessionNumber="A2", StudyDate="20210101")
+    registry.record("accession,status,day\nA,dead,2021-06-01\nA2,dead,2021-06-01")
+    (listed,) = registry.record("accession,status,day\nA,alive,2022-06-01")["unmatched"]
+    assert "row for study 4 still counts" in listed["reason"]

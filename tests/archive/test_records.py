@@ -244,7 +244,7 @@ def test_a_dated_row_moves_to_a_nearer_scan_that_came_later(site, tmp_path, late
     file.write_text(file.read_text() + later_row)
     if is_upgraded:
         with site.archive.writing() as db:
-            db.exec_driver_sql("UPDATE record_versions SET day = 0")
+            db.exec_driver_sql("UPDATE record_versions SET day = -1")
     for _ in range(2):
         assert site.upload("/records", file).json["unmatched"] == []
         given = [site.call("get", f"/studies/{one}")["records"] for one in (first, second)]
@@ -310,6 +310,6 @@ def test_a_row_leaves_a_scan_whose_date_was_corrected_but_not_for_a_narrower_imp
 def test_an_upgraded_row_outlasts_another_scans_that_is_as_far_on_the_other_side(stages, archive):
     stages("patient_id,date,stage\n007,2022-12-06,II\n")
     with archive.writing() as db:
-        db.exec_driver_sql("UPDATE record_versions SET day = 0")
+        db.exec_driver_sql("UPDATE record_versions SET day = -1")
     add_case(archive, "RUL", "007", StudyDate="20230301")
     assert stages("patient_id,date,stage\n007,2023-02-24,IV\n") == ["II", None]

@@ -20,13 +20,13 @@ from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
-from casekin.archive.maintenance.outline_traces import erase_outlines, lost_their_zeros
+from casekin.archive.maintenance.outline_traces import erase_outlines, is_respelt
 from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstones
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
-from casekin.archive.records.passing import fields_lost, leave_outcomes
+from casekin.archive.records.passing import fields_lost, leave_rows
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -150,7 +150,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
-        has_bare_id = found.patient and lost_their_zeros(db, found.patient.patient_id)
+        has_respelt_id = found.patient and is_respelt(db, found.patient.patient_id)
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -160,8 +160,8 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         f"That study's records differ, so it does not show this one's {listed(disputed)}. "
         "Values that came by accession are deleted.": twins and disputed,
         f"Their other scans keep only outcomes, not this one's {listed(dropped)}.": dropped,
-        "Outlines that bear the id without its leading zeros are kept. If they are this "
-        "patient's, erase that id too.": has_bare_id,
+        "Outlines that bear the id with other leading zeros, or with .0, are kept. If they are "
+        "this patient's, erase that id too.": has_respelt_id,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,
@@ -271,7 +271,7 @@ def _delete_studies(db: Connection, found: Traces, spared: list[AnyRow]) -> None
     withdraw_masks(db, {scan for one in ids for scan in borrowers(db, one)} - {*ids})
     for one in ids:
         pass_records_on(db, one)
-        leave_outcomes(db, one, studies.c.id.not_in(ids))
+        leave_rows(db, one, studies.c.id.not_in(ids), is_erased=True)
     db.execute(delete(studies).where(studies.c.id.in_(ids)))
     for row in found.studies:
         record_change(db, row.id, {})

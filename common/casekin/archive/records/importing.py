@@ -10,6 +10,7 @@ from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
+from casekin.archive.records.entries import Entries, Entry, Reasons, entries_of
 from casekin.archive.records.matching import Matcher
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.statements import TOO_LATE, History, Source, Statement
@@ -21,24 +22,12 @@ from casekin.wording import listed
 
 ROWS_AT_ONCE = 2000
 FOR_OUTCOMES = "It counts only towards outcomes."
-Reasons = dict[int, str]  # Why a scan does not show a row, or a part of it.
 
 
 class Attachment(NamedTuple):
     patient: int
     source: Source
     record: Record
-
-
-class Entry(NamedTuple):
-    """A patient's rows that have the same date or accession, or neither."""
-
-    cells: dict[str, str]
-    numbers: dict[str, int]  # The row that gave each.
-    is_exported: bool
-
-
-Entries = dict[Source, Entry]
 
 
 def import_records(
@@ -126,45 +115,13 @@ def _batches(
     """By patient."""
     batch, cells = dict[int, Entries](), 0
     for patient, own in groupby(attachments, lambda one: one.patient):
-        batch[patient] = _entries(file, own, curves, reasons)
+        batch[patient] = entries_of(file, [one[1:] for one in own], curves, reasons)
         texts = [text for entry in batch[patient].values() for text in entry.cells.values()]
         cells += 1 + len(texts) + sum(map(len, texts)) // CELL_LENGTH
         if cells >= CELLS_AT_ONCE:
             yield batch
             batch, cells = {}, 0
     yield batch
-
-
-def _entries(
-    file: RecordFile, own: Iterator[Attachment], curves: Curves, reasons: Reasons
-) -> Entries:
-    """Take a patient's rows, each study's nearest first. Of a day's, an event or the last wins."""
-    entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
-    for _, source, record in own:
-        entry = entries.setdefault(source, Entry({}, {}, bool(record.sealed)))
-        gap, cells = source.days_apart, file.fields_of(record)
-        lesser = {
-            name
-            for name in cells.keys() & entry.cells.keys()
-            if curves.events_in(name, cells[name]) < curves.events_in(name, entry.cells[name])
-        }
-        lesser = curves.with_partners(lesser)
-        for name, text in cells.items():
-            if gap != TOO_LATE:
-                given = text, gap, record.row
-                shown, least, row = nearest.setdefault((source.study_id, name), given)
-                if shown != text and gap == least:
-                    raise InputError(
-                        f"Rows {min(row, record.row)} and {max(row, record.row)} give one study "
-                        f"different values of {name}. Add a date or accession column, or remove "
-                        "one row."
-                    )
-            if entry.cells.get(name, text) != text:
-                kept, left = sorted((entry.numbers[name], record.row), reverse=name not in lesser)
-                reasons[left] = f"its {name} is not kept, as row {kept} has its date and another."
-            if name not in lesser:
-                entry.cells[name], entry.numbers[name] = text, record.row
-    return entries
 
 
 def _store(

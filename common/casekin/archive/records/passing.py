@@ -8,19 +8,22 @@ from casekin.archive.db.tables import patients, statements, studies
 from casekin.archive.records.curves import outcome_fields
 from casekin.archive.records.fields import outcomes_chosen, statements_of
 from casekin.archive.records.matching import HAS_PET
-from casekin.archive.records.statements import TOO_LATE, Statement, with_shown
+from casekin.archive.records.statements import NO_DAY, TOO_LATE, Statement, with_shown
 from casekin.archive.records.versions import add_statements, replace_statements
 from casekin.patients import PatientKey
 
 
-def leave_outcomes(db: Connection, study: int, *where: ColumnElement[bool]) -> None:
-    """With another scan of its patient: the rows that tell of them, and not of this one."""
+def leave_rows(
+    db: Connection, study: int, *where: ColumnElement[bool], is_erased: bool = False
+) -> None:
+    """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
     if heir := _heir(db, study, *where):
         kept = _rows(db, studies.c.patient == _patient_of(study), studies.c.id != study)
+        own = statements_of(db, study)
         left = [
             one._replace(days_apart=TOO_LATE, is_shown=False)
-            for one in _outcomes(db, statements_of(db, study))
-            if (one.day, one.field) not in kept
+            for one in (_outcomes(db, own) if is_erased else own)
+            if one.day >= NO_DAY and (one.day, one.field) not in kept
         ]
         add_lacking(db, heir, left)
 
@@ -39,7 +42,11 @@ def _heir(db: Connection, study: int, *where: ColumnElement[bool]) -> int | None
 
 def _outcomes(db: Connection, own: set[Statement]) -> set[Statement]:
     fields = outcome_fields(outcomes_chosen(db))
-    return {one for one in own if one.day and (one.days_apart == TOO_LATE or one.field in fields)}
+    return {
+        one
+        for one in own
+        if one.day >= NO_DAY and (one.days_apart == TOO_LATE or one.field in fields)
+    }
 
 
 def _patient_of(study: int) -> ScalarSelect[int]:
@@ -53,10 +60,10 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
         one.id for one in db.execute(named) if key.may_be(PatientKey.of(one.patient_id, one.issuer))
     ]
     kept = _rows(db, studies.c.patient.in_(ids), studies.c.id != study)
-    places = {one.day: one.days_apart for one in waiting if one.day}
-    shown_elsewhere = {one.day for one in kept.values() if one.is_shown}
-    days = places.keys() - shown_elsewhere
-    copies = {one for one in kept.values() if one.day in days}
+    places = {one.day: one.days_apart for one in waiting if one.day >= NO_DAY}
+    again = [kept[row] for one in waiting if (row := (one.day, one.field)) in kept]
+    shown_elsewhere = {one.day for one in again if one.is_shown}
+    copies = {one for one in again if one.day not in shown_elsewhere}
     replace_statements(db, copies, set())
     returning = [one for one in waiting if (one.day, one.field) not in kept]
     returning += [one._replace(days_apart=places[one.day]) for one in copies]
@@ -93,5 +100,5 @@ def _rows(db: Connection, *where: ColumnElement[bool]) -> dict[tuple[int, str], 
     own = select(*statements.c[Statement._fields]).join(
         studies, studies.c.id == statements.c.study_id
     )
-    found = map(Statement._make, db.execute(own.where(statements.c.day > 0, *where)))
+    found = map(Statement._make, db.execute(own.where(statements.c.day >= NO_DAY, *where)))
     return {(one.day, one.field): one for one in found}

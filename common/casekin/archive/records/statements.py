@@ -11,6 +11,7 @@ from casekin.tabular.dates import DateOrder, Orders, Written
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
+LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -23,12 +24,12 @@ class Source(NamedTuple):
 
     @property
     def is_by_accession(self) -> bool:
-        return not (self.days_apart or self.day)
+        return not self.days_apart and self.day < NO_DAY
 
     @property
     def row(self) -> Row:
         """A patient's row passes to a nearer scan that comes later."""
-        return (0, self.day) if self.day else (self.study_id, self.days_apart)
+        return (0, self.day) if self.day >= NO_DAY else (self.study_id, self.days_apart)
 
 
 class Statement(NamedTuple):
@@ -70,7 +71,7 @@ def with_shown(old: Iterable[Statement], new: Iterable[Statement] = ()) -> set[S
 
 
 def _why_it_counts(field: str, source: Source) -> str:
-    row = "undated row" if source.day else "row with this accession"
+    row = "undated row" if source.day == NO_DAY else f"row for study {source.study_id}"
     row = f"row of {day}" if (day := date_of(source.day)) else row
     return (
         f"the {field} in the patient's stored {row} still counts for curves. "
@@ -130,8 +131,7 @@ class History:
             return found
         rows = defaultdict[Source, dict[str, Written]](dict)
         for one in sorted(self._old, key=lambda one: one.key):
-            if one.study_id == source.study_id or one.day == NO_DAY:
-                rows[one.source][one.field] = one.written
+            rows[one.source][one.field] = one.written
         shown = self._shown_by(source.study_id)
         for other, old in rows.items():
             is_event = self._curves.has_event(old) and not is_exported
@@ -157,24 +157,23 @@ class History:
         return bool(scanned and abs(one.day - scanned.toordinal()) == one.days_apart)
 
     def _possible_rows(self, one: Statement) -> set[Row]:
-        """Release 0.1.0 kept only how far apart a row and its scan were."""
         rows = {one.source.row}
-        if not one.day and (scanned := self._scanned.get(one.study_id)):
+        if one.day == LOST_DAY and (scanned := self._scanned.get(one.study_id)):
             rows |= {(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)}
         return rows
 
 
 def _own(stored: list[Statement], source: Source, cells: Mapping[str, str]) -> list[Statement]:
-    """A row whose day was guessed may be another scan's or an accession's, unless values agree."""
-    agreeing = {one for one in stored if cells.get(one.field) == one.value}
-    studies = {source.study_id, *(one.study_id for one in agreeing)}
-    return [
-        one
-        for one in stored
-        if one.source.row == source.row
-        or (
-            one.study_id in studies
-            if one.days_apart
-            else one in agreeing and one.study_id == source.study_id
-        )
-    ]
+    """A row whose day is guessed may be another scan's or an accession's, unless values agree."""
+    agreements = defaultdict[Source, set[bool]](set)
+    for one in (one for one in stored if one.field in cells):
+        agreements[one.source].add(cells[one.field] == one.value)
+
+    def is_own(old: Source) -> bool:
+        if old.row == source.row:
+            return True
+        if not old.days_apart:
+            return old.study_id == source.study_id and agreements[old] == {True}
+        return old.study_id == source.study_id or True in agreements[old]
+
+    return [one for one in stored if is_own(one.source)]

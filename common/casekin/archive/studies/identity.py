@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
-from casekin.archive.records.passing import leave_outcomes
+from casekin.archive.records.passing import leave_rows
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import (
     attach_records,
@@ -263,7 +263,7 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
         is_sure = issuer or after.patient_id not in ("", before.patient_id)
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
-        leave_outcomes(db, study, *() if is_sure else named_then)
+        leave_rows(db, study, *() if is_sure else named_then)
         detach_records(db, study, note_identity(db, study, before, {}))
     for row in db.execute(select(identities).filter_by(study_id=study)).all():
         if row.records and after.may_be(key_of(row)):

@@ -19,6 +19,7 @@ from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import outcomes_chosen, statements_of, written_of
 from casekin.archive.records.matching import HAS_PET
 from casekin.archive.records.passing import add_lacking
+from casekin.archive.records.statements import NO_DAY
 from casekin.status import Status
 from casekin.tabular.dates import Written
 
@@ -113,7 +114,7 @@ def pass_records_on(db: Connection, number: int) -> None:
     for twin in same_patients_twins(db, number):
         settled = _settled(db, twin, written_of(db, number))
         own = statements_of(db, number)
-        lacking = [one for one in own if one.day or one.field not in settled]
+        lacking = [one for one in own if one.day >= NO_DAY or one.field not in settled]
         add_lacking(db, twin, lacking)
 
 

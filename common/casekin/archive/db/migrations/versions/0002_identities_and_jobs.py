@@ -127,8 +127,8 @@ def _version_records() -> None:
     )
     op.execute(
         "INSERT INTO record_versions (study_id, field, days_apart, day, added_by, value, is_shown) "
-        "SELECT study_id, field, days_apart, CASE days_apart WHEN 2147483647 THEN 1 ELSE 0 END, "
-        "0, value, TRUE FROM records"  # An undated row has day 1.
+        "SELECT study_id, field, days_apart, CASE days_apart WHEN 2147483647 THEN 1 ELSE -1 END, "
+        "0, value, TRUE FROM records"  # Day 1 is an undated row's, and -1 is unknown.
     )
     op.create_index(op.f("ix_record_versions_field"), "record_versions", ["field"])
     op.drop_table("records")
