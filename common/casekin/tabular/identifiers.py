@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from itertools import product
+from itertools import combinations
 
 PATIENT_ID, ISSUER, ACCESSION = "patient_id", "issuer", "accession"
 SUBJECT_ID = "subject_id"  # A patient's id in some files, and a researcher's own in others.
@@ -26,7 +26,7 @@ _HEADINGS = {
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
-LONGEST_HEADING = 5  # In words, without those that qualify it.
+MOST_WORDS = 12  # With more it is a question, or a cell of free text.
 _TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer|birthday")  # As in "patient age".
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
@@ -40,8 +40,9 @@ def identifier_in(heading: str) -> str | None:
     words = re.findall(r"[^\W_]+", heading.lower())
     if kind := _kind(words):
         return kind
-    for start, length in product(range(len(words)), range(LONGEST_HEADING, 0, -1)):
-        own, rest = words[start : start + length], words[:start] + words[start + length :]
+    spans = combinations(range(len(words) + 1), 2) if len(words) <= MOST_WORDS else ()
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        own, rest = words[start:end], words[:start] + words[end:]
         if not (kind := _kind(own)) or _TOO_WIDE.fullmatch("".join(own)):
             continue
         if kind in (PATIENT_ID, SUBJECT_ID, ACCESSION):

@@ -24,7 +24,7 @@ from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import statements_of, touch_records
-from casekin.archive.records.statements import History, Source
+from casekin.archive.records.statements import History, Provenance
 from casekin.archive.records.versions import replace_statements
 from casekin.archive.studies.identity import identify, note_identity
 from casekin.durable import NewFiles, make_folder
@@ -202,7 +202,7 @@ def _store_fields(
     if not row.fields:
         return
     history = History(before := statements_of(db, study), {}, curves, orders)
-    source, is_exported = Source(study), bool(row.sealed.seal)
+    source, is_exported = Provenance(study), bool(row.sealed.seal)
     left = history.take(source, row.fields, is_exported=is_exported)
     if is_exported:  # Whoever edits an export means it.
         left |= history.unheeded(source, is_exported=True)

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements, studies
-from casekin.archive.records.statements import NO_DAY, TOO_LATE, Row, Source
+from casekin.archive.records.statements import NO_DAY, TOO_LATE, Provenance, Row
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
@@ -43,7 +43,7 @@ def values_of(db: Connection, name: str) -> list[Value]:
     found, written = [], cache(Written)
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     for patient, scanned, study, apart, day, value, date_order in rows:
-        source, scan_day = Source(study, apart, day), (scanned or date.max).toordinal()
+        source, scan_day = Provenance(study, apart, day), (scanned or date.max).toordinal()
         # Among the rows near one scan, that with its accession has the last word.
         is_near = day != NO_DAY and apart != TOO_LATE
         order = scan_day if is_near else day, study, source.is_by_accession, day, -apart

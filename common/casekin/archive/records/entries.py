@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from casekin.archive.records.curves import Curves
-from casekin.archive.records.statements import TOO_LATE, Source
+from casekin.archive.records.statements import TOO_LATE, Provenance
 from casekin.errors import InputError
 from casekin.tabular.records import Record, RecordFile
 
 Reasons = dict[int, str]  # Why a scan does not show a row, or a part of it.
 
 
-class Entry(NamedTuple):
+class Joined(NamedTuple):
     cells: dict[str, str]
     numbers: dict[str, int]  # The row that gave each.
     is_exported: bool
@@ -37,11 +37,11 @@ class Entry(NamedTuple):
             self.cells[name], self.numbers[name] = cells[name], number
 
 
-Entries = dict[Source, Entry]
+Entries = dict[Provenance, Joined]
 
 
 def entries_of(
-    file: RecordFile, rows: Iterable[tuple[Source, Record]], curves: Curves, reasons: Reasons
+    file: RecordFile, rows: Iterable[tuple[Provenance, Record]], curves: Curves, reasons: Reasons
 ) -> Entries:
     """Take a patient's rows, each study's nearest first."""
     entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
@@ -58,5 +58,5 @@ def entries_of(
         if source in entries:
             entries[source].add(record.row, cells, curves, reasons)
         else:
-            entries[source] = Entry(cells, dict.fromkeys(cells, record.row), bool(record.sealed))
+            entries[source] = Joined(cells, dict.fromkeys(cells, record.row), bool(record.sealed))
     return entries

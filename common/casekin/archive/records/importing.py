@@ -10,10 +10,10 @@ from casekin.api.records import WITHIN_DAYS, RecordsImported, Unmatched
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
-from casekin.archive.records.entries import Entries, Entry, Reasons, entries_of
+from casekin.archive.records.entries import Entries, Joined, Reasons, entries_of
 from casekin.archive.records.matching import Matcher
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.statements import TOO_LATE, History, Source, Statement
+from casekin.archive.records.statements import TOO_LATE, History, Provenance, Statement
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, revising
 from casekin.errors import InputError
 from casekin.tabular.dates import DateOrder, Orders, order_of_file
@@ -26,7 +26,7 @@ FOR_OUTCOMES = "It counts only towards outcomes."
 
 class Attachment(NamedTuple):
     patient: int
-    source: Source
+    source: Provenance
     record: Record
 
 
@@ -154,7 +154,9 @@ def _store(
             yield source.study_id, [*entry.cells]
 
 
-def _remark(entries: list[tuple[Source, Entry]], stored: set[Statement], reasons: Reasons) -> None:
+def _remark(
+    entries: list[tuple[Provenance, Joined]], stored: set[Statement], reasons: Reasons
+) -> None:
     """On each value that its scan does not show."""
     shown = {(one.study_id, one.field): one for one in stored if one.is_shown}
     for source, (cells, numbers, _) in entries:

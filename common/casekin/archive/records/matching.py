@@ -9,7 +9,7 @@ from sqlalchemy import exists, or_, select
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import analyses, patients, studies
-from casekin.archive.records.statements import NO_DAY, TOO_LATE, UNDATED, Source
+from casekin.archive.records.statements import NO_DAY, TOO_LATE, UNDATED, Provenance
 from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.patients import PatientKey
 from casekin.status import Status
@@ -57,25 +57,25 @@ class Matcher:
             for row in db.execute(every.where(patients.c.patient_id.in_(ids))):
                 self._by_patient[row.patient_id].append(Known._make(row))
 
-    def match(self, record: Record) -> tuple[int, Source]:
+    def match(self, record: Record) -> tuple[int, Provenance]:
         """Its patient, and where it lies. LookupError says why it lies nowhere."""
         found = self._named_by(record)
         if record.accession and len({one.study_date for one in found}) == 1:
-            return found[0].patient, Source(min(found, key=_precedence).id)
+            return found[0].patient, Provenance(min(found, key=_precedence).id)
         source = self._nearest(record, record.day, found) if record.day else _first(record, found)
         return found[0].patient, source
 
-    def _nearest(self, record: Record, day: date, found: list[Known]) -> Source:
+    def _nearest(self, record: Record, day: date, found: list[Known]) -> Provenance:
         """What happened long after a scan is still the patient's outcome."""
         ordinal = 0 if record.accession else day.toordinal()
         if len(found) == 1 and not found[0].study_date:
-            return Source(found[0].id, UNDATED, ordinal)
+            return Provenance(found[0].id, UNDATED, ordinal)
         gaps = {one: (day - one.study_date).days for one in found if one.study_date}
         nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
         if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
-            return Source(nearest[0].id, gap, ordinal)
+            return Provenance(nearest[0].id, gap, ordinal)
         if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
-            return Source(before[0].id, TOO_LATE, ordinal)
+            return Provenance(before[0].id, TOO_LATE, ordinal)
         raise LookupError(self.too_far)
 
     def patient_of(self, record: Record) -> int:
@@ -107,7 +107,7 @@ class Matcher:
         return found
 
 
-def _first(record: Record, found: list[Known]) -> Source:
+def _first(record: Record, found: list[Known]) -> Provenance:
     """For an undated row, so that a baseline stage is never taken for a follow-up's."""
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
@@ -117,7 +117,7 @@ def _first(record: Record, found: list[Known]) -> Source:
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
-    return Source(first.id, UNDATED, NO_DAY)
+    return Provenance(first.id, UNDATED, NO_DAY)
 
 
 def _precedence(study: Known) -> tuple[bool, int]:

@@ -15,7 +15,7 @@ LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
-class Source(NamedTuple):
+class Provenance(NamedTuple):
     """Where a row lies."""
 
     study_id: int
@@ -42,8 +42,8 @@ class Statement(NamedTuple):
     is_shown: bool = False
 
     @property
-    def source(self) -> Source:
-        return Source(self.study_id, self.days_apart, self.day)
+    def source(self) -> Provenance:
+        return Provenance(self.study_id, self.days_apart, self.day)
 
     @property
     def key(self) -> tuple[int, int, int, str]:
@@ -70,7 +70,7 @@ def with_shown(old: Iterable[Statement], new: Iterable[Statement] = ()) -> set[S
     return every
 
 
-def _why_it_counts(field: str, source: Source) -> str:
+def _why_it_counts(field: str, source: Provenance) -> str:
     row = "undated row" if source.day == NO_DAY else f"row for study {source.study_id}"
     row = f"row of {day}" if (day := date_of(source.day)) else row
     return (
@@ -91,7 +91,7 @@ class History:
     ):
         self._scanned, self._curves, self._orders = scanned, curves, orders
         self._old, self._new = set(stored), list[Statement]()
-        self._taken = dict[Source, dict[str, Written]]()
+        self._taken = dict[Provenance, dict[str, Written]]()
         self._by_row = defaultdict[Row, list[Statement]](list)
         self._by_study = defaultdict[int, list[Statement]](list)
         for one in sorted(self._old, key=lambda one: one.key):
@@ -100,7 +100,7 @@ class History:
                 self._by_row[row].append(one)
 
     def take(
-        self, source: Source, cells: Mapping[str, str], *, is_exported: bool = False
+        self, source: Provenance, cells: Mapping[str, str], *, is_exported: bool = False
     ) -> dict[str, str]:
         """Returns the fields that it leaves, each with the reason if one is due."""
         olds = _own(self._by_row[source.row], source, cells)
@@ -124,12 +124,12 @@ class History:
             self._new.append(Statement(*place, name, *given[name], is_shown=True))
         return left
 
-    def unheeded(self, source: Source, *, is_exported: bool) -> dict[str, str]:
+    def unheeded(self, source: Provenance, *, is_exported: bool) -> dict[str, str]:
         """Why a row that was taken, and perhaps meant as a correction, may not change a curve."""
         found, new = dict[str, str](), self._taken[source]
         if source.days_apart or self._curves.fields.isdisjoint(new):
             return found
-        rows = defaultdict[Source, dict[str, Written]](dict)
+        rows = defaultdict[Provenance, dict[str, Written]](dict)
         for one in sorted(self._old, key=lambda one: one.key):
             rows[one.source][one.field] = one.written
         shown = self._shown_by(source.study_id)
@@ -163,13 +163,13 @@ class History:
         return rows
 
 
-def _own(stored: list[Statement], source: Source, cells: Mapping[str, str]) -> list[Statement]:
+def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:
     """A row whose day is guessed may be another scan's or an accession's, unless values agree."""
-    agreements = defaultdict[Source, set[bool]](set)
+    agreements = defaultdict[Provenance, set[bool]](set)
     for one in (one for one in stored if one.field in cells):
         agreements[one.source].add(cells[one.field] == one.value)
 
-    def is_own(old: Source) -> bool:
+    def is_own(old: Provenance) -> bool:
         if old.row == source.row:
             return True
         if not old.days_apart:
