@@ -191,7 +191,7 @@ def test_names_are_read_as_tg_263_has_them():
     assert {role_of(name) for name in ("Lung~_R", "GTVsb", "zGTV", "_GTV")} == {None}
     assert {role_of(name) for name in ("GTVpar", "GTVvas")} == {"lesion"}
     assert [*map(kind_of, ("GTVp1", "GTVn_2", "GTV"))] == ["primary", "node", None]
-    assert [*map(kind_of, ("GTV-T1", "GTV_T11", "GTV_T2-4"))] == ["primary", None, None]
+    assert [*map(kind_of, ("GTV-T1", "GTV_T11", "GTV_T2-4"))] == [None] * 3
 
 
 def test_a_reference_sphere_is_not_the_organ_that_it_is_named_after(phantoms, drawn):

@@ -13,13 +13,14 @@ TUMOUR = (
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|bed|elective|margin|exp\w*)\b"
-    r"|gtv.*\b[mc]m\b|\+[ .,]*(;|$)"
-    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp(an(d|sion)\w*)?)\b"
+    r"|^(?!.*(lesion|recurrence)).*\bbed\b"
+    r"|gtv.*\b[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
+    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
     rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*free"
     rf"|^((whole|total) +)?(liver|brain) *{DASH} *tumou?rs?(;|$)"
     rf"|\b(normal|healthy|perfused)[a-z ]*{DASH} *{TUMOUR}"
-    rf"|(\bno|^(?!(mri?|psma|fdg| d|l|r) *-).*(?<!\bpet)(?<!\bct){DASH}) *i?gtv"
+    rf"|(\bno|^(?!(mri?|psma|fdg| d|l|r) *- *i?gtv).*(?<!\bpet)(?<!\bct){DASH}) *i?gtv"
 )
 # Readers measure these to compare a tumour with, and "mass" is also a weight.
 COMPARED = (
@@ -67,8 +68,7 @@ def role_of(name: str) -> str | None:
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
-    if not re.fullmatch(r"(?i)i?gtv[_ -]t[12]", name := name or ""):  # A first or second tumour.
-        name = re.sub(r"(?i)[_ -]t\d+", "", name)  # A vertebra.
+    name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra, or a numbered tumour.
     spaced = _spaced(name)
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)

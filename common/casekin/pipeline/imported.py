@@ -16,6 +16,7 @@ from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_grid, read_label_map, read_nifti
+from casekin.imaging.samples import without_samples
 from casekin.imaging.tracer import tracer_name
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import Analysis, Review, segment_scan
@@ -51,10 +52,10 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         analysis.ct = ct = isotropic_ct(read_nifti(files["ct"])) if "ct" in files else None
         if "suv" in files:
             analysis.suv = suv = _suv(files["suv"])
-            given, entered = (
-                organs + _lesion_masks(files.get("lesion_mask"), suv.grid),
-                review.masks(ct),
-            )
+            given = organs + _lesion_masks(files.get("lesion_mask"), suv.grid)
+            grids = [volume.grid for volume in (ct, suv) if volume]
+            entered, remark = without_samples(review.masks(ct), grids)
+            analysis.notes += [remark] * bool(remark)
             kept = [mask for mask in given if mask.role not in replaced_roles(entered)]
             segment_scan(analysis, kept + entered, review)
             return analysis
