@@ -7,6 +7,7 @@ from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Orders, Written, read_dates
 from casekin.tabular.files import recode
+from casekin.tabular.headings import joined
 from casekin.tabular.identifiers import identifier_in
 from casekin.tabular.records import read_records
 from tests.support import add_case, shared
@@ -182,3 +183,4 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "patient_number_of_lesions": None,
     }
     assert {heading: identifier_in(heading) for heading in kinds} == kinds
+    assert joined(["Demographics", ""], ["MRN", "Sex"], bare_ids=True)[0] == "MRN"

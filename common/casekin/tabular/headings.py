@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from casekin.tabular.cells import column_name
-from casekin.tabular.identifiers import ACCESSION, PATIENT_ID, identifier_in
+from casekin.tabular.identifiers import ACCESSION, PATIENT_ID, UNCLEAR, identifier_in
 
 SIGNS = {"+": " plus ", "%": " percent ", "#": " number ", "<": " under ", ">": " over "}
 MINUS = re.compile(r"-(?!\w)")
@@ -34,7 +34,9 @@ def joined(top: list[str], below: list[str], *, bare_ids: bool) -> list[str]:
         group = above or (own and group)
         whole = group if own in ("", group) else f"{group} {own}"
         headings.append(
-            own if bare_ids and identifier_in(own) and not identifier_in(whole) else whole
+            own
+            if bare_ids and identifier_in(own) and identifier_in(whole) in (None, UNCLEAR)
+            else whole
         )
     return headings
 

@@ -15,7 +15,7 @@ _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
-        rf"|({_WHOSE}|hosp|hospital|medicalrecord|nhs)(id|identifier|no|number)"
+        rf"|({_WHOSE}|hospital|medicalrecord|nhs)(id|identifier|no|number)|hosp(no|number)"
     ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: r"accession(no|number)?",
