@@ -677,8 +677,7 @@ def test_a_row_of_the_scans_own_day_replaces_its_upgraded_self(site, tmp_path):
     registry.record("accession,status,day\nA,dead,2021-06-01")
     with site.archive.writing() as db:
         db.exec_driver_sql("UPDATE record_versions SET day = -1 WHERE day = 0")
-    for day in ("2021-06-01", "2022-06-01"):
-        registry.record(f"patient_id,date,status,day\nA,2020-01-01,dead,{day}")
+    registry.record("patient_id,date,status,day\nA,2020-01-01,dead,2022-06-01")
     assert registry.life_of_a() == (882, True)
 
 
@@ -711,3 +710,29 @@ def test_a_correction_is_listed_if_another_scans_row_prevails(site, tmp_path):
     registry.record("accession,status,day\nA,dead,2021-06-01\nA2,dead,2021-06-01")
     (listed,) = registry.record("accession,status,day\nA,alive,2022-06-01")["unmatched"]
     assert "row for study 4 still counts" in listed["reason"]
+
+
+def test_an_event_without_a_clear_date_does_not_take_a_later_ones(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11", "status=progressed|dead")
+    rows = "A,2020-07-01,progressed,June 2020\nA,2022-06-01,dead,2022-06-01"
+    registry.record(f"mrn,date,status,day\n{rows}")
+    assert registry.life_of_a() == ()
+
+
+def test_the_latest_row_gives_an_outcome_whichever_scan_it_lies_with(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("mrn,date,response\nA,2021-01-10,remission")
+    add_case(site.archive, "LLL", "A", StudyDate="20210101")
+    registry.record("mrn,date,response\nA,2021-02-20,progression")
+    site.call("put", "/outcomes/settings", json={"fields": ["response"]})
+    assert site.found(sketch="RUL", filters={"where": ["response=progression"]}) == [1]
+
+
+def test_a_correction_of_a_date_that_has_its_own_file_is_listed(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("mrn,date,status\nA,2021-07-01,dead")
+    registry.record("mrn,died\nA,2020-06-01")
+    life = {"name": "Life", "event": "status=dead", "event_date": "died", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    (listed,) = registry.record("accession,died\nA,2021-06-01")["unmatched"]
+    assert "undated row still counts" in listed["reason"]

@@ -34,6 +34,7 @@ UNSAID = ("unknown", "not known", "missing", "?")
 class Value(NamedTuple):
     patient: int
     row: tuple[int, Row]  # With its study, since two patients may have become one.
+    day: int
     order: tuple[int, ...]
     value: str
     written: Written
@@ -42,12 +43,16 @@ class Value(NamedTuple):
 def values_of(db: Connection, name: str) -> list[Value]:
     found, written = [], cache(Written)
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
+    near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
+    last_near = {study: day for day, study in near}
     for patient, scanned, study, apart, day, value, date_order in rows:
-        source, scan_day = Provenance(study, apart, day), (scanned or date.max).toordinal()
-        # Among the rows near one scan, that with its accession has the last word.
-        is_near = day != NO_DAY and apart != TOO_LATE
-        order = scan_day if is_near else day, study, source.is_by_accession, day, -apart
-        found.append(Value(patient, (study, source.row), order, value, written(value, date_order)))
+        source, when = Provenance(study, apart, day), day
+        if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
+            when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
+        order = when, study, source.is_by_accession, -apart
+        found.append(
+            Value(patient, (study, source.row), day, order, value, written(value, date_order))
+        )
     return found
 
 
@@ -200,6 +205,10 @@ def _timeline(
             np.array([one.patient for one in rows], int),
             [days.get(one.written, np.nan) for one in rows],
         )
+    timed = {one.row for one in event_dates if one.written in days}
+    for one in said:  # An earlier event without a clear date must not take a later one's.
+        if one.row in with_event and one.row not in timed and NO_DAY < one.day < first[one.patient]:
+            first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
 

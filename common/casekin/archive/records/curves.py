@@ -42,12 +42,16 @@ class Curves:
             had, has = (_meets(event, row.get(event.field)) for row in (old, new))
             if had and not has and event.field in new:
                 found.add(event.field)
-            elif (name := curve.event_date if had else curve.last_date) in old.keys() & new.keys():
+                continue
+            # A field of its own dates the event, whichever row tells of that.
+            is_events = had or (curve.event_date != curve.last_date and curve.event_date in old)
+            if (
+                name := curve.event_date if is_events else curve.last_date
+            ) in old.keys() & new.keys():
                 before, now = (row[name].exported(is_date=True) for row in (old, new))
-                if before == now or has > had:
-                    continue
                 is_clear = ISO_DAY.match(before) and ISO_DAY.match(now) and had == has
-                found |= set() if is_clear and (now < before) == had else {name}
+                if not (before == now or has > had or (is_clear and (now < before) == is_events)):
+                    found.add(name)
         return found
 
     def with_partners(self, fields: set[str]) -> set[str]:

@@ -138,6 +138,7 @@ def _store(
             for name, why in history.take(source, cells, is_exported=is_exported).items():
                 del cells[name]
                 reasons.update({numbers[name]: why} if why else {})
+        for source, (_, numbers, is_exported) in own.items():
             for name, why in history.unheeded(source, is_exported=is_exported).items():
                 reasons.setdefault(numbers[name], why)
         before |= stored[patient]

@@ -164,16 +164,7 @@ class History:
 
 
 def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:
-    """A row whose day is guessed may be another scan's or an accession's, unless values agree."""
-    agreements = defaultdict[Provenance, set[bool]](set)
-    for one in (one for one in stored if one.field in cells):
-        agreements[one.source].add(cells[one.field] == one.value)
-
-    def is_own(old: Provenance) -> bool:
-        if old.row == source.row:
-            return True
-        if not old.days_apart:
-            return old.study_id == source.study_id and agreements[old] == {True}
-        return old.study_id == source.study_id or True in agreements[old]
-
-    return [one for one in stored if is_own(one.source)]
+    """A row whose day is guessed may be another scan's, unless some of its values agree."""
+    agreeing = {one.study_id for one in stored if cells.get(one.field) == one.value}
+    studies = {source.study_id, *agreeing}
+    return [one for one in stored if one.day != LOST_DAY or one.study_id in studies]

@@ -56,7 +56,7 @@ export function about(study, scans) {
     one.used ? "used" : "",
     one.reason,
   ]);
-  const others = study.other_records.map((one) => [one.day ?? "undated", one.field, one.value]);
+  const others = study.other_records.map((one) => [one.day ?? "no date", one.field, one.value]);
   const more = [
     isReviewer && patientIds(study),
     isReviewer && study.has_originals && !study.is_held && entriesForm(study),
