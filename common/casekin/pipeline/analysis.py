@@ -242,12 +242,18 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
             analysis.refuse(error)
 
 
+def entered_masks(analysis: Analysis, review: Review, grids: Sequence[Grid]) -> list[NamedMask]:
+    """Those of a reviewer's label map. The notes say which are left out."""
+    entered, remark = without_samples(review.masks(analysis.ct), grids)
+    analysis.notes += [remark] * bool(remark)
+    return entered
+
+
 def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> list[NamedMask]:
     """An entered label map wins over the masks that were pushed."""
     grids = analysis.grids
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
-    entered, remark = without_samples(review.masks(analysis.ct), grids)
-    analysis.notes += [remark] * bool(remark)
+    entered = entered_masks(analysis, review, grids)
     for file in files:
         file.give_way(replaced_roles(entered))
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]

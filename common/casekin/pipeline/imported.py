@@ -16,10 +16,9 @@ from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_grid, read_label_map, read_nifti
-from casekin.imaging.samples import without_samples
 from casekin.imaging.tracer import tracer_name
 from casekin.imaging.volume import Grid, Volume
-from casekin.pipeline.analysis import Analysis, Review, segment_scan
+from casekin.pipeline.analysis import Analysis, Review, entered_masks, segment_scan
 from casekin.pipeline.pushed_masks import replaced_roles
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.regions import segment
@@ -53,9 +52,7 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         if "suv" in files:
             analysis.suv = suv = _suv(files["suv"])
             given = organs + _lesion_masks(files.get("lesion_mask"), suv.grid)
-            grids = [volume.grid for volume in (ct, suv) if volume]
-            entered, remark = without_samples(review.masks(ct), grids)
-            analysis.notes += [remark] * bool(remark)
+            entered = entered_masks(analysis, review, [one.grid for one in (ct, suv) if one])
             kept = [mask for mask in given if mask.role not in replaced_roles(entered)]
             segment_scan(analysis, kept + entered, review)
             return analysis

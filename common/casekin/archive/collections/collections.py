@@ -106,14 +106,16 @@ def import_outlines(
         if before := _row(db, name):
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
-        if before and not afresh and any(id_kind(one) or one == "image" for one in outlines.fields):
-            stored_fields = batches.stored_fields(db, before.id)
+        has_ids = not afresh and any(id_kind(one) or one == "image" for one in outlines.fields)
+        has_centre = CENTRE in outlines.fields
+        stored_fields = (
+            batches.stored_fields(db, before.id) if before and (has_ids or has_centre) else {}
+        )
+        if before and has_ids:
             check_synonyms(stored_fields, outlines.fields)
             _check_same_images(stored_fields, outlines)
-        if CENTRE in outlines.fields:
-            check_no_centres(
-                batches.stored_fields(db, before.id) if before else {}, outlines.fields
-            )
+        if has_centre:
+            check_no_centres(stored_fields, outlines.fields)
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.

@@ -213,9 +213,7 @@ record_versions = Table(
     _of_study(primary_key=True),
     _needed("field", Text, primary_key=True),
     _needed("days_apart", Integer, primary_key=True),  # From the study to the value's row.
-    _needed(
-        "day", Integer, primary_key=True
-    ),  # That row's, as `records.statements.Provenance` has it.
+    _needed("day", Integer, primary_key=True),  # That row's, as a `Provenance` has it.
     _needed("added_by", Integer, primary_key=True),
     Column("replaced_by", Integer),
     _needed("value", Text),

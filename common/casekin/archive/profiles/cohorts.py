@@ -82,7 +82,7 @@ def _labeller(db: Connection, name: str) -> Callable[[AnyRow], str]:
     if name in (chosen := outcomes_chosen(db)).fields:
         column = Column.of_values(values_of(db, name), name, chosen)
         values = [*column.values, ""]
-        return lambda row: values[column.codes[min(row.patient, len(column.codes) - 1)]]
+        return lambda row: values[column.of(row.patient)]
     shown = select(records.c.study_id, records.c.value).filter_by(field=name)
     own: dict[int, str] = dict(db.execute(shown).all())
     return lambda row: own.get(row.study_id, "")

@@ -18,7 +18,7 @@ def leave_rows(
 ) -> None:
     """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
     if heir := _heir(db, study, *where):
-        kept = _rows(db, studies.c.patient == _patient_of(study), studies.c.id != study)
+        kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
         own = statements_of(db, study)
         left = [
             one._replace(days_apart=TOO_LATE, is_shown=False)
@@ -35,7 +35,7 @@ def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
 
 
 def _heir(db: Connection, study: int, *where: ColumnElement[bool]) -> int | None:
-    staying = select(studies.c.id).filter_by(patient=_patient_of(study), lacks_issuer=False)
+    staying = select(studies.c.id).filter_by(patient=patient_of(study), lacks_issuer=False)
     staying = staying.where(studies.c.id != study, HAS_PET, *where)
     return min(db.scalars(staying), default=None)
 
@@ -49,7 +49,7 @@ def _outcomes(db: Connection, own: set[Statement]) -> set[Statement]:
     }
 
 
-def _patient_of(study: int) -> ScalarSelect[int]:
+def patient_of(study: int) -> ScalarSelect[int]:
     return select(studies.c.patient).filter_by(id=study).correlate(None).scalar_subquery()
 
 
@@ -72,7 +72,7 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
 
 def add_newer(db: Connection, study: int, newer: Collection[Statement]) -> None:
     """To a study that has none. They replace the same rows on its patient's other scans."""
-    kept = _rows(db, studies.c.patient == _patient_of(study))
+    kept = _rows(db, studies.c.patient == patient_of(study))
     older = {old for one in newer if (old := kept.get((one.day, one.field)))}
     for other in {one.study_id for one in older}:
         before = statements_of(db, other)

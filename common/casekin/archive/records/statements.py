@@ -93,9 +93,10 @@ class History:
         self._old, self._new = set(stored), list[Statement]()
         self._taken = dict[Provenance, dict[str, Written]]()
         self._by_row = defaultdict[Row, list[Statement]](list)
-        self._by_study = defaultdict[int, list[Statement]](list)
+        self._shown = defaultdict[int, dict[str, Statement]](dict)
         for one in sorted(self._old, key=lambda one: one.key):
-            self._by_study[one.study_id].append(one)
+            if one.is_shown:
+                self._shown[one.study_id][one.field] = one
             for row in self._possible_rows(one):
                 self._by_row[row].append(one)
 
@@ -105,7 +106,7 @@ class History:
         """Returns the fields that it leaves, each with the reason if one is due."""
         olds = _own(self._by_row[source.row], source, cells)
         earlier = {one.field: one for one in olds}
-        known = earlier | self._shown_by(source.study_id) if source.is_by_accession else earlier
+        known = earlier | self._shown[source.study_id] if source.is_by_accession else earlier
         given = {
             name: self._written(text, known.get(name), is_exported) for name, text in cells.items()
         }
@@ -132,7 +133,7 @@ class History:
         rows = defaultdict[Provenance, dict[str, Written]](dict)
         for one in sorted(self._old, key=lambda one: one.key):
             rows[one.source][one.field] = one.written
-        shown = self._shown_by(source.study_id)
+        shown = self._shown[source.study_id]
         for other, old in rows.items():
             is_event = self._curves.has_event(old) and not is_exported
             for name in self._curves.prevailing(old, new):
@@ -142,9 +143,6 @@ class History:
 
     def statements(self) -> set[Statement]:
         return with_shown(self._old, self._new)
-
-    def _shown_by(self, study: int) -> dict[str, Statement]:
-        return {one.field: one for one in self._by_study[study] if one.is_shown}
 
     def _written(self, text: str, old: Statement | None, is_exported: bool) -> Written:
         if old and self._orders.repeats(text, old.written, is_exported=is_exported):

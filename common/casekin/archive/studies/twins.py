@@ -18,7 +18,7 @@ from casekin.archive.jobs.analysing import queue_again
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import outcomes_chosen, statements_of, written_of
 from casekin.archive.records.matching import HAS_PET
-from casekin.archive.records.passing import add_lacking
+from casekin.archive.records.passing import add_lacking, patient_of
 from casekin.archive.records.statements import NO_DAY
 from casekin.status import Status
 from casekin.tabular.dates import Written
@@ -126,6 +126,5 @@ def _settled(db: Connection, study: int, other: dict[str, Written]) -> dict[str,
 
 
 def same_patients_twins(db: Connection, number: int) -> list[int]:
-    patient = select(studies.c.patient).filter_by(id=number).scalar_subquery()
-    theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient
+    theirs = studies.c.id.in_(twins_of(db, number)), studies.c.patient == patient_of(number)
     return list(db.scalars(select(studies.c.id).where(*theirs)))
