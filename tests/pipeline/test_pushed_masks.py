@@ -65,3 +65,13 @@ def test_an_organ_that_is_only_in_the_legend_is_found_as_usual(phantoms, phantom
     write_nifti(truth.holding((truth.array >= 10) * np.uint8(2)), tmp_path / "tumour.nii")
     review = Review(label_map=tmp_path / "tumour.nii", legend="1=lung,2=tumour")
     assert {"right_lung", "left_lung"} <= analyse(phantoms[0], review).regions.organs.keys()
+
+
+def test_what_a_label_map_holds_in_vain_is_named(phantoms, phantom_folder, tmp_path):
+    truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
+    labels, (z, y, x) = (truth.array >= 10) * np.uint8(2), np.array(truth.grid.shape) // 2
+    labels[z : z + 2, y : y + 3, x : x + 3], labels[z, y + 6, x] = 1, 3
+    write_nifti(truth.holding(labels), tmp_path / "map.nii")
+    review = Review(label_map=tmp_path / "map.nii", legend="1=liver,2=tumour")
+    notes = " ".join(analyse(phantoms[0], review).notes)
+    assert "a lesion: 3. Too small to be the whole organ, and not used: liver." in notes

@@ -12,7 +12,7 @@ from casekin.imaging.masks import NamedMask
 from casekin.imaging.structures import ROLES, role_of
 from casekin.imaging.volume import Volume
 
-MOST_LABELS = 1000
+MOST_LABELS, LABELS_SHOWN = 1000, 10
 SAMPLED_VOXELS = 2_000_000
 AERATED_HU = -400
 SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a breathing patient.
@@ -34,17 +34,23 @@ def parse_legend(legend: str) -> dict[int, str]:
 
 def label_masks(
     labels: Volume, legend: str, ct: Volume | None, own_names: dict[int, str]
-) -> list[NamedMask]:
-    """Name a map's regions by the legend, its own names, or a convention that the CT confirms."""
+) -> tuple[list[NamedMask], str]:
+    """Name a map's regions by the legend, its own names, or a convention that the CT confirms.
+
+    Also returns a remark on any that are left without a name.
+    """
     regions = {label: _sample(around, label) for label, around in _boxed(labels).items()}
     if ct is not None and not all(
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
         raise InputError("The mask has regions outside the scan. Is it this study's mask?")
     roles = legend_roles(legend) or known_roles(own_names) or _conventional_roles(regions, ct)
-    if legend and (unnamed := regions.keys() - roles.keys()) and not regions.keys() & roles.keys():
-        raise InputError(f"The mask's labels, {sorted(unnamed)}, are not in the legend.")
-    return role_masks(labels, roles)
+    unnamed = sorted(regions.keys() - roles.keys())
+    if legend and unnamed and len(unnamed) == len(regions):
+        raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")
+    shown = ", ".join(map(str, unnamed[:LABELS_SHOWN])) + " and more" * bool(unnamed[LABELS_SHOWN:])
+    remark = f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
+    return role_masks(labels, roles), remark * bool(unnamed)
 
 
 def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:

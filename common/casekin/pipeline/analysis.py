@@ -63,13 +63,6 @@ class Review:
     kept: KeptScan | None = None
     sex: str = ""  # As the archive has it, where no header is at hand.
 
-    def masks(self, ct: Volume | None) -> list[NamedMask]:
-        if not self.label_map:
-            return []
-        return label_masks(
-            read_label_map(self.label_map), self.legend, ct, label_names(self.label_map)
-        )
-
 
 @dataclass
 class Analysis:
@@ -244,8 +237,13 @@ def _read_volumes(analysis: Analysis, chosen: Selection, entries: Entries) -> No
 
 def entered_masks(analysis: Analysis, review: Review, grids: Sequence[Grid]) -> list[NamedMask]:
     """Those of a reviewer's label map. The notes say which are left out."""
-    entered, remark = without_samples(review.masks(analysis.ct), grids)
-    analysis.notes += [remark] * bool(remark)
+    if not (file := review.label_map):
+        return []
+    named, on_labels = label_masks(
+        read_label_map(file), review.legend, analysis.ct, label_names(file)
+    )
+    entered, on_samples = without_samples(named, grids)
+    analysis.notes += filter(None, (on_labels, on_samples))
     return entered
 
 
