@@ -64,8 +64,23 @@ def test_a_replaced_outline_keeps_no_blanked_field_and_nothing_of_another_patien
         "s2": {"subject_id": "A2-corrected", "label": "3", "note": "myeloma-2"},
         "s3": {"subject_id": "A3", "label": "3", "note": "myeloma-3"},
     }
-    site.archive.scrub()
     assert holders_of(site.archive, "myeloma-0") == []
+
+
+@pytest.mark.parametrize("path", ["", "/outlines?id=s0"])
+def test_a_deleted_outline_leaves_nothing_on_disk(site, put, path):
+    put(["note"], [[f"myeloma-{i}"] for i in range(4)])
+    site.call("delete", f"/collections/c{path}")
+    work(site.archive)
+    assert holders_of(site.archive, "myeloma-0") == []
+
+
+def test_two_files_must_agree_on_an_id(site, put, tmp_path):
+    put(["grade"], [["mild"]])
+    for mrn in "AB":
+        (tmp_path / f"{mrn}.csv").write_text(f"shape_id,mrn\ns0,{mrn}\n")
+    answer = site.upload("/collections/c/import", tmp_path / "A.csv", tmp_path / "B.csv")
+    assert "different values of mrn" in answer.json["error"]
 
 
 def test_a_fitted_outline_is_not_matched_with_its_own_patient(site, put, tmp_path):
@@ -276,9 +291,10 @@ def test_new_points_beside_an_emptied_id_are_refused(put, cell):
         put(["patient_id"], [[cell]], "replace=true", seed=5)
 
 
-def test_a_centres_code_is_no_patients_id_and_an_unclear_heading_is_named(site, put, tmp_path):
+@pytest.mark.parametrize("heading", ["hospital_id", "Hospital No."])
+def test_a_centre_is_no_patient_and_an_unclear_heading_is_named(site, put, tmp_path, heading):
     put(["subject_id"], [[f"P{i}"] for i in range(3)])
-    (file := tmp_path / "centres.csv").write_text("shape_id,hospital_id\ns0,1\ns1,1\ns2,1")
+    (file := tmp_path / "centres.csv").write_text(f"shape_id,{heading}\ns0,1\ns1,1\ns2,1")
     assert "Head that column centre" in site.upload("/collections/c/import", file).json["error"]
     (file := tmp_path / "fields.csv").write_text("shape_id,patient_id_checked\ns0,yes\n")
     (remark,) = site.upload("/collections/c/import", file).json["remarks"]

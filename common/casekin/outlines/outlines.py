@@ -17,7 +17,6 @@ from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, UNCLEAR,
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
 NO_ID = {"unknown", "not known", "missing", "anonymous", "none", "-", "?"}
-CENTRE = "hospital_id"  # A patient's id in some files, and their hospital's in others.
 LABEL, SUBJECT = "label", SUBJECT_ID
 
 
@@ -37,18 +36,24 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     ]
 
 
+def may_be_centre(heading: str) -> bool:
+    """A "hospital number" is a patient's in some files, and their hospital's in others."""
+    return heading.startswith("hosp") and identifier_in(heading) == SUBJECT_ID
+
+
 def check_no_centres(stored: Fields, given: Fields) -> None:
     """Taken for a patient's id, a centre's code would make one patient of all its subjects."""
     fields = {name: stored.get(name, {}) | given.get(name, {}) for name in {*stored, *given}}
-    codes = given[CENTRE]
-    for keys in patients_in({name: own for name, own in fields.items() if name != CENTRE}):
-        pairs = {(codes[name], key) for name, key in keys.items() if name in codes}
-        counts = Counter(code for code, _ in pairs if code.lower() not in NO_ID)
-        if max(counts.values(), default=0) > 2:
-            raise InputError(
-                f"Several subjects share a {CENTRE}. Head that column centre, or mrn if it does "
-                "hold patients' ids."
-            )
+    for heading in filter(may_be_centre, given):
+        codes = given[heading]
+        for keys in patients_in({name: own for name, own in fields.items() if name != heading}):
+            pairs = {(codes[name], key) for name, key in keys.items() if name in codes}
+            counts = Counter(code for code, _ in pairs if code.lower() not in NO_ID)
+            if max(counts.values(), default=0) > 2:
+                raise InputError(
+                    f"Several subjects share a {heading}. Head that column centre, or mrn if it "
+                    "does hold patients' ids."
+                )
 
 
 def remarks_on(fields: Fields) -> list[str]:

@@ -10,24 +10,25 @@ PERSONAL = "personal"
 AN_ACCESSION = "an accession"  # Under a qualified heading, so that it is no key of a table.
 UNCLEAR = "unclear"  # It may hold ids, or only speak of them.
 _WHOSE = r"((patient|subject|pat|pt)s?)"
+_NUMBER = r"(no|nr|num|number)"
 # Without underscores, since "Patient ID" and "PATIENTID" are one heading.
 _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
-        rf"|({_WHOSE}|hospital|medicalrecord|nhs)(id|identifier|no|number)|hosp(no|number)"
+        rf"|({_WHOSE}|hosp(ital)?|medicalrecord|nhs|chi|nhi|national)(id|identifier|(id)?{_NUMBER})"
     ),
     ISSUER: r"issuer(ofpatientid)?",
-    ACCESSION: r"accession(no|number)?",
+    ACCESSION: rf"accession{_NUMBER}?",
     PERSONAL: (
-        rf"{_WHOSE}(name|initials)|nameof{_WHOSE}"
+        rf"{_WHOSE}?(name|initials)|nameof{_WHOSE}"
         rf"|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)name|dob"
         r"|dateofbirth|birth(date|day)|address|(post|zip)code|(tele)?phone(numbers?)?|email|ssn)"
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
 MOST_WORDS = 12  # With more it is a question, or a cell of free text.
-_TOO_WIDE = re.compile(rf"{_WHOSE}(no|number)?|issuer|birthday")  # As in "patient age".
+_TOO_WIDE = re.compile(rf"{_WHOSE}{_NUMBER}?|issuer|birthday|name")  # As in "patient age".
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",
@@ -37,7 +38,7 @@ _SAME_ID = {
 @lru_cache(4096)
 def identifier_in(heading: str) -> str | None:
     """Which kind of identifier a column holds, if any."""
-    words = re.findall(r"[^\W_]+", heading.lower())
+    words = re.findall(r"[^\W_\d]+|\d+", heading.lower())
     if kind := _kind(words):
         return kind
     spans = combinations(range(len(words) + 1), 2) if len(words) <= MOST_WORDS else ()

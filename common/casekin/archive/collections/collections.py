@@ -32,11 +32,11 @@ from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
 from casekin.outlines.outlines import (
-    CENTRE,
     Outlines,
     check_no_centres,
     check_synonyms,
     id_kind,
+    may_be_centre,
     remarks_on,
 )
 from casekin.outlines.replacing import given_to_others
@@ -107,7 +107,7 @@ def import_outlines(
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
         has_ids = not afresh and any(id_kind(one) or one == "image" for one in outlines.fields)
-        has_centre = CENTRE in outlines.fields
+        has_centre = any(map(may_be_centre, outlines.fields))
         stored_fields = (
             batches.stored_fields(db, before.id) if before and (has_ids or has_centre) else {}
         )
@@ -151,6 +151,8 @@ def import_outlines(
         earlier = batches.sources_of(db, row.id, set() if image else again - reassigned)
         for batch in batches.ids_of(db, row.id) if gone or any(blanks.values()) else ():
             batches.thin(db, batch, gone, lambda field: blanks.get(field, set()))
+        if gone:
+            queueing.request(db, Kind.SCRUB)
         if reassigned:
             forget_outline_judgements(db, row.id, reassigned)
         known.update(outlines.names)
@@ -240,6 +242,7 @@ def delete_collection(archive: Archive, collection: Collection) -> None:
     with archive.writing() as db:
         db.execute(delete(profiles).where(profiles.c.scope == collection.id))
         db.execute(delete(collections).where(collections.c.id == collection.id))
+        queueing.request(db, Kind.SCRUB)
 
 
 def _create(db: Connection, form: Form, **about: str) -> AnyRow:

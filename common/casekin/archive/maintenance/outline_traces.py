@@ -116,6 +116,7 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
         erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
+        queueing.request(db, Kind.SCRUB)
 
 
 def check_not_erased(archive: Archive, fields: Fields) -> None:
