@@ -18,7 +18,9 @@ from casekin.archive.outcomes.courses import LEFT_OUT
 from casekin.archive.outcomes.summing import curve
 from casekin.archive.profiles.cohorts import labelled_studies
 from casekin.archive.records.importing import import_records
+from casekin.archive.studies.identity import choose_patient
 from casekin.errors import InputError
+from casekin.patients import PatientKey
 from casekin.roles import Role
 from tests.support import (
     Site,
@@ -736,3 +738,37 @@ def test_a_correction_of_a_date_that_has_its_own_file_is_listed(site, tmp_path):
     site.call("put", "/outcomes/settings", json={"endpoints": [life]})
     (listed,) = registry.record("accession,died\nA,2021-06-01")["unmatched"]
     assert "undated row still counts" in listed["reason"]
+
+
+def test_a_death_that_came_alone_before_the_curve_takes_no_visits_date(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    chosen = site.call("get", "/outcomes/settings")
+    site.call("put", "/outcomes/settings", json={})
+    for _ in range(2):
+        registry.record("patient_id,status\nA,dead")
+    refusal = site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
+    assert "without its day, which is still a visit's, for study 1." in refusal
+    registry.record("patient_id,status,day\nA,dead,2020-01-11")
+    site.call("put", "/outcomes/settings", json=chosen)
+    assert registry.life_of_a() == (10, True)
+
+
+@on_both_databases
+def test_rows_that_were_cleared_do_not_come_back_with_a_scan(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    uid = site.study(add_case(site.archive, "LLL", "A", StudyDate="20210101"))["study_uid"]
+    registry.record("patient_id,date,status,day,stage\nA,2021-01-20,dead,2022-06-01,II")
+    send(site.archive, uid, "Z")
+    registry.record("patient_id,status,day\nA,alive,2020-01-21", "/records?replace=true")
+    send(site.archive, uid, "A")
+    assert (registry.life_of_a(), site.study(4)["records"]) == ((20, False), {"stage": "II"})
+
+
+def test_an_accessions_row_stays_with_its_scan_whichever_issuer_that_gets(site, tmp_path):
+    add_case(site.archive, "RUL", "A", AccessionNumber="N1")
+    (file := tmp_path / "records.csv").write_text("accession,stage\nN1,II")
+    site.upload("/records", file)
+    for number, issuer in enumerate(["HERE", "OUTSIDE"]):
+        send(site.archive, f"1.{number}", "A", issuer=issuer)
+    choose_patient(site.archive, 1, PatientKey("A", "OUTSIDE"))
+    assert site.study(1)["records"] == {"stage": "II"}

@@ -219,6 +219,7 @@ record_versions = Table(
     _needed("value", Text),
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     _flag("is_shown"),  # It is the study's own value of the field.
+    Column("changed_with", Text),  # As a `Statement` has it.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()

@@ -26,7 +26,7 @@ from casekin.tabular.studies import MEASURED
 DAYS_A_MONTH = 30.44
 _VALUES = select(
     *studies.c["patient", "study_date"],
-    *statements.c["study_id", "days_apart", "day", "value", "date_order"],
+    *statements.c["study_id", "days_apart", "day", "value", "date_order", "changed_with"],
 ).where(statements.c.study_id == studies.c.id)
 UNSAID = ("unknown", "not known", "missing", "?")
 
@@ -38,6 +38,7 @@ class Value(NamedTuple):
     order: tuple[int, ...]
     value: str
     written: Written
+    changed_with: str | None
 
 
 def values_of(db: Connection, name: str) -> list[Value]:
@@ -45,14 +46,13 @@ def values_of(db: Connection, name: str) -> list[Value]:
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
     last_near = {study: day for day, study in near}
-    for patient, scanned, study, apart, day, value, date_order in rows:
+    for patient, scanned, study, apart, day, value, date_order, dates in rows:
         source, when = Provenance(study, apart, day), day
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
             when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
         order = when, study, source.is_by_accession, -apart
-        found.append(
-            Value(patient, (study, source.row), day, order, value, written(value, date_order))
-        )
+        row = study, source.row
+        found.append(Value(patient, row, day, order, value, written(value, date_order), dates))
     return found
 
 
@@ -194,7 +194,9 @@ def _timeline(
         for one in event_dates
         if one.row in with_event or not (is_one_field or one.patient in dated)
     ]
-    if is_one_field:  # A visit that does not say how the patient was extends no follow-up.
+    if is_one_field:
+        event_dates = _given_with_events(endpoint, said, event_dates, problems)
+        # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         visited = {one.patient for one in last_dates if judged.get(one.row)}
         last_dates = [one for one in last_dates if judged.get(one.row, one.patient not in visited)]
@@ -210,6 +212,22 @@ def _timeline(
         if one.row in with_event and one.row not in timed and NO_DAY < one.day < first[one.patient]:
             first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
+
+
+def _given_with_events(
+    endpoint: Endpoint, said: list[Value], dates: list[Value], problems: list[str]
+) -> list[Value]:
+    """Where an event alone was added to a visit's row, the date is still the visit's."""
+    name = endpoint.last_date
+    changed = (one for one in said if one.changed_with is not None)
+    alone = {one.row for one in changed if name not in str(one.changed_with).split()}
+    if own := sorted({one.row[0] for one in dates if one.row in alone}):
+        problems.append(
+            f"The event of {endpoint.name} was imported without its {name}, which is still a "
+            f"visit's, for study {own[0]}{f' and {len(own) - 1} more' * bool(own[1:])}. Import "
+            'both columns together, with the option "replace" if a date is not known.'
+        )
+    return [one for one in dates if one.row not in alone]
 
 
 def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:

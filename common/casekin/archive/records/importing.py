@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.entries import Entries, Joined, Reasons, entries_of
 from casekin.archive.records.matching import Matcher
+from casekin.archive.records.passing import clear_waiting
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.statements import TOO_LATE, History, Provenance, Statement
 from casekin.archive.records.versions import CELL_LENGTH, CELLS_AT_ONCE, Revision, revising
@@ -87,12 +89,14 @@ def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curve
             raise InputError(
                 f"A survival curve's {listed(sorted(group))} can only be replaced together."
             )
-    cleared = 0
+    cleared, named = 0, set[int]()
+    revision.last_steps.append(partial(clear_waiting, whose=named, fields=file.fields))
     for some in batched(file.records, ROWS_AT_ONCE, strict=False):
         matcher, patients = Matcher(archive, some, 0), set()
         for record in some:
             with suppress(LookupError):
                 patients.add(matcher.patient_of(record))
+        named |= patients
         stored, _ = revision.stored(patients, file.fields)
         whose = {one.study_id: patient for patient, own in stored.items() for one in own}
         revision.write(whose, (), dropped := set[Statement]().union(*stored.values()))

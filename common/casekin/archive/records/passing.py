@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, ScalarSelect, select
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, select, update
 
-from casekin.archive.db.tables import patients, statements, studies
+from casekin.archive.db.tables import identities, patients, statements, studies
 from casekin.archive.records.curves import outcome_fields
 from casekin.archive.records.fields import outcomes_chosen, statements_of
 from casekin.archive.records.matching import HAS_PET
@@ -68,6 +68,19 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
     returning = [one for one in waiting if (one.day, one.field) not in kept]
     returning += [one._replace(days_apart=places[one.day]) for one in copies]
     add_lacking(db, study, with_shown(one._replace(study_id=study) for one in returning))
+
+
+def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str]) -> None:
+    """Some patients' fields, from the rows that would come back with a scan that has left them."""
+    waiting = (
+        select(identities, patients.c.id.label("patient"), patients.c.issuer.label("own_issuer"))
+        .join(patients, patients.c.patient_id == identities.c.patient_id)
+        .where(func.json_array_length(identities.c.records) > 0)
+    )
+    for row in db.execute(waiting).all():
+        if row.patient in whose and row.issuer in ("", row.own_issuer or row.issuer):
+            left = [one for one in row.records if one["field"] not in fields]
+            db.execute(update(identities).filter_by(id=row.id).values(records=left))
 
 
 def add_newer(db: Connection, study: int, newer: Collection[Statement]) -> None:

@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from casekin.archive.records.curves import Curves
-from casekin.tabular.dates import DateOrder, Orders, Written
+from casekin.tabular.dates import DateOrder, Orders, Written, may_be_a_date
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
@@ -40,6 +40,8 @@ class Statement(NamedTuple):
     value: str
     date_order: DateOrder | None
     is_shown: bool = False
+    # If it replaced another value, the fields that may have dated it. A curve may be defined later.
+    changed_with: str | None = None
 
     @property
     def source(self) -> Provenance:
@@ -120,9 +122,12 @@ class History:
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
         for name in taken:
-            old = earlier.get(name) if source.days_apart == TOO_LATE else None
-            place = old.source if old and self._was_sought_farther(old) else source
-            self._new.append(Statement(*place, name, *given[name], is_shown=True))
+            old, place, dates = earlier.get(name), source, None
+            if old:
+                dates = _changed_with(old, given)
+                if source.days_apart == TOO_LATE and self._was_sought_farther(old):
+                    place = old.source
+            self._new.append(Statement(*place, name, *given[name], True, dates))
         return left
 
     def unheeded(self, source: Provenance, *, is_exported: bool) -> dict[str, str]:
@@ -159,6 +164,15 @@ class History:
         if one.day == LOST_DAY and (scanned := self._scanned.get(one.study_id)):
             rows |= {(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)}
         return rows
+
+
+def _changed_with(old: Statement, given: Mapping[str, Written]) -> str | None:
+    is_same = old.value.casefold() == given[old.field].text.casefold()
+    if is_same and old.changed_with is None:
+        return None
+    before = (old.changed_with or "").split() * is_same
+    dates = (name for name, (text, _) in given.items() if may_be_a_date(text))
+    return " ".join(sorted({*before, *dates}))
 
 
 def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:

@@ -4,7 +4,7 @@ New values are written beside the old, and count only once the whole revision is
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 
@@ -25,6 +25,7 @@ _IS_THE_ONE = [record_versions.c[name] == bindparam(f"its_{name}") for name in _
 class Revision:
     def __init__(self, archive: Archive, number: int):
         self._archive, self._number = archive, number
+        self.last_steps = list[Callable[[Connection], None]]()  # Taken as it comes to count.
 
     def stored(
         self, patients: Collection[int], fields: Collection[str]
@@ -87,8 +88,10 @@ def revising(archive: Archive) -> Iterator[Revision]:
     with holding(archive, Lock.RECORDS):
         number = _tidy(archive) + 1
         try:
-            yield Revision(archive, number)
+            yield (revision := Revision(archive, number))
             with archive.writing() as db:
+                for step in revision.last_steps:
+                    step(db)
                 db.execute(update(state).values(records_import=number))
                 touch_records(db)
         finally:

@@ -1,5 +1,6 @@
 """What leaves a study when it passes to another patient."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -102,9 +103,15 @@ def make_heir(
     return heir
 
 
-def detach_records(db: Connection, study: int, identity: int) -> None:
-    """They wait with the id that they were imported for."""
-    if own := [one._asdict() for one in statements_of(db, study)]:
+def detach_records(db: Connection, study: int, counted: int, borne: int) -> None:
+    """They wait with the identity that the study was counted to.
+
+    Those that came by accession wait with the one that it bears, which may have no issuer.
+    """
+    waiting = defaultdict(list)
+    for one in statements_of(db, study):
+        waiting[borne if one.source.is_by_accession else counted].append(one._asdict())
+    for identity, own in waiting.items():
         db.execute(update(identities).filter_by(id=identity).values(records=own))
         touch_records(db)
     db.execute(delete(record_versions).filter_by(study_id=study))

@@ -264,7 +264,8 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
         leave_rows(db, study, *() if is_sure else named_then)
-        detach_records(db, study, note_identity(db, study, before, {}))
+        borne = note_identity(db, study, PatientKey.of(before.patient_id, issuer), {})
+        detach_records(db, study, note_identity(db, study, before, {}), borne)
     for row in db.execute(select(identities).filter_by(study_id=study)).all():
         if row.records and after.may_be(key_of(row)):
             attach_records(db, study, row)
