@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from casekin.archive.studies.volumes import kept_scan, store_scan
+from casekin.errors import InputError
+from casekin.imaging.label_maps import label_masks
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
 from tests.support import edited
@@ -72,6 +74,16 @@ def test_what_a_label_map_holds_in_vain_is_named(phantoms, phantom_folder, tmp_p
     labels, (z, y, x) = (truth.array >= 10) * np.uint8(2), np.array(truth.grid.shape) // 2
     labels[z : z + 2, y : y + 3, x : x + 3], labels[z, y + 6, x] = 1, 3
     write_nifti(truth.holding(labels), tmp_path / "map.nii")
-    review = Review(label_map=tmp_path / "map.nii", legend="1=liver,2=tumour")
-    notes = " ".join(analyse(phantoms[0], review).notes)
+    review = Review(label_map=tmp_path / "map.nii", legend="1=liver,2=GTVp")
+    notes = " ".join((analysis := analyse(phantoms[0], review)).notes)
+    assert analysis.case.lesions[0].kind == "primary"
     assert "a lesion: 3. Too small to be the whole organ, and not used: liver." in notes
+
+
+def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder):
+    truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
+    ct = truth.holding(np.zeros(truth.grid.shape, np.float32))
+    (mask,), remark = label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {})
+    assert (mask.role, "taken for tumour" in remark) == ("lesion", True)
+    with pytest.raises(InputError, match="Say what its labels mean"):
+        label_masks(truth.holding(np.uint8(truth.array == 1)), "", ct, {})

@@ -1,6 +1,7 @@
 """Regions drawn by other tools: NIfTI label maps, whose numbers carry no names."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -16,6 +17,7 @@ MOST_LABELS, LABELS_SHOWN = 1000, 10
 SAMPLED_VOXELS = 2_000_000
 AERATED_HU = -400
 SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a breathing patient.
+LARGE_ORGAN_ML = 1000  # A lone label above this is more often a liver than a tumour.
 LOBE = r"lung_(upper|middle|lower)_lobe_(right|left)"  # As TotalSegmentator names them.
 LOBE_COUNTS = {"right": 3, "left": 2}
 HOW_TO_NAME = 'Say what its labels mean, such as "1=lung,2=tumour".'
@@ -37,20 +39,27 @@ def label_masks(
 ) -> tuple[list[NamedMask], str]:
     """Name a map's regions by the legend, its own names, or a convention that the CT confirms.
 
-    Also returns a remark on any that are left without a name.
+    Also returns a remark on what was presumed or left out.
     """
     regions = {label: _sample(around, label) for label, around in _boxed(labels).items()}
     if ct is not None and not all(
         ct.at(r.points_mm(), 9999).min() < 9999 for r in regions.values()
     ):
         raise InputError("The mask has regions outside the scan. Is it this study's mask?")
-    roles = legend_roles(legend) or known_roles(own_names) or _conventional_roles(regions, ct)
+    named = legend_roles(legend) or known_roles(own_names)
+    roles = named or _conventional_roles(regions, ct)
     unnamed = sorted(regions.keys() - roles.keys())
     if legend and unnamed and len(unnamed) == len(regions):
         raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")
     shown = ", ".join(map(str, unnamed[:LABELS_SHOWN])) + " and more" * bool(unnamed[LABELS_SHOWN:])
     remark = f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
-    return role_masks(labels, roles), remark * bool(unnamed)
+    if not named and [*roles.values()] == ["lesion"]:
+        return role_masks(
+            labels, roles
+        ), "The mask has one label and no legend, so it is taken for tumour."
+    names = parse_legend(legend) or own_names if named else {}
+    masks = zip(roles, role_masks(labels, roles), strict=True)
+    return [replace(mask, name=names.get(label)) for label, mask in masks], remark * bool(unnamed)
 
 
 def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:
@@ -118,6 +127,6 @@ def _conventional_roles(regions: dict[int, Volume], ct: Volume | None) -> dict[i
         return own
     if lungs.keys() == {1} and regions.keys() <= {1, 2}:
         return {label: "lung" if label == 1 else "lesion" for label in regions}
-    if not lungs and len(regions) == 1:
+    if not lungs and len(regions) == 1 and next(iter(regions.values())).volume_ml < LARGE_ORGAN_ML:
         return dict.fromkeys(regions, "lesion")
     raise InputError(f"The mask's labels follow no convention that is known. {HOW_TO_NAME}")

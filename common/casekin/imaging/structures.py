@@ -7,15 +7,15 @@ from casekin.anatomy.organs import ORGANS, PAIRS
 
 ROLES = ("lesion", *PAIRS, *ORGANS)
 TUMOUR = (
-    r"(i?gtv(par|vas|[a-z]{0,2})|mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
+    r"(i?gtv(par|vas|[a-z]{0,2})|t?mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
 )
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp(an(d|sion)\w*)?)\b"
-    r"|^(?!.*(lesion|recurrence)).*\bbed\b"
-    r"|gtv.*\b[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp(?!ansile)\w*)\b"
+    r"|^(?!.*(recurrence|\b(lesions?|mets?)\b(?! +bed))).*\bbed\b"
+    r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
     rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*free"
     rf"|^((whole|total) +)?(liver|brain) *{DASH} *tumou?rs?(;|$)"
@@ -52,7 +52,7 @@ def role_of(name: str) -> str | None:
     if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
-    if re.search(rf"\b{TUMOUR}", spaced) or (
+    if re.search(rf"\b{TUMOUR}|^(primary|recurrence) *(;|$)", spaced) or (
         re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal
     ):
         return "lesion"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pydicom import Dataset
 
+from casekin.anatomy.organs import PAIRS
 from casekin.api.studies import SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
@@ -66,7 +67,7 @@ def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) ->
 def replaced_roles(masks: list[NamedMask]) -> set[str]:
     """An empty lesion says that there is none. An empty organ says nothing."""
     roles = {mask.role for mask in masks if mask.role == "lesion" or mask.voxels.array.any()}
-    return roles | {"right_lung", "left_lung"} if "lung" in roles else roles
+    return roles.union(*(PAIRS.get(role, ()) for role in roles))
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
