@@ -301,6 +301,12 @@ def test_a_centre_is_no_patient_and_an_unclear_heading_is_named(site, put, tmp_p
     assert "not taken for a patient's id" in remark
 
 
+def test_a_centre_is_no_patient_when_its_subjects_come_later(site, put, tmp_path):
+    put(["hospital_id"], [["H1"]] * 3)
+    (file := tmp_path / "subjects.csv").write_text("shape_id,subject_id\ns0,a\ns1,b\ns2,c")
+    assert "share a hospital_id" in site.upload("/collections/c/import", file).json["error"]
+
+
 def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tmp_path):
     add_case(site.archive, "RUL", "007", AccessionNumber="A1")
     put(["mrn", "accession"], [["B", "A1"], ["7", "X2"]])

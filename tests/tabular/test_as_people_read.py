@@ -183,9 +183,13 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "MRN2": "unclear",
         "Name": "personal",
         "drug_name": None,
+        "rater_initials": None,
+        "local_patient_no": "subject_id",
+        "new_patient": None,
         "age_at_last_birthday": None,
         "patient_age": None,
         "patient_number_of_lesions": None,
     }
     assert {heading: identifier_in(heading) for heading in kinds} == kinds
     assert joined(["Demographics", ""], ["MRN", "Sex"], bare_ids=True)[0] == "MRN"
+    assert joined(["Drug", ""], ["Name", "Dose"], bare_ids=True)[0] == "Drug Name"

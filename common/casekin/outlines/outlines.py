@@ -36,16 +36,17 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     ]
 
 
-def may_be_centre(heading: str) -> bool:
+def _may_be_centre(heading: str) -> bool:
     """A "hospital number" is a patient's in some files, and their hospital's in others."""
     return heading.startswith("hosp") and identifier_in(heading) == SUBJECT_ID
 
 
 def check_no_centres(stored: Fields, given: Fields) -> None:
     """Taken for a patient's id, a centre's code would make one patient of all its subjects."""
-    fields = {name: stored.get(name, {}) | given.get(name, {}) for name in {*stored, *given}}
-    for heading in filter(may_be_centre, given):
-        codes = given[heading]
+    ids = filter(identifier_in, {*stored, *given})
+    fields = {name: stored.get(name, {}) | given.get(name, {}) for name in ids}
+    for heading in filter(_may_be_centre, fields):
+        codes = fields[heading]
         for keys in patients_in({name: own for name, own in fields.items() if name != heading}):
             pairs = {(codes[name], key) for name, key in keys.items() if name in codes}
             counts = Counter(code for code, _ in pairs if code.lower() not in NO_ID)

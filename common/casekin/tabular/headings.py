@@ -33,11 +33,9 @@ def joined(top: list[str], below: list[str], *, bare_ids: bool) -> list[str]:
     for above, own in itertools.zip_longest(top, below, fillvalue=""):
         group = above or (own and group)
         whole = group if own in ("", group) else f"{group} {own}"
-        headings.append(
-            own
-            if bare_ids and identifier_in(own) and identifier_in(whole) in (None, UNCLEAR)
-            else whole
-        )
+        is_id = identifier_in(own) and own.lower() != "name"  # That may be a drug's.
+        is_bare = bare_ids and is_id and identifier_in(whole) in (None, UNCLEAR)
+        headings.append(own if is_bare else whole)
     return headings
 
 

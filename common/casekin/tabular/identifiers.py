@@ -28,7 +28,7 @@ _HEADINGS = {
     ),
 }
 MOST_WORDS = 12  # With more it is a question, or a cell of free text.
-_TOO_WIDE = re.compile(rf"{_WHOSE}{_NUMBER}?|issuer|birthday|name")  # As in "patient age".
+_TOO_WIDE = re.compile(rf"{_WHOSE}{_NUMBER}?|issuer|birthday|name|initials")  # As in "patient age".
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",
@@ -44,11 +44,13 @@ def identifier_in(heading: str) -> str | None:
     spans = combinations(range(len(words) + 1), 2) if len(words) <= MOST_WORDS else ()
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         own, rest = words[start:end], words[:start] + words[end:]
-        if not (kind := _kind(own)) or _TOO_WIDE.fullmatch("".join(own)):
+        is_same = _SAME_ID.issuperset(rest)
+        is_too_wide = _TOO_WIDE.fullmatch("".join(own)) and not (is_same and own[1:])
+        if not (kind := _kind(own)) or is_too_wide:
             continue
         if kind in (PATIENT_ID, SUBJECT_ID, ACCESSION):
             sure = AN_ACCESSION if kind == ACCESSION else SUBJECT_ID
-            return sure if _SAME_ID.issuperset(rest) else UNCLEAR
+            return sure if is_same else UNCLEAR
         return PERSONAL  # Such as "DOB (dd/mm/yyyy)".
     return None
 

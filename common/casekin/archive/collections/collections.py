@@ -36,11 +36,11 @@ from casekin.outlines.outlines import (
     check_no_centres,
     check_synonyms,
     id_kind,
-    may_be_centre,
     remarks_on,
 )
 from casekin.outlines.replacing import given_to_others
 from casekin.roles import Actor
+from casekin.tabular.identifiers import identifier_in
 
 if TYPE_CHECKING:
     from casekin.outlines.space import OutlineSpace
@@ -107,14 +107,14 @@ def import_outlines(
             _checked(before, name, actor, to_change=True)
         given, reassigned, blanks = len(outlines.names), set[str](), {}
         has_ids = not afresh and any(id_kind(one) or one == "image" for one in outlines.fields)
-        has_centre = any(map(may_be_centre, outlines.fields))
+        names_people = not afresh and any(map(identifier_in, outlines.fields))
         stored_fields = (
-            batches.stored_fields(db, before.id) if before and (has_ids or has_centre) else {}
+            batches.stored_fields(db, before.id) if before and (has_ids or names_people) else {}
         )
         if before and has_ids:
             check_synonyms(stored_fields, outlines.fields)
             _check_same_images(stored_fields, outlines)
-        if has_centre:
+        if names_people:
             check_no_centres(stored_fields, outlines.fields)
         if before and replace:
             stored = batches.read_batches(db, before)
