@@ -674,12 +674,14 @@ def test_a_death_stays_with_the_issuer_that_it_was_imported_for(site, tmp_path):
     assert [one["value"] for one in site.study(1)["other_records"]] == ["dead"]
 
 
-def test_a_row_of_the_scans_own_day_replaces_its_upgraded_self(site, tmp_path):
+def test_a_baseline_takes_back_no_upgraded_death_but_an_accession_does(site, tmp_path):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     registry.record("accession,status,day\nA,dead,2021-06-01")
     with site.archive.writing() as db:
         db.exec_driver_sql("UPDATE record_versions SET day = -1 WHERE day = 0")
-    registry.record("patient_id,date,status,day\nA,2020-01-01,dead,2022-06-01")
+    assert registry.record("mrn,date,status,day\nA,2020-01-01,alive,2020-01-01")["unmatched"]
+    assert registry.life_of_a() == (517, True)
+    registry.record("accession,status,day\nA,dead,2022-06-01")
     assert registry.life_of_a() == (882, True)
 
 
@@ -740,15 +742,20 @@ def test_a_correction_of_a_date_that_has_its_own_file_is_listed(site, tmp_path):
     assert "undated row still counts" in listed["reason"]
 
 
-def test_a_death_that_came_alone_before_the_curve_takes_no_visits_date(site, tmp_path):
-    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("alive", "status\nA,dead"), ("", "status\nA,dead"), ("dead", "day\nA,2020-01-05")],
+)
+def test_a_death_that_came_before_its_curve_takes_no_visits_date(site, tmp_path, first, second):
+    registry = Registry(site, tmp_path, f"A,{first},2020-01-11\nB,alive,")
     chosen = site.call("get", "/outcomes/settings")
     site.call("put", "/outcomes/settings", json={})
     for _ in range(2):
-        registry.record("patient_id,status\nA,dead")
+        registry.record(f"patient_id,{second}")
     refusal = site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
-    assert "without its day, which is still a visit's, for study 1." in refusal
+    assert "its day came in different files for study 1," in refusal
     registry.record("patient_id,status,day\nA,dead,2020-01-11")
+    registry.record("patient_id,status,stage\nA,dead,II")
     site.call("put", "/outcomes/settings", json=chosen)
     assert registry.life_of_a() == (10, True)
 
@@ -772,3 +779,12 @@ def test_an_accessions_row_stays_with_its_scan_whichever_issuer_that_gets(site, 
         send(site.archive, f"1.{number}", "A", issuer=issuer)
     choose_patient(site.archive, 1, PatientKey("A", "OUTSIDE"))
     assert site.study(1)["records"] == {"stage": "II"}
+
+
+def test_a_registry_dates_the_death_that_a_table_of_scans_tells_of(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("mrn,study_date,status\nA,2020-01-01,dead")
+    registry.record("mrn,died\nA,2022-06-01")
+    life = {"name": "Life", "event": "status=dead", "event_date": "died", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    assert registry.life_of_a() == (882, True)

@@ -85,11 +85,6 @@ def _readings(text: str, order: DateOrder | None) -> Iterator[date]:
             yield _date(text, NUMERIC.match(text), one)
 
 
-def may_be_a_date(text: str) -> bool:
-    """By its length and its count of digits alone."""
-    return len(text) < 40 and sum(map(str.isdecimal, text)) > 2
-
-
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
     """Take row numbers and their texts. One unmistakable date settles the order for them all."""
     numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}

@@ -219,7 +219,8 @@ record_versions = Table(
     _needed("value", Text),
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     _flag("is_shown"),  # It is the study's own value of the field.
-    Column("changed_with", Text),  # As a `Statement` has it.
+    _needed("changed_at", Double, server_default="0"),  # These two are as a `Statement` has them.
+    _needed("given_at", Double, server_default="0"),
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()

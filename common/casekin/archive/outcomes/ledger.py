@@ -26,7 +26,7 @@ from casekin.tabular.studies import MEASURED
 DAYS_A_MONTH = 30.44
 _VALUES = select(
     *studies.c["patient", "study_date"],
-    *statements.c["study_id", "days_apart", "day", "value", "date_order", "changed_with"],
+    *statements.c["study_id", "days_apart", "day", "value", "date_order", "changed_at", "given_at"],
 ).where(statements.c.study_id == studies.c.id)
 UNSAID = ("unknown", "not known", "missing", "?")
 
@@ -38,7 +38,7 @@ class Value(NamedTuple):
     order: tuple[int, ...]
     value: str
     written: Written
-    changed_with: str | None
+    times: list[float]  # When it was changed, and when it was given.
 
 
 def values_of(db: Connection, name: str) -> list[Value]:
@@ -46,13 +46,13 @@ def values_of(db: Connection, name: str) -> list[Value]:
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
     last_near = {study: day for day, study in near}
-    for patient, scanned, study, apart, day, value, date_order, dates in rows:
+    for patient, scanned, study, apart, day, value, date_order, *times in rows:
         source, when = Provenance(study, apart, day), day
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
             when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
         order = when, study, source.is_by_accession, -apart
         row = study, source.row
-        found.append(Value(patient, row, day, order, value, written(value, date_order), dates))
+        found.append(Value(patient, row, day, order, value, written(value, date_order), times))
     return found
 
 
@@ -207,9 +207,12 @@ def _timeline(
             np.array([one.patient for one in rows], int),
             [days.get(one.written, np.nan) for one in rows],
         )
-    timed = {one.row for one in event_dates if one.written in days}
-    for one in said:  # An earlier event without a clear date must not take a later one's.
-        if one.row in with_event and one.row not in timed and NO_DAY < one.day < first[one.patient]:
+    timed = {one.row for one in event_dates if one.written in days} & with_event
+    told = {(one.patient, one.value.casefold()) for one in said if one.row in timed}
+    with_timed = {patient for patient, _ in told}
+    for one in said:  # An event of another kind without a clear date may have come earlier.
+        is_other = one.patient in with_timed and (one.patient, one.value.casefold()) not in told
+        if is_other and one.row in with_event and NO_DAY < one.day < first[one.patient]:
             first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
@@ -217,15 +220,18 @@ def _timeline(
 def _given_with_events(
     endpoint: Endpoint, said: list[Value], dates: list[Value], problems: list[str]
 ) -> list[Value]:
-    """Where an event alone was added to a visit's row, the date is still the visit's."""
-    name = endpoint.last_date
-    changed = (one for one in said if one.changed_with is not None)
-    alone = {one.row for one in changed if name not in str(one.changed_with).split()}
+    """Where one came without the other, the date may be a visit's."""
+    name, times = endpoint.last_date, {one.row: one.times for one in said}
+    alone = {
+        one.row
+        for one in dates
+        if one.times[0] > times[one.row][1] or times[one.row][0] > one.times[1]
+    }
     if own := sorted({one.row[0] for one in dates if one.row in alone}):
         problems.append(
-            f"The event of {endpoint.name} was imported without its {name}, which is still a "
-            f"visit's, for study {own[0]}{f' and {len(own) - 1} more' * bool(own[1:])}. Import "
-            'both columns together, with the option "replace" if a date is not known.'
+            f"The event of {endpoint.name} and its {name} came in different files for study "
+            f"{own[0]}{f' and {len(own) - 1} more' * bool(own[1:])}, so a visit may date it. "
+            'Import both columns together, with the option "replace" if a date is not known.'
         )
     return [one for one in dates if one.row not in alone]
 

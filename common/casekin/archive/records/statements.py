@@ -1,12 +1,13 @@
 """Every row of a patient's records is kept. A scan shows the nearest, and outcomes use them all."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import NamedTuple
 
 from casekin.archive.records.curves import Curves
-from casekin.tabular.dates import DateOrder, Orders, Written, may_be_a_date
+from casekin.tabular.dates import DateOrder, Orders, Written
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
@@ -40,8 +41,9 @@ class Statement(NamedTuple):
     value: str
     date_order: DateOrder | None
     is_shown: bool = False
-    # If it replaced another value, the fields that may have dated it. A curve may be defined later.
-    changed_with: str | None = None
+    # A curve that is defined later must know whether an event came with its date.
+    changed_at: float = 0
+    given_at: float = 0  # No earlier than the last change of any value that was given with it.
 
     @property
     def source(self) -> Provenance:
@@ -121,13 +123,17 @@ class History:
         taken = (taken & given.keys()) - left.keys()
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
+        now = time.time()
+        same = {name for name, old in earlier.items() if old.written == given.get(name)}
+        since = {name: earlier[name].changed_at if name in same else now for name in taken}
+        latest = max(since.values(), default=0)
         for name in taken:
-            old, place, dates = earlier.get(name), source, None
-            if old:
-                dates = _changed_with(old, given)
+            place, given_at = source, latest
+            if old := earlier.get(name):
+                given_at = max(latest, old.given_at)
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     place = old.source
-            self._new.append(Statement(*place, name, *given[name], True, dates))
+            self._new.append(Statement(*place, name, *given[name], True, since[name], given_at))
         return left
 
     def unheeded(self, source: Provenance, *, is_exported: bool) -> dict[str, str]:
@@ -166,17 +172,19 @@ class History:
         return rows
 
 
-def _changed_with(old: Statement, given: Mapping[str, Written]) -> str | None:
-    is_same = old.value.casefold() == given[old.field].text.casefold()
-    if is_same and old.changed_with is None:
-        return None
-    before = (old.changed_with or "").split() * is_same
-    dates = (name for name, (text, _) in given.items() if may_be_a_date(text))
-    return " ".join(sorted({*before, *dates}))
-
-
 def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:
-    """A row whose day is guessed may be another scan's, unless some of its values agree."""
-    agreeing = {one.study_id for one in stored if cells.get(one.field) == one.value}
-    studies = {source.study_id, *agreeing}
-    return [one for one in stored if one.day != LOST_DAY or one.study_id in studies]
+    """A row whose day is guessed may be another scan's, unless some of its values agree.
+
+    One of the scan's own day may be an accession's, unless they all do.
+    """
+    guessed = [one for one in stored if one.day == LOST_DAY and one.source.row != source.row]
+    compared = [one for one in guessed if one.field in cells]
+    studies = {
+        source.study_id,
+        *(one.study_id for one in compared if cells[one.field] == one.value),
+    }
+    differs = any(cells[one.field] != one.value for one in compared if not one.days_apart)
+    others = [
+        one for one in guessed if one.study_id not in studies or (differs and not one.days_apart)
+    ]
+    return [one for one in stored if one not in others]
