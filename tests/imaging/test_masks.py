@@ -13,7 +13,7 @@ NAMES = {
     "GTV_Liver-Met1 Liver-Tumor2 Brain-mets PSMA-GTV 4D-GTV "
     "Pancreas_body_mass Mets_to_bone Reference_lesion Met_BG_L "
     "Prostate_bed_lesion Node_PSMA+ Expansile_rib_lesion Primary TMTV Prostate_bed_met "
-    "Lesion_in_prostate_bed",
+    "Lesion_in_prostate_bed GTVp_expert GTV_expiration Prostate_bed_recurrence",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
     "left_lung": "Lung_L lung_left",

@@ -13,7 +13,7 @@ TUMOUR = (
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp(?!ansile)\w*)\b"
+    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp[nd]?|expan(?!sile)\w*)\b"
     r"|^(?!.*(recurrence|\b(lesions?|mets?)\b(?! +bed))).*\bbed\b"
     r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
@@ -52,9 +52,7 @@ def role_of(name: str) -> str | None:
     if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
-    if re.search(rf"\b{TUMOUR}|^(primary|recurrence) *(;|$)", spaced) or (
-        re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal
-    ):
+    if names_a_tumour(name) or (re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal):
         return "lesion"
     words = set(re.findall(r"\w+", spaced)) - IDLE_WORDS
     organs = {ORGAN_WORDS.get(word) for word in words - SIDES.keys()}
@@ -64,6 +62,11 @@ def role_of(name: str) -> str | None:
             f"{sides.pop()}_{organs.pop()}" if len(organs) == 1 and organs <= PAIRS.keys() else None
         )
     return organs.pop() if len(organs) == 1 else None
+
+
+def names_a_tumour(name: str) -> bool:
+    """Whether or not it outlines one."""
+    return bool(re.search(rf"\b{TUMOUR}|^primary *(;|$)|\brecurrence *(;|$)", _spaced(name)))
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:

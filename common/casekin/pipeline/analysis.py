@@ -27,7 +27,7 @@ from casekin.imaging.suv import lean_share, suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.volume import Grid, Volume
-from casekin.pipeline.pushed_masks import read_mask_files, replaced_roles, with_verdict
+from casekin.pipeline.pushed_masks import notes_on, read_mask_files, replaced_roles, with_verdict
 from casekin.segmentation.external import Scan, Segmenters
 from casekin.segmentation.quality import check_uptake_time
 from casekin.segmentation.regions import Detector, Regions, Segmentation, segment
@@ -254,6 +254,6 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     entered = entered_masks(analysis, review, grids)
     for file in files:
         file.give_way(replaced_roles(entered))
-    analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]
+    analysis.notes += notes_on(files)
     analysis.series = [with_verdict(choice, files) for choice in analysis.series]
     return [mask for file in files for mask in file.masks] + entered

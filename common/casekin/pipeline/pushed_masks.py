@@ -11,7 +11,7 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import role_of
+from casekin.imaging.structures import names_a_tumour, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
@@ -68,6 +68,14 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
     """An empty lesion says that there is none. An empty organ says nothing."""
     roles = {mask.role for mask in masks if mask.role == "lesion" or mask.voxels.array.any()}
     return roles.union(*(PAIRS.get(role, ()) for role in roles))
+
+
+def notes_on(files: list[MaskFile]) -> list[str]:
+    notes = [f"A mask was left out. {file.problem}" for file in files if file.problem]
+    ignored = (name for file in files if not file.was_replaced for name in file.named_as(None))
+    if names := sorted(set(filter(names_a_tumour, ignored)))[:NAMES_SHOWN]:
+        notes.append(f"By their names, these are not counted as tumour: {', '.join(names)}.")
+    return notes
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
