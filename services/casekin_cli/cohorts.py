@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from casekin.errors import InputError
 from casekin_cli.output import AsJson, Where, connect, group, report
 
 app = group()
@@ -23,8 +22,6 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the searchable studies and their lesions as tables, which `import` reads back."""
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Name a new folder.")
     bounds = {"volume_min": volume_min, "volume_max": volume_max}
     files = connect().cohorts.export(
         out, masks=masks, where=where or [], site=site, tracer=tracer, **bounds

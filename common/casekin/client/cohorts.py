@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from casekin.api.outcomes import CohortSummary
 from casekin.client.connection import ApiConnection
+from casekin.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class CohortsClient:
         return self._api.call(CohortSummary, "POST /cohort", json=filters)
 
     def export(self, folder: Path | str, *, masks: bool = False, **filters: Any) -> list[Path]:
-        """Write studies.csv, lesions.csv and any masks into a folder."""
+        """Write studies.csv, lesions.csv and any masks into a new or empty folder."""
+        if any(Path(folder).glob("*")):
+            raise InputError(f"{folder} is not empty. Name a new folder.")
         with tempfile.TemporaryFile() as file:
             file.writelines(self._api.stream("POST /cohort.zip", json=filters | {"masks": masks}))
             with zipfile.ZipFile(file) as bundle:
