@@ -716,9 +716,10 @@ def test_a_correction_is_listed_if_another_scans_row_prevails(site, tmp_path):
     assert "row for study 4 still counts" in listed["reason"]
 
 
-def test_an_event_without_a_clear_date_does_not_take_a_later_ones(site, tmp_path):
+@pytest.mark.parametrize("later", ["dead", "progressed"])
+def test_an_event_without_a_clear_date_does_not_take_a_later_ones(site, tmp_path, later):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11", "status=progressed|dead")
-    rows = "A,2020-07-01,progressed,June 2020\nA,2022-06-01,dead,2022-06-01"
+    rows = f"A,2020-07-01,progressed,June 2020\nA,2022-06-01,{later},2022-06-01"
     registry.record(f"mrn,date,status,day\n{rows}")
     assert registry.life_of_a() == ()
 
@@ -750,10 +751,11 @@ def test_a_death_that_came_before_its_curve_takes_no_visits_date(site, tmp_path,
     registry = Registry(site, tmp_path, f"A,{first},2020-01-11\nB,alive,")
     chosen = site.call("get", "/outcomes/settings")
     site.call("put", "/outcomes/settings", json={})
-    for _ in range(2):
-        registry.record(f"patient_id,{second}")
+    headings, cells = second.split()
+    for stage in ("I", "II"):
+        registry.record(f"patient_id,{headings},stage\n{cells},{stage}")
     refusal = site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
-    assert "its day came in different files for study 1," in refusal
+    assert "its day were not imported together for study 1." in refusal
     registry.record("patient_id,status,day\nA,dead,2020-01-11")
     registry.record("patient_id,status,stage\nA,dead,II")
     site.call("put", "/outcomes/settings", json=chosen)
@@ -771,16 +773,6 @@ def test_rows_that_were_cleared_do_not_come_back_with_a_scan(site, tmp_path):
     assert (registry.life_of_a(), site.study(4)["records"]) == ((20, False), {"stage": "II"})
 
 
-def test_an_accessions_row_stays_with_its_scan_whichever_issuer_that_gets(site, tmp_path):
-    add_case(site.archive, "RUL", "A", AccessionNumber="N1")
-    (file := tmp_path / "records.csv").write_text("accession,stage\nN1,II")
-    site.upload("/records", file)
-    for number, issuer in enumerate(["HERE", "OUTSIDE"]):
-        send(site.archive, f"1.{number}", "A", issuer=issuer)
-    choose_patient(site.archive, 1, PatientKey("A", "OUTSIDE"))
-    assert site.study(1)["records"] == {"stage": "II"}
-
-
 def test_a_registry_dates_the_death_that_a_table_of_scans_tells_of(site, tmp_path):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     registry.record("mrn,study_date,status\nA,2020-01-01,dead")
@@ -788,3 +780,44 @@ def test_a_registry_dates_the_death_that_a_table_of_scans_tells_of(site, tmp_pat
     life = {"name": "Life", "event": "status=dead", "event_date": "died", "last_date": "day"}
     site.call("put", "/outcomes/settings", json={"endpoints": [life]})
     assert registry.life_of_a() == (882, True)
+
+
+@pytest.fixture
+def in_doubt(site, tmp_path):
+    """Scan N1 has no issuer, and a stage that was corrected. Returns a way to import records."""
+
+    def record(text, query=""):
+        (file := tmp_path / "records.csv").write_text(text)
+        assert site.upload(f"/records{query}", file).status_code == 200
+
+    add_case(site.archive, "RUL", "A", uid="1.1", AccessionNumber="N1", StudyDate="20200101")
+    add_case(site.archive, "RUL", "A", IssuerOfPatientID="HERE", AccessionNumber="N2")
+    record("accession,stage\nN1,II")
+    record("mrn,date,stage\nA,2020-01-01,IV")
+    return record
+
+
+@pytest.mark.parametrize(("issuer", "stage"), [("HERE", "IV"), ("OUTSIDE", "II")])
+def test_a_held_scan_keeps_the_rows_of_its_accession(site, in_doubt, issuer, stage):
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    assert site.study(1)["records"] == {"stage": "II"}
+    choose_patient(site.archive, 1, PatientKey("A", issuer))
+    assert site.study(1)["records"] == {"stage": stage}
+
+
+def test_a_held_scans_rows_go_neither_with_a_namesakes_nor_to_another_id(site, in_doubt):
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    send(site.archive, "1.1", "Z")
+    assert site.study(1)["records"] == {}
+    in_doubt("accession,stage\nN2,I", "?replace=true")
+    send(site.archive, "1.1", "A", issuer="OUTSIDE")
+    assert site.study(1)["records"] == {"stage": "II"}
+
+
+def test_a_date_that_was_edited_alone_in_an_export_is_not_passed_over(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2021-01-01")
+    chosen = site.call("get", "/outcomes/settings")
+    site.call("put", "/outcomes/settings", json={})
+    with zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip", json={}).data)) as files:
+        registry.record(files.read("studies.csv").decode().replace("2021-01-01", "2020-06-01"))
+    assert "study 1." in site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]

@@ -109,7 +109,11 @@ def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
             and not (row.study_id in others and row.issuer in ("", others[row.study_id].issuer))
         ]
         found.is_unclear = any(study.lacks_issuer for study in others.values()) or (
-            blank not in found.keys and blank in _keys_elsewhere(db, loose.values())
+            blank not in found.keys
+            and (
+                any(row.records for row in borne if key_of(row) == blank)
+                or blank in _keys_elsewhere(db, loose.values())
+            )
         )
         found.accessions = _own_accessions(db, found)
         return _completed(db, found, loose)

@@ -1,6 +1,7 @@
 """Every patient's outcomes, in arrays that are indexed by the patient's number."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -14,7 +15,7 @@ from sqlalchemy import Connection, select
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements, studies
-from casekin.archive.records.statements import NO_DAY, TOO_LATE, Provenance, Row
+from casekin.archive.records.statements import EDIT, NO_DAY, TOO_LATE, Provenance, Row
 from casekin.arrays import Floats, Integers, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import inert
@@ -26,19 +27,23 @@ from casekin.tabular.studies import MEASURED
 DAYS_A_MONTH = 30.44
 _VALUES = select(
     *studies.c["patient", "study_date"],
-    *statements.c["study_id", "days_apart", "day", "value", "date_order", "changed_at", "given_at"],
+    *statements.c["study_id", "days_apart", "day", "value", "date_order", "layouts"],
 ).where(statements.c.study_id == studies.c.id)
 UNSAID = ("unknown", "not known", "missing", "?")
 
 
+RowKey = tuple[int, Row]  # With its study, since two patients may have become one.
+
+
 class Value(NamedTuple):
     patient: int
-    row: tuple[int, Row]  # With its study, since two patients may have become one.
+    row: RowKey
     day: int
+    is_scans_day: bool
     order: tuple[int, ...]
     value: str
     written: Written
-    times: list[float]  # When it was changed, and when it was given.
+    layouts: str
 
 
 def values_of(db: Connection, name: str) -> list[Value]:
@@ -46,13 +51,13 @@ def values_of(db: Connection, name: str) -> list[Value]:
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
     last_near = {study: day for day, study in near}
-    for patient, scanned, study, apart, day, value, date_order, *times in rows:
+    for patient, scanned, study, apart, day, value, date_order, layouts in rows:
         source, when = Provenance(study, apart, day), day
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
             when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
         order = when, study, source.is_by_accession, -apart
-        row = study, source.row
-        found.append(Value(patient, row, day, order, value, written(value, date_order), times))
+        row, own = (study, source.row), written(value, date_order)
+        found.append(Value(patient, row, day, not apart, order, value, own, layouts))
     return found
 
 
@@ -195,7 +200,9 @@ def _timeline(
         if one.row in with_event or not (is_one_field or one.patient in dated)
     ]
     if is_one_field:
-        event_dates = _given_with_events(endpoint, said, event_dates, problems)
+        parted = _parted(said, last_dates, with_event)
+        event_dates = [one for one in event_dates if one.row not in parted]
+        problems += [_why_parted(endpoint, parted)] if parted else []
         # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         visited = {one.patient for one in last_dates if judged.get(one.row)}
@@ -207,33 +214,51 @@ def _timeline(
             np.array([one.patient for one in rows], int),
             [days.get(one.written, np.nan) for one in rows],
         )
-    timed = {one.row for one in event_dates if one.written in days} & with_event
-    told = {(one.patient, one.value.casefold()) for one in said if one.row in timed}
-    with_timed = {patient for patient, _ in told}
-    for one in said:  # An event of another kind without a clear date may have come earlier.
-        is_other = one.patient in with_timed and (one.patient, one.value.casefold()) not in told
-        if is_other and one.row in with_event and NO_DAY < one.day < first[one.patient]:
+    timed = [one for one in event_dates if one.written in days and one.row in with_event]
+    events = [one for one in said if one.row in with_event]
+    for one in _undated(events, {one.row: days[one.written] for one in timed}):
+        if NO_DAY < one.day < first[one.patient]:
             first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
 
-def _given_with_events(
-    endpoint: Endpoint, said: list[Value], dates: list[Value], problems: list[str]
-) -> list[Value]:
-    """Where one came without the other, the date may be a visit's."""
-    name, times = endpoint.last_date, {one.row: one.times for one in said}
-    alone = {
+def _undated(events: list[Value], days: dict[RowKey, int]) -> Iterator[Value]:
+    """Those without a clear date that may be earlier than the patient's dated ones.
+
+    A table of scans repeats the final status, in rows that are dated long before the event.
+    """
+    dated = defaultdict[int, list[Value]](list)
+    for one in (one for one in events if one.row in days):
+        dated[one.patient].append(one)
+    for one in (one for one in events if one.row not in days and one.patient in dated):
+        same = [other for other in dated[one.patient] if other.value.lower() == one.value.lower()]
+        are_visits = not one.is_scans_day and any(other.day >= days[other.row] for other in same)
+        if are_visits or not same:
+            yield one
+
+
+def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> set[RowKey]:
+    """Rows in which an event and its date did not come together, or one was edited alone."""
+    layouts = {one.row: one.layouts for one in said if one.row in with_event}
+    found = {
         one.row
         for one in dates
-        if one.times[0] > times[one.row][1] or times[one.row][0] > one.times[1]
+        if one.row in layouts and {*one.layouts.split()}.isdisjoint(layouts[one.row].split())
     }
-    if own := sorted({one.row[0] for one in dates if one.row in alone}):
-        problems.append(
-            f"The event of {endpoint.name} and its {name} came in different files for study "
-            f"{own[0]}{f' and {len(own) - 1} more' * bool(own[1:])}, so a visit may date it. "
-            'Import both columns together, with the option "replace" if a date is not known.'
-        )
-    return [one for one in dates if one.row not in alone]
+    for own, partners in ((said, dates), (dates, said)):
+        if edits := [one for one in own if EDIT in one.layouts]:
+            rows, patients = {one.row for one in partners}, {one.patient for one in partners}
+            found |= {one.row for one in edits if one.row not in rows and one.patient in patients}
+    return found
+
+
+def _why_parted(endpoint: Endpoint, rows: set[RowKey]) -> str:
+    first, *others = sorted({study for study, _ in rows})
+    return (
+        f"The event of {endpoint.name} and its {endpoint.last_date} were not imported together "
+        f"for study {first}{f' and {len(others)} more' * bool(others)}. "
+        'Import a file with both columns and the option "replace".'
+    )
 
 
 def _verdicts(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """What becomes of a patient's rows when a scan leaves them, or comes back."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, select, update
@@ -67,7 +68,11 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
     replace_statements(db, copies, set())
     returning = [one for one in waiting if (one.day, one.field) not in kept]
     returning += [one._replace(days_apart=places[one.day]) for one in copies]
-    add_lacking(db, study, with_shown(one._replace(study_id=study) for one in returning))
+    back = with_shown(one._replace(study_id=study) for one in returning)
+    add_lacking(db, study, back)
+    own = statements_of(db, study)
+    shown_then = own & {one._replace(is_shown=False) for one in back if one.is_shown}
+    replace_statements(db, own, with_shown(own - shown_then, shown_then))
 
 
 def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str]) -> None:
@@ -77,8 +82,11 @@ def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str
         .join(patients, patients.c.patient_id == identities.c.patient_id)
         .where(func.json_array_length(identities.c.records) > 0)
     )
-    for row in db.execute(waiting).all():
-        if row.patient in whose and row.issuer in ("", row.own_issuer or row.issuer):
+    rows = db.execute(waiting).all()
+    bearers = Counter(row.id for row in rows)
+    for row in (row for row in rows if row.patient in whose):
+        is_theirs = row.issuer in ("", row.own_issuer or row.issuer) and bearers[row.id] == 1
+        if is_theirs or row.issuer == row.own_issuer:
             left = [one for one in row.records if one["field"] not in fields]
             db.execute(update(identities).filter_by(id=row.id).values(records=left))
 

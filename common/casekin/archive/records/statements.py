@@ -1,10 +1,11 @@
 """Every row of a patient's records is kept. A scan shows the nearest, and outcomes use them all."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
+from zlib import crc32
 
 from casekin.archive.records.curves import Curves
 from casekin.tabular.dates import DateOrder, Orders, Written
@@ -13,6 +14,7 @@ UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
 LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
+EDIT = "edit"  # The layout of an export's cell, when the cells beside it were not taken.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -41,9 +43,9 @@ class Statement(NamedTuple):
     value: str
     date_order: DateOrder | None
     is_shown: bool = False
-    # A curve that is defined later must know whether an event came with its date.
-    changed_at: float = 0
-    given_at: float = 0  # No earlier than the last change of any value that was given with it.
+    # A hash for each set of fields that it came with. Two values share one only if they came
+    # together, which a curve that is defined later must know of an event and its date.
+    layouts: str = "0"
 
     @property
     def source(self) -> Provenance:
@@ -123,17 +125,16 @@ class History:
         taken = (taken & given.keys()) - left.keys()
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
-        now = time.time()
-        same = {name for name, old in earlier.items() if old.written == given.get(name)}
-        since = {name: earlier[name].changed_at if name in same else now for name in taken}
-        latest = max(since.values(), default=0)
+        is_edit = is_exported and len(taken) < len(given)
+        layout = _layout(tuple(sorted(taken))) + f" {EDIT}" * is_edit
         for name in taken:
-            place, given_at = source, latest
+            place, layouts = source, layout
             if old := earlier.get(name):
-                given_at = max(latest, old.given_at)
+                if old.written == given[name]:
+                    layouts = " ".join(sorted({*old.layouts.split(), *layout.split()}))
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     place = old.source
-            self._new.append(Statement(*place, name, *given[name], True, since[name], given_at))
+            self._new.append(Statement(*place, name, *given[name], True, layouts))
         return left
 
     def unheeded(self, source: Provenance, *, is_exported: bool) -> dict[str, str]:
@@ -170,6 +171,11 @@ class History:
         if one.day == LOST_DAY and (scanned := self._scanned.get(one.study_id)):
             rows |= {(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)}
         return rows
+
+
+@lru_cache(1024)
+def _layout(fields: tuple[str, ...]) -> str:
+    return f"{crc32(' '.join(fields).encode()):x}"
 
 
 def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:

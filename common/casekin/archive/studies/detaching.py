@@ -1,6 +1,5 @@
 """What leaves a study when it passes to another patient."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -27,7 +26,8 @@ from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import statements_of, touch_records
 from casekin.archive.records.passing import bring_back
-from casekin.archive.records.statements import Statement
+from casekin.archive.records.statements import Statement, with_shown
+from casekin.archive.records.versions import add_statements
 from casekin.patients import PatientKey
 from casekin.status import Status
 
@@ -103,18 +103,18 @@ def make_heir(
     return heir
 
 
-def detach_records(db: Connection, study: int, counted: int, borne: int) -> None:
-    """They wait with the identity that the study was counted to.
+def detach_records(db: Connection, study: int, identity: int, *, all_rows: bool) -> None:
+    """They wait with the id that they were imported for.
 
-    Those that came by accession wait with the one that it bears, which may have no issuer.
+    Where only the issuer is in doubt, the rows that gave the study's accession stay.
     """
-    waiting = defaultdict(list)
-    for one in statements_of(db, study):
-        waiting[borne if one.source.is_by_accession else counted].append(one._asdict())
-    for identity, own in waiting.items():
-        db.execute(update(identities).filter_by(id=identity).values(records=own))
+    own = statements_of(db, study)
+    staying = {one for one in own if one.source.is_by_accession and not all_rows}
+    if waiting := [one._asdict() for one in own - staying]:
+        db.execute(update(identities).filter_by(id=identity).values(records=waiting))
         touch_records(db)
     db.execute(delete(record_versions).filter_by(study_id=study))
+    add_statements(db, with_shown(staying))
 
 
 def attach_records(db: Connection, study: int, identity: AnyRow) -> None:

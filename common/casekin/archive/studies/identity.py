@@ -244,6 +244,8 @@ def _details(db: Connection, study: int, key: PatientKey) -> dict[str, Any]:
 
 def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
     before = _counted_as(study)
+    if study.lacks_issuer and key.patient_id != study.patient_id:
+        before = PatientKey(study.patient_id)
     if not key.may_be(before):
         _hand_over(db, study.id, before, key)
     # A new issuer may be that of a known patient, which `regroup` will find.
@@ -264,8 +266,7 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
         leave_rows(db, study, *() if is_sure else named_then)
-        borne = note_identity(db, study, PatientKey.of(before.patient_id, issuer), {})
-        detach_records(db, study, note_identity(db, study, before, {}), borne)
+        detach_records(db, study, note_identity(db, study, before, {}), all_rows=bool(is_sure))
     for row in db.execute(select(identities).filter_by(study_id=study)).all():
         if row.records and after.may_be(key_of(row)):
             attach_records(db, study, row)

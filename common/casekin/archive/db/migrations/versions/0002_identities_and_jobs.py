@@ -120,8 +120,7 @@ def _version_records() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("date_order", sa.Text()),
         sa.Column("is_shown", sa.Boolean(), nullable=False, server_default=sa.false()),
-        sa.Column("changed_at", sa.Double(), nullable=False, server_default="0"),
-        sa.Column("given_at", sa.Double(), nullable=False, server_default="0"),
+        sa.Column("layouts", sa.Text(), nullable=False, server_default="0"),
         _of_study("record_versions"),
         sa.PrimaryKeyConstraint(
             "study_id", "field", "days_apart", "day", "added_by", name=op.f("pk_record_versions")
