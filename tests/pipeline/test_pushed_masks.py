@@ -85,6 +85,8 @@ def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder)
     ct = truth.holding(np.zeros(truth.grid.shape, np.float32))
     (mask,), remark = label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {})
     assert (mask.role, "taken for tumour" in remark) == ("lesion", True)
+    with pytest.raises(InputError, match='calls its label "aorta"'):
+        label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {1: "aorta"})
     with pytest.raises(InputError, match="Say what its labels mean"):
         label_masks(truth.holding(np.uint8(truth.array == 1)), "", ct, {})
 

@@ -22,9 +22,10 @@ DERIVED = (
     rf"|\b(normal|healthy|perfused)[a-z ]*{DASH} *{TUMOUR}"
     rf"|(\bno|^(?!(mri?|psma|fdg| d|l|r) *- *i?gtv).*(?<!\bpet)(?<!\bct){DASH}) *i?gtv"
 )
-# Readers measure these to compare a tumour with, and "mass" is also a weight.
+# Readers measure these to compare a tumour with, and "mass" and "primary" have other senses.
 COMPARED = (
     r"\b(background|bkg)\b|\b(tumou?r|lesion) +bg\b|\bto[- ]+normal"
+    r"|\bno +recurrence|\bprimary\b.*\b(bronch|cortex)|\b(bronch|cortex).*\bprimary\b"
     r"|^((lean|total|skeletal) +)?(muscle|fat|body|lv) +mass *(;|$)"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
@@ -66,7 +67,7 @@ def role_of(name: str) -> str | None:
 
 def names_a_tumour(name: str) -> bool:
     """Whether or not it outlines one."""
-    return bool(re.search(rf"\b{TUMOUR}|^primary *(;|$)|\brecurrence *(;|$)", _spaced(name)))
+    return bool(re.search(rf"\b({TUMOUR}|(primary|recurrence)\b)", _spaced(name)))
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:

@@ -25,10 +25,10 @@ class MaskFile:
     names: list[str] = field(default_factory=list)
     problem: str | None = None
     on_samples: str = ""
-    was_replaced: bool = False
+    replaced: set[str] = field(default_factory=set)  # The roles that a newer mask has taken.
 
     def give_way(self, roles: set[str]) -> None:
-        self.was_replaced |= any(mask.role in roles for mask in self.masks)
+        self.replaced |= roles & {mask.role for mask in self.masks}
         self.masks = [mask for mask in self.masks if mask.role not in roles]
 
     def named_as(self, role: str | None) -> list[str]:
@@ -40,7 +40,7 @@ class MaskFile:
         names = ", ".join(ignored[:NAMES_SHOWN]) + " and more" * bool(ignored[NAMES_SHOWN:])
         remarks = (
             roles and f"Gives the regions: {roles}.",
-            self.was_replaced and "A newer mask replaces regions of it.",
+            bool(self.replaced) and "A newer mask replaces regions of it.",
             names and f"Not taken for an organ or a lesion: {names}.",
             self.on_samples,
             self.problem,
@@ -72,7 +72,8 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
 
 def notes_on(files: list[MaskFile]) -> list[str]:
     notes = [f"A mask was left out. {file.problem}" for file in files if file.problem]
-    ignored = (name for file in files if not file.was_replaced for name in file.named_as(None))
+    standing = (file for file in files if "lesion" not in file.replaced)
+    ignored = (name for file in standing for name in file.named_as(None))
     if names := sorted(set(filter(names_a_tumour, ignored)))[:NAMES_SHOWN]:
         notes.append(f"By their names, these are not counted as tumour: {', '.join(names)}.")
     return notes
