@@ -133,3 +133,12 @@ def test_a_site_is_where_a_lesion_lies_and_not_what_was_scanned(site):
     assert site.study(1)["summary"]["seen"] == ["chest"]
     counts = [site.call("post", "/cohort", json={"site": one}) for one in ("chest", "abdomen")]
     assert [one["studies"] for one in counts] == [0, 1]
+
+
+def test_the_client_refuses_a_missing_study_and_a_used_folder(tmp_path):
+    client = Client("http://127.0.0.1:1", "unused")
+    with pytest.raises(InputError, match="shows no UIDs"):
+        client.studies.get(None)
+    (tmp_path / "studies.csv").touch()
+    with pytest.raises(InputError, match="is not empty"):
+        client.cohorts.export(tmp_path)

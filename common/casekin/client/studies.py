@@ -15,7 +15,7 @@ from casekin.api.studies import Study, StudyDetail, StudyPage, Uploaded
 from casekin.api.system import Task
 from casekin.client.connection import ApiConnection
 from casekin.client.tasks import pause
-from casekin.errors import NotFoundError
+from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED, Status
 
 PAGE_SIZE = 5000
@@ -30,6 +30,8 @@ class StudiesClient:
     def id_of(self, study: Reference) -> int:
         if str(study).isdecimal() and len(str(study)) < 10:
             return int(study)
+        if not study:  # Which would filter nothing.
+            raise InputError("Name a study by its id. A reader's token shows no UIDs.")
         if found := self._page(study_uid=study).studies:
             return found[0].id
         raise NotFoundError(
