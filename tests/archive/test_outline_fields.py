@@ -302,7 +302,9 @@ def test_a_centre_is_no_patient_and_an_unclear_heading_is_named(site, put, tmp_p
 
 
 def test_a_centre_is_no_patient_when_its_subjects_come_later(site, put, tmp_path):
-    put(["hospital_id"], [["H1"]] * 3)
+    put(["grade"], [["mild"]] * 3)
+    (file := tmp_path / "centres.csv").write_text("shape_id,hospital_id\ns0,1\ns1,1\ns2,1")
+    assert "head it centre" in site.upload("/collections/c/import", file).json["remarks"][0]
     (file := tmp_path / "subjects.csv").write_text("shape_id,subject_id\ns0,a\ns1,b\ns2,c")
     assert "share a hospital_id" in site.upload("/collections/c/import", file).json["error"]
 

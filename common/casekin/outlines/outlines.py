@@ -58,12 +58,17 @@ def check_no_centres(stored: Fields, given: Fields) -> None:
 
 
 def remarks_on(fields: Fields) -> list[str]:
-    """So that nobody counts on an erasure to go by them."""
-    unclear = [name for name in fields if identifier_in(name) == UNCLEAR]
-    return [
+    """Where a heading leaves it open whether it holds patients' ids."""
+    unclear = [
         f"{name} is hidden from readers, but not taken for a patient's id or an accession. "
         "If it is one, head it patient_id or accession."
-        for name in unclear
+        for name in fields
+        if identifier_in(name) == UNCLEAR
+    ]
+    return unclear + [
+        f"{name} is taken for a patient's id. If it is a hospital's own code, head it centre."
+        for name, own in fields.items()
+        if _may_be_centre(name) and len({*own.values()}) < len(own)
     ]
 
 

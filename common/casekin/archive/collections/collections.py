@@ -151,7 +151,7 @@ def import_outlines(
         earlier = batches.sources_of(db, row.id, set() if image else again - reassigned)
         for batch in batches.ids_of(db, row.id) if gone or any(blanks.values()) else ():
             batches.thin(db, batch, gone, lambda field: blanks.get(field, set()))
-        if gone:
+        if gone or any(blanks.values()):
             queueing.request(db, Kind.SCRUB)
         if reassigned:
             forget_outline_judgements(db, row.id, reassigned)
