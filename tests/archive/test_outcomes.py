@@ -685,6 +685,15 @@ def test_a_baseline_takes_back_no_upgraded_death_but_an_accession_does(site, tmp
     assert registry.life_of_a() == (882, True)
 
 
+def test_a_row_of_the_scans_own_day_replaces_its_upgraded_self(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("accession,status,day\nA,dead,2021-06-01")
+    with site.archive.writing() as db:
+        db.exec_driver_sql("UPDATE record_versions SET day = -1 WHERE day = 0")
+    registry.record("patient_id,date,status,day\nA,2020-01-01,dead,2022-06-01")
+    assert registry.life_of_a() == (882, True)
+
+
 def test_a_death_stays_when_its_scan_leaves_before_outcomes_are_chosen(site, tmp_path):
     for year in (2020, 2021):
         add_case(site.archive, "RUL", "A", StudyDate=f"{year}0101")
@@ -719,6 +728,7 @@ def test_a_correction_is_listed_if_another_scans_row_prevails(site, tmp_path):
 @pytest.mark.parametrize("later", ["dead", "progressed"])
 def test_an_event_without_a_clear_date_does_not_take_a_later_ones(site, tmp_path, later):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11", "status=progressed|dead")
+    add_case(site.archive, "LLL", "A", StudyDate="20200701")
     rows = f"A,2020-07-01,progressed,June 2020\nA,2022-06-01,{later},2022-06-01"
     registry.record(f"mrn,date,status,day\n{rows}")
     assert registry.life_of_a() == ()
@@ -800,18 +810,34 @@ def in_doubt(site, tmp_path):
 @pytest.mark.parametrize(("issuer", "stage"), [("HERE", "IV"), ("OUTSIDE", "II")])
 def test_a_held_scan_keeps_the_rows_of_its_accession(site, in_doubt, issuer, stage):
     send(site.archive, "1.9", "A", issuer="OUTSIDE")
-    assert site.study(1)["records"] == {"stage": "II"}
     choose_patient(site.archive, 1, PatientKey("A", issuer))
     assert site.study(1)["records"] == {"stage": stage}
 
 
-def test_a_held_scans_rows_go_neither_with_a_namesakes_nor_to_another_id(site, in_doubt):
+def test_a_held_scans_rows_go_neither_to_another_id_nor_to_a_namesake(site, in_doubt):
     send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    in_doubt("accession,grade\nN1,3")
     send(site.archive, "1.1", "Z")
     assert site.study(1)["records"] == {}
-    in_doubt("accession,stage\nN2,I", "?replace=true")
-    send(site.archive, "1.1", "A", issuer="OUTSIDE")
-    assert site.study(1)["records"] == {"stage": "II"}
+    send(site.archive, "1.1", "A")
+    choose_patient(site.archive, 1, PatientKey("A", "OUTSIDE"))
+    assert site.study(1)["records"] == {"stage": "II", "grade": "3"}
+
+
+@pytest.mark.parametrize(
+    "update", [("accession,stage\nN1,I",), ("accession,stage\nN2,I", "?replace=true")]
+)
+def test_a_correction_during_a_hold_outlasts_it(site, in_doubt, update):
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    in_doubt(*update)
+    choose_patient(site.archive, 1, PatientKey("A", "HERE"))
+    assert site.study(1)["records"] == ({} if update[1:] else {"stage": "I"})
+
+
+def test_a_records_field_is_not_taken_for_a_matchs_id(site, tmp_path):
+    Registry(site, tmp_path, "A,alive,2020-01-11").record("id,mrn\n77,A")
+    sheet = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).data.decode("utf-8-sig")
+    assert {row["id"]: row["record_id"] for row in csv.DictReader(sheet.splitlines())}["1"] == "77"
 
 
 def test_a_date_that_was_edited_alone_in_an_export_is_not_passed_over(site, tmp_path):

@@ -29,6 +29,7 @@ from casekin.roles import Role
 from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
 from casekin.tabular.labels import label_shares
+from casekin.tabular.studies import RENAMED
 from casekin_gateway.api.routing import route
 from casekin_gateway.auth.access import actor, audited, require, require_fields, shown
 from casekin_gateway.context import backends
@@ -55,7 +56,9 @@ def export_search(json: SearchRequest) -> Response:
     matches, outcomes = [match for match in matches if match.id in found], ledger.table(scans)
     fields = sorted({field for match in matches for field in match.records})
     table = csv.writer(text)
-    table.writerow([*EXPORTED, "findings", *map(inert, fields), "likeness", "overlap", *outcomes])
+    before, after = [*EXPORTED, "findings"], ["likeness", "overlap", *outcomes]
+    headings = (RENAMED * (name in before + after) + name for name in fields)
+    table.writerow([*before, *map(inert, headings), *after])
     for match, *theirs in zip(matches, *outcomes.values(), strict=True):
         cells = [
             *(getattr(match, name) for name in EXPORTED),

@@ -219,7 +219,7 @@ record_versions = Table(
     _needed("value", Text),
     Column("date_order", Text),  # Of its file, if the value looks like a date and that is known.
     _flag("is_shown"),  # It is the study's own value of the field.
-    _needed("layouts", Text, server_default="0"),  # As a `Statement` has them.
+    _needed("layouts", Text),  # As a `Statement` has them.
     Index(None, "field"),
 )
 _completed = select(state.c.records_import).scalar_subquery()

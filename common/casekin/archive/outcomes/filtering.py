@@ -8,8 +8,9 @@ from sqlalchemy import select
 
 from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import statements
-from casekin.archive.outcomes.ledger import Column, values_of
+from casekin.archive.outcomes.ledger import Column
 from casekin.archive.outcomes.settings import read_settings
+from casekin.archive.outcomes.values import values_of
 from casekin.archive.records.fields import studies_passing
 from casekin.arrays import Integers
 from casekin.tabular.conditions import Condition

@@ -10,7 +10,8 @@ from sqlalchemy import Connection, select
 from casekin.archive.collections.collections import load_collection
 from casekin.archive.db.database import AnyRow, Archive
 from casekin.archive.db.tables import changes, records
-from casekin.archive.outcomes.ledger import Column, values_of
+from casekin.archive.outcomes.ledger import Column
+from casekin.archive.outcomes.values import values_of
 from casekin.archive.records.fields import check_known, outcomes_chosen
 from casekin.arrays import Integers
 from casekin.errors import InputError

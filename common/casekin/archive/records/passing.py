@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, select, update
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, exists, func, select, update
 
 from casekin.archive.db.tables import identities, patients, statements, studies
 from casekin.archive.records.curves import outcome_fields
@@ -68,11 +68,7 @@ def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statem
     replace_statements(db, copies, set())
     returning = [one for one in waiting if (one.day, one.field) not in kept]
     returning += [one._replace(days_apart=places[one.day]) for one in copies]
-    back = with_shown(one._replace(study_id=study) for one in returning)
-    add_lacking(db, study, back)
-    own = statements_of(db, study)
-    shown_then = own & {one._replace(is_shown=False) for one in back if one.is_shown}
-    replace_statements(db, own, with_shown(own - shown_then, shown_then))
+    add_lacking(db, study, with_shown(one._replace(study_id=study) for one in returning))
 
 
 def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str]) -> None:
@@ -81,6 +77,7 @@ def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str
         select(identities, patients.c.id.label("patient"), patients.c.issuer.label("own_issuer"))
         .join(patients, patients.c.patient_id == identities.c.patient_id)
         .where(func.json_array_length(identities.c.records) > 0)
+        .where(exists().where(studies.c.patient == patients.c.id, ~studies.c.lacks_issuer))
     )
     rows = db.execute(waiting).all()
     bearers = Counter(row.id for row in rows)

@@ -14,7 +14,7 @@ UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
 TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
 LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
-EDIT = "edit"  # The layout of an export's cell, when the cells beside it were not taken.
+EDIT = "*"  # The layout of an export's cell, when the cells beside it were not taken.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -45,7 +45,7 @@ class Statement(NamedTuple):
     is_shown: bool = False
     # A hash for each set of fields that it came with. Two values share one only if they came
     # together, which a curve that is defined later must know of an event and its date.
-    layouts: str = "0"
+    layouts: str = ""
 
     @property
     def source(self) -> Provenance:
@@ -110,7 +110,7 @@ class History:
         self, source: Provenance, cells: Mapping[str, str], *, is_exported: bool = False
     ) -> dict[str, str]:
         """Returns the fields that it leaves, each with the reason if one is due."""
-        olds = _own(self._by_row[source.row], source, cells)
+        olds = self._stored_as(source, cells)
         earlier = {one.field: one for one in olds}
         known = earlier | self._shown[source.study_id] if source.is_by_accession else earlier
         given = {
@@ -156,6 +156,24 @@ class History:
     def statements(self) -> set[Statement]:
         return with_shown(self._old, self._new)
 
+    def _stored_as(self, source: Provenance, cells: Mapping[str, str]) -> list[Statement]:
+        """A row whose day is guessed may be another scan's, unless some of its values agree.
+
+        One of the scan's own day may be an accession's, so it keeps its event.
+        """
+        stored = self._by_row[source.row]
+        if not (guessed := [one for one in stored if one.source.row != source.row]):
+            return stored
+        agreeing = {one.study_id for one in guessed if cells.get(one.field) == one.value}
+        others = {one for one in guessed if one.study_id not in (source.study_id, *agreeing)}
+        same_day, events_in = [one for one in guessed if not one.days_apart], self._curves.events_in
+        if any(
+            events_in(one.field, cells.get(one.field, one.value)) < events_in(one.field, one.value)
+            for one in same_day
+        ):
+            others.update(same_day)
+        return [one for one in stored if one not in others]
+
     def _written(self, text: str, old: Statement | None, is_exported: bool) -> Written:
         if old and self._orders.repeats(text, old.written, is_exported=is_exported):
             return old.written
@@ -176,21 +194,3 @@ class History:
 @lru_cache(1024)
 def _layout(fields: tuple[str, ...]) -> str:
     return f"{crc32(' '.join(fields).encode()):x}"
-
-
-def _own(stored: list[Statement], source: Provenance, cells: Mapping[str, str]) -> list[Statement]:
-    """A row whose day is guessed may be another scan's, unless some of its values agree.
-
-    One of the scan's own day may be an accession's, unless they all do.
-    """
-    guessed = [one for one in stored if one.day == LOST_DAY and one.source.row != source.row]
-    compared = [one for one in guessed if one.field in cells]
-    studies = {
-        source.study_id,
-        *(one.study_id for one in compared if cells[one.field] == one.value),
-    }
-    differs = any(cells[one.field] != one.value for one in compared if not one.days_apart)
-    others = [
-        one for one in guessed if one.study_id not in studies or (differs and not one.days_apart)
-    ]
-    return [one for one in stored if one not in others]

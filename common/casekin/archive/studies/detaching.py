@@ -1,6 +1,6 @@
 """What leaves a study when it passes to another patient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -26,8 +26,7 @@ from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import statements_of, touch_records
 from casekin.archive.records.passing import bring_back
-from casekin.archive.records.statements import Statement, with_shown
-from casekin.archive.records.versions import add_statements
+from casekin.archive.records.statements import Statement
 from casekin.patients import PatientKey
 from casekin.status import Status
 
@@ -103,22 +102,26 @@ def make_heir(
     return heir
 
 
-def detach_records(db: Connection, study: int, identity: int, *, all_rows: bool) -> None:
-    """They wait with the id that they were imported for.
-
-    Where only the issuer is in doubt, the rows that gave the study's accession stay.
-    """
-    own = statements_of(db, study)
-    staying = {one for one in own if one.source.is_by_accession and not all_rows}
-    if waiting := [one._asdict() for one in own - staying]:
-        db.execute(update(identities).filter_by(id=identity).values(records=waiting))
-        touch_records(db)
+def detach_records(db: Connection, study: int, identity: int) -> None:
+    """They wait with the id that they were imported for."""
+    if own := statements_of(db, study):
+        waiting = db.scalars(select(identities.c.records).filter_by(id=identity)).one()
+        every = {one.key: one for one in (*(Statement(**one) for one in waiting), *own)}
+        _let_wait(db, identity, every.values())
     db.execute(delete(record_versions).filter_by(study_id=study))
-    add_statements(db, with_shown(staying))
 
 
-def attach_records(db: Connection, study: int, identity: AnyRow) -> None:
-    key = PatientKey.of(identity.patient_id, identity.issuer)
-    bring_back(db, study, key, [Statement(**one) for one in identity.records])
+def attach_records(
+    db: Connection, study: int, identity: AnyRow, *, by_accession: bool = False
+) -> None:
+    """All that wait with an identity, or only those that gave the study's accession."""
+    waiting = [Statement(**one) for one in identity.records]
+    coming = [one for one in waiting if one.source.is_by_accession or not by_accession]
+    bring_back(db, study, PatientKey.of(identity.patient_id, identity.issuer), coming)
+    _let_wait(db, identity.id, set(waiting).difference(coming))
+
+
+def _let_wait(db: Connection, identity: int, waiting: Iterable[Statement]) -> None:
+    records = [one._asdict() for one in waiting]
+    db.execute(update(identities).filter_by(id=identity).values(records=records))
     touch_records(db)
-    db.execute(update(identities).filter_by(id=identity.id).values(records=[]))

@@ -260,16 +260,27 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
 
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """One patient's records never pass to another. They wait, in case the study comes back."""
+    issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
     if before.patient_id:
-        issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
         is_sure = issuer or after.patient_id not in ("", before.patient_id)
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
         leave_rows(db, study, *() if is_sure else named_then)
-        detach_records(db, study, note_identity(db, study, before, {}), all_rows=bool(is_sure))
-    for row in db.execute(select(identities).filter_by(study_id=study)).all():
-        if row.records and after.may_be(key_of(row)):
+        detach_records(db, study, note_identity(db, study, before, {}))
+    named = select(identities).filter_by(study_id=study, patient_id=after.patient_id)
+    for row in db.execute(named.order_by(identities.c.id.desc())).all():
+        if not row.records:
+            continue
+        if not after.may_be(key_of(row)):
+            if not issuer:  # That issuer was only presumed.
+                attach_records(db, study, row, by_accession=True)
+        elif after.issuer or not row.issuer or _issuers_of(db, after.patient_id) <= {row.issuer}:
             attach_records(db, study, row)
+
+
+def _issuers_of(db: Connection, patient_id: str) -> set[str]:
+    borne = select(studies.c.issuer).join(patients).filter_by(patient_id=patient_id)
+    return set(db.scalars(borne)) - {""}
 
 
 def _patient_number(db: Connection, key: PatientKey) -> int:

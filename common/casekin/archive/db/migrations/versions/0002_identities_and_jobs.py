@@ -120,16 +120,18 @@ def _version_records() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("date_order", sa.Text()),
         sa.Column("is_shown", sa.Boolean(), nullable=False, server_default=sa.false()),
-        sa.Column("layouts", sa.Text(), nullable=False, server_default="0"),
+        sa.Column("layouts", sa.Text(), nullable=False),
         _of_study("record_versions"),
         sa.PrimaryKeyConstraint(
             "study_id", "field", "days_apart", "day", "added_by", name=op.f("pk_record_versions")
         ),
     )
     op.execute(
-        "INSERT INTO record_versions (study_id, field, days_apart, day, added_by, value, is_shown) "
+        "INSERT INTO record_versions "
+        "(study_id, field, days_apart, day, added_by, value, is_shown, layouts) "
+        # Day 1 is an undated row's, and -1 is unknown. So is which fields came together.
         "SELECT study_id, field, days_apart, CASE days_apart WHEN 2147483647 THEN 1 ELSE -1 END, "
-        "0, value, TRUE FROM records"  # Day 1 is an undated row's, and -1 is unknown.
+        "0, value, TRUE, '_' || field FROM records"
     )
     op.create_index(op.f("ix_record_versions_field"), "record_versions", ["field"])
     op.drop_table("records")

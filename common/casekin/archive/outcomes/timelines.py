@@ -1,0 +1,132 @@
+"""Who had a curve's event, and when each patient's follow-up ended."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from casekin.api.outcomes import Endpoint
+from casekin.archive.outcomes.values import RowKey, Value, verdicts_on
+from casekin.archive.records.statements import EDIT, NO_DAY
+from casekin.arrays import Floats, Mask
+from casekin.errors import InputError
+from casekin.tabular.conditions import Condition
+from casekin.tabular.dates import Written, evident_order, order_of, read_dates
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """By patient, with one more for later patients: who had the event, and their last day."""
+
+    had_event: Mask
+    end_day: Floats  # NaN is unknown.
+
+
+def timeline_of(
+    read: Callable[[str], list[Value]], endpoint: Endpoint, problems: list[str]
+) -> Timeline:
+    """An event in any of a patient's records holds. Otherwise their latest known day does."""
+    condition = Condition.parse(endpoint.event)
+    said, event_dates, last_dates = (
+        read(name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
+    )
+    verdicts = verdicts_on(condition, {one.value for one in said}, problems)
+    days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
+    size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
+    is_known, had_event = np.zeros((2, size), np.bool_)
+    is_known[[one.patient for one in said if one.value in verdicts]] = True
+    had_event[[one.patient for one in said if verdicts.get(one.value)]] = True
+    is_one_field = endpoint.event_date == endpoint.last_date
+    with_event = {one.row for one in said if verdicts.get(one.value)}
+    dated = {one.patient for one in event_dates if one.row in with_event}
+    event_dates = [  # Another row's date will do only if it can be nothing but the event's.
+        one
+        for one in event_dates
+        if one.row in with_event or not (is_one_field or one.patient in dated)
+    ]
+    if is_one_field:
+        parted = _parted(said, last_dates, with_event)
+        event_dates = [one for one in event_dates if one.row not in parted]
+        problems += [_why_parted(endpoint, parted)] if parted else []
+        # A visit that does not say how the patient was extends no follow-up.
+        judged = {one.row: one.value in verdicts for one in said}
+        seen = {one.patient for one in last_dates if judged.get(one.row)}
+        last_dates = [one for one in last_dates if judged.get(one.row, one.patient not in seen)]
+    first, last = np.full((2, size), np.nan)
+    for pick, ends, rows in ((np.fmin, first, event_dates), (np.fmax, last, last_dates)):
+        pick.at(
+            ends,
+            np.array([one.patient for one in rows], int),
+            [days.get(one.written, np.nan) for one in rows],
+        )
+    for one in _undated(said, verdicts, {one.row: days.get(one.written) for one in event_dates}):
+        if NO_DAY < one.day < first[one.patient]:
+            first[one.patient] = np.nan
+    return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
+
+
+def _undated(
+    said: list[Value], verdicts: dict[str, bool], days: dict[RowKey, int | None]
+) -> Iterator[Value]:
+    """Events without a clear date that may be earlier than the patient's dated ones.
+
+    A table of scans is no table of visits: it repeats the final status on each scan's day.
+    """
+    dated, undated, visited = defaultdict(list), list[Value](), set[int]()
+    for one in said:
+        if not verdicts.get(one.value):
+            visited.update([one.patient] * (one.day > NO_DAY and one.value in verdicts))
+        elif day := days.get(one.row):
+            dated[one.patient].append((one.value.lower(), one.day >= day))
+        else:
+            undated.append(one)
+    for one in (one for one in undated if one.patient in dated):
+        are_visits = [
+            is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()
+        ]
+        is_visit = one.patient in visited or one.row in days or not one.is_scans_day
+        if not are_visits or (is_visit and any(are_visits)):
+            yield one
+
+
+def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> set[RowKey]:
+    """Rows in which an event and its date did not come together, or one was edited alone."""
+    layouts = {one.row: one.layouts for one in said if one.row in with_event}
+    found = {
+        one.row
+        for one in dates
+        if one.row in layouts and {*one.layouts.split()} & {*layouts[one.row].split()} <= {EDIT}
+    }
+    for own, partners in ((said, dates), (dates, said)):
+        if edits := [one for one in own if EDIT in one.layouts]:
+            rows, patients = {one.row for one in partners}, {one.patient for one in partners}
+            found |= {one.row for one in edits if one.row not in rows and one.patient in patients}
+    return found
+
+
+def _why_parted(endpoint: Endpoint, rows: set[RowKey]) -> str:
+    first, *others = sorted({study for study, _ in rows})
+    return (
+        f"The event of {endpoint.name} and its {endpoint.last_date} were not imported together "
+        f"for study {first}{f' and {len(others)} more' * bool(others)}. "
+        'Import a file with both columns and the option "replace".'
+    )
+
+
+def _days(endpoint: Endpoint, dates: set[Written], problems: list[str]) -> dict[Written, int]:
+    """Where its file's order is not known, one unmistakable date settles it for both fields."""
+    unsettled = [text for text, own in dates if not own]
+    order = endpoint.dates or evident_order(unsettled) or evident_order([text for text, _ in dates])
+    if not (order or order_of(unsettled)):
+        problems.append(
+            f"The dates of {endpoint.name} could have the day or the month first. Say which."
+        )
+    days = {}
+    for text, own in dates:
+        with suppress(InputError):
+            days[Written(text, own)] = read_dates({0: text}, "", own or order)[0].toordinal()
+    last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
+    return {written: day for written, day in days.items() if day <= last}
