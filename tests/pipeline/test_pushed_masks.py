@@ -93,4 +93,4 @@ def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder)
 
 def test_a_structure_that_names_a_tumour_is_never_left_out_quietly(phantoms, drawn):
     analysis = analyse([*phantoms[0], drawn(**{"GTV": RIGHT_MM, "GTV+5": LEFT_MM, "Cord": 0})])
-    assert "By their names, these are not counted as tumour: GTV+5." in analysis.notes
+    assert "speaks of a tumour is not counted" in analysis.case.unheeded[0]

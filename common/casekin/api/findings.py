@@ -108,7 +108,7 @@ class Case:
     uptake_minutes: float | None = None
     lacks: dict[str, str] = field(default_factory=dict)  # Why each of those three is missing.
     heights_mm: tuple[float, float] | None = None  # Of the scan's ends.
-    unheeded: list[str] = field(default_factory=list)  # Corrections that have no effect, and why.
+    unheeded: list[str] = field(default_factory=list)  # Corrections and masks without effect.
     sex: str = ""
 
     @property

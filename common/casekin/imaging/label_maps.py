@@ -47,9 +47,10 @@ def label_masks(
     ):
         raise InputError("The mask has regions outside the scan. Is it this study's mask?")
     named = legend_roles(legend) or known_roles(own_names)
-    if not named and (known := regions.keys() & own_names.keys()) and len(regions) == 1:
-        raise InputError(f'The mask calls its label "{own_names[min(known)]}". {HOW_TO_NAME}')
     roles = named or _conventional_roles(regions, ct)
+    presumed = [label for label, role in roles.items() if role == "lesion" and not named]
+    if called := [own_names[label] for label in presumed if label in own_names]:
+        raise InputError(f'The mask calls its label "{called[0]}". {HOW_TO_NAME}')
     unnamed = sorted(regions.keys() - roles.keys())
     if legend and unnamed and len(unnamed) == len(regions):
         raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")

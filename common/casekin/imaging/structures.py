@@ -13,8 +13,8 @@ TUMOUR = (
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 DERIVED = (
-    r"\b([pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp[nd]?|expan(?!sile)\w*)\b"
-    r"|^(?!.*(recurrence|\b(lesions?|mets?)\b(?! +bed))).*\bbed\b"
+    r"\b(([hi]r)?[pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp[nd]?|expan(?!sile)\w*)\b"
+    r"|^(?!.*(recurrence|\b(lesions?|mets?|metastas[ie]s|nodules?)\b(?! +bed))).*\bbed\b"
     r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
     rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
     rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*free"
@@ -22,10 +22,9 @@ DERIVED = (
     rf"|\b(normal|healthy|perfused)[a-z ]*{DASH} *{TUMOUR}"
     rf"|(\bno|^(?!(mri?|psma|fdg| d|l|r) *- *i?gtv).*(?<!\bpet)(?<!\bct){DASH}) *i?gtv"
 )
-# Readers measure these to compare a tumour with, and "mass" and "primary" have other senses.
+# Readers measure these to compare a tumour with, and "mass" is also a weight.
 COMPARED = (
     r"\b(background|bkg)\b|\b(tumou?r|lesion) +bg\b|\bto[- ]+normal"
-    r"|\bno +recurrence|\bprimary\b.*\b(bronch|cortex)|\b(bronch|cortex).*\bprimary\b"
     r"|^((lean|total|skeletal) +)?(muscle|fat|body|lv) +mass *(;|$)"
 )
 # Healthy nodes are outlined too: the heart's, and whole levels of lymph nodes.
@@ -37,6 +36,9 @@ ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
 }
 SIDES = {"right": "right", "rt": "right", "r": "right", "left": "left", "lt": "left", "l": "left"}
+# These name a tumour only beside such words, since a bronchus or a boost can be primary too.
+PLAIN_TUMOURS = {"primary", "recurrence"}
+BESIDE_THEM = {"suv", "max", "pet", "local", "lung", "prostate", "bed"}
 # Any other word beside an organ may make it a part of that organ.
 IDLE_WORDS = {
     "and", "both", "bilateral", "bilat", "combined", "total", "tot", "whole", "entire", "all",
@@ -53,9 +55,11 @@ def role_of(name: str) -> str | None:
     if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
-    if names_a_tumour(name) or (re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal):
-        return "lesion"
+    is_node = re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal
     words = set(re.findall(r"\w+", spaced)) - IDLE_WORDS
+    is_plain = words & PLAIN_TUMOURS and words <= {*PLAIN_TUMOURS, *BESIDE_THEM, *SIDES}
+    if is_node or is_plain or re.search(rf"\b{TUMOUR}", spaced):
+        return "lesion"
     organs = {ORGAN_WORDS.get(word) for word in words - SIDES.keys()}
     sides = {SIDES[word] for word in words & SIDES.keys()}
     if len(sides) == 1:
@@ -67,7 +71,7 @@ def role_of(name: str) -> str | None:
 
 def names_a_tumour(name: str) -> bool:
     """Whether or not it outlines one."""
-    return bool(re.search(rf"\b({TUMOUR}|(primary|recurrence)\b)", _spaced(name)))
+    return bool(re.search(rf"\b({TUMOUR}|{'|'.join(PLAIN_TUMOURS)})", _spaced(name)))
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:

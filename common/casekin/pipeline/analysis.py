@@ -27,7 +27,7 @@ from casekin.imaging.suv import lean_share, suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
 from casekin.imaging.volume import Grid, Volume
-from casekin.pipeline.pushed_masks import notes_on, read_mask_files, replaced_roles, with_verdict
+from casekin.pipeline.pushed_masks import read_mask_files, replaced_roles, warnings_on, with_verdict
 from casekin.segmentation.external import Scan, Segmenters
 from casekin.segmentation.quality import check_uptake_time
 from casekin.segmentation.regions import Detector, Regions, Segmentation, segment
@@ -72,6 +72,7 @@ class Analysis:
     reason: str | None = None
     series: list[SeriesChoice] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unheeded: list[str] = field(default_factory=list)  # Of the masks. It stands by the findings.
     tracer: str | None = None
     suv: Volume | None = None
     ct: Volume | None = None
@@ -172,7 +173,8 @@ def measured(basis: Analysis, corrections: Sequence[Correction]) -> Analysis:
     if not basis.segmentation:
         return analysis
     with analysis.stage("measure"):
-        analysis.regions = regions = basis.segmentation.corrected(corrections)
+        regions = basis.segmentation.corrected(corrections)
+        analysis.regions = regions = replace(regions, unheeded=basis.unheeded + regions.unheeded)
         analysis.case = measure_case(basis.ct, basis.suv, regions, basis.sex)
         analysis.notes += regions.notes + regions.unheeded
     if regions.assessment == "none":
@@ -254,6 +256,7 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     entered = entered_masks(analysis, review, grids)
     for file in files:
         file.give_way(replaced_roles(entered))
-    analysis.notes += notes_on(files)
+    analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]
+    analysis.unheeded += warnings_on(files)
     analysis.series = [with_verdict(choice, files) for choice in analysis.series]
     return [mask for file in files for mask in file.masks] + entered

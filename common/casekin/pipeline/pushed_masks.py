@@ -16,6 +16,7 @@ from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40
+NOT_COUNTED = "A structure whose name speaks of a tumour is not counted. Its series lists it."
 
 
 @dataclass
@@ -70,13 +71,11 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
     return roles.union(*(PAIRS.get(role, ()) for role in roles))
 
 
-def notes_on(files: list[MaskFile]) -> list[str]:
-    notes = [f"A mask was left out. {file.problem}" for file in files if file.problem]
+def warnings_on(files: list[MaskFile]) -> list[str]:
+    """Readers see these, so they quote no name."""
     standing = (file for file in files if "lesion" not in file.replaced)
     ignored = (name for file in standing for name in file.named_as(None))
-    if names := sorted(set(filter(names_a_tumour, ignored)))[:NAMES_SHOWN]:
-        notes.append(f"By their names, these are not counted as tumour: {', '.join(names)}.")
-    return notes
+    return [NOT_COUNTED] * any(map(names_a_tumour, ignored))
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
