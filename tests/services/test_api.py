@@ -4,6 +4,8 @@ import re
 import pytest
 import schemathesis
 
+from casekin.client import Client
+from casekin.errors import InputError
 from tests.support import add_case, encoded, header, on_both_databases, push, work
 
 

@@ -20,15 +20,18 @@ _HEADINGS = {
     ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: rf"accession{_NUMBER}?",
+    AN_ACCESSION: rf"acc{_NUMBER}",  # Or an account's.
     PERSONAL: (
-        rf"{_WHOSE}?(name|initials)|nameof{_WHOSE}"
-        rf"|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)name|dob"
+        rf"{_WHOSE}?(names?|initials)|name(last|first)+|(demographics|details)name|nameof{_WHOSE}"
+        rf"|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)names?|dob"
         r"|dateofbirth|birth(date|day)|address|(post|zip)code|(tele)?phone(numbers?)?|email|ssn)"
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }
 MOST_WORDS = 12  # With more it is a question, or a cell of free text.
-_TOO_WIDE = re.compile(rf"{_WHOSE}{_NUMBER}?|issuer|birthday|name|initials")  # As in "patient age".
+_TOO_WIDE = re.compile(
+    rf"{_WHOSE}{_NUMBER}?|issuer|birthday|names?|initials"
+)  # As in "patient age".
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",

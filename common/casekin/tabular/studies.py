@@ -23,6 +23,7 @@ LONGEST_ID = 256
 ASSESSMENTS = ("automatic", "begun", "reviewer")
 MEASURED = "casekin_"  # Begins the columns that an export adds.
 RENAMED = "record_"  # Begins an export's record fields whose own names are reserved.
+KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}
 PLACE = (-1e5, 1e5)
@@ -77,25 +78,15 @@ def holds_lesions(names: list[str]) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return (
-        bool(identifier_in(name))
-        or name.startswith(MEASURED)
-        or name
-        in (
-            *FILE_COLUMNS,
-            "study_date",
-            "tracer",
-            "sex",
-            "age",
-        )
-    )
+    return bool(identifier_in(name)) or name.startswith(MEASURED) or name in (*KEYS, *FILE_COLUMNS)
 
 
 def field_named(heading: str) -> str:
     """The record field that an export's column holds, if any."""
     if heading.startswith(RENAMED) and is_reserved(own := heading.removeprefix(RENAMED)):
         return own
-    return "" if is_reserved(heading) else heading
+    is_ours = heading.startswith(MEASURED) or heading in (*KEYS, *FILE_COLUMNS)
+    return "" if is_ours else heading
 
 
 def refuse_a_search(columns: list[str], table: str) -> None:

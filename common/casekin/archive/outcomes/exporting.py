@@ -23,9 +23,8 @@ from casekin.archive.records.statements import Statement
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import MEASURED, RENAMED, SEALING, SEXES, is_reserved
+from casekin.tabular.studies import KEYS, MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
-KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
 TOTALS = (
     "assessment",
     "lesions",
