@@ -847,3 +847,37 @@ def test_a_date_that_was_edited_alone_in_an_export_is_not_passed_over(site, tmp_
     with zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip", json={}).data)) as files:
         registry.record(files.read("studies.csv").decode().replace("2021-01-01", "2020-06-01"))
     assert "study 1." in site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
+
+
+def test_a_progression_by_accession_takes_no_date_from_a_death(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2022-06-01", "status=progressed|dead")
+    add_case(site.archive, "LLL", "A", AccessionNumber="A2", StudyDate="20200701")
+    registry.record("accession,status\nA2,dead")
+    assert registry.life_of_a() == (882, True)
+    registry.record("accession,status,day\nA2,progressed,June 2020")
+    assert registry.life_of_a() == ()
+
+
+def test_an_upgraded_na_is_no_status_and_hides_no_value(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("accession,status,day,grade\nA,x,2021-01-01,x")
+    with site.archive.writing() as db:
+        db.exec_driver_sql("UPDATE record_versions SET value='NA', layouts='_' WHERE value='x'")
+    registry.record("mrn,date,grade\nA,2020-01-20,3")
+    assert (registry.life_of_a(), site.study(1)["records"]["grade"]) == ((), "3")
+
+
+def test_a_wrong_choice_of_issuer_strands_no_row(site, in_doubt):
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    in_doubt("accession,grade\nN1,3")
+    for issuer in ("OUTSIDE", "HERE"):
+        choose_patient(site.archive, 1, PatientKey("A", issuer))
+    assert site.study(1)["records"]["grade"] == "3"
+
+
+def test_erasing_a_former_patient_takes_their_images_that_lacked_the_issuer(site, in_doubt):
+    send(site.archive, "1.1", "A", PatientName="Secret^Name")
+    send(site.archive, "1.1", "Z")
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    site.call("post", "/erasures", json={"patient_id": "A", "issuer": "HERE"})
+    assert holders_of(site.archive, "Secret") == []

@@ -108,12 +108,14 @@ def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
             and row.study_id not in found.study_ids
             and not (row.study_id in others and row.issuer in ("", others[row.study_id].issuer))
         ]
-        found.is_unclear = any(study.lacks_issuer for study in others.values()) or (
-            blank not in found.keys
-            and (
-                any(row.records for row in borne if key_of(row) == blank)
-                or blank in _keys_elsewhere(db, loose.values())
-            )
+        # A scan that has left them may have borne their id without its issuer.
+        left = {row.study_id for row in found.former} - others.keys()
+        left -= {row.study_id for row in borne if row.issuer and key_of(row) not in found.keys}
+        blanks = [row for row in borne if key_of(row) == blank and blank not in found.keys]
+        found.former += [row for row in blanks if row.study_id in left]
+        elsewhere = {row.study_id for row in blanks} - left - {study.id for study in with_id}
+        found.is_unclear = any(study.lacks_issuer for study in others.values()) or bool(
+            elsewhere or (blank not in found.keys and blank in _keys_elsewhere(db, loose.values()))
         )
         found.accessions = _own_accessions(db, found)
         return _completed(db, found, loose)

@@ -10,7 +10,7 @@ import numpy as np
 from casekin.api.outcomes import OutcomeSettings
 from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.timelines import Timeline, timeline_of
-from casekin.archive.outcomes.values import UNSAID, Value, values_of, verdicts_on
+from casekin.archive.outcomes.values import Value, is_unsaid, values_of, verdicts_on
 from casekin.arrays import Floats, Integers, Mask
 from casekin.tabular.cells import inert
 from casekin.tabular.conditions import Condition
@@ -46,8 +46,8 @@ class Column:
     ) -> Column:
         """The record that tells of most events wins, and then a patient's latest."""
         own = sorted(found, key=attrgetter("order"))
-        rows = [row for row in own if unsaid_too or row.value.lower() not in UNSAID]
-        ranks = {row.value: -(row.value.lower() in UNSAID) for row in rows}
+        rows = [row for row in own if unsaid_too or not is_unsaid(row.value)]
+        ranks = {row.value: -is_unsaid(row.value) for row in rows}
         events = (Condition.parse(one.event) for one in chosen.endpoints)
         for event in (event for event in events if event.field == name):
             for value, holds in verdicts_on(event, {*ranks}, []).items():

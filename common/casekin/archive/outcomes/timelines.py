@@ -1,5 +1,6 @@
 """Who had a curve's event, and when each patient's follow-up ended."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Written, evident_order, order_of, read_dates
+
+DEATH = re.compile(r"(is_)?(dead|died|death|deceased|expired)\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,18 +65,19 @@ def timeline_of(
             np.array([one.patient for one in rows], int),
             [days.get(one.written, np.nan) for one in rows],
         )
-    for one in _undated(said, verdicts, {one.row: days.get(one.written) for one in event_dates}):
+    row_days = {one.row: days.get(one.written) for one in event_dates}
+    for one in _undated(condition.field, said, verdicts, row_days):
         if NO_DAY < one.day < first[one.patient]:
             first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
 
 def _undated(
-    said: list[Value], verdicts: dict[str, bool], days: dict[RowKey, int | None]
+    field: str, said: list[Value], verdicts: dict[str, bool], days: dict[RowKey, int | None]
 ) -> Iterator[Value]:
     """Events without a clear date that may be earlier than the patient's dated ones.
 
-    A table of scans is no table of visits: it repeats the final status on each scan's day.
+    A death never is. Nor is a final status that a table of scans repeats on each scan's day.
     """
     dated, undated, visited = defaultdict(list), list[Value](), set[int]()
     for one in said:
@@ -81,14 +85,14 @@ def _undated(
             visited.update([one.patient] * (one.day > NO_DAY and one.value in verdicts))
         elif day := days.get(one.row):
             dated[one.patient].append((one.value.lower(), one.day >= day))
-        else:
+        elif not (DEATH.fullmatch(one.value) or DEATH.fullmatch(field)):
             undated.append(one)
     for one in (one for one in undated if one.patient in dated):
-        are_visits = [
-            is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()
-        ]
-        is_visit = one.patient in visited or one.row in days or not one.is_scans_day
-        if not are_visits or (is_visit and any(are_visits)):
+        alike = [is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()]
+        is_visit = (
+            one.patient in visited or one.row in days or (any(alike) and not one.is_scans_day)
+        )
+        if is_visit or not alike:
             yield one
 
 

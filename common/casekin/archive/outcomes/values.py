@@ -1,7 +1,7 @@
 """A field's value in each of every patient's rows."""
 
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from casekin.archive.db.tables import statements, studies
 from casekin.archive.records.statements import NO_DAY, TOO_LATE, Provenance, Row
 from casekin.errors import InputError
+from casekin.tabular.cells import is_empty
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Written
 
@@ -16,7 +17,6 @@ _VALUES = select(
     *studies.c["patient", "study_date"],
     *statements.c["study_id", "days_apart", "day", "value", "date_order", "layouts"],
 ).where(statements.c.study_id == studies.c.id)
-UNSAID = ("unknown", "not known", "missing", "?")
 
 
 RowKey = tuple[int, Row]  # With its study, since two patients may have become one.
@@ -25,12 +25,18 @@ RowKey = tuple[int, Row]  # With its study, since two patients may have become o
 class Value(NamedTuple):
     patient: int
     row: RowKey
-    day: int
+    day: int  # Its scan's, if it came by accession.
     is_scans_day: bool
     order: tuple[int, ...]
     value: str
     written: Written
     layouts: str
+
+
+@lru_cache(4096)
+def is_unsaid(value: str) -> bool:
+    """Release 0.1.0 stored such cells as NA too."""
+    return value.lower() in ("unknown", "not known", "missing", "?") or is_empty(value)
 
 
 def values_of(db: Connection, name: str) -> list[Value]:
@@ -43,6 +49,8 @@ def values_of(db: Connection, name: str) -> list[Value]:
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
             when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
         order = when, study, source.is_by_accession, -apart
+        if scanned and source.is_by_accession:
+            day = scanned.toordinal()
         row, own = (study, source.row), written(value, date_order)
         found.append(Value(patient, row, day, not apart, order, value, own, layouts))
     return found
@@ -50,7 +58,7 @@ def values_of(db: Connection, name: str) -> list[Value]:
 
 def verdicts_on(condition: Condition, values: set[str], problems: list[str]) -> dict[str, bool]:
     """A value that cannot be judged is left out, and its patient is unknown."""
-    said = sorted(value for value in values if value.lower() not in UNSAID)
+    said = sorted(value for value in values if not is_unsaid(value))
     verdicts, faults = {}, []
     try:
         condition.check(said)

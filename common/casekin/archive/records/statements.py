@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from casekin.archive.records.curves import Curves
+from casekin.tabular.cells import is_empty
 from casekin.tabular.dates import DateOrder, Orders, Written
 
 UNDATED = 2**31 - 1  # Days apart, so that any dated row is nearer.
@@ -15,6 +16,7 @@ TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
 LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
 EDIT = "*"  # The layout of an export's cell, when the cells beside it were not taken.
+UPGRADED = "_"  # Begins the layout of what 0.1.0 stored.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -64,11 +66,16 @@ def date_of(day: int) -> date | None:
     return date.fromordinal(day) if day > NO_DAY else None
 
 
+def _remoteness(one: Statement) -> tuple[bool, int]:
+    """Release 0.1.0 stored such cells as NA, which must hide no value."""
+    return one.layouts.startswith(UPGRADED) and is_empty(one.value), one.days_apart
+
+
 def with_shown(old: Iterable[Statement], new: Iterable[Statement] = ()) -> set[Statement]:
     """Of equally near rows, a scan shows the one that was imported last."""
     ranked = [*new, *sorted(old, key=lambda one: (not one.is_shown, one.key))]
     every, nearest = set(), set[tuple[int, str]]()
-    for one in sorted(ranked, key=lambda one: one.days_apart):
+    for one in sorted(ranked, key=_remoteness):
         is_shown = one.days_apart != TOO_LATE and (one.study_id, one.field) not in nearest
         every.add(one if one.is_shown == is_shown else one._replace(is_shown=is_shown))
         if is_shown:

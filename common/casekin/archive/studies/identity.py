@@ -260,8 +260,8 @@ def _moved(db: Connection, study: AnyRow, key: PatientKey) -> dict[str, Any]:
 
 def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey) -> None:
     """One patient's records never pass to another. They wait, in case the study comes back."""
-    issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
     if before.patient_id:
+        issuer = db.scalar(select(studies.c.issuer).filter_by(id=study))
         is_sure = issuer or after.patient_id not in ("", before.patient_id)
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
@@ -272,7 +272,7 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
         if not row.records:
             continue
         if not after.may_be(key_of(row)):
-            if not issuer:  # That issuer was only presumed.
+            if not row.accession:  # No image bore that issuer, which was only presumed.
                 attach_records(db, study, row, by_accession=True)
         elif after.issuer or not row.issuer or _issuers_of(db, after.patient_id) <= {row.issuer}:
             attach_records(db, study, row)
