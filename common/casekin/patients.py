@@ -21,7 +21,8 @@ class PatientKey(NamedTuple):
         return cls(patient_id, (issuer or "").strip() if patient_id else "")
 
     def may_be(self, other: PatientKey) -> bool:
-        return agreed([self, other]) is not None and self.patient_id == other.patient_id != ""
+        is_same_id = self.patient_id == other.patient_id != ""
+        return is_same_id and other.issuer in ("", self.issuer or other.issuer)
 
     def person(self, issuers: Collection[str]) -> PatientKey | None:
         """Whom it names, given the issuers that use this id. Nobody, if it could be several."""

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -204,6 +204,15 @@ def nifti_name(file: Path) -> str:
 def inserting(db: Connection, table: TableClause) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can say what to do on a conflict."""
     return (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def insert_plain(
+    db: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]
+) -> None:
+    """Numbers and texts, straight to the driver. SQLAlchemy would take thrice as long."""
+    marks = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * len(names))
+    if rows:
+        db.exec_driver_sql(f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", rows)
 
 
 def put(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:

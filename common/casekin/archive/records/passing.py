@@ -82,8 +82,8 @@ def clear_waiting(db: Connection, whose: Collection[int], fields: Collection[str
     rows = db.execute(waiting).all()
     bearers = Counter(row.id for row in rows)
     for row in (row for row in rows if row.patient in whose):
-        is_theirs = row.issuer in ("", row.own_issuer or row.issuer) and bearers[row.id] == 1
-        if is_theirs or row.issuer == row.own_issuer:
+        key, own = (PatientKey(row.patient_id, issuer) for issuer in (row.issuer, row.own_issuer))
+        if key == own or (key.may_be(own) and bearers[row.id] == 1):
             left = [one for one in row.records if one["field"] not in fields]
             db.execute(update(identities).filter_by(id=row.id).values(records=left))
 

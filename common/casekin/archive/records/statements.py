@@ -137,7 +137,7 @@ class History:
         for name in taken:
             place, layouts = source, layout
             if old := earlier.get(name):
-                if old.written == given[name]:
+                if old.layouts != layout and old.written == given[name]:
                     layouts = " ".join(sorted({*old.layouts.split(), *layout.split()}))
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     place = old.source
@@ -169,7 +169,8 @@ class History:
         One of the scan's own day may be an accession's, so it keeps its event.
         """
         stored = self._by_row[source.row]
-        if not (guessed := [one for one in stored if one.source.row != source.row]):
+        upgraded = (one for one in stored if one.day == LOST_DAY)
+        if not (guessed := [one for one in upgraded if one.source.row != source.row]):
             return stored
         agreeing = {one.study_id for one in guessed if cells.get(one.field) == one.value}
         others = {one for one in guessed if one.study_id not in (source.study_id, *agreeing)}

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from casekin.archive.db.database import Archive
+from casekin.archive.db.database import Archive, insert_plain
 from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import record_versions, state, studies
 from casekin.archive.records.fields import touch_records
@@ -68,8 +68,8 @@ class Revision:
 
 def add_statements(db: Connection, added: Collection[Statement], revision: int = 0) -> None:
     """Without a revision they count at once."""
-    if rows := [one._asdict() for one in sorted(added, key=lambda one: one.key)]:
-        db.execute(insert(record_versions).values(added_by=revision), rows)
+    rows = [(*one, revision) for one in sorted(added, key=lambda one: one.key)]
+    insert_plain(db, record_versions, (*Statement._fields, "added_by"), rows)
 
 
 def replace_statements(db: Connection, before: set[Statement], after: set[Statement]) -> None:
