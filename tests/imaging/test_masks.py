@@ -14,6 +14,7 @@ NAMES = {
     "Pancreas_body_mass Mets_to_bone Reference_lesion Met_BG_L "
     "Prostate_bed_lesion Node_PSMA+ Expansile_rib_lesion Primary TMTV Prostate_bed_met "
     "Lesion_in_prostate_bed GTVp_expert GTV_expiration Prostate_bed_recurrence "
+    "GTVnode GTVPET GTVpar Lymphnode_1 "
     "GTV_primary_bronchus Thyroid_bed_nodule Primary_40% Recurrence_L",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
@@ -30,7 +31,7 @@ NAMES = {
     "GTV+0.5 Liver_not_GTV Brain_woGTV Liver_Normal-Tumor Perfused_Volume-Tumor GTV_shell "
     "Tumor_BG Tumor-to-normal Lesion-free Muscle_mass Normal_Liver_-_Tumor_1 Bowel-GTV "
     "Primary_bronchus No_recurrence "
-    "Liver_sub_primary Primary_BG HRCTV_tumor Primary_70Gy Liver-Primary "
+    "Liver_sub_primary Primary_BG HRCTV_tumor Primary_70Gy Liver-Primary GTVring "
     "L-Kidney-GTV Liver_no_tumor GTV_expanded Tumor+5mm GTV_expn Lesion_bed "
     "CTVlow_LN Whole_Liver-Tumor;_Liver Tumor-free_liver "
     "CTVn_nodes PTVp_Tumor LN-Neck-II ln_neck_ii_l Liver-Tumor Non-tumor_liver",

@@ -7,7 +7,7 @@ from casekin.anatomy.organs import ORGANS, PAIRS
 
 ROLES = ("lesion", *PAIRS, *ORGANS)
 TUMOUR = (
-    r"(i?gtv(par|vas|[a-z]{0,2})|t?mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
+    r"(i?gtv[a-z]{0,2}|t?mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
 )
 DASH = r"[-\N{EN DASH}]"
@@ -55,7 +55,7 @@ def role_of(name: str) -> str | None:
     if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
         return None
     is_normal = re.search(NORMAL_NODES, spaced) or re.match(STANDARD_LEVEL, name)
-    is_node = re.search(r"\b(nodes?|ln)\b", spaced) and not is_normal
+    is_node = re.search(r"\b((lymph)?nodes?|ln)\b", spaced) and not is_normal
     words = set(re.findall(r"\w+", spaced)) - IDLE_WORDS
     is_plain = words & PLAIN_TUMOURS and words <= {*PLAIN_TUMOURS, *BESIDE_THEM, *SIDES}
     if is_node or is_plain or re.search(rf"\b{TUMOUR}", spaced):
@@ -71,17 +71,18 @@ def role_of(name: str) -> str | None:
 
 def names_a_tumour(name: str) -> bool:
     """Whether or not it outlines one."""
-    return bool(re.search(rf"\b({TUMOUR}|{'|'.join(PLAIN_TUMOURS)})", _spaced(name)))
+    stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|(\b|lymph)nod(e|al)"
+    return bool(re.search(rf"{stems}|\b{TUMOUR}", _spaced(name)))
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
     name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra, or a numbered tumour.
     spaced = _spaced(name)
-    is_primary = re.search(r"\b(i?gtv[ -]?[pt]|primary)\b", spaced)
-    is_node = re.search(r"\b(i?gtv[ -]?l?n|nodes?|nodal|ln)\b", spaced)
+    is_primary = re.search(r"\b(i?gtv[ -]?[pt]|prim(ary)?)\b", spaced)
+    is_node = re.search(r"\b(i?gtv[ -]?l?n|(lymph)?nodes?|nodal|ln)\b", spaced)
     return None if bool(is_primary) == bool(is_node) else "primary" if is_primary else "node"
 
 
 def _spaced(name: str) -> str:
-    return re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.sub(r"[_\d]|(?<=[a-z])(?=[A-Z])|(?i:(?<=gtv)(?=[a-z]{3}))", " ", name).lower()
