@@ -317,3 +317,9 @@ def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tm
     erased = site.call("post", "/erasures", json={"patient_id": "007"})
     assert "other leading zeros" in erased["text"]
     assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}
+
+
+def test_a_name_that_may_be_a_patients_is_remarked_on(site, tmp_path):
+    rows = "".join(f"Doe,M1,{x},{y}\n" for x, y in ellipse(0))
+    (file := tmp_path / "named.csv").write_text(f"Name,MRN,x,y\n{rows}")
+    assert "add a shape_id" in site.upload("/collections/c/import", file).json["remarks"][0]

@@ -195,4 +195,5 @@ def test_a_qualified_heading_still_identifies_a_patient():
     }
     assert {heading: identifier_in(heading) for heading in kinds} == kinds
     assert joined(["Demographics", ""], ["MRN", "Sex"], bare_ids=True)[0] == "MRN"
+    assert joined(["Who", ""], ["Name", "MRN"], bare_ids=True) == ["Name", "MRN"]
     assert joined(["Drug", ""], ["Name", "Dose"], bare_ids=True)[0] == "Drug Name"

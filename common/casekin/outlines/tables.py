@@ -13,10 +13,12 @@ from casekin.errors import InputError
 from casekin.outlines.outlines import Outlines
 from casekin.tabular.cells import unguarded
 from casekin.tabular.columns import Columns, read_columns
+from casekin.tabular.identifiers import identifier_in
 from casekin.tabular.texts import Texts
 
 NAME_COLUMNS = ("shape_id", "shapeid", "shape", "outline_id", "outline", "specimen", "id", "name")
 POINT_COLUMNS = ("point", "point_id", "landmark", "index")
+NAMES_SHOW = "Readers see each outline's name. If that is a patient's, add a shape_id column."
 AXIS = re.compile(r"([xy])_?(\d*)")
 
 
@@ -45,7 +47,8 @@ def read_table(path: Path) -> Outlines:
     texts, numbers, is_long = table.texts, table.numbers, {"x", "y"} <= table.numbers.keys()
     for name, cells in texts.items():
         texts[name] = Texts([*map(unguarded, cells.values)], cells.codes)
-    rows = _named_rows(path, table, is_long)
+    key = next((name for name in NAME_COLUMNS if name in texts), None)
+    rows = _named_rows(path, table, key, is_long)
     depths = [texts.pop(name) for name in [*texts] if re.fullmatch(r"z_?\d*", name)]
     if len({value for cells in depths for value in cells.values} - {""}) > 1:
         raise InputError(f"{path.name} has a z column that varies. Outlines must lie in a plane.")
@@ -57,12 +60,15 @@ def read_table(path: Path) -> Outlines:
     if not (points := _long(rows, numbers) if is_long else _wide(rows, numbers)):
         return Outlines(fields=fields, blanks=blanks)
     origins = [f"{rows.file}, row {row}" for row in table.rows[rows.firsts].tolist()]
-    return Outlines(names, points, origins, fields, blanks)
+    may_name_patients = key == "name" and any(map(identifier_in, fields))
+    return Outlines(
+        names, points, origins, fields, blanks, remarks=[NAMES_SHOW] * may_name_patients
+    )
 
 
-def _named_rows(path: Path, table: Columns, is_long: bool) -> NamedRows:
+def _named_rows(path: Path, table: Columns, key: str | None, is_long: bool) -> NamedRows:
     """Takes the column of names out of the table. Without one, a file or a row is an outline."""
-    if key := next((name for name in NAME_COLUMNS if name in table.texts), None):
+    if key:
         names = table.texts.pop(key)
     else:
         stem = path.name.partition(".")[0]

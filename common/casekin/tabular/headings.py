@@ -29,13 +29,16 @@ def has_second_row(top: list[str], below: list[str]) -> bool:
 
 def joined(top: list[str], below: list[str], *, bare_ids: bool) -> list[str]:
     """With `bare_ids`, an MRN under "Demographics" is still known as one."""
-    headings, group = [], ""
+    pairs, group = [], ""
     for above, own in itertools.zip_longest(top, below, fillvalue=""):
-        group = above or (own and group)
+        pairs.append((group := above or (own and group), own))
+    # A name may be a drug's, unless it stands beside other identifiers.
+    personal = {group for group, own in pairs if identifier_in(own) and own.lower() != "name"}
+    headings = []
+    for group, own in pairs:
         whole = group if own in ("", group) else f"{group} {own}"
-        is_id = identifier_in(own) and own.lower() != "name"  # That may be a drug's.
-        is_bare = bare_ids and is_id and identifier_in(whole) in (None, UNCLEAR)
-        headings.append(own if is_bare else whole)
+        is_id = bare_ids and group in personal and identifier_in(own)
+        headings.append(own if is_id and identifier_in(whole) in (None, UNCLEAR) else whole)
     return headings
 
 
