@@ -881,3 +881,26 @@ def test_erasing_a_former_patient_takes_their_images_that_lacked_the_issuer(site
     send(site.archive, "1.9", "A", issuer="OUTSIDE")
     site.call("post", "/erasures", json={"patient_id": "A", "issuer": "HERE"})
     assert holders_of(site.archive, "Secret") == []
+
+
+@pytest.mark.parametrize(("field", "visit"), [("status", "2021-01-01"), ("os_event", "2019-12-01")])
+def test_a_table_of_scans_undates_no_coded_death(site, tmp_path, field, visit):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record(f"mrn,date,{field},day\nA,{visit},0,{visit}\nA,2022-06-01,1,2022-06-01")
+    registry.record(f"accession,{field}\nA,1")
+    life = {"name": "Life", "event": f"{field}=1", "event_date": "day", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    assert registry.life_of_a() == (882, True)
+
+
+def test_a_row_that_names_a_later_scan_is_not_given_to_the_first(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    add_case(site.archive, "LLL", "A", AccessionNumber="A2", StudyDate="20200701")
+    (listed,) = registry.record("MRN,Exam Accession,score\nA,A2,2\nB,B,4")["unmatched"]
+    assert (listed["row"], site.study(1)["records"]) == (2, {})
+
+
+def test_a_stage_that_is_added_to_an_export_is_kept(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    registry.record("accession,casekin_id,cT,record_name\nA,1,T2,x")
+    assert site.study(1)["records"].items() >= {"ct": "T2", "name": "x"}.items()

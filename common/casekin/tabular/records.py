@@ -42,6 +42,7 @@ class Record:
     patient: PatientKey
     accession: str
     other_date: str | None  # A field that may say when the row applies, though nobody said so.
+    other_accessions: tuple[tuple[str, str], ...]  # Likewise, with their values.
     place: tuple[int, int]  # Of its fields, in the scratch file.
     sealed: Sealed | None
     day: date | None = None
@@ -75,6 +76,7 @@ def read_records(
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     names = sheet.columns
+    qualified = [name for name in names if "acc" in name and identifier_in(name)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         names = [name if name in kept else field_named(name) for name in names]
@@ -93,7 +95,8 @@ def read_records(
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
             patient = PatientKey(patient_id, issuer)
-            records.append(Record(number, patient, accession, other, place, sealed))
+            hints = tuple((name, fields[name]) for name in qualified if name in fields)
+            records.append(Record(number, patient, accession, other, hints, place, sealed))
         days = read_dates(dates, dated, order)
         for record in records:
             record.day = days.get(record.row)

@@ -24,7 +24,8 @@ ASSESSMENTS = ("automatic", "begun", "reviewer")
 MEASURED = "casekin_"  # Begins the columns that an export adds.
 RENAMED = "record_"  # Begins an export's record fields whose own names are reserved.
 KEYS = ("accession", "patient_id", "issuer", "study_date", "tracer", "sex", "age")
-FILE_COLUMNS = ("suv", "ct", "lesion_mask", "organ_mask")
+MASKS = ("organ_mask", "lesion_mask")
+FILE_COLUMNS = ("suv", "ct", *MASKS)
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "": ""}
 PLACE = (-1e5, 1e5)
 UPTAKE = (0, 1e5)
@@ -78,6 +79,7 @@ def holds_lesions(names: list[str]) -> bool:
 
 
 def is_reserved(name: str) -> bool:
+    name = name.removeprefix(RENAMED)  # Or it would be taken for a field that was renamed.
     return bool(identifier_in(name)) or name.startswith(MEASURED) or name in (*KEYS, *FILE_COLUMNS)
 
 
@@ -85,7 +87,7 @@ def field_named(heading: str) -> str:
     """The record field that an export's column holds, if any."""
     if heading.startswith(RENAMED) and is_reserved(own := heading.removeprefix(RENAMED)):
         return own
-    is_ours = heading.startswith(MEASURED) or heading in (*KEYS, *FILE_COLUMNS)
+    is_ours = heading.startswith(MEASURED) or heading in (*KEYS, *MASKS)
     return "" if is_ours else heading
 
 

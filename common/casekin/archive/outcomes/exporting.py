@@ -23,7 +23,7 @@ from casekin.archive.records.statements import Statement
 from casekin.archive.studies.views import IS_SEARCHABLE
 from casekin.keys import erasures_key, export_issuer, substitute_accession
 from casekin.tabular.cells import inert, is_empty
-from casekin.tabular.studies import KEYS, MEASURED, RENAMED, SEALING, SEXES, is_reserved
+from casekin.tabular.studies import KEYS, MASKS, MEASURED, RENAMED, SEALING, SEXES, is_reserved
 
 TOTALS = (
     "assessment",
@@ -36,7 +36,6 @@ TOTALS = (
     "text",
 )
 LISTS = ("seen", "quality")
-MASKS = ("organ_mask", "lesion_mask")
 FEATURES = [
     one.name
     for one in fields_of(Lesion)

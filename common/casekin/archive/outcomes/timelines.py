@@ -14,10 +14,12 @@ from casekin.archive.outcomes.values import RowKey, Value, verdicts_on
 from casekin.archive.records.statements import EDIT, NO_DAY
 from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
+from casekin.tabular.cells import is_empty
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Written, evident_order, order_of, read_dates
 
-DEATH = re.compile(r"(is_)?(dead|died|death|deceased|expired)\b.*", re.IGNORECASE)
+DEATH = re.compile(r"\b(dead|died|death|deceased|expired|dod)\b", re.IGNORECASE)
+DEATHS_FIELD = re.compile(r"(is_)?(os|vital|survival|dead|died|death|deceased)(_status|_event)?")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def timeline_of(
     said, event_dates, last_dates = (
         read(name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
+    event_dates = [one for one in event_dates if not is_empty(one.value)]  # As 0.1.0 stored some.
     verdicts = verdicts_on(condition, {one.value for one in said}, problems)
     days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
     size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
@@ -79,19 +82,18 @@ def _undated(
 
     A death never is. Nor is a final status that a table of scans repeats on each scan's day.
     """
-    dated, undated, visited = defaultdict(list), list[Value](), set[int]()
-    for one in said:
-        if not verdicts.get(one.value):
-            visited.update([one.patient] * (one.day > NO_DAY and one.value in verdicts))
-        elif day := days.get(one.row):
+    dated, undated, last_free = defaultdict(list), list[Value](), dict[int, int]()
+    for one in said if not DEATHS_FIELD.fullmatch(field) else ():
+        if (verdict := verdicts.get(one.value)) and (day := days.get(one.row)):
             dated[one.patient].append((one.value.lower(), one.day >= day))
-        elif not (DEATH.fullmatch(one.value) or DEATH.fullmatch(field)):
+        elif verdict:
             undated.append(one)
-    for one in (one for one in undated if one.patient in dated):
+        elif verdict is not None:
+            last_free[one.patient] = max(one.day, last_free.get(one.patient, NO_DAY))
+    for one in (one for one in undated if one.patient in dated and not DEATH.search(one.value)):
         alike = [is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()]
-        is_visit = (
-            one.patient in visited or one.row in days or (any(alike) and not one.is_scans_day)
-        )
+        is_news = NO_DAY < last_free.get(one.patient, NO_DAY) < one.day
+        is_visit = is_news or one.row in days or (any(alike) and not one.is_scans_day)
         if is_visit or not alike:
             yield one
 

@@ -117,6 +117,12 @@ def _first(record: Record, found: list[Known]) -> Provenance:
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
+    for field, value in record.other_accessions:
+        if value != first.accession and any(value == one.accession for one in found):
+            raise LookupError(
+                f"its {field} may say which study it describes. Head that column accession, or "
+                "leave it out."
+            )
     return Provenance(first.id, UNDATED, NO_DAY)
 
 
