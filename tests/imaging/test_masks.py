@@ -32,6 +32,7 @@ NAMES = {
     "Tumor_BG Tumor-to-normal Lesion-free Muscle_mass Normal_Liver_-_Tumor_1 Bowel-GTV "
     "Primary_bronchus No_recurrence "
     "Liver_sub_primary Primary_BG HRCTV_tumor Primary_70Gy Liver-Primary GTVring "
+    "GTV+5_opt GTVplus5 GTVcavity LiverminusGTV "
     "L-Kidney-GTV Liver_no_tumor GTV_expanded Tumor+5mm GTV_expn Lesion_bed "
     "CTVlow_LN Whole_Liver-Tumor;_Liver Tumor-free_liver "
     "CTVn_nodes PTVp_Tumor LN-Neck-II ln_neck_ii_l Liver-Tumor Non-tumor_liver",

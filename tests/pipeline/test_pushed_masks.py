@@ -1,12 +1,14 @@
 import numpy as np
+import pydicom
 import pytest
 
 from casekin.archive.studies.volumes import kept_scan, store_scan
 from casekin.errors import InputError
+from casekin.findings.report import paragraph
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
-from tests.support import edited
+from tests.support import edited, tags
 
 RIGHT_MM, LEFT_MM = -60, 60
 BALL_ML = 4 / 3 * np.pi * 2**3
@@ -92,5 +94,31 @@ def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder)
 
 
 def test_a_structure_that_names_a_tumour_is_never_left_out_quietly(phantoms, drawn):
-    analysis = analyse([*phantoms[0], drawn(**{"GTV": RIGHT_MM, "GTV+5": LEFT_MM, "Cord": 0})])
-    assert "speaks of a tumour is not counted" in analysis.case.unheeded[0]
+    analysis = analyse([*phantoms[0], drawn(GTVn=RIGHT_MM, Primary_tonsil=LEFT_MM)])
+    assert "is not counted" in paragraph(analysis.case, "FDG")
+    planned = drawn(**{"GTVn": RIGHT_MM, "GTV+5": LEFT_MM, "Lungs-GTV": 0})
+    assert analyse([*phantoms[0], planned]).case.unheeded == []
+
+
+@pytest.mark.parametrize(("name", "left"), [("Liver tumour", [RIGHT_MM]), ("GTV", [])])
+def test_an_empty_segment_takes_back_only_a_lesion_of_its_name(phantoms, drawn, name, left):
+    contours, newer = drawn(GTV=RIGHT_MM), drawn(**{name: 0})
+    image = pydicom.dcmread(newer)
+    frame = image.StructureSetROISequence[0].ReferencedFrameOfReferenceUID
+    image.update({"Modality": "SEG", "SOPClassUID": pydicom.uid.SegmentationStorage})
+    image.update({"FrameOfReferenceUID": frame, "Rows": 8, "Columns": 8, "NumberOfFrames": 1})
+    image.update({"BitsAllocated": 1, "BitsStored": 1, "PixelRepresentation": 0})
+    image.update({"SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"})
+    image.SegmentSequence = [tags(SegmentNumber=1, SegmentLabel=name)]
+    plane = tags(
+        PixelMeasuresSequence=[tags(PixelSpacing=[4, 4], SliceThickness=4)],
+        PlaneOrientationSequence=[tags(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        PlanePositionSequence=[tags(ImagePositionPatient=[0, 0, 0])],
+        SegmentIdentificationSequence=[tags(ReferencedSegmentNumber=1)],
+    )
+    image.PerFrameFunctionalGroupsSequence = [plane]
+    image.add_new("PixelData", "OB", bytes(8))
+    image.save_as(newer, enforce_file_format=True)
+    analysis = analyse([*phantoms[0], contours, newer])
+    assert (places(analysis), analysis.case.assessment) == (left, "mask")
+    assert not any("left out" in note for note in analysis.notes)

@@ -25,7 +25,7 @@ def paragraph(case: Case, tracer: str | None) -> str:
         f"{name.replace('_', ' ').capitalize()} SUV mean {one.suv_mean:.1f}."
         for name, one in case.references.items()
     ]
-    sentences += case.limits.values()
+    sentences += [*case.limits.values(), *case.unheeded]
     if case.assessment in ("automatic", "begun"):
         found = "Found in part" if case.assessment == "begun" else "Found automatically"
         sentences.append(f"{found}, and not yet reviewed.")

@@ -96,7 +96,9 @@ def caveats(earlier: Case, later: Case, changes: list[LesionChange]) -> list[str
             told.append(f"The {name} scan was not assessed.")
         elif count := len(case.candidates):
             told.append(f"The {name} scan has {counted(count, 'unreviewed candidate')} besides.")
-        told += [f"In the {name} scan: {limit}" for limit in case.limits.values()]
+        told += [
+            f"In the {name} scan: {limit}" for limit in (*case.limits.values(), *case.unheeded)
+        ]
     return told
 
 

@@ -12,11 +12,16 @@ TUMOUR = (
 )
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
+MARGIN = r"(?i)(gtv[a-z]{0,2}|tumou?r|lesion)[ _]*\+[ _]*\d"
+SURELY_DERIVED = (
+    r"\b(([hi]r)?[pci]tv[a-z]*|prv|ring|shell|margin|plus|minus)\b"
+    rf"|\blungs *{DASH}|(minus|sub) *i?gtv"
+)
 DERIVED = (
-    r"\b(([hi]r)?[pci]tv[a-z]*|prv|o?edema|ring|shell|elective|margin|exp[nd]?|expan(?!sile)\w*)\b"
+    rf"{SURELY_DERIVED}|\b(o?edema|elective|exp[nd]?|expan(?!sile)\w*)\b|gtv.*cavity"
     r"|^(?!.*(recurrence|\b(lesions?|mets?|metastas[ie]s|nodules?)\b(?! +bed))).*\bbed\b"
     r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
-    rf"|\b(minus|excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}|\blungs *{DASH}"
+    rf"|\b(excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}"
     rf"|\bnon[- ]*{TUMOUR}|{TUMOUR}[- ]*free"
     rf"|^((whole|total) +)?(liver|brain) *{DASH} *tumou?rs?(;|$)"
     rf"|\b(normal|healthy|perfused)[a-z ]*{DASH} *{TUMOUR}"
@@ -49,7 +54,7 @@ IDLE_WORDS = {
 
 def role_of(name: str) -> str | None:
     """One of ROLES. "lung" is both lungs, and "kidney" both kidneys."""
-    if re.search(NOT_WHOLE, name):
+    if re.search(NOT_WHOLE, name) or re.search(MARGIN, name):
         return None
     spaced = _spaced(name)
     if re.search(DERIVED, spaced) or re.search(COMPARED, spaced):
@@ -69,10 +74,12 @@ def role_of(name: str) -> str | None:
     return organs.pop() if len(organs) == 1 else None
 
 
-def names_a_tumour(name: str) -> bool:
-    """Whether or not it outlines one."""
-    stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|(\b|lymph)nod(e|al)"
-    return bool(re.search(rf"{stems}|\b{TUMOUR}", _spaced(name)))
+def may_be_tumour(name: str) -> bool:
+    """Of a name that has no role."""
+    spaced = _spaced(name)
+    stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|lymph|\bnod(e|al)"
+    is_derived = re.search(MARGIN, name) or re.search(SURELY_DERIVED, spaced)
+    return bool(re.search(rf"{stems}|\b{TUMOUR}", spaced)) and not is_derived
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:

@@ -11,12 +11,12 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import names_a_tumour, role_of
+from casekin.imaging.structures import may_be_tumour, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40
-NOT_COUNTED = "A structure whose name speaks of a tumour is not counted. Its series lists it."
+NOT_COUNTED = "A structure of the mask may be a tumour by its name, but is not counted."
 
 
 @dataclass
@@ -75,7 +75,7 @@ def warnings_on(files: list[MaskFile]) -> list[str]:
     """Readers see these, so they quote no name."""
     standing = (file for file in files if "lesion" not in file.replaced)
     ignored = (name for file in standing for name in file.named_as(None))
-    return [NOT_COUNTED] * any(map(names_a_tumour, ignored))
+    return [NOT_COUNTED] * any(map(may_be_tumour, ignored))
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
@@ -97,8 +97,7 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
 
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
     new, old = ([m.voxels for m in file.masks if m.role == "lesion"] for file in (newer, older))
-    says_none = not any(lesion.array.any() for lesion in new)
-    if says_none or {*newer.named_as("lesion")} & {*older.named_as("lesion")}:
+    if {*newer.named_as("lesion")} & {*older.named_as("lesion")}:
         return True
     return any(one.at(other.points_mm()).any() for one in old for other in new)
 
