@@ -183,6 +183,8 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "MRN2": "unclear",
         "Name": "personal",
         "drug_name": None,
+        "patient_info_name": "personal",
+        "Med Rec No": "subject_id",
         "Demographics Name": "personal",
         "Name (Last, First)": "personal",
         "Acc No": "an accession",

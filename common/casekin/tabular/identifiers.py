@@ -16,15 +16,17 @@ _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
-        rf"|({_WHOSE}|hosp(ital)?|medicalrecord|nhs|chi|nhi|national)(id|identifier|(id)?{_NUMBER})"
+        rf"|({_WHOSE}|hosp(ital)?|med(ical)?rec(ord)?|nhs|chi|nhi|national)(id|identifier|(id)?{_NUMBER})"
+        rf"|mr{_NUMBER}"
     ),
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: rf"accession{_NUMBER}?",
     AN_ACCESSION: rf"acc{_NUMBER}",  # Or an account's.
     PERSONAL: (
-        rf"{_WHOSE}?(names?|initials)|name(last|first)+|(demographics|details)name|nameof{_WHOSE}"
+        rf"{_WHOSE}?(names?|initials)|name(last|first)+|nameof{_WHOSE}"
         rf"|{_WHOSE}?((first|last|family|given|sur|fore|full|birth)names?|dob"
         r"|dateofbirth|birth(date|day)|address|(post|zip)code|(tele)?phone(numbers?)?|email|ssn)"
+        rf"|(demographics|{_WHOSE}?(details|info(rmation)?|data))name"
         r"|otherpatient(id|name)s?|.*(study|series|instance|reference)uid"
     ),
 }

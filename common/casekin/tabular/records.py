@@ -16,7 +16,14 @@ from casekin.tabular.cells import column_name, is_empty, unguarded
 from casekin.tabular.dates import DateOrder, read_dates, telling
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
-from casekin.tabular.studies import MEASURED, SEALING, Sealed, field_named, refuse_a_search
+from casekin.tabular.studies import (
+    MEASURED,
+    SEALING,
+    Sealed,
+    check_fields_differ,
+    field_named,
+    refuse_a_search,
+)
 
 MAX_ROWS = 500_000
 KEYS = (PATIENT_ID, ISSUER, ACCESSION)
@@ -76,9 +83,10 @@ def read_records(
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     names = sheet.columns
-    qualified = [name for name in names if "acc" in name and identifier_in(name)]
+    qualified = [name for name in names if re.search(r"(^|_)acc", name)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
         kept = dated, *keys.values()  # Its other reserved columns are no records.
+        check_fields_differ(names)
         names = [name if name in kept else field_named(name) for name in names]
     records, dates, days_given = list[Record](), {}, set[str]()
     with tempfile.TemporaryFile() as scratch:

@@ -91,6 +91,18 @@ def field_named(heading: str) -> str:
     return "" if is_ours else heading
 
 
+def check_fields_differ(columns: list[str]) -> None:
+    """A column that is added to an export must not overwrite one that the export renamed."""
+    for name in columns:
+        if (
+            name != (field := field_named(name))
+            and field
+            and field == field_named(field)
+            and field in columns
+        ):
+            raise InputError(f"The table has both {name} and {field}. Rename {field}.")
+
+
 def refuse_a_search(columns: list[str], table: str) -> None:
     """It has no seal, so nothing would show that its records are out of date."""
     if {"closer_than", "likeness"} <= {*columns}:
@@ -167,6 +179,7 @@ def _exported(cells: dict[str, str], row: str) -> dict[str, float]:
 def _rows(
     columns: list[str], rows: Iterator[tuple[int, list[str]]]
 ) -> Iterator[tuple[int, dict[str, str]]]:
+    check_fields_differ([name for name in columns if name not in FILE_COLUMNS])
     keys = (ACCESSION, PATIENT_ID, ISSUER)
     names = [str(identifier_in(name)) if identifier_in(name) in keys else name for name in columns]
     if twice := [key for key in keys if names.count(key) > 1]:

@@ -95,7 +95,12 @@ def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curve
         matcher, patients = Matcher(archive, some, 0), set()
         for record in some:
             with suppress(LookupError):
-                patients.add(matcher.patient_of(record))
+                patients.add((study := matcher.a_study_of(record)).patient)
+                if study.lacks_issuer:
+                    raise InputError(
+                        f"Row {record.row} names study {study.id}, which is held. Say whose it is "
+                        "before you replace its patient's records."
+                    )
         named |= patients
         stored, _ = revision.stored(patients, file.fields)
         whose = {one.study_id: patient for patient, own in stored.items() for one in own}

@@ -13,6 +13,7 @@ from casekin.archive.records.statements import NO_DAY, TOO_LATE, UNDATED, Proven
 from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.patients import PatientKey
 from casekin.status import Status
+from casekin.tabular.identifiers import holds_accessions
 from casekin.tabular.records import Record
 
 HAS_PET = or_(
@@ -78,8 +79,8 @@ class Matcher:
             return Provenance(before[0].id, TOO_LATE, ordinal)
         raise LookupError(self.too_far)
 
-    def patient_of(self, record: Record) -> int:
-        return self._named_by(record)[0].patient
+    def a_study_of(self, record: Record) -> Known:
+        return self._named_by(record)[0]
 
     def _named_by(self, record: Record) -> list[Known]:
         patient, key = record.patient, "accession" if record.accession else "patient_id"
@@ -118,7 +119,8 @@ def _first(record: Record, found: list[Known]) -> Provenance:
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
     for field, value in record.other_accessions:
-        if value != first.accession and any(value == one.accession for one in found):
+        is_accession = holds_accessions(field) or any(value == one.accession for one in found)
+        if is_accession and value != first.accession:
             raise LookupError(
                 f"its {field} may say which study it describes. Head that column accession, or "
                 "leave it out."
