@@ -14,6 +14,8 @@ from lifelines import KaplanMeierFitter
 from pptx import Presentation
 
 from casekin.archive.access import accounts
+from casekin.archive.maintenance.backup import back_up
+from casekin.archive.maintenance.restoration import restore
 from casekin.archive.outcomes.courses import LEFT_OUT
 from casekin.archive.outcomes.summing import curve
 from casekin.archive.profiles.cohorts import labelled_studies
@@ -904,3 +906,33 @@ def test_a_stage_that_is_added_to_an_export_is_kept(site, tmp_path):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
     registry.record("accession,casekin_id,cT,record_name\nA,1,T2,x")
     assert site.study(1)["records"].items() >= {"ct": "T2", "name": "x"}.items()
+    assert (
+        "Rename name" in registry.record("accession,casekin_id,name,record_name\nA,1,y,x")["error"]
+    )
+
+
+def test_a_restore_keeps_the_curve_but_draws_none_from_parted_records(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11\nB,alive,2020-01-11")
+    chosen = site.call("get", "/outcomes/settings")
+    site.call("put", "/outcomes/settings", json={})
+    registry.record("mrn,status\nB,dead")
+    back_up(site.archive, tmp_path / "saved")
+    registry.record("mrn,status,day\nB,dead,2021-01-01")
+    site.call("put", "/outcomes/settings", json=chosen)
+    restore(site.archive, tmp_path / "saved", replace=True)
+    (life,) = site.call("post", "/cohort", json={})["outcomes"]["survival"]
+    assert (life["these"]["followed"], "for study 2." in life["withheld"]) == (0, True)
+
+
+def test_a_summarys_progression_takes_no_date_from_a_death(site, tmp_path):
+    registry = Registry(
+        site, tmp_path, "A,progressed,\nB,alive,2020-01-11", "status=progressed|dead"
+    )
+    registry.record("mrn,date,status,day\nA,2022-06-01,dead,2022-06-01")
+    assert registry.life_of_a() == ()
+
+
+def test_a_held_scans_records_cannot_be_replaced(site, in_doubt, tmp_path):
+    send(site.archive, "1.9", "A", issuer="OUTSIDE")
+    (file := tmp_path / "new.csv").write_text("accession,stage\nN1,I")
+    assert "which is held" in site.upload("/records?replace=true", file).json["error"]

@@ -105,6 +105,7 @@ class Survival:
     endpoint: str
     these: Curve
     archive: Curve
+    withheld: str | None = None  # Why the records allow no curve.
 
 
 class Outcomes(Model):

@@ -24,6 +24,9 @@ warnings.filterwarnings("ignore", "The confidence interval is undefined", Runtim
 
 
 def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
+    def followed(name: str, scans: Scans) -> Curve:
+        return curve(*ledger.follow_up(name, scans))
+
     labels = {
         name: one for name, one in ledger.columns.items() if len(one.values) <= MOST_LABEL_VALUES
     }
@@ -33,8 +36,8 @@ def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
         fields=[*ledger.columns],
         shares=[_shares(name, column, these, archive) for name, column in labels.items()],
         survival=[
-            Survival(name, *(curve(*ledger.follow_up(name, one)) for one in (these, archive)))
-            for name in ledger.timelines
+            Survival(name, followed(name, these), followed(name, archive), timeline.withheld)
+            for name, timeline in ledger.timelines.items()
         ],
     )
 

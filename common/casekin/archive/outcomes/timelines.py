@@ -28,6 +28,7 @@ class Timeline:
 
     had_event: Mask
     end_day: Floats  # NaN is unknown.
+    withheld: str | None = None  # Why everybody is unknown.
 
 
 def timeline_of(
@@ -54,9 +55,9 @@ def timeline_of(
         if one.row in with_event or not (is_one_field or one.patient in dated)
     ]
     if is_one_field:
-        parted = _parted(said, last_dates, with_event)
-        event_dates = [one for one in event_dates if one.row not in parted]
-        problems += [_why_parted(endpoint, parted)] if parted else []
+        if parted := _parted(said, last_dates, with_event):  # Leaving them out would flatter it.
+            problems.append(why := _why_parted(endpoint, parted))
+            return Timeline(had_event, np.full(size, np.nan), why)
         # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         seen = {one.patient for one in last_dates if judged.get(one.row)}
@@ -70,7 +71,7 @@ def timeline_of(
         )
     row_days = {one.row: days.get(one.written) for one in event_dates}
     for one in _undated(condition.field, said, verdicts, row_days):
-        if NO_DAY < one.day < first[one.patient]:
+        if NO_DAY <= one.day < first[one.patient]:
             first[one.patient] = np.nan
     return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
 
@@ -93,7 +94,8 @@ def _undated(
     for one in (one for one in undated if one.patient in dated and not DEATH.search(one.value)):
         alike = [is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()]
         is_news = NO_DAY < last_free.get(one.patient, NO_DAY) < one.day
-        is_visit = is_news or one.row in days or (any(alike) and not one.is_scans_day)
+        is_dated = one.day > NO_DAY and not one.is_scans_day
+        is_visit = is_news or one.row in days or (any(alike) and is_dated)
         if is_visit or not alike:
             yield one
 

@@ -133,8 +133,9 @@ class History:
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
         is_edit = is_exported and len(taken) < len(given)
-        layout = _layout(tuple(sorted(taken))) + f" {EDIT}" * is_edit
+        together = _layout(tuple(sorted(taken)))
         for name in taken:
+            layout = together + f" {EDIT}" * (is_edit and name not in self._curves.fields)
             place, layouts = source, layout
             if old := earlier.get(name):
                 if old.layouts != layout and old.written == given[name]:

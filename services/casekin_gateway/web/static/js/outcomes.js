@@ -77,7 +77,7 @@ function survival(one) {
   const { followed, events, unknown, steps } = one.these;
   const legend = steps.length
     ? "The band is the 95% interval, and the dashed line the archive."
-    : "That is too few for a curve, which takes ten.";
+    : (one.withheld ?? "That is too few for a curve, which takes ten.");
   return h(
     "div",
     {},
