@@ -4,7 +4,7 @@ import pytest
 
 from casekin.imaging.label_maps import known_roles
 from casekin.imaging.masks import dicom_masks
-from casekin.imaging.structures import kind_of, role_of
+from casekin.imaging.structures import kind_of, may_be_tumour, role_of
 from tests.support import header, tags
 
 NAMES = {
@@ -71,3 +71,9 @@ def test_totalsegmentators_lobes_make_a_lung_only_when_all_are_there():
 
 def test_a_vertebra_is_no_primary():
     assert [*map(kind_of, ["GTV_T8", "GTV_T", "GTVt1"])] == [None, "primary", "primary"]
+
+
+def test_only_a_name_that_may_be_a_tumours_is_warned_of():
+    doubtful = ["Waldeyer ring lesion", "LN level II", "Sarcoma", "Lungs - Lesion 1", "GTV1+2"]
+    others = ["GTV+5_opt", "GTV_ring", "Lungs-GTV", "LN_Neck_II", "PTV_primary", "Cord"]
+    assert [*filter(may_be_tumour, doubtful + others)] == doubtful

@@ -85,8 +85,10 @@ def test_what_a_label_map_holds_in_vain_is_named(phantoms, phantom_folder, tmp_p
 def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder):
     truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
     ct = truth.holding(np.zeros(truth.grid.shape, np.float32))
-    (mask,), remark = label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {})
+    (mask,), remark, _ = label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {})
     assert (mask.role, "taken for tumour" in remark) == ("lesion", True)
+    two = truth.holding(np.uint8(truth.array == 10) + 2 * np.uint8(truth.array == 11))
+    assert label_masks(two, "", ct, {1: "Primary_tonsil", 2: "GTVn"})[2]
     with pytest.raises(InputError, match='calls its label "aorta"'):
         label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {1: "aorta"})
     with pytest.raises(InputError, match="Say what its labels mean"):
@@ -100,11 +102,12 @@ def test_a_structure_that_names_a_tumour_is_never_left_out_quietly(phantoms, dra
     assert analyse([*phantoms[0], planned]).case.unheeded == []
 
 
-@pytest.mark.parametrize(("name", "left"), [("Liver tumour", [RIGHT_MM]), ("GTV", [])])
+@pytest.mark.parametrize(("name", "left"), [("Tumour", [RIGHT_MM, LEFT_MM]), ("GTVn", [RIGHT_MM])])
 def test_an_empty_segment_takes_back_only_a_lesion_of_its_name(phantoms, drawn, name, left):
-    contours, newer = drawn(GTV=RIGHT_MM), drawn(**{name: 0})
+    contours, newer = drawn(GTVp=RIGHT_MM, GTVn=LEFT_MM), drawn(**{name: 0})
     image = pydicom.dcmread(newer)
     frame = image.StructureSetROISequence[0].ReferencedFrameOfReferenceUID
+    del image.StructureSetROISequence, image.ROIContourSequence
     image.update({"Modality": "SEG", "SOPClassUID": pydicom.uid.SegmentationStorage})
     image.update({"FrameOfReferenceUID": frame, "Rows": 8, "Columns": 8, "NumberOfFrames": 1})
     image.update({"BitsAllocated": 1, "BitsStored": 1, "PixelRepresentation": 0})

@@ -10,7 +10,7 @@ from casekin.anatomy.organs import FIRST_LESION_LABEL, ORGAN_LABELS
 from casekin.errors import InputError
 from casekin.imaging.limits import MAX_LABELLED_VOXELS
 from casekin.imaging.masks import NamedMask
-from casekin.imaging.structures import ROLES, role_of
+from casekin.imaging.structures import ROLES, may_be_tumour, role_of
 from casekin.imaging.volume import Volume
 
 MOST_LABELS, LABELS_SHOWN = 1000, 10
@@ -36,10 +36,10 @@ def parse_legend(legend: str) -> dict[int, str]:
 
 def label_masks(
     labels: Volume, legend: str, ct: Volume | None, own_names: dict[int, str]
-) -> tuple[list[NamedMask], str]:
+) -> tuple[list[NamedMask], str, bool]:
     """Name a map's regions by the legend, its own names, or a convention that the CT confirms.
 
-    Also returns a remark on what was presumed or left out.
+    Also returns a remark on what was presumed or left out, and whether that may be a tumour.
     """
     regions = {label: _sample(around, label) for label, around in _boxed(labels).items()}
     if ct is not None and not all(
@@ -56,13 +56,13 @@ def label_masks(
         raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")
     shown = ", ".join(map(str, unnamed[:LABELS_SHOWN])) + " and more" * bool(unnamed[LABELS_SHOWN:])
     remark = f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
+    remark *= bool(unnamed)
     if not named and [*roles.values()] == ["lesion"]:
-        return role_masks(
-            labels, roles
-        ), "The mask has one label and no legend, so it is taken for tumour."
+        remark = "The mask has one label and no legend, so it is taken for tumour."
     names = parse_legend(legend) or own_names if named else {}
     masks = zip(roles, role_masks(labels, roles), strict=True)
-    return [replace(mask, name=names.get(label)) for label, mask in masks], remark * bool(unnamed)
+    omits_tumour = any(may_be_tumour(names.get(label, "")) for label in unnamed)
+    return [replace(mask, name=names.get(label)) for label, mask in masks], remark, omits_tumour
 
 
 def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:

@@ -14,11 +14,12 @@ DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 MARGIN = r"(?i)(gtv[a-z]{0,2}|tumou?r|lesion)[ _]*\+[ _]*\d"
 SURELY_DERIVED = (
-    r"\b(([hi]r)?[pci]tv[a-z]*|prv|ring|shell|margin|plus|minus)\b"
-    rf"|\blungs *{DASH}|(minus|sub) *i?gtv"
+    r"\b(([hi]r)?[pci]tv[a-z]*|prv|minus)\b|gtv.*\b(ring|shell|marg(in)?|plus)\W*$"
+    rf"|(minus|sub|\blungs *{DASH}) *i?gtv"
 )
 DERIVED = (
-    rf"{SURELY_DERIVED}|\b(o?edema|elective|exp[nd]?|expan(?!sile)\w*)\b|gtv.*cavity"
+    rf"{SURELY_DERIVED}|\b(ring|shell|margin|plus|o?edema|elective|exp[nd]?|expan(?!sile)\w*)\b"
+    rf"|gtv.*cavity|\blungs *{DASH}"
     r"|^(?!.*(recurrence|\b(lesions?|mets?|metastas[ie]s|nodules?)\b(?! +bed))).*\bbed\b"
     r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
     rf"|\b(excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}"
@@ -37,6 +38,7 @@ NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
 # In TG-263, a tilde marks a part, and a leading z or underscore a helper for planning.
 NOT_WHOLE = r"~|^_|^z[A-Z_]|(?i:gtv_?sb)"
 STANDARD_LEVEL = r"(?i)lns?[_-][a-z]"  # As AAPM TG-263 names them.
+NOT_COUNTED = "A structure of the mask may be a tumour by its name, but is not counted."
 ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
 }
@@ -77,9 +79,14 @@ def role_of(name: str) -> str | None:
 def may_be_tumour(name: str) -> bool:
     """Of a name that has no role."""
     spaced = _spaced(name)
-    stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|lymph|\bnod(e|al)"
-    is_derived = re.search(MARGIN, name) or re.search(SURELY_DERIVED, spaced)
-    return bool(re.search(rf"{stems}|\b{TUMOUR}", spaced)) and not is_derived
+    stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|lymph|\bnod(e|al)|\bln\b|[a-z]oma\b"
+    if (
+        re.search(MARGIN, name)
+        or re.match(STANDARD_LEVEL, name)
+        or re.search(SURELY_DERIVED, spaced)
+    ):
+        return False
+    return bool(re.search(rf"{stems}|\b{TUMOUR}", spaced))
 
 
 def kind_of(name: str | None) -> Literal["primary", "node"] | None:

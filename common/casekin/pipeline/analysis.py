@@ -23,6 +23,7 @@ from casekin.imaging.label_maps import label_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_label_map
 from casekin.imaging.samples import without_samples
+from casekin.imaging.structures import NOT_COUNTED
 from casekin.imaging.suv import lean_share, suv_volume, uptake_minutes
 from casekin.imaging.tags import decoding, text
 from casekin.imaging.tracer import tracer_name, tracer_of
@@ -241,9 +242,10 @@ def entered_masks(analysis: Analysis, review: Review, grids: Sequence[Grid]) -> 
     """Those of a reviewer's label map. The notes say which are left out."""
     if not (file := review.label_map):
         return []
-    named, on_labels = label_masks(
+    named, on_labels, omits_tumour = label_masks(
         read_label_map(file), review.legend, analysis.ct, label_names(file)
     )
+    analysis.unheeded += [NOT_COUNTED] * omits_tumour
     entered, on_samples = without_samples(named, grids)
     analysis.notes += filter(None, (on_labels, on_samples))
     return entered

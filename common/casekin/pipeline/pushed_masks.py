@@ -11,12 +11,12 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import may_be_tumour, role_of
+from casekin.imaging.structures import NOT_COUNTED, may_be_tumour, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40
-NOT_COUNTED = "A structure of the mask may be a tumour by its name, but is not counted."
+NOT_READ = "A mask that came with the scan could not be used."
 
 
 @dataclass
@@ -32,12 +32,16 @@ class MaskFile:
         self.replaced |= roles & {mask.role for mask in self.masks}
         self.masks = [mask for mask in self.masks if mask.role not in roles]
 
-    def named_as(self, role: str | None) -> list[str]:
-        return [name for name in self.names if role_of(name) == role]
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name in self.names if role_of(name) is None]
+
+    def lesions(self, *, drawn: bool) -> list[NamedMask]:
+        return [m for m in self.masks if m.role == "lesion" and m.voxels.array.any() == drawn]
 
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
-        ignored = self.named_as(None)
+        ignored = self.ignored
         names = ", ".join(ignored[:NAMES_SHOWN]) + " and more" * bool(ignored[NAMES_SHOWN:])
         remarks = (
             roles and f"Gives the regions: {roles}.",
@@ -59,7 +63,9 @@ def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) ->
     for image in sorted(drawn, key=_creation):
         newer = _read(image, frame, grids)
         roles = replaced_roles(newer.masks)
+        taken_back = {mask.name for mask in newer.lesions(drawn=False)}
         for older in files:
+            older.masks = [mask for mask in older.masks if mask.name not in taken_back]
             older.give_way(roles if _redraws(newer, older) else roles - {"lesion"})
         files.append(newer)
     return files
@@ -74,8 +80,9 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
 def warnings_on(files: list[MaskFile]) -> list[str]:
     """Readers see these, so they quote no name."""
     standing = (file for file in files if "lesion" not in file.replaced)
-    ignored = (name for file in standing for name in file.named_as(None))
-    return [NOT_COUNTED] * any(map(may_be_tumour, ignored))
+    ignored = (name for file in standing for name in file.ignored)
+    is_unread = any(file.problem for file in files)
+    return [NOT_COUNTED] * any(map(may_be_tumour, ignored)) + [NOT_READ] * is_unread
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
@@ -96,10 +103,11 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
 
 
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
-    new, old = ([m.voxels for m in file.masks if m.role == "lesion"] for file in (newer, older))
-    if {*newer.named_as("lesion")} & {*older.named_as("lesion")}:
-        return True
-    return any(one.at(other.points_mm()).any() for one in old for other in new)
+    return any(
+        old.name == new.name or old.voxels.at(new.voxels.points_mm()).any()
+        for old in older.lesions(drawn=True)
+        for new in newer.lesions(drawn=True)
+    )
 
 
 def _creation(image: Dataset) -> str:
