@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 from casekin.errors import InputError
+from casekin.tabular.cells import column_name
 from casekin.tabular.conditions import Condition
 from casekin.tabular.dates import Orders, Written, read_dates
 from casekin.tabular.files import recode
@@ -183,6 +184,10 @@ def test_a_qualified_heading_still_identifies_a_patient():
         "MRN2": "unclear",
         "Name": "personal",
         "drug_name": None,
+        "Exam Acc No": "an accession",
+        "pathology_accession": "unclear",
+        "MR No": "unclear",
+        column_name("Med Rec #"): "subject_id",
         "patient_info_name": "personal",
         "Med Rec No": "subject_id",
         "Demographics Name": "personal",

@@ -39,5 +39,7 @@ def unguarded(text: str) -> str:
 def column_name(heading: str) -> str:
     """The headings "Patient ID", "patientID" and "patient-id" are all patient_id."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", heading)
-    spaced = re.sub(r"(?i)(hospital|record|nhs|\b(?:acc|pa?t|hosp|mr))\s*#", r"\1 number", spaced)
+    spaced = re.sub(
+        r"(?i)(hospital|record|nhs|\b(?:acc|pa?t|hosp|mr|rec|[cn]hi))\s*#", r"\1 number", spaced
+    )
     return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()

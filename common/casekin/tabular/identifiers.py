@@ -17,8 +17,8 @@ _HEADINGS = {
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
         rf"|({_WHOSE}|hosp(ital)?|med(ical)?rec(ord)?|nhs|chi|nhi|national)(id|identifier|(id)?{_NUMBER})"
-        rf"|mr{_NUMBER}"
     ),
+    UNCLEAR: rf"mr{_NUMBER}",  # A medical record's, or an MR scan's.
     ISSUER: r"issuer(ofpatientid)?",
     ACCESSION: rf"accession{_NUMBER}?",
     AN_ACCESSION: rf"acc{_NUMBER}",  # Or an account's.
@@ -38,6 +38,7 @@ _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",
 }  # fmt: skip
+_A_SCAN = {"exam", "examination", "study", "scan", "imaging", "order"}
 
 
 @lru_cache(4096)
@@ -53,9 +54,10 @@ def identifier_in(heading: str) -> str | None:
         is_too_wide = _TOO_WIDE.fullmatch("".join(own)) and not (is_same and own[1:])
         if not (kind := _kind(own)) or is_too_wide:
             continue
-        if kind in (PATIENT_ID, SUBJECT_ID, ACCESSION):
-            sure = AN_ACCESSION if kind == ACCESSION else SUBJECT_ID
-            return sure if is_same else UNCLEAR
+        if kind in (ACCESSION, AN_ACCESSION):
+            return AN_ACCESSION if (_SAME_ID | _A_SCAN).issuperset(rest) else UNCLEAR
+        if kind in (PATIENT_ID, SUBJECT_ID):
+            return SUBJECT_ID if is_same else UNCLEAR
         return PERSONAL  # Such as "DOB (dd/mm/yyyy)".
     return None
 
