@@ -936,3 +936,14 @@ def test_a_held_scans_records_cannot_be_replaced(site, in_doubt, tmp_path):
     send(site.archive, "1.9", "A", issuer="OUTSIDE")
     (file := tmp_path / "new.csv").write_text("accession,stage\nN1,I")
     assert "which is held" in site.upload("/records?replace=true", file).json["error"]
+
+
+def test_the_later_row_holds_whichever_scan_returns_first(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2021-01-01")
+    add_case(site.archive, "LLL", "A", StudyDate="20210101")
+    first, second = (site.study(number)["study_uid"] for number in (1, 4))
+    send(site.archive, first, "Z")
+    registry.record("mrn,status,day\nA,dead,2022-06-01")
+    for uid, patient in (second, "Z"), (first, "A"), (second, "A"):
+        send(site.archive, uid, patient)
+    assert registry.life_of_a() == (882, True)

@@ -26,7 +26,7 @@ from casekin.archive.jobs import queueing
 from casekin.archive.profiles.judgements import forget_judgements, naming, relink_queries
 from casekin.archive.records.fields import statements_of, touch_records
 from casekin.archive.records.passing import bring_back
-from casekin.archive.records.statements import Statement
+from casekin.archive.records.statements import NO_DAY, Statement
 from casekin.patients import PatientKey
 from casekin.status import Status
 
@@ -108,6 +108,7 @@ def detach_records(db: Connection, study: int, identity: int) -> None:
         waiting = db.scalars(select(identities.c.records).filter_by(id=identity)).one()
         every = {one.key: one for one in (*(Statement(**one) for one in waiting), *own)}
         _let_wait(db, identity, every.values())
+        _renew_waiting(db, identity, own)
     db.execute(delete(record_versions).filter_by(study_id=study))
 
 
@@ -119,6 +120,22 @@ def attach_records(
     coming = [one for one in waiting if one.source.is_by_accession or not by_accession]
     bring_back(db, study, PatientKey.of(identity.patient_id, identity.issuer), coming)
     _let_wait(db, identity.id, set(waiting).difference(coming))
+
+
+def _renew_waiting(db: Connection, identity: int, newer: Iterable[Statement]) -> None:
+    """The patient's other scans may have left with earlier versions of these rows."""
+    whose = db.execute(select(*identities.c["patient_id", "issuer"]).filter_by(id=identity)).one()
+    rows = {(one.day, one.field): one for one in newer if one.day >= NO_DAY}
+    for row in db.execute(select(identities).filter_by(**whose._asdict())).all():
+        waiting = [Statement(**one) for one in row.records]
+        renewed = [
+            rows.get((one.day, one.field), one)._replace(
+                study_id=one.study_id, days_apart=one.days_apart, is_shown=one.is_shown
+            )
+            for one in waiting
+        ]
+        if renewed != waiting:
+            _let_wait(db, row.id, renewed)
 
 
 def _let_wait(db: Connection, identity: int, waiting: Iterable[Statement]) -> None:
