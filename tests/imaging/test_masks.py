@@ -14,7 +14,7 @@ NAMES = {
     "Pancreas_body_mass Mets_to_bone Reference_lesion Met_BG_L "
     "Prostate_bed_lesion Node_PSMA+ Expansile_rib_lesion Primary TMTV Prostate_bed_met "
     "Lesion_in_prostate_bed GTVp_expert GTV_expiration Prostate_bed_recurrence "
-    "GTVnode GTVPET GTVpar Lymphnode_1 "
+    "GTVp_OralCavity GTVnode GTVPET GTVpar Lymphnode_1 "
     "GTV_primary_bronchus Thyroid_bed_nodule Primary_40% Recurrence_L",
     "lung": "Lungs Lung_Total Both_lungs Lung_L+R Segment_1;_Lung",
     "right_lung": "Lung_R RightLung Rt_lung",
@@ -32,7 +32,7 @@ NAMES = {
     "Tumor_BG Tumor-to-normal Lesion-free Muscle_mass Normal_Liver_-_Tumor_1 Bowel-GTV "
     "Primary_bronchus No_recurrence "
     "Liver_sub_primary Primary_BG HRCTV_tumor Primary_70Gy Liver-Primary GTVring "
-    "GTV+5_opt GTVplus5 GTVcavity LiverminusGTV "
+    "GTV_PET+5 GTV+5_opt GTVplus5 GTVcavity LiverminusGTV "
     "L-Kidney-GTV Liver_no_tumor GTV_expanded Tumor+5mm GTV_expn Lesion_bed "
     "CTVlow_LN Whole_Liver-Tumor;_Liver Tumor-free_liver "
     "CTVn_nodes PTVp_Tumor LN-Neck-II ln_neck_ii_l Liver-Tumor Non-tumor_liver",
@@ -77,3 +77,7 @@ def test_only_a_name_that_may_be_a_tumours_is_warned_of():
     doubtful = ["Waldeyer ring lesion", "LN level II", "Sarcoma", "Lungs - Lesion 1", "GTV1+2"]
     others = ["GTV+5_opt", "GTV_ring", "Lungs-GTV", "LN_Neck_II", "PTV_primary", "Cord"]
     assert [*filter(may_be_tumour, doubtful + others)] == doubtful
+
+
+def test_a_union_of_primary_and_nodes_is_neither():
+    assert [*map(kind_of, ["GTVp+n", "GTV_T+N", "GTVp_neck"])] == [None, None, "primary"]

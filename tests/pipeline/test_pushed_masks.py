@@ -5,6 +5,7 @@ import pytest
 from casekin.archive.studies.volumes import kept_scan, store_scan
 from casekin.errors import InputError
 from casekin.findings.report import paragraph
+from casekin.findings.summary import summarise
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.pipeline.analysis import Review, analyse
@@ -98,6 +99,7 @@ def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder)
 def test_a_structure_that_names_a_tumour_is_never_left_out_quietly(phantoms, drawn):
     analysis = analyse([*phantoms[0], drawn(GTVn=RIGHT_MM, Primary_tonsil=LEFT_MM)])
     assert "is not counted" in paragraph(analysis.case, "FDG")
+    assert "mask_left_out" in summarise(analysis.case).quality
     planned = drawn(**{"GTVn": RIGHT_MM, "GTV+5": LEFT_MM, "Lungs-GTV": 0})
     assert analyse([*phantoms[0], planned]).case.unheeded == []
 
@@ -125,3 +127,10 @@ def test_an_empty_segment_takes_back_only_a_lesion_of_its_name(phantoms, drawn, 
     analysis = analyse([*phantoms[0], contours, newer])
     assert (places(analysis), analysis.case.assessment) == (left, "mask")
     assert not any("left out" in note for note in analysis.notes)
+
+
+def test_a_maps_empty_label_leaves_the_pushed_lesions(phantoms, phantom_folder, drawn, tmp_path):
+    truth = read_nifti(next(phantom_folder.glob("*1/truth.nii.gz")))
+    write_nifti(truth.holding(np.uint8(truth.array == 1)), tmp_path / "lung.nii")
+    review = Review(label_map=tmp_path / "lung.nii", legend="1=right lung,2=tumour")
+    assert places(analyse([*phantoms[0], drawn(GTV=RIGHT_MM)], review)) == [RIGHT_MM]

@@ -7,6 +7,7 @@ import numpy as np
 from casekin.anatomy.placing import Places
 from casekin.anatomy.sites import ELSEWHERE, SITES, lineage
 from casekin.api.findings import Case, Summary
+from casekin.imaging.structures import NOT_COUNTED, NOT_READ
 from casekin.wording import NUMBERS, listed
 
 MOST_GROUPS = 4
@@ -25,7 +26,7 @@ def summarise(case: Case) -> Summary:
         suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
         partial=bool(case.candidates) or not case.is_assessed,
         assessment=case.assessment,
-        quality=[*case.limits],
+        quality=[*case.limits, *["mask_left_out"] * _omits_a_mask(case)],
         dmax_mm=float(np.linalg.norm(centres[:, None] - centres, axis=2).max())
         if len(names) > 1
         else None,
@@ -62,7 +63,11 @@ def _in_words(case: Case, names: list[str]) -> str:
             parts.append(_counted(count, "more lesion"))
     if case.candidates:
         parts.append(_counted(len(case.candidates), "unreviewed candidate"))
-    return "; ".join(parts)
+    return "; ".join(parts + ["part of a mask left out"] * _omits_a_mask(case))
+
+
+def _omits_a_mask(case: Case) -> bool:
+    return NOT_COUNTED in case.unheeded or NOT_READ in case.unheeded
 
 
 def _negative(case: Case) -> str:

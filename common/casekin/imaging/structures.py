@@ -12,14 +12,14 @@ TUMOUR = (
 )
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
-MARGIN = r"(?i)(gtv[a-z]{0,2}|tumou?r|lesion)[ _]*\+[ _]*\d"
+MARGIN = r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+[ _]*\d"
 SURELY_DERIVED = (
     r"\b(([hi]r)?[pci]tv[a-z]*|prv|minus)\b|gtv.*\b(ring|shell|marg(in)?|plus)\W*$"
-    rf"|(minus|sub|\blungs *{DASH}) *i?gtv"
+    rf"|(minus|sub|\b(lungs|lung [lr]|liver|brain|body) *{DASH}) *i?gtv"
 )
 DERIVED = (
     rf"{SURELY_DERIVED}|\b(ring|shell|margin|plus|o?edema|elective|exp[nd]?|expan(?!sile)\w*)\b"
-    rf"|gtv.*cavity|\blungs *{DASH}"
+    rf"|(gtv|resection) *cavity|\blungs *{DASH}"
     r"|^(?!.*(recurrence|\b(lesions?|mets?|metastas[ie]s|nodules?)\b(?! +bed))).*\bbed\b"
     r"|(gtv.*\b|\+[ .,]*)[mc]m\b|(?<!psma)(?<!fdg)(?<!pet)\+[ .,]*(;|$)"
     rf"|\b(excl\w*|w/o|without)\b|\b(sub|not?|wo|ex|less) +{TUMOUR}"
@@ -39,6 +39,7 @@ NORMAL_NODES = r"\b(av|sa|sinoatrial|atrioventricular|levels?)\b"
 NOT_WHOLE = r"~|^_|^z[A-Z_]|(?i:gtv_?sb)"
 STANDARD_LEVEL = r"(?i)lns?[_-][a-z]"  # As AAPM TG-263 names them.
 NOT_COUNTED = "A structure of the mask may be a tumour by its name, but is not counted."
+NOT_READ = "A mask that came with the scan could not be used."
 ORGAN_WORDS = {word: pair for pair in PAIRS for word in (pair, f"{pair}s")} | {
     word: name for name, organ in ORGANS.items() for word in (name, *organ.aliases)
 }
@@ -93,6 +94,8 @@ def kind_of(name: str | None) -> Literal["primary", "node"] | None:
     """What a lesion's name says of it."""
     name = re.sub(r"(?i)[_ -]t\d+", "", name or "")  # A vertebra, or a numbered tumour.
     spaced = _spaced(name)
+    if re.search(r"gtv *[pt] *[+&/ ] *l?n\b", spaced):  # Both together.
+        return None
     is_primary = re.search(r"\b(i?gtv[ -]?[pt]|prim(ary)?)\b", spaced)
     is_node = re.search(r"\b(i?gtv[ -]?l?n|(lymph)?nodes?|nodal|ln)\b", spaced)
     return None if bool(is_primary) == bool(is_node) else "primary" if is_primary else "node"

@@ -257,7 +257,7 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     files = read_mask_files(images, analysis.frame_of_reference, grids) if grids else []
     entered = entered_masks(analysis, review, grids)
     for file in files:
-        file.give_way(replaced_roles(entered))
+        file.give_way(entered)
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]
     analysis.unheeded += warnings_on(files)
     analysis.series = [with_verdict(choice, files) for choice in analysis.series]

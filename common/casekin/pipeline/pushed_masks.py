@@ -11,12 +11,11 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import NOT_COUNTED, may_be_tumour, role_of
+from casekin.imaging.structures import NOT_COUNTED, NOT_READ, may_be_tumour, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 
 NAMES_SHOWN = 40
-NOT_READ = "A mask that came with the scan could not be used."
 
 
 @dataclass
@@ -28,16 +27,20 @@ class MaskFile:
     on_samples: str = ""
     replaced: set[str] = field(default_factory=set)  # The roles that a newer mask has taken.
 
-    def give_way(self, roles: set[str]) -> None:
+    def give_way(self, newer: list[NamedMask], *, keeping_lesions: bool = False) -> None:
+        """An empty lesion takes back only the one of its name."""
+        roles = replaced_roles(newer) - ({"lesion"} if keeping_lesions else set())
+        empty = {one.name for one in newer if one.role == "lesion" and not one.voxels.array.any()}
         self.replaced |= roles & {mask.role for mask in self.masks}
-        self.masks = [mask for mask in self.masks if mask.role not in roles]
+        self.masks = [one for one in self.masks if one.role not in roles and one.name not in empty]
 
     @property
     def ignored(self) -> list[str]:
         return [name for name in self.names if role_of(name) is None]
 
-    def lesions(self, *, drawn: bool) -> list[NamedMask]:
-        return [m for m in self.masks if m.role == "lesion" and m.voxels.array.any() == drawn]
+    @property
+    def lesions(self) -> list[NamedMask]:
+        return [mask for mask in self.masks if mask.role == "lesion" and mask.voxels.array.any()]
 
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
@@ -62,18 +65,14 @@ def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) ->
     drawn = [image for image in images if text(image, "SOPClassUID") in MASK_CLASSES]
     for image in sorted(drawn, key=_creation):
         newer = _read(image, frame, grids)
-        roles = replaced_roles(newer.masks)
-        taken_back = {mask.name for mask in newer.lesions(drawn=False)}
         for older in files:
-            older.masks = [mask for mask in older.masks if mask.name not in taken_back]
-            older.give_way(roles if _redraws(newer, older) else roles - {"lesion"})
+            older.give_way(newer.masks, keeping_lesions=not _redraws(newer, older))
         files.append(newer)
     return files
 
 
 def replaced_roles(masks: list[NamedMask]) -> set[str]:
-    """An empty lesion says that there is none. An empty organ says nothing."""
-    roles = {mask.role for mask in masks if mask.role == "lesion" or mask.voxels.array.any()}
+    roles = {mask.role for mask in masks if mask.voxels.array.any()}
     return roles.union(*(PAIRS.get(role, ()) for role in roles))
 
 
@@ -105,8 +104,8 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
     return any(
         old.name == new.name or old.voxels.at(new.voxels.points_mm()).any()
-        for old in older.lesions(drawn=True)
-        for new in newer.lesions(drawn=True)
+        for old in older.lesions
+        for new in newer.lesions
     )
 
 
