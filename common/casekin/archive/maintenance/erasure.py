@@ -124,6 +124,8 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
         issuers = [key.issuer, ANY_ISSUER] if key.issuer else [""] * (key[0] not in with_issuer)
         if key.patient_id and any(tombstones.of_patient(key[0], i) in digests for i in issuers):
             erased += _erase(copy, traces.of_patient(copy, *key), OPERATOR.name, REPEATED)
+    former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
+    _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
@@ -228,6 +230,9 @@ def _leave_tombstones(
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:
             digests.add(tombstones.of_import(row.patient_id or "", row.accession))
+    for row in found.former:
+        uid = db.scalars(select(studies.c.study_uid).filter_by(id=row.study_id)).one()
+        digests.add(tombstones.of_former(uid, key_of(row)))
     if who := found.patient:
         issuers = {who.issuer, MAY_BE} if found.has_namesakes else {who.issuer or ANY_ISSUER, ""}
         digests |= {tombstones.of_patient(who.patient_id, issuer) for issuer in issuers}

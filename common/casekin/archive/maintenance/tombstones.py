@@ -32,6 +32,10 @@ class Tombstones:
         """For a study whose UID lives on, as that of another patient's images."""
         return self._hash("study", study_uid, str(number))
 
+    def of_former(self, study_uid: str, patient: PatientKey) -> str:
+        """For an id that a study once bore. Without an issuer, it may live on as a namesake's."""
+        return self._hash("former", study_uid, *patient)
+
     def names_study(self, digests: Collection[str], study_uid: str, number: int) -> bool:
         return self.of_study(study_uid) in digests or self.of_numbered(study_uid, number) in digests
 

@@ -79,6 +79,20 @@ def of_studies(archive: Archive, ids: Collection[int], *, by_accession: bool = T
         return _completed(db, found, dict(_loose_files(archive)))
 
 
+def of_former_ids(archive: Archive, is_named: Callable[[str, PatientKey], bool]) -> Traces:
+    """By a study's UID, and an id that it no longer has."""
+    borne = _IDENTITIES.add_columns(studies.c.study_uid).join(
+        studies, studies.c.id == identities.c.study_id
+    )
+    left = borne.join(patients, patients.c.id == studies.c.patient).where(
+        patients.c.patient_id != identities.c.patient_id
+    )
+    with archive.reading() as db:
+        return Traces(
+            former=[row for row in db.execute(left) if is_named(row.study_uid, key_of(row))]
+        )
+
+
 def of_patient(archive: Archive, patient_id: str, issuer: str | None) -> Traces:
     """Without an issuer, the id must be one patient's. An empty one names those who lack it."""
     asked, loose = PatientKey.of(patient_id, issuer), dict(_loose_files(archive))
