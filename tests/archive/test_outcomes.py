@@ -900,6 +900,8 @@ def test_a_row_that_names_a_later_scan_is_not_given_to_the_first(site, tmp_path)
     add_case(site.archive, "LLL", "A", AccessionNumber="A2", StudyDate="20200701")
     (listed,) = registry.record("MRN,Exam Accession,score\nA,A2,2\nB,B,4")["unmatched"]
     assert (listed["row"], site.study(1)["records"]) == (2, {})
+    refusal = registry.record("MRN,PETAccession,score\nA,A2,3", "/records?replace=true")
+    assert refusal["error"].startswith("Row 2: its petaccession")
 
 
 def test_a_stage_that_is_added_to_an_export_is_kept(site, tmp_path):
@@ -947,3 +949,14 @@ def test_the_later_row_holds_whichever_scan_returns_first(site, tmp_path):
     for uid, patient in (second, "Z"), (first, "A"), (second, "A"):
         send(site.archive, uid, patient)
     assert registry.life_of_a() == (882, True)
+
+
+def test_a_restore_brings_back_no_former_id_that_lacked_its_issuer(site, tmp_path):
+    send(site.archive, "1.1", "A", PatientName="Secret^Name")
+    back_up(site.archive, tmp_path / "saved")
+    send(site.archive, "1.2", "A", issuer="HERE")
+    send(site.archive, "1.1", "Z")
+    send(site.archive, "1.3", "A", issuer="OUTSIDE")
+    site.call("post", "/erasures", json={"patient_id": "A", "issuer": "HERE"})
+    restore(site.archive, tmp_path / "saved", replace=True)
+    assert holders_of(site.archive, "Secret") == []

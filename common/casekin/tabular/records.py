@@ -83,7 +83,7 @@ def read_records(
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     names = sheet.columns
-    qualified = [name for name in names if re.search(r"(^|_)acc", name)]
+    qualified = [name for name in names if re.search(r"(^|_)acc|accession|study.*uid", name)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         check_fields_differ(names)

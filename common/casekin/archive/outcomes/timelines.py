@@ -84,7 +84,8 @@ def _undated(
     A death never is. Nor is a final status that a table of scans repeats on each scan's day.
     """
     dated, undated, last_free = defaultdict(list), list[Value](), dict[int, int]()
-    for one in said if not DEATHS_FIELD.fullmatch(field) else ():
+    kinds = {value.lower() for value, holds in verdicts.items() if holds}
+    for one in () if len(kinds) == 1 and DEATHS_FIELD.fullmatch(field) else said:
         if (verdict := verdicts.get(one.value)) and (day := days.get(one.row)):
             dated[one.patient].append((one.value.lower(), one.day >= day))
         elif verdict:

@@ -12,7 +12,7 @@ from casekin.archive.db.database import Archive
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.entries import Entries, Joined, Reasons, entries_of
-from casekin.archive.records.matching import Matcher
+from casekin.archive.records.matching import Matcher, OtherColumnError
 from casekin.archive.records.passing import clear_waiting
 from casekin.archive.records.seals import Seals
 from casekin.archive.records.statements import TOO_LATE, History, Provenance, Statement
@@ -48,7 +48,7 @@ def import_records(
         read_records(path, date_column, order, chosen.date_fields) as file,
     ):
         orders = Orders(order, order_of_file(order, file.days, chosen.orders_for(file.fields)))
-        matched = _matched(archive, file.records, within_days, reasons)
+        matched = _matched(archive, file.records, within_days, reasons, replace)
         attachments = sorted(matched, key=lambda one: (one.patient, one.source))
         _check_seals(archive, file, attachments)
         curves = Curves(chosen.endpoints)
@@ -65,7 +65,7 @@ def import_records(
 
 
 def _matched(
-    archive: Archive, records: list[Record], within_days: int, reasons: Reasons
+    archive: Archive, records: list[Record], within_days: int, reasons: Reasons, replace: bool
 ) -> Iterator[Attachment]:
     for some in batched(records, ROWS_AT_ONCE, strict=False):
         matcher = Matcher(archive, some, within_days)
@@ -73,6 +73,8 @@ def _matched(
             try:
                 patient, source = matcher.match(record)
             except LookupError as error:
+                if replace and isinstance(error, OtherColumnError):  # It would only clear.
+                    raise InputError(f"Row {record.row}: {error}") from None
                 reasons[record.row] = str(error)
                 continue
             if source.days_apart == TOO_LATE:

@@ -23,6 +23,10 @@ HAS_PET = or_(
 )
 
 
+class OtherColumnError(LookupError):
+    """A column that is no key may say which study a row describes."""
+
+
 class Known(NamedTuple):
     id: int
     accession: str
@@ -113,17 +117,17 @@ def _first(record: Record, found: list[Known]) -> Provenance:
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
     if field := record.other_date:
-        raise LookupError(
+        raise OtherColumnError(
             f'its {field} may say which study it describes. Set the option "date column" '
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
     for field, value in record.other_accessions:
         is_accession = holds_accessions(field) or any(value == one.accession for one in found)
-        if is_accession and value != first.accession:
-            raise LookupError(
-                f"its {field} may say which study it describes. Head that column accession, or "
-                "leave it out."
+        if (is_accession and value != first.accession) or (field.endswith("uid") and found[1:]):
+            raise OtherColumnError(
+                f"its {field} may say which study it describes. Give a column headed accession, "
+                "or leave that one out."
             )
     return Provenance(first.id, UNDATED, NO_DAY)
 
