@@ -307,6 +307,9 @@ def test_a_centre_is_no_patient_when_its_subjects_come_later(site, put, tmp_path
     assert "head it centre" in site.upload("/collections/c/import", file).json["remarks"][0]
     (file := tmp_path / "subjects.csv").write_text("shape_id,subject_id\ns0,a\ns1,b\ns2,c")
     assert "share a hospital_id" in site.upload("/collections/c/import", file).json["error"]
+    file.write_text("shape_id,subject_id,hospital_id\ns0,a,\ns1,b,\ns2,c,")
+    site.upload("/collections/c/import?replace=true", file)
+    assert fields(site)["s0"] == {"grade": "mild", "subject_id": "a"}
 
 
 def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tmp_path):

@@ -20,6 +20,7 @@ SMALLEST_LUNG_ML = 150  # An aerated label below this could be a tumour in a bre
 LARGE_ORGAN_ML = 1000  # A lone label above this is more often a liver than a tumour.
 LOBE = r"lung_(upper|middle|lower)_lobe_(right|left)"  # As TotalSegmentator names them.
 LOBE_COUNTS = {"right": 3, "left": 2}
+LONE_LABEL = "The mask has one label and no legend, so it is taken for tumour."
 HOW_TO_NAME = 'Say what its labels mean, such as "1=lung,2=tumour".'
 
 
@@ -54,15 +55,17 @@ def label_masks(
     unnamed = sorted(regions.keys() - roles.keys())
     if legend and unnamed and len(unnamed) == len(regions):
         raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")
-    shown = ", ".join(map(str, unnamed[:LABELS_SHOWN])) + " and more" * bool(unnamed[LABELS_SHOWN:])
-    remark = f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
-    remark *= bool(unnamed)
-    if not named and [*roles.values()] == ["lesion"]:
-        remark = "The mask has one label and no legend, so it is taken for tumour."
+    is_presumed = not named and [*roles.values()] == ["lesion"]
+    remark = LONE_LABEL if is_presumed else _left_out(unnamed)
     names = parse_legend(legend) or own_names if named else {}
     masks = zip(roles, role_masks(labels, roles), strict=True)
     omits_tumour = any(may_be_tumour(names.get(label, "")) for label in unnamed)
     return [replace(mask, name=names.get(label)) for label, mask in masks], remark, omits_tumour
+
+
+def _left_out(labels: list[int]) -> str:
+    shown = ", ".join(map(str, labels[:LABELS_SHOWN])) + " and more" * bool(labels[LABELS_SHOWN:])
+    return shown and f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
 
 
 def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:

@@ -53,7 +53,7 @@ def check_no_centres(stored: Fields, given: Fields) -> None:
             if max(counts.values(), default=0) > 2:
                 raise InputError(
                     f"Several subjects share a {heading}. Head that column centre, or mrn if it "
-                    "does hold patients' ids."
+                    'holds patients\' ids. With "replace", empty cells clear a stored one.'
                 )
 
 

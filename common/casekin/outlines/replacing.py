@@ -22,7 +22,7 @@ def given_to_others(
     then = _ids_of(stored.fields, stored.pictured)
     now = _ids_of(given.fields, dict.fromkeys(given.names, pictured or NOBODY))
     staying = _ids_of(
-        {} if afresh else _left_alone(stored.fields, given), {} if pictured else stored.pictured
+        {} if afresh else left_alone(stored.fields, given), {} if pictured else stored.pictured
     )
 
     is_on_theirs = bool(pictured and pictured.patient_id)
@@ -33,7 +33,7 @@ def given_to_others(
     }
 
 
-def _left_alone(fields: Fields, given: Outlines) -> Fields:
+def left_alone(fields: Fields, given: Outlines) -> Fields:
     """The identifying cells that are neither filled nor emptied."""
     left = {}
     for name in filter(identifier_in, fields):

@@ -16,7 +16,8 @@ _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
         rf"subject|patient|{_WHOSE}mrn"
-        rf"|({_WHOSE}|hosp(ital)?|med(ical)?rec(ord)?|nhs|chi|nhi|national)(id|identifier|(id)?{_NUMBER})"
+        rf"|({_WHOSE}|hosp(ital)?|med(ical)?rec(ord)?|nhs|chi|nhi|national)"
+        rf"(id|identifier|(id)?{_NUMBER})"
     ),
     UNCLEAR: rf"mr{_NUMBER}",  # A medical record's, or an MR scan's.
     ISSUER: r"issuer(ofpatientid)?",
@@ -31,9 +32,8 @@ _HEADINGS = {
     ),
 }
 MOST_WORDS = 12  # With more it is a question, or a cell of free text.
-_TOO_WIDE = re.compile(
-    rf"{_WHOSE}{_NUMBER}?|issuer|birthday|names?|initials"
-)  # As in "patient age".
+# As in "patient age" and "drug name".
+_TOO_WIDE = re.compile(rf"{_WHOSE}{_NUMBER}?|issuer|birthday|names?|initials")
 _SAME_ID = {
     "id", "mrn", "no", "number", "patient", "subject", "hospital", "local", "old", "new", "dicom",
     "pacs", "ris", "pet", "ct",

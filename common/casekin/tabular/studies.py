@@ -94,13 +94,8 @@ def field_named(heading: str) -> str:
 def check_fields_differ(columns: list[str]) -> None:
     """A column that is added to an export must not overwrite one that the export renamed."""
     for name in columns:
-        if (
-            name != (field := field_named(name))
-            and field
-            and field == field_named(field)
-            and field in columns
-        ):
-            raise InputError(f"The table has both {name} and {field}. Rename {field}.")
+        if RENAMED + name in columns and field_named(RENAMED + name) == field_named(name):
+            raise InputError(f"The table has both {RENAMED}{name} and {name}. Rename {name}.")
 
 
 def refuse_a_search(columns: list[str], table: str) -> None:

@@ -38,7 +38,7 @@ from casekin.outlines.outlines import (
     id_kind,
     remarks_on,
 )
-from casekin.outlines.replacing import given_to_others
+from casekin.outlines.replacing import given_to_others, left_alone
 from casekin.roles import Actor
 from casekin.tabular.identifiers import identifier_in
 
@@ -115,7 +115,9 @@ def import_outlines(
             check_synonyms(stored_fields, outlines.fields)
             _check_same_images(stored_fields, outlines)
         if names_people:
-            check_no_centres(stored_fields, outlines.fields)
+            check_no_centres(
+                left_alone(stored_fields, outlines) if replace else stored_fields, outlines.fields
+            )
         if before and replace:
             stored = batches.read_batches(db, before)
             # Those that are unchanged keep their image, and its example.

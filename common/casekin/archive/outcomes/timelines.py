@@ -37,9 +37,9 @@ def timeline_of(
     """An event in any of a patient's records holds. Otherwise their latest known day does."""
     condition = Condition.parse(endpoint.event)
     said, event_dates, last_dates = (
-        read(name) for name in (condition.field, endpoint.event_date, endpoint.last_date)
+        [one for one in read(name) if not is_empty(one.value)]  # Release 0.1.0 stored NA.
+        for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
-    event_dates = [one for one in event_dates if not is_empty(one.value)]  # As 0.1.0 stored some.
     verdicts = verdicts_on(condition, {one.value for one in said}, problems)
     days = _days(endpoint, {one.written for one in (*event_dates, *last_dates)}, problems)
     size = max((one.patient for one in (*said, *event_dates, *last_dates)), default=0) + 2
