@@ -72,7 +72,9 @@ def read_mask_files(images: list[Dataset], frame: str, grids: Sequence[Grid]) ->
 
 
 def replaced_roles(masks: list[NamedMask]) -> set[str]:
+    """Those that are drawn. A map with nothing but an empty lesion says that there is none."""
     roles = {mask.role for mask in masks if mask.voxels.array.any()}
+    roles = roles or {mask.role for mask in masks} & {"lesion"}
     return roles.union(*(PAIRS.get(role, ()) for role in roles))
 
 
