@@ -12,6 +12,7 @@ from casekin.imaging.limits import MAX_LABELLED_VOXELS
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.structures import ROLES, may_be_tumour, role_of
 from casekin.imaging.volume import Volume
+from casekin.wording import first_few
 
 MOST_LABELS, LABELS_SHOWN = 1000, 10
 SAMPLED_VOXELS = 2_000_000
@@ -55,8 +56,7 @@ def label_masks(
     unnamed = sorted(regions.keys() - roles.keys())
     if legend and unnamed and len(unnamed) == len(regions):
         raise InputError(f"The mask's labels, {unnamed}, are not in the legend.")
-    is_presumed = not named and [*roles.values()] == ["lesion"]
-    remark = LONE_LABEL if is_presumed else _left_out(unnamed)
+    remark = LONE_LABEL if presumed and len(roles) == 1 else _left_out(unnamed)
     names = parse_legend(legend) or own_names if named else {}
     masks = zip(roles, role_masks(labels, roles), strict=True)
     omits_tumour = any(may_be_tumour(names.get(label, "")) for label in unnamed)
@@ -64,7 +64,7 @@ def label_masks(
 
 
 def _left_out(labels: list[int]) -> str:
-    shown = ", ".join(map(str, labels[:LABELS_SHOWN])) + " and more" * bool(labels[LABELS_SHOWN:])
+    shown = first_few(labels, LABELS_SHOWN)
     return shown and f"Labels of the mask that are not taken for an organ or a lesion: {shown}."
 
 

@@ -53,7 +53,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
             analysis.suv = suv = _suv(files["suv"])
             given = organs + _lesion_masks(files.get("lesion_mask"), suv.grid)
             entered = entered_masks(analysis, review, [one.grid for one in (ct, suv) if one])
-            kept = [mask for mask in given if mask.role not in replaced_roles(entered)]
+            replaced = replaced_roles(entered)
+            kept = [mask for mask in given if mask.role not in replaced]
             segment_scan(analysis, kept + entered, review)
             return analysis
         scan = ct.grid if ct else read_grid(files["organ_mask"]) if organs else None

@@ -14,6 +14,7 @@ from casekin.imaging.samples import without_samples
 from casekin.imaging.structures import NOT_COUNTED, NOT_READ, may_be_tumour, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
+from casekin.wording import first_few
 
 NAMES_SHOWN = 40
 
@@ -44,8 +45,7 @@ class MaskFile:
 
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
-        ignored = self.ignored
-        names = ", ".join(ignored[:NAMES_SHOWN]) + " and more" * bool(ignored[NAMES_SHOWN:])
+        names = first_few(self.ignored, NAMES_SHOWN)
         remarks = (
             roles and f"Gives the regions: {roles}.",
             bool(self.replaced) and "A newer mask replaces regions of it.",
@@ -104,11 +104,11 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
 
 
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:
-    return any(
-        old.name == new.name or old.voxels.at(new.voxels.points_mm()).any()
-        for old in older.lesions
-        for new in newer.lesions
-    )
+    old, new = older.lesions, newer.lesions
+    if {one.name for one in old} & {one.name for one in new}:
+        return True
+    places = (one.voxels.points_mm() for one in new if old)
+    return any(one.voxels.at(points).any() for points in places for one in old)
 
 
 def _creation(image: Dataset) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 
 import numpy as np
 
@@ -36,8 +37,9 @@ def timeline_of(
 ) -> Timeline:
     """An event in any of a patient's records holds. Otherwise their latest known day does."""
     condition = Condition.parse(endpoint.event)
+    says_nothing = cache(is_empty)  # Release 0.1.0 stored NA. Most values repeat.
     said, event_dates, last_dates = (
-        [one for one in read(name) if not is_empty(one.value)]  # Release 0.1.0 stored NA.
+        [one for one in read(name) if not says_nothing(one.value)]
         for name in (condition.field, endpoint.event_date, endpoint.last_date)
     )
     verdicts = verdicts_on(condition, {one.value for one in said}, problems)
