@@ -207,11 +207,16 @@ def configure(
         list[str] | None, Option(metavar="NAME=POINTS", help='Such as "front wall=17-27".')
     ] = None,
     audience: Audience | None = None,
+    share_fields: Annotated[
+        str | None,
+        Option(metavar="FIELDS", help='All that readers see but the label, such as "level,age".'),
+    ] = None,
     refit: Annotated[bool, Option("--refit", help="Compute a new version of the mean.")] = False,
 ) -> None:
     """Name a collection's parts, choose who sees it, or refit it."""
     outlines, parts = connect().outlines, dict(pair.partition("=")[::2] for pair in part or [])
-    outlines.configure(collection, parts=parts, audience=audience)
+    fields = None if share_fields is None else [*filter(str.strip, share_fields.split(","))]
+    outlines.configure(collection, parts=parts, audience=audience, shared_fields=fields)
     if refit:
         outlines.refit(collection)
 

@@ -44,7 +44,9 @@ def test_identifiers_are_hidden_and_erased_however_they_are_headed(site, put):
     personal = ["PatientBirthDate", "Patient's Name", "Pt DOB", "StudyInstanceUID", "Address"]
     rows = [[f"MRN{i}", "mild", *["secret"] * len(personal)] for i in range(4)]
     put(["Patient MRN", "grade", *personal], rows, "audience=everyone")
-    assert fields(site, site.as_role(Role.READER))["s0"] == {"grade": "mild"}
+    for heading in ("Patient MRN", *personal):
+        refusal = site.api.patch("/api/v1/collections/c", json={"shared_fields": [heading]})
+        assert "may identify" in refusal.json["error"]
     site.call("post", "/erasures", json={"patient_id": "MRN1"})
     assert sorted(fields(site)) == ["s0", "s2", "s3"]
 
@@ -273,7 +275,7 @@ def test_an_identifier_under_a_groups_heading_is_still_one(site, put, tmp_path):
     put([], [[], []], "audience=everyone")
     (file := tmp_path / "more.csv").write_text("shape_id,Demographics,\n,MRN,Sex\ns0,P,F\ns1,Q,M\n")
     site.upload("/collections/c/import", file)
-    assert fields(site, site.as_role(Role.READER))["s0"] == {"demographics_sex": "F"}
+    assert fields(site)["s0"] == {"mrn": "P", "demographics_sex": "F"}
 
 
 @pytest.mark.parametrize("row", [["case", "B", ""], ["", "", "123"]])
@@ -326,3 +328,28 @@ def test_a_name_that_may_be_a_patients_is_remarked_on(site, tmp_path):
     rows = "".join(f"Doe,M1,{x},{y}\n" for x, y in ellipse(0))
     (file := tmp_path / "named.csv").write_text(f"Name,MRN,x,y\n{rows}")
     assert "add a shape_id" in site.upload("/collections/c/import", file).json["remarks"][0]
+
+
+def test_a_reader_sees_the_label_and_only_the_fields_that_the_owner_lists(site, put):
+    put(["label", "Level", "Ref"], [["1", "L1", "Smith"]] * 4, "audience=everyone")
+    reader, path = site.as_role(Role.READER), "/api/v1/collections/c"
+
+    def seen():
+        answers = (
+            reader.get(f"{path}/export"),
+            reader.get(f"{path}/export?format=tps"),
+            reader.post(f"{path}/browse", json={}),
+            reader.post(f"{path}/search", json={"outline": "s0"}),
+        )
+        assert not any("Smith" in one.text for one in answers)
+        assert reader.post(f"{path}/browse", json={"where": ["Ref~Smith"]}).status_code == 403
+        by_level = reader.post(f"{path}/browse", json={"where": ["Level=L1"]})
+        return fields(site, reader)["s0"], by_level.status_code
+
+    assert seen() == ({"label": "1"}, 403)
+    assert "no field" in site.api.patch(path, json={"shared_fields": ["levl"]}).json["error"]
+    site.call("patch", "/collections/c", json={"shared_fields": [" Level"]})
+    site.call("patch", "/collections/c", json={"parts": {"top": "0-3"}})
+    assert seen() == ({"label": "1", "level": "L1"}, 200)
+    site.call("patch", "/collections/c", json={"shared_fields": []})
+    assert seen() == ({"label": "1"}, 403)

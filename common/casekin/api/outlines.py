@@ -47,6 +47,7 @@ class Collection(Model):
     owner: str
     audience: Audience
     shared_with: list[str]
+    shared_fields: list[str]  # What readers see besides the label.
     closed: bool
     resampled: bool
     points: int
@@ -182,6 +183,9 @@ class ImportOptions(Contract):
 class Configuration(Contract):
     audience: Audience | None = None
     shared_with: list[Text] | None = Field(None, max_length=200)
+    shared_fields: list[Text] | None = Field(
+        None, max_length=200, description="Those that readers may see, besides the label."
+    )
     parts: dict[Text, Annotated[str, Field(max_length=2000)]] | None = Field(None, max_length=100)
 
 

@@ -15,7 +15,7 @@ _NUMBER = r"(no|nr|num|number)"
 _HEADINGS = {
     PATIENT_ID: r"patientid|mrn",
     SUBJECT_ID: (
-        rf"subject|patient|{_WHOSE}mrn"
+        rf"subject|patient|{_WHOSE}mrn|urn|nhs|chi|nhi"
         rf"|({_WHOSE}|hosp(ital)?|med(ical)?rec(ord)?|nhs|chi|nhi|national)"
         rf"(id|identifier|(id)?{_NUMBER})"
     ),

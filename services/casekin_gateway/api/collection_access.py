@@ -10,9 +10,9 @@ from casekin.archive.collections import collections, pictures
 from casekin.archive.studies.changes import archive_state
 from casekin.errors import ForbiddenError, InputError
 from casekin.index_protocol import Question, Revisions
+from casekin.outlines.outlines import LABEL
 from casekin.roles import Role
 from casekin.tabular.conditions import Condition
-from casekin.tabular.identifiers import identifier_in
 from casekin_gateway.auth.access import actor, audited, require
 from casekin_gateway.context import backends
 
@@ -28,10 +28,17 @@ def sees_subjects(collection: Collection) -> bool:
     return actor().may(Role.REVIEWER) or actor().name == collection.owner
 
 
+def sees_field(collection: Collection, name: str) -> bool:
+    """No rule can tell every heading under which a file holds names or ids."""
+    return name == LABEL or name in collection.shared_fields or sees_subjects(collection)
+
+
 def check_filters(collection: Collection, where: Iterable[str], subject: str | None = None) -> None:
-    by_subject = subject or any(identifier_in(Condition.parse(text).field) for text in where)
-    if by_subject and not sees_subjects(collection):
+    if subject and not sees_subjects(collection):
         raise ForbiddenError("Filtering by patient is for reviewers and the collection's owner.")
+    for name in (Condition.parse(text).field for text in where):
+        if not sees_field(collection, name):
+            raise ForbiddenError(f"The collection's owner has not shared {name} with readers.")
 
 
 def check_image(image: str) -> None:
@@ -41,9 +48,9 @@ def check_image(image: str) -> None:
 
 
 def conceal(collection: Collection, *fields: dict[str, Any]) -> None:
-    """Drop the fields that identify a patient."""
+    """Drop the fields that the caller may not see."""
     for own in () if sees_subjects(collection) else fields:
-        for name in list(filter(identifier_in, own)):
+        for name in [name for name in own if not sees_field(collection, name)]:
             del own[name]
 
 

@@ -34,6 +34,7 @@ from casekin_gateway.api.collection_access import (
     check_image,
     conceal,
     opened,
+    sees_field,
     sees_subjects,
 )
 from casekin_gateway.api.multipart import FORM, uploaded_files
@@ -66,7 +67,7 @@ def import_outlines(name: str, query: ImportOptions) -> Imported:
 
 @route("PATCH /collections/<name>", Role.READER, "changed")
 def configure(name: str, json: Configuration) -> Collection:
-    """Choose who sees a collection, and name its parts."""
+    """Choose who sees a collection and its fields, and name its parts."""
     collections.configure(backends.archive, opened(name, to_change=True), **dict(json))
     return opened(name)
 
@@ -109,7 +110,8 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     with backends.metrics.search_seconds.labels("outlines").time():
         found = ask_about(collection, "search", json, OutlineHits, weights.id)
     conceal(collection, *(outline.fields for outline in (found.query, *found.matches)))
-    return OutlineResult.model_construct(**dict(found), weights=weights)
+    labels = [share for share in found.labels if sees_field(collection, share.field)]
+    return OutlineResult.model_construct(**dict(found) | {"labels": labels}, weights=weights)
 
 
 @route("POST /collections/<name>/browse", Role.READER, "viewed")

@@ -32,6 +32,7 @@ from casekin.outlines.catalogue import Catalogue, part_weights
 from casekin.outlines.conforming import check_room, conformed
 from casekin.outlines.correspondence import Form
 from casekin.outlines.outlines import (
+    LABEL,
     Outlines,
     check_no_centres,
     check_synonyms,
@@ -40,6 +41,7 @@ from casekin.outlines.outlines import (
 )
 from casekin.outlines.replacing import given_to_others, left_alone
 from casekin.roles import Actor
+from casekin.tabular.cells import column_name
 from casekin.tabular.identifiers import identifier_in
 
 if TYPE_CHECKING:
@@ -221,13 +223,16 @@ def configure(
     collection: Collection,
     audience: Audience | None = None,
     shared_with: Sequence[str] | None = None,
+    shared_fields: Sequence[str] | None = None,
     parts: dict[str, str] | None = None,
 ) -> None:
     """Parts are added to those there are. One without points is removed."""
     named = {name: points for name, points in (collection.parts | (parts or {})).items() if points}
     for points in named.values():
         part_weights(points, {}, collection.points)
-    values: dict[str, object] = {"audience": audience or collection.audience, "parts": named}
+    values: dict[str, object] = {"parts": named} | ({"audience": audience} if audience else {})
+    if shared_fields is not None:
+        values["shared_fields"] = _fit_to_share(archive, collection, shared_fields)
     if shared_with is not None:
         values["shared_with"] = [name.strip().lower() for name in shared_with]
     with archive.writing() as db:
@@ -238,6 +243,18 @@ def configure(
         if strangers := wanted - set(db.scalars(named_people)):
             raise InputError(f'Nobody here is called "{min(strangers)}".')
         db.execute(update(collections).where(collections.c.id == collection.id).values(values))
+
+
+def _fit_to_share(archive: Archive, collection: Collection, headings: Sequence[str]) -> list[str]:
+    names = sorted({*map(column_name, headings)} - {LABEL})
+    with archive.reading() as db:
+        known = {*batches.stored_fields(db, collection.id), *collection.shared_fields}
+    for name in names:
+        if identifier_in(name):
+            raise InputError(f"{name} may identify a patient, so readers cannot be shown it.")
+        if name not in known:
+            raise InputError(f'"{collection.name}" has no field "{name}".')
+    return names
 
 
 def delete_collection(archive: Archive, collection: Collection) -> None:

@@ -280,6 +280,7 @@ collections = _numbered(
     _needed("owner", Text),
     _needed("audience", Text),
     _needed("shared_with", JSON, default=[]),
+    _needed("shared_fields", JSON, default=[]),
     _needed("closed", Boolean),
     _needed("resampled", Boolean),
     _flag("as_drawn"),

@@ -46,7 +46,12 @@ ACCESS = (
     tables.outcome_settings,
 )
 UNSHARED: dict[Table, dict[str, object]] = {
-    tables.collections: {"owner": OPERATOR.name, "audience": "owner", "shared_with": []},
+    tables.collections: {
+        "owner": OPERATOR.name,
+        "audience": "owner",
+        "shared_with": [],
+        "shared_fields": [],
+    },
     tables.case_lists: {"owner": OPERATOR.name, "is_shared": False},
 }
 _BACKUPS = select(audit.c.at).filter_by(subject="archive", detail="backup")

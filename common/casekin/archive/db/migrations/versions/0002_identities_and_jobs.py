@@ -93,7 +93,8 @@ def _add_columns() -> None:
             sa.Column("mirrored", sa.JSON()),
         ],
         "collections": [
-            sa.Column("as_drawn", sa.Boolean(), nullable=False, server_default=sa.false())
+            sa.Column("as_drawn", sa.Boolean(), nullable=False, server_default=sa.false()),
+            sa.Column("shared_fields", sa.JSON(), nullable=False, server_default="[]"),
         ],
         "changes": [sa.Column("more_sites", sa.LargeBinary())],
         "erasures": [sa.Column("discards_until", sa.Double(), nullable=False, server_default="0")],

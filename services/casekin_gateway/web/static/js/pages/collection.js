@@ -153,11 +153,17 @@ if (collection) {
   $("#about").append(about());
   $("#upkeep").hidden = !owns(collection);
   showParts(collection);
+  $("[name=fields]").value = collection.shared_fields.join(", ");
   guarded(drawMap)();
 }
 onSubmit($("#part"), async ({ name, points }) =>
   showParts(await call("PATCH", collectionPath(), { parts: { [name]: points } })),
 );
+onSubmit($("#fields"), async ({ fields = "" }) => {
+  const shared_fields = fields.split(",").filter((name) => name.trim());
+  await call("PATCH", collectionPath(), { shared_fields });
+  toast("Saved.");
+});
 onSubmit($("#teach"), () =>
   show($("#teach output"), async () => {
     const { task, passed_over: others } = await upload(
