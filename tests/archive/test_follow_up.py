@@ -400,7 +400,7 @@ def test_a_death_that_came_before_its_curve_takes_no_visits_date(site, tmp_path,
     for stage in ("I", "II"):
         registry.record(f"patient_id,{headings},stage\n{cells},{stage}")
     refusal = site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
-    assert "its day were not imported together for study 1." in refusal
+    assert "its day did not come in one row for study 1." in refusal
     registry.record("patient_id,status,day\nA,dead,2020-01-11")
     registry.record("patient_id,status,stage\nA,dead,II")
     site.call("put", "/outcomes/settings", json=chosen)
@@ -593,3 +593,41 @@ def test_a_restore_brings_back_no_former_id_that_lacked_its_issuer(site, tmp_pat
     site.call("post", "/erasures", json={"patient_id": "A", "issuer": "HERE"})
     restore(site.archive, tmp_path / "saved", replace=True)
     assert holders_of(site.archive, "Secret") == []
+
+
+def test_two_rows_of_one_file_do_not_date_a_death_by_a_visit(site, tmp_path):
+    with pytest.raises(AssertionError, match="did not come in one row"):
+        Registry(site, tmp_path, "A,,2020-01-11\nA,dead,")
+
+
+def test_a_row_that_repeats_half_of_another_parts_nothing(site, tmp_path):
+    assert Registry(site, tmp_path, "A,dead,2020-01-11\nA,dead,").life_of_a() == (10, True)
+
+
+@pytest.mark.parametrize("way", ["/records", "/imports"])
+def test_another_archives_export_dates_no_death_by_a_visit(site, tmp_path, way):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    (lesions := tmp_path / "none.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
+    table = (
+        "accession,patient_id,casekin_archive,casekin_seal,status,day\nA,A,CK,r1,dead,2020-01-05"
+    )
+    registry.record(table, way, *[lesions] * (way == "/imports"))
+    assert registry.life_of_a() == ()
+    registry.record("patient_id,status,day\nA,dead,2020-01-21", "/records?replace=true")
+    assert registry.life_of_a() == (20, True)
+
+
+@pytest.mark.parametrize("heading", ["Performed On", "Study Instance UID"])
+def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, heading):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    add_case(site.archive, "RUL", "A", StudyDate="20210101")
+    answer = registry.record(f"patient_id,{heading},stage\nA,2021-01-01,IV\nB,,I")
+    assert [one["row"] for one in answer["unmatched"]] == [2]
+    assert "stage" not in site.study(1)["records"]
+
+
+def test_a_searchs_spreadsheet_repeats_no_heading(site, tmp_path):
+    Registry(site, tmp_path, "A,alive,2020-01-11").record("patient_id,id,record_id\nA,1,2")
+    table = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
+    headings = next(csv.reader(io.StringIO(table.removeprefix("\ufeff"))))
+    assert headings.count("record_id") == headings.count("record_record_id") == 1

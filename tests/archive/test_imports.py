@@ -244,30 +244,66 @@ def test_importing_again_keeps_the_issuer_that_a_reviewer_chose(site, tmp_path):
     assert views.study_detail(site.archive, 3).searchable
 
 
-def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
-    grid = Grid((80, 50, 50), np.array([-100.0, -100, 0]), 4.0 * np.eye(3)[::-1])
-    z, y, x = np.indices(grid.shape)
-    gaps = [(z - up) ** 2 + (y - 25) ** 2 + (x - side) ** 2 for up, side in ((20, 15), (60, 35))]
-    suv = (np.hypot(y - 25, x - 25) < 20) + sum(10 * np.exp(-gap / 10) for gap in gaps)
-    write_nifti(Volume(suv.astype(np.float32), grid), scan := tmp_path / "suv.nii.gz")
+class TwoFoci:
+    """A PET of a cylinder, which is imported with one mask after another."""
 
-    def import_with(lesions):
-        drawn = (np.min(gaps[:lesions], axis=0) < 9).astype(np.uint8)
-        write_nifti(Volume(drawn, grid), mask := tmp_path / "mask.nii.gz")
-        table = f"accession,patient_id,tracer,suv,lesion_mask\nA1,7,FDG,{scan.name},{mask.name}\n"
-        send(site, tmp_path, scan, mask, studies_with_lesions=table)
+    def __init__(self, site, folder):
+        self.site, self.folder = site, folder
+        self.grid = Grid((80, 50, 50), np.array([-100.0, -100, 0]), 4.0 * np.eye(3)[::-1])
+        z, y, x = np.indices(self.grid.shape)
+        self.gaps = [(z - a) ** 2 + (y - 25) ** 2 + (x - b) ** 2 for a, b in ((20, 15), (60, 35))]
+        suv = (np.hypot(y - 25, x - 25) < 20) + sum(10 * np.exp(-gap / 10) for gap in self.gaps)
+        write_nifti(Volume(suv.astype(np.float32), self.grid), folder / "suv.nii")
 
-    def said():
-        work(site.archive)
-        summary = views.study_detail(site.archive, 1).summary
+    def import_with(self, labels=None):
+        table = "accession,patient_id,tracer,suv,lesion_mask\nA1,7,FDG,suv.nii,"
+        if labels is not None:
+            write_nifti(Volume(labels.astype(np.uint8), self.grid), self.folder / "mask.nii")
+            table += "mask.nii"
+        send(self.site, self.folder, *self.folder.glob("*.nii"), studies_with_lesions=table)
+
+    def said(self):
+        work(self.site.archive)
+        summary = views.study_detail(self.site.archive, 1).summary
         return summary.assessment, summary.lesions
 
-    import_with(2)
+
+def test_labels_that_touch_are_two_lesions(site, tmp_path):
+    scan = TwoFoci(site, tmp_path)
+    scan.import_with((scan.gaps[0] < 9) * (1 + (np.arange(50) > 15)))
+    assert scan.said() == ("mask", 2)
+
+
+def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path):
+    scan = TwoFoci(site, tmp_path)
+    removal = {"action": "remove", "point_mm": [-40, 0, 80]}
+    scan.import_with()
+    scan.said()
+    site.call("post", "/studies/1/corrections", json=removal)
+    scan.said()
+    scan.import_with(scan.gaps[0] < 9)
+    assert scan.said() == ("mask", 1)
+    assert "has since drawn" in site.study(1)["findings"]["unheeded"][0]
+    site.call("post", "/studies/1/corrections", json=removal)
+    assert scan.said() == ("mask", 0)
+
+
+def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):
+    table = "accession,patient_id,casekin_quality\nA1,7,mask_left_out"
+    send(site, tmp_path, studies=table, lesions=LESIONS)
+    work(site.archive)
+    assert site.study(1)["summary"]["quality"] == ["mask_left_out"]
+
+
+def test_a_review_lasts_until_the_mask_changes(site, tmp_path):
+    scan = TwoFoci(site, tmp_path)
+    grid, gaps, said = scan.grid, scan.gaps, scan.said
+    scan.import_with(np.minimum(*gaps) < 9)
     assert said() == ("mask", 2)
     site.call("post", "/studies/1/corrections", json={"action": "finish"})
     site.call("delete", "/studies/1/masks")  # It has none of that kind.
     assert said() == ("reviewer", 2)
-    import_with(1)
+    scan.import_with(gaps[0] < 9)
     assert said() == ("mask", 1)
     site.call("post", "/studies/1/corrections", json={"action": "finish"})
     write_nifti(Volume((gaps[0] < 12).astype(np.uint8), grid), tmp_path / "mask.nii.gz")

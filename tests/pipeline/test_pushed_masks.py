@@ -104,6 +104,19 @@ def test_a_structure_that_names_a_tumour_is_never_left_out_quietly(phantoms, dra
     assert analyse([*phantoms[0], planned]).case.unheeded == []
 
 
+def test_a_structure_that_lesions_cover_is_not_warned_of(phantoms, drawn):
+    files = drawn(GTVn=RIGHT_MM, Primary_tonsil=LEFT_MM), drawn(GTVp=LEFT_MM)
+    analysis = analyse([*phantoms[0], *files])
+    assert (places(analysis), analysis.case.unheeded) == ([RIGHT_MM, LEFT_MM], [])
+
+
+def test_a_mask_that_cannot_be_read_is_warned_of(phantoms, drawn):
+    image = pydicom.dcmread(file := drawn(GTV=RIGHT_MM))
+    image.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = "1.9"
+    image.save_as(file)
+    assert "could not be used" in paragraph(analyse([*phantoms[0], file]).case, "FDG")
+
+
 @pytest.mark.parametrize(("name", "left"), [("Tumour", [RIGHT_MM, LEFT_MM]), ("GTVn", [RIGHT_MM])])
 def test_an_empty_segment_takes_back_only_a_lesion_of_its_name(phantoms, drawn, name, left):
     contours, newer = drawn(GTVp=RIGHT_MM, GTVn=LEFT_MM), drawn(**{name: 0})

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 Point = tuple[float, float, float]
 # Who says what the lesions are. "begun" is a reviewer's word on a study that was not assessed.
 Assessment = Literal["automatic", "mask", "reviewer", "begun", "none"]
+MASK_LEFT_OUT = "mask_left_out"  # In a summary's quality.
 DISMISSED = "dismissed by a reviewer"  # In place of the organ of some normal uptake.
 MAX_LESIONS = 200  # That a scan is searched for.
 MAX_LISTED_LESIONS = 1000  # That a table may give for one study.

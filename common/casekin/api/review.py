@@ -50,6 +50,7 @@ class Correction:
     # An exact `remove` has the `lesions_mm` too, and takes no focus that has since joined another.
     lesions_mm: Places | None = None
     candidates_mm: Places | None = None
+    before_masks: bool = False  # Set on a `remove`, which then spares what a later mask draws.
 
     def __post_init__(self) -> None:
         if missing := [name for name in NEEDS[self.action] if getattr(self, name) is None]:

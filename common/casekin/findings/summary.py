@@ -6,7 +6,7 @@ import numpy as np
 
 from casekin.anatomy.placing import Places
 from casekin.anatomy.sites import ELSEWHERE, SITES, lineage
-from casekin.api.findings import Case, Summary
+from casekin.api.findings import MASK_LEFT_OUT, Case, Summary
 from casekin.imaging.structures import NOT_COUNTED, NOT_READ
 from casekin.wording import NUMBERS, listed
 
@@ -26,7 +26,7 @@ def summarise(case: Case) -> Summary:
         suv_max=max((lesion.suv_max for lesion in case.lesions), default=None),
         partial=bool(case.candidates) or not case.is_assessed,
         assessment=case.assessment,
-        quality=[*case.limits, *["mask_left_out"] * _omits_a_mask(case)],
+        quality=[*case.limits, *[MASK_LEFT_OUT] * _omits_a_mask(case)],
         dmax_mm=float(np.linalg.norm(centres[:, None] - centres, axis=2).max())
         if len(names) > 1
         else None,

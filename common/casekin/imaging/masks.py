@@ -12,21 +12,21 @@ from casekin.imaging.contours import closed_contours, filled
 from casekin.imaging.frames import slices_of
 from casekin.imaging.layers import Layers
 from casekin.imaging.series import normal_of
-from casekin.imaging.structures import role_of
+from casekin.imaging.structures import reading_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
 
 
 @dataclass(frozen=True)
 class NamedMask:
-    role: str  # As `role_of` gives it.
+    role: str  # As `reading_of` gives it.
     voxels: Volume
     name: str | None = None  # As its author spelt it.
     is_automatic: bool = False  # Made by a segmenter that Casekin ran, and seen by nobody.
 
 
 def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:
-    """Read the regions that have a role. Contours are filled on whichever grid they lie on."""
+    """Read the regions whose names may mean something. Contours are filled on their own grid."""
     with decoding("The mask"):
         frames = {
             text(roi, "ReferencedFrameOfReferenceUID")
@@ -58,7 +58,7 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     axes = np.array([normal, plane[3:6] * plane[6], plane[:3] * plane[7]])
     grid = layers.grid(Grid((1, int(plane[8]), int(plane[9])), positions[0], axes))
 
-    names = {n: name for n, name in structure_names(image).items() if role_of(name)}
+    names = {n: name for n, name in structure_names(image).items() if reading_of(name)}
     arrays = {segment: np.zeros(grid.shape, np.bool_) for segment in names}
     level = (number(image, "MaximumFractionalValue") or 1) / 2
     for piece, span, pixels in zip(slices, layers.spans, iter_pixels(image), strict=True):
@@ -72,7 +72,7 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
 
 
 def _named(name: str, voxels: Volume) -> NamedMask:
-    return NamedMask(str(role_of(name)), voxels.upright().trimmed(), name.partition("; ")[0])
+    return NamedMask(str(reading_of(name)), voxels.upright().trimmed(), name.partition("; ")[0])
 
 
 def _segment_name(segment: Dataset) -> str:
@@ -84,5 +84,7 @@ def _segment_name(segment: Dataset) -> str:
 def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     names = structure_names(image)
     for roi in image.ROIContourSequence:
-        if role_of(name := names[roi.ReferencedROINumber]) and (contours := closed_contours(roi)):
+        if reading_of(name := names[roi.ReferencedROINumber]) and (
+            contours := closed_contours(roi)
+        ):
             yield _named(name, filled(contours, grids))

@@ -6,6 +6,7 @@ from typing import Literal
 from casekin.anatomy.organs import ORGANS, PAIRS
 
 ROLES = ("lesion", *PAIRS, *ORGANS)
+DOUBTFUL = "doubtful"  # It may be a tumour, and is read only to see whether a lesion covers it.
 TUMOUR = (
     r"(i?gtv[a-z]{0,2}|t?mtv|tumou?rs?|lesions?|mass|nodules?|neoplasm|cancer|carcinoma|mets?"
     r"|metastas[ie]s)\b"
@@ -75,6 +76,11 @@ def role_of(name: str) -> str | None:
             f"{sides.pop()}_{organs.pop()}" if len(organs) == 1 and organs <= PAIRS.keys() else None
         )
     return organs.pop() if len(organs) == 1 else None
+
+
+def reading_of(name: str) -> str | None:
+    """Its role, or DOUBTFUL."""
+    return role_of(name) or (DOUBTFUL if may_be_tumour(name) else None)
 
 
 def may_be_tumour(name: str) -> bool:

@@ -16,6 +16,7 @@ from casekin.imaging.ct import isotropic_ct
 from casekin.imaging.label_maps import known_roles, parse_legend, role_masks
 from casekin.imaging.masks import NamedMask
 from casekin.imaging.nifti import label_names, read_grid, read_label_map, read_nifti
+from casekin.imaging.structures import NOT_READ
 from casekin.imaging.tracer import tracer_name
 from casekin.imaging.volume import Grid, Volume
 from casekin.pipeline.analysis import Analysis, Review, entered_masks, segment_scan
@@ -40,6 +41,7 @@ class ImportedStudy:
     lesions: list[dict[str, float]]
     assessment: Assessment = "mask"
     only_seen: list[str] | None = None
+    omits_mask: bool = False  # As an export says.
 
 
 def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analysis:
@@ -62,7 +64,8 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         case = _case(analysis.outlines, scan, source.lesions)
         if source.only_seen is not None:
             case = replace(case, seen=source.only_seen, limits={"partial": PARTIAL})
-        analysis.case = with_sites(replace(case, assessment=source.assessment, sex=review.sex))
+        case = replace(case, assessment=source.assessment, unheeded=[NOT_READ] * source.omits_mask)
+        analysis.case = with_sites(replace(case, sex=review.sex))
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis
 
@@ -84,7 +87,8 @@ def _lesion_masks(file: Path | None, scan: Grid) -> list[NamedMask]:
     drawn = labels.holding(labels.array > 0)
     if drawn.array.any() and morph.union([drawn], scan).volume_ml < drawn.volume_ml / 2:
         raise InputError("The lesion_mask lies outside the suv volume. Is it this study's mask?")
-    return [NamedMask("lesion", drawn)]
+    numbers = np.unique(labels.array[drawn.array]).tolist()  # Two that touch stay two lesions.
+    return role_masks(labels, dict.fromkeys(numbers or [1], "lesion"))
 
 
 def _organ_masks(file: Path | None, legend: str, notes: list[str]) -> list[NamedMask]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydicom import Dataset
 
 from casekin.anatomy.organs import PAIRS
@@ -11,12 +12,13 @@ from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
 from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import NOT_COUNTED, NOT_READ, may_be_tumour, role_of
+from casekin.imaging.structures import DOUBTFUL, NOT_COUNTED, NOT_READ, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 from casekin.wording import first_few
 
 NAMES_SHOWN = 40
+COVERED = 0.98  # Two fillings of one contour may differ at its edge.
 
 
 @dataclass
@@ -24,6 +26,7 @@ class MaskFile:
     series_uid: str
     masks: list[NamedMask] = field(default_factory=list)  # Those that still hold.
     names: list[str] = field(default_factory=list)
+    doubtful: list[NamedMask] = field(default_factory=list)
     problem: str | None = None
     on_samples: str = ""
     replaced: set[str] = field(default_factory=set)  # The roles that a newer mask has taken.
@@ -80,10 +83,17 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
 
 def warnings_on(files: list[MaskFile]) -> list[str]:
     """Readers see these, so they quote no name."""
+    lesions = [lesion for file in files for lesion in file.lesions]
     standing = (file for file in files if "lesion" not in file.replaced)
-    ignored = (name for file in standing for name in file.ignored)
-    is_unread = any(file.problem for file in files)
-    return [NOT_COUNTED] * any(map(may_be_tumour, ignored)) + [NOT_READ] * is_unread
+    is_counted = all(_is_covered(one, lesions) for file in standing for one in file.doubtful)
+    return [NOT_COUNTED] * (not is_counted) + [NOT_READ] * any(file.problem for file in files)
+
+
+def _is_covered(structure: NamedMask, lesions: list[NamedMask]) -> bool:
+    """As when it is their sum, or has been sent again under a name that is understood."""
+    points = structure.voxels.points_mm()
+    inside = np.any([lesion.voxels.at(points) for lesion in lesions], axis=0)
+    return bool(inside.sum() >= COVERED * len(points))
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
@@ -99,8 +109,9 @@ def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
         masks, names = dicom_masks(image, frame, grids), [*structure_names(image).values()]
     except InputError as error:
         return MaskFile(uid, problem=str(error))
-    masks, remark = without_samples(masks, grids)
-    return MaskFile(uid, masks, names, on_samples=remark)
+    doubtful = [mask for mask in masks if mask.role == DOUBTFUL]
+    masks, remark = without_samples([mask for mask in masks if mask.role != DOUBTFUL], grids)
+    return MaskFile(uid, masks, names, doubtful, on_samples=remark)
 
 
 def _redraws(newer: MaskFile, older: MaskFile) -> bool:

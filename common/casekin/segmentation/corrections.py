@@ -92,6 +92,8 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             raise InputError("There is no lesion there.")
         _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
     elif action == "remove":
+        if correction.before_masks and focus.is_drawn:
+            raise InputError("A mask has since drawn a lesion where a focus was removed.")
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
         if focus.verdict != "normal" and _holds(focus, correction.lesions_mm or ()):

@@ -39,6 +39,7 @@ class Focus:
     source: str | None = None  # Of normal uptake.
     first: Volume | None = None  # Its outline before any redrawing, so that trials leave no trace.
     is_chosen: bool = False  # By a reviewer.
+    is_drawn: bool = False  # By a person's mask.
     name: str | None = None
     kind: Literal["primary", "node"] | None = None
     named_site: str | None = None  # By a reviewer.
@@ -60,7 +61,7 @@ class Lesions:
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
-                self._draw_part(part, mask.name)
+                self._draw_part(part, mask.name, is_drawn=not mask.is_automatic)
 
     def _on_pet(self, drawn: Volume) -> Volume:
         """A piece that falls between the voxels' centres keeps the nearest voxel."""
@@ -76,7 +77,7 @@ class Lesions:
                     pieces.append(Volume(np.ones(voxel.shape, np.bool_), voxel))
         return morph.union(pieces, grid)
 
-    def _draw_part(self, part: Volume, name: str | None) -> None:
+    def _draw_part(self, part: Volume, name: str | None, *, is_drawn: bool) -> None:
         """Two outlines of one lesion are joined. A slight overlap stays with the first."""
         if not self.uptake.free_on(part.grid)[part.array].all():
             same = [focus for focus in self.foci if _overlap(focus.voxels, part) > SAME_LESION]
@@ -88,7 +89,8 @@ class Lesions:
             names = [*(focus.name for focus in same), name]
             name = min(names, key=lambda one: ["primary", "node", None].index(kind_of(one)))
         if part.array.any():
-            self.keep(replace(self.outlined(part, "lesion"), name=name, kind=kind_of(name)))
+            lesion = self.outlined(part, "lesion")
+            self.keep(replace(lesion, is_drawn=is_drawn, name=name, kind=kind_of(name)))
 
     def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:
         """Unless `trusting`, what would be a lesion is only a candidate."""

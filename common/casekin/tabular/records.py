@@ -39,6 +39,7 @@ HISTORY = (
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
+A_DATE += r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
 NO_DATE_COLUMN = "none"
 

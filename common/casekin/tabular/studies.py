@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casekin.anatomy.sites import SITES
-from casekin.api.findings import MAX_LISTED_LESIONS
+from casekin.api.findings import MASK_LEFT_OUT, MAX_LISTED_LESIONS
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import is_empty, ungrouped, unguarded
@@ -64,6 +64,7 @@ class StudyRow:
     fields: dict[str, str]
     assessment: str  # An export says who has found its lesions.
     only_seen: list[str] | None  # And what a partial scan shows.
+    omits_mask: bool
     sealed: Sealed
     study_date: date | None = None
     day_text: str = ""  # As the table spells that.
@@ -207,7 +208,7 @@ def _study(number: int, cells: dict[str, str], row: str) -> StudyRow:
     assessment = said if (said := cells.get(f"{MEASURED}assessment", "")) in ASSESSMENTS else "mask"
     seen, quality = (cells.get(MEASURED + name, "").split(";") for name in ("seen", "quality"))
     only_seen = [*filter(str.isalpha, seen)] if "partial" in quality else None
-    about = tracer, sex, age, files, fields, assessment, only_seen
+    about = tracer, sex, age, files, fields, assessment, only_seen, MASK_LEFT_OUT in quality
     return StudyRow(number, accession, patient, *about, Sealed.among(cells))
 
 

@@ -110,8 +110,8 @@ def search_outlines(name: str, json: OutlineSearchRequest) -> OutlineResult:
     with backends.metrics.search_seconds.labels("outlines").time():
         found = ask_about(collection, "search", json, OutlineHits, weights.id)
     conceal(collection, *(outline.fields for outline in (found.query, *found.matches)))
-    labels = [share for share in found.labels if sees_field(collection, share.field)]
-    return OutlineResult.model_construct(**dict(found) | {"labels": labels}, weights=weights)
+    found.labels[:] = [share for share in found.labels if sees_field(collection, share.field)]
+    return OutlineResult.model_construct(**dict(found), weights=weights)
 
 
 @route("POST /collections/<name>/browse", Role.READER, "viewed")

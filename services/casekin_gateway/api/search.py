@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 from flask import Response
@@ -57,7 +58,9 @@ def export_search(json: SearchRequest) -> Response:
     fields = sorted({field for match in matches for field in match.records})
     table = csv.writer(text)
     before, after = [*EXPORTED, "findings"], ["likeness", "overlap", *outcomes]
-    headings = (RENAMED * (name in before + after) + name for name in fields)
+    headings = (
+        RENAMED * (re.sub(f"^({RENAMED})*", "", name) in before + after) + name for name in fields
+    )
     table.writerow([*before, *map(inert, headings), *after])
     for match, *theirs in zip(matches, *outcomes.values(), strict=True):
         cells = [

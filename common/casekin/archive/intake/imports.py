@@ -24,6 +24,7 @@ from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.outcomes.settings import read_settings
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.fields import statements_of, touch_records
+from casekin.archive.records.seals import Seals
 from casekin.archive.records.statements import History, Provenance
 from casekin.archive.records.versions import replace_statements
 from casekin.archive.studies.identity import identify, note_identity
@@ -70,6 +71,7 @@ def import_studies(
     rows = read_studies(bundle.files[table], order)
     chosen = read_settings(archive)
     orders, curves = _order_of_fields(chosen, rows.values(), order), Curves(chosen.endpoints)
+    seals = Seals(archive.settings)
     if lesions := bundle.table(holds_lesions, "lesions", taken=table):
         read_lesions(bundle.files[lesions], rows)
     elif bare := [row for row in rows.values() if "suv" not in row.files]:
@@ -103,7 +105,7 @@ def import_studies(
                     if erased_too and folders[key] in new:
                         note_if_erased(db, tombstones, ids[key], home.study_uid, home.patient)
                 for key, row in rows.items():
-                    _store_fields(db, ids[key], row, orders, curves)
+                    _store_fields(db, ids[key], row, seals, orders, curves)
                 return [ids[key] for key in rows]
         except BaseException:
             for folder in new:
@@ -174,6 +176,7 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
     source |= {"legend": legend, "lesions": [] if "suv" in files else row.lesions}
     source |= {} if row.assessment == "mask" else {"assessment": row.assessment}
     source |= {} if row.only_seen is None else {"only_seen": row.only_seen}
+    source |= {"omits_mask": True} if row.omits_mask else {}
     known = select(*studies.c["id", "imported", "sex"]).filter_by(study_uid=home.study_uid)
     study, before, sex = db.execute(known.with_for_update()).first() or (None, None, "")
     if before and not row.tracer:
@@ -197,13 +200,14 @@ def _stored(db: Connection, row: StudyRow, home: _Home, files: dict[str, str], l
 
 
 def _store_fields(
-    db: Connection, study: int, row: StudyRow, orders: Orders, curves: Curves
+    db: Connection, study: int, row: StudyRow, seals: Seals, orders: Orders, curves: Curves
 ) -> None:
     if not row.fields:
         return
     history = History(before := statements_of(db, study), {}, curves, orders)
     source, is_exported = Provenance(study), bool(row.sealed.seal)
-    left = history.take(source, row.fields, is_exported=is_exported)
+    rows = seals.rows_in(row.fields, row.sealed)
+    left = history.take(source, row.fields, rows, is_exported=is_exported)
     if is_exported:  # Whoever edits an export means it.
         left |= history.unheeded(source, is_exported=True)
     for why in filter(None, left.values()):

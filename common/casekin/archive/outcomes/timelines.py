@@ -121,9 +121,9 @@ def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> s
 def _why_parted(endpoint: Endpoint, rows: set[RowKey]) -> str:
     first, *others = sorted({study for study, _ in rows})
     return (
-        f"The event of {endpoint.name} and its {endpoint.last_date} were not imported together "
+        f"The event of {endpoint.name} and its {endpoint.last_date} did not come in one row "
         f"for study {first}{f' and {len(others)} more' * bool(others)}. "
-        'Import a file with both columns and the option "replace".'
+        'Import a file of records that has both, with the option "replace".'
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from casekin.archive.records.curves import Curves
+from casekin.archive.records.seals import Seals
 from casekin.archive.records.statements import TOO_LATE, Provenance
 from casekin.errors import InputError
 from casekin.tabular.records import Record, RecordFile
@@ -15,9 +16,11 @@ class Joined(NamedTuple):
     cells: dict[str, str]
     numbers: dict[str, int]  # The row that gave each.
     is_exported: bool
+    rows: list[dict[str, str]]
 
     def add(self, number: int, cells: dict[str, str], curves: Curves, reasons: Reasons) -> None:
         """Where rows differ, the one with an event wins, and otherwise the last."""
+        self.rows.append(cells)
         differing = {name for name, text in cells.items() if self.cells.get(name, text) != text}
         disputed = curves.with_partners(differing)
         lesser = curves.with_partners(
@@ -41,7 +44,11 @@ Entries = dict[Provenance, Joined]
 
 
 def entries_of(
-    file: RecordFile, rows: Iterable[tuple[Provenance, Record]], curves: Curves, reasons: Reasons
+    file: RecordFile,
+    rows: Iterable[tuple[Provenance, Record]],
+    seals: Seals,
+    curves: Curves,
+    reasons: Reasons,
 ) -> Entries:
     """Take a patient's rows, each study's nearest first."""
     entries, nearest = Entries(), dict[tuple[int, str], tuple[str, int, int]]()
@@ -58,5 +65,6 @@ def entries_of(
         if source in entries:
             entries[source].add(record.row, cells, curves, reasons)
         else:
-            entries[source] = Joined(cells, dict.fromkeys(cells, record.row), bool(record.sealed))
+            numbers, parts = dict.fromkeys(cells, record.row), seals.rows_in(cells, record.sealed)
+            entries[source] = Joined({**cells}, numbers, bool(record.sealed), parts)
     return entries

@@ -50,10 +50,10 @@ def import_records(
         orders = Orders(order, order_of_file(order, file.days, chosen.orders_for(file.fields)))
         matched = _matched(archive, file.records, within_days, reasons, replace)
         attachments = sorted(matched, key=lambda one: (one.patient, one.source))
-        _check_seals(archive, file, attachments)
-        curves = Curves(chosen.endpoints)
+        curves, seals = Curves(chosen.endpoints), Seals(archive.settings)
+        _check_seals(archive, seals, file, attachments)
         cleared = _clear(archive, revision, file, curves) if replace else 0
-        for batch in _batches(file, attachments, curves, reasons):
+        for batch in _batches(file, attachments, seals, curves, reasons):
             for study, names in _store(revision, batch, reasons, curves, orders):
                 fields |= dict.fromkeys(names)
                 studies.add(study)
@@ -111,8 +111,9 @@ def _clear(archive: Archive, revision: Revision, file: RecordFile, curves: Curve
     return cleared
 
 
-def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachment]) -> None:
-    seals = Seals(archive.settings)
+def _check_seals(
+    archive: Archive, seals: Seals, file: RecordFile, attachments: list[Attachment]
+) -> None:
     with archive.reading() as db:
         for _, source, record in attachments:
             if record.sealed:
@@ -121,12 +122,12 @@ def _check_seals(archive: Archive, file: RecordFile, attachments: list[Attachmen
 
 
 def _batches(
-    file: RecordFile, attachments: list[Attachment], curves: Curves, reasons: Reasons
+    file: RecordFile, attachments: list[Attachment], seals: Seals, curves: Curves, reasons: Reasons
 ) -> Iterator[dict[int, Entries]]:
     """By patient."""
     batch, cells = dict[int, Entries](), 0
     for patient, own in groupby(attachments, lambda one: one.patient):
-        batch[patient] = entries_of(file, [one[1:] for one in own], curves, reasons)
+        batch[patient] = entries_of(file, [one[1:] for one in own], seals, curves, reasons)
         texts = [text for entry in batch[patient].values() for text in entry.cells.values()]
         cells += 1 + len(texts) + sum(map(len, texts)) // CELL_LENGTH
         if cells >= CELLS_AT_ONCE:
@@ -145,11 +146,11 @@ def _store(
     before, after, whose = set[Statement](), set[Statement](), dict[int, int]()
     for patient, own in batch.items():
         history = History(stored[patient], scanned, curves, orders)
-        for source, (cells, numbers, is_exported) in own.items():
-            for name, why in history.take(source, cells, is_exported=is_exported).items():
+        for source, (cells, numbers, is_exported, rows) in own.items():
+            for name, why in history.take(source, cells, rows, is_exported=is_exported).items():
                 del cells[name]
                 reasons.update({numbers[name]: why} if why else {})
-        for source, (_, numbers, is_exported) in own.items():
+        for source, (_, numbers, is_exported, _) in own.items():
             for name, why in history.unheeded(source, is_exported=is_exported).items():
                 reasons.setdefault(numbers[name], why)
         before |= stored[patient]
@@ -171,7 +172,7 @@ def _remark(
 ) -> None:
     """On each value that its scan does not show."""
     shown = {(one.study_id, one.field): one for one in stored if one.is_shown}
-    for source, (cells, numbers, _) in entries:
+    for source, (cells, numbers, *_) in entries:
         for name, text in cells.items():
             other = shown.get((source.study_id, name))
             if other and other.value != text and other.days_apart < source.days_apart:

@@ -23,6 +23,11 @@ class Seals:
         tag = tag_of(self._key, json.dumps([study, records], sort_keys=True))
         return Sealed(self._archive, f"r{tag}")  # The letter keeps it text in a spreadsheet.
 
+    def rows_in(self, cells: dict[str, str], sealed: Sealed | None) -> list[dict[str, str]]:
+        """An export mixes a scan's rows, and only its own archive knows which came together."""
+        is_foreign = sealed and sealed.seal and sealed.archive != self._archive
+        return [{name: text} for name, text in cells.items()] if is_foreign else [cells]
+
     def check(
         self, db: Connection, row: str, study: int, sealed: Sealed, given: Mapping[str, str]
     ) -> None:

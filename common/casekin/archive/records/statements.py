@@ -114,9 +114,17 @@ class History:
                 self._by_row[row].append(one)
 
     def take(
-        self, source: Provenance, cells: Mapping[str, str], *, is_exported: bool = False
+        self,
+        source: Provenance,
+        cells: Mapping[str, str],
+        rows: Iterable[Mapping[str, str]],
+        *,
+        is_exported: bool,
     ) -> dict[str, str]:
-        """Returns the fields that it leaves, each with the reason if one is due."""
+        """Returns the fields that it leaves, each with the reason if one is due.
+
+        The `rows` are those that the cells were joined from.
+        """
         olds = self._stored_as(source, cells)
         earlier = {one.field: one for one in olds}
         known = earlier | self._shown[source.study_id] if source.is_by_accession else earlier
@@ -133,9 +141,9 @@ class History:
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
         is_edit = is_exported and len(taken) < len(given)
-        together = _layout(tuple(sorted(taken)))
+        together = _layouts(rows, {name: cells[name] for name in taken})
         for name in taken:
-            layout = together + f" {EDIT}" * (is_edit and name not in self._curves.fields)
+            layout = together[name] + f" {EDIT}" * (is_edit and name not in self._curves.fields)
             place, layouts = source, layout
             if old := earlier.get(name):
                 if old.layouts != layout and old.written == given[name]:
@@ -198,6 +206,18 @@ class History:
         if one.day == LOST_DAY and (scanned := self._scanned.get(one.study_id)):
             rows |= {(0, scanned.toordinal() + sign * one.days_apart) for sign in (-1, 1)}
         return rows
+
+
+def _layouts(rows: Iterable[Mapping[str, str]], kept: Mapping[str, str]) -> dict[str, str]:
+    """For each kept cell, those of the rows that gave it."""
+    found = dict[str, str]()
+    for row in rows:
+        names = tuple(sorted(name for name, text in row.items() if kept.get(name) == text))
+        layout = _layout(names)
+        for name in names:
+            if layout not in (before := found.get(name, "")):
+                found[name] = f"{before} {layout}".lstrip()
+    return found
 
 
 @lru_cache(1024)

@@ -74,6 +74,8 @@ def correct(
             _check_volumes(row)
         if sight.seen or is_finish:
             _check_seen(db, row, sight.seen)
+        if _has_no_lesion_mask(db, row):
+            batch = [replace(one, before_masks=one.action == "remove") for one in batch]
         said = [_CORRECTION.dump_python(one, mode="json", exclude_defaults=True) for one in batch]
         new = [(one, _basis(db, study, one, said, sight.basis)) for one in said]
         own = select(*corrections.c["correction", "basis"]).filter_by(study_id=study)
@@ -89,6 +91,11 @@ def correct(
             study_id=study, revision=row.revision + 1, author=author, made_at=time.time()
         )
         db.execute(step, [{"correction": one, "basis": basis} for one, basis in new])
+
+
+def _has_no_lesion_mask(db: Connection, study: AnyRow) -> bool:
+    inputs = db.scalar(select(analyses.c.inputs).filter_by(id=study.analysis))
+    return inputs is not None and "lesion:" not in inputs
 
 
 def _basis(
