@@ -604,24 +604,25 @@ def test_a_row_that_repeats_half_of_another_parts_nothing(site, tmp_path):
     assert Registry(site, tmp_path, "A,dead,2020-01-11\nA,dead,").life_of_a() == (10, True)
 
 
-@pytest.mark.parametrize("way", ["/records", "/imports"])
-def test_another_archives_export_dates_no_death_by_a_visit(site, tmp_path, way):
+@pytest.mark.parametrize(("way", "status"), [("/records", "dead"), ("/imports", "alive")])
+def test_no_curve_rests_on_another_archives_export(site, tmp_path, way, status):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     (lesions := tmp_path / "none.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
-    table = (
-        "accession,patient_id,casekin_archive,casekin_seal,status,day\nA,A,CK,r1,dead,2020-01-05"
-    )
-    registry.record(table, way, *[lesions] * (way == "/imports"))
+    table = "accession,patient_id,casekin_archive,casekin_seal,status,day\nA,A,CK,r1,{},2020-01-05"
+    registry.record(table.format(status), way, *[lesions] * (way == "/imports"))
     assert registry.life_of_a() == ()
     registry.record("patient_id,status,day\nA,dead,2020-01-21", "/records?replace=true")
     assert registry.life_of_a() == (20, True)
 
 
-@pytest.mark.parametrize("heading", ["Performed On", "Study Instance UID"])
-def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, heading):
+@pytest.mark.parametrize(
+    "cells", ["Performed On\nA,2021-01-01", "Study Instance UID\nA,1.9", "Exam #\nA,A2"]
+)
+def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, cells):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
-    add_case(site.archive, "RUL", "A", StudyDate="20210101")
-    answer = registry.record(f"patient_id,{heading},stage\nA,2021-01-01,IV\nB,,I")
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20210101")
+    heading, row = cells.split("\n")
+    answer = registry.record(f"patient_id,{heading},stage\n{row},IV\nB,,I")
     assert [one["row"] for one in answer["unmatched"]] == [2]
     assert "stage" not in site.study(1)["records"]
 
@@ -631,3 +632,22 @@ def test_a_searchs_spreadsheet_repeats_no_heading(site, tmp_path):
     table = site.api.post("/api/v1/search.csv", json={"sketch": "RUL"}).text
     headings = next(csv.reader(io.StringIO(table.removeprefix("\ufeff"))))
     assert headings.count("record_id") == headings.count("record_record_id") == 1
+
+
+def test_a_dated_row_that_names_a_missing_scan_is_not_the_nearest_ones(site, tmp_path):
+    rows = "patient_id,date,PET accession,score\nA,2020-02-20,A2,2\nB,2020-01-03,B,4"
+    Registry(site, tmp_path, "A,alive,2020-01-11").record(rows)
+    assert [site.study(one)["records"].get("score") for one in (1, 2)] == [None, "4"]
+
+
+@pytest.mark.parametrize("first_day", ["20200101", ""])
+def test_a_baselines_accession_does_not_outrank_what_came_later(site, tmp_path, first_day):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    study = add_case(site.archive, "RUL", "D", AccessionNumber="D", StudyDate=first_day)
+    registry.record("patient_id,date,response\nD,2020-02-25,progression")
+    registry.record("accession,response\nD,baseline")
+    add_case(site.archive, "RUL", "D", AccessionNumber="D2", StudyDate="20200215")
+    registry.record("accession,response\nD2,partial")
+    site.call("put", "/outcomes/settings", json={"fields": ["response"]})
+    passing = site.call("post", "/studies/lookup", json={"where": ["response=progression"]})
+    assert study in [one["id"] for one in passing["studies"]]

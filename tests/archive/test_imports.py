@@ -272,20 +272,27 @@ def test_labels_that_touch_are_two_lesions(site, tmp_path):
     scan = TwoFoci(site, tmp_path)
     scan.import_with((scan.gaps[0] < 9) * (1 + (np.arange(50) > 15)))
     assert scan.said() == ("mask", 2)
-
-
-def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path):
-    scan = TwoFoci(site, tmp_path)
-    removal = {"action": "remove", "point_mm": [-40, 0, 80]}
-    scan.import_with()
-    scan.said()
-    site.call("post", "/studies/1/corrections", json=removal)
-    scan.said()
-    scan.import_with(scan.gaps[0] < 9)
+    scan.import_with((255 - 28 * scan.gaps[0]).clip(0))
     assert scan.said() == ("mask", 1)
+
+
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path, has_mask):
+    def correct(action, **more):
+        asked = {"action": action, "point_mm": [-40, 0, 80], **more}
+        site.call("post", "/studies/1/corrections", json=asked)
+        return scan.said()
+
+    scan = TwoFoci(site, tmp_path)
+    scan.import_with(scan.gaps[1] < 9 if has_mask else None)
+    scan.said()
+    correct("threshold", fraction=0.6)
+    correct("remove")
+    scan.import_with(np.minimum(*scan.gaps) < 9)
+    assert scan.said() == ("mask", 2)
     assert "has since drawn" in site.study(1)["findings"]["unheeded"][0]
-    site.call("post", "/studies/1/corrections", json=removal)
-    assert scan.said() == ("mask", 0)
+    assert correct("remove") == ("mask", 1)
+    assert site.study(1)["findings"]["unheeded"] == []
 
 
 def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):

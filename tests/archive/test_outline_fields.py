@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from casekin.archive.collections.collections import load_collection
+from casekin.archive.maintenance.backup import back_up
+from casekin.archive.maintenance.restoration import restore
 from casekin.archive.profiles import judgements
 from casekin.feedback.domains import Labelling
 from casekin.roles import Role
@@ -320,7 +322,7 @@ def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tm
     (file := tmp_path / "fields.csv").write_text("shape_id,accession\ns0,X1\n")
     site.upload("/collections/c/import?replace=true", file)
     erased = site.call("post", "/erasures", json={"patient_id": "007"})
-    assert "other leading zeros" in erased["text"]
+    assert 'one like it, under mrn in "c"' in erased["text"]
     assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}
 
 
@@ -353,3 +355,22 @@ def test_a_reader_sees_the_label_and_only_the_fields_that_the_owner_lists(site, 
     assert seen() == ({"label": "1", "level": "L1"}, 200)
     site.call("patch", "/collections/c", json={"shared_fields": []})
     assert seen() == ({"label": "1"}, 403)
+
+
+def test_an_erasure_names_any_other_column_that_has_the_id(site, put):
+    put(["Ref", "label"], [["0012345", "1"], ["B", "2"]])
+    erasing = {"json": {"patient_id": "0012345"}}
+    assert 'under ref in "c"' in site.api.post("/api/v1/erasures", **erasing).json["error"]
+    add_case(site.archive, "RUL", "0012345")
+    assert 'under ref in "c" are kept' in site.call("post", "/erasures", **erasing)["text"]
+
+
+def test_a_restore_brings_back_no_erased_outline_and_shares_no_older_value(site, put, tmp_path):
+    put(["note"], [["Smith"]] * 4, "audience=everyone")
+    back_up(site.archive, tmp_path / "backup")
+    put(["mrn", "note"], [[f"H{i}", "wedge"] for i in range(4)], "replace=true")
+    site.call("patch", "/collections/c", json={"shared_fields": ["note"]})
+    site.call("post", "/erasures", json={"patient_id": "H1"})
+    site.call("delete", "/collections/c/outlines?id=s2")
+    restore(site.archive, tmp_path / "backup", replace=True)
+    assert fields(site, site.as_role(Role.READER)) == {"s0": {}, "s3": {}}

@@ -75,7 +75,17 @@ def test_a_vertebra_is_no_primary():
 
 def test_only_a_name_that_may_be_a_tumours_is_warned_of():
     doubtful = ["Waldeyer ring lesion", "LN level II", "Sarcoma", "Lungs - Lesion 1", "GTV1+2"]
-    others = ["GTV+5_opt", "GTV_ring", "Lungs-GTV", "LN_Neck_II", "PTV_primary", "Cord"]
+    doubtful += ["GTV_PET+4DCT", "GTV LN+ 2", "GTV_PSMA+_1", "GTV_CT+68Ga"]
+    others = [
+        "GTV + 5 mm",
+        "GTV+0.5",
+        "GTV+5_opt",
+        "GTV_ring",
+        "Lungs-GTV",
+        "LN_Neck_II",
+        "PTV_primary",
+        "Cord",
+    ]
     assert [*filter(may_be_tumour, doubtful + others)] == doubtful
 
 

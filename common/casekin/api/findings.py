@@ -63,6 +63,7 @@ class Lesion:
     within: dict[str, float] | None = None  # Its share in each site that masks or the CT show.
     name: str | None = None  # Of its structure in a mask. Free text, so readers do not see it.
     kind: Literal["primary", "node"] | None = None
+    is_drawn: bool | None = None  # By a person's mask, if that is known.
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Candidate:
     centroid_mm: Point
     peak_mm: Point
     within: dict[str, float] | None = None
+    is_drawn: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

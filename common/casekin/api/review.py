@@ -50,7 +50,8 @@ class Correction:
     # An exact `remove` has the `lesions_mm` too, and takes no focus that has since joined another.
     lesions_mm: Places | None = None
     candidates_mm: Places | None = None
-    before_masks: bool = False  # Set on a `remove`, which then spares what a later mask draws.
+    # Set on a `remove` of a focus that no mask drew, so that it spares what one draws later.
+    is_undrawn: bool = False
 
     def __post_init__(self) -> None:
         if missing := [name for name in NEEDS[self.action] if getattr(self, name) is None]:

@@ -46,7 +46,7 @@ def measure_case(ct: Volume | None, suv: Volume | None, regions: Regions, sex: s
         list(organs.values()),
         gaps,
         [_lesion(one, suv, borders) for one in regions.lesions if suv],
-        [_focus(one.voxels, one.site, suv, borders) for one in regions.candidates if suv],
+        [_focus(one, one.site, suv, borders) for one in regions.candidates if suv],
         regions.body.midline_mm,
         [_normal(one, suv) for one in regions.normal if suv],
         regions.assessment,
@@ -118,19 +118,20 @@ def _basics(voxels: Volume, suv: Volume) -> tuple[float, float, Point, Point]:
     return voxels.volume_ml, float(values.max()), *places
 
 
-def _focus(voxels: Volume, site: str, suv: Volume, borders: Borders) -> Candidate:
-    basics = _basics(voxels, suv)
+def _focus(focus: Focus, site: str, suv: Volume, borders: Borders) -> Candidate:
+    basics = _basics(focus.voxels, suv)
     within = with_detectors_word(borders.within(np.array([basics[2]]))[0], str(site))
-    return Candidate(str(site), *basics, within)
+    return Candidate(str(site), *basics, within, focus.is_drawn)
 
 
 def _normal(focus: Focus, suv: Volume) -> NormalUptake:
-    return NormalUptake(str(focus.site), *_basics(focus.voxels, suv), organ=str(focus.source))
+    basics = _basics(focus.voxels, suv)
+    return NormalUptake(str(focus.site), *basics, is_drawn=focus.is_drawn, organ=str(focus.source))
 
 
 def _lesion(focus: Focus, suv: Volume, borders: Borders) -> Lesion:
     voxels, site = focus.voxels, lung_or_site(focus.named_site or focus.site)
-    basics, points, organs = _focus(voxels, site, suv, borders), voxels.points_mm(), borders.main
+    basics, points, organs = _focus(focus, site, suv, borders), voxels.points_mm(), borders.main
     values = suv.at(points).astype(np.float64)
     overlaps = {name: float(mask.at(points).mean()) for name, mask in organs.items()}
     gaps = {name: 0.0 if overlaps[name] else borders.gap_mm(name, points) for name in organs}
@@ -164,4 +165,5 @@ def _lesion(focus: Focus, suv: Volume, borders: Borders) -> Lesion:
         within={focus.named_site: 1.0} if focus.named_site else basics.within,
         name=focus.name,
         kind=focus.kind,
+        is_drawn=focus.is_drawn,
     )

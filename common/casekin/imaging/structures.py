@@ -14,6 +14,7 @@ TUMOUR = (
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 MARGIN = r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+[ _]*\d"
+SURE_MARGIN = r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+([ _]*[\d.,]+ ?[mc]m|[\d.,]+(?![a-z\d]))"
 SURELY_DERIVED = (
     r"\b(([hi]r)?[pci]tv[a-z]*|prv|minus)\b|gtv.*\b(ring|shell|marg(in)?|plus)\W*$"
     rf"|(minus|sub|\b(lungs|lung [lr]|liver|brain|body) *{DASH}) *i?gtv"
@@ -88,7 +89,7 @@ def may_be_tumour(name: str) -> bool:
     spaced = _spaced(name)
     stems = r"gtv|tumou?r|lesion|metasta|primary|recurren|lymph|\bnod(e|al)|\bln\b|[a-z]oma\b"
     if (
-        re.search(MARGIN, name)
+        re.search(SURE_MARGIN, name)
         or re.match(STANDARD_LEVEL, name)
         or re.search(SURELY_DERIVED, spaced)
     ):

@@ -27,6 +27,7 @@ from casekin.wording import listed
 
 SMALLEST_LUNG_ML = 500  # Without a legend, a smaller label is not believed to be a lung.
 HOTTEST_SUV = 2000
+SHADES_FROM = 100  # A mask that reaches this may have soft edges, whose values are no labels.
 PARTIAL = "Only a part of the body was scanned."
 NOT_PLACED = "It has no organ mask, so its lesions cannot be placed in the body."
 
@@ -87,8 +88,10 @@ def _lesion_masks(file: Path | None, scan: Grid) -> list[NamedMask]:
     drawn = labels.holding(labels.array > 0)
     if drawn.array.any() and morph.union([drawn], scan).volume_ml < drawn.volume_ml / 2:
         raise InputError("The lesion_mask lies outside the suv volume. Is it this study's mask?")
-    numbers = np.unique(labels.array[drawn.array]).tolist()  # Two that touch stay two lesions.
-    return role_masks(labels, dict.fromkeys(numbers or [1], "lesion"))
+    numbers = np.unique(labels.array[drawn.array]).tolist()
+    if not numbers or numbers[-1] >= SHADES_FROM:
+        return [NamedMask("lesion", drawn)]
+    return role_masks(labels, dict.fromkeys(numbers, "lesion"))  # Two that touch stay two.
 
 
 def _organ_masks(file: Path | None, legend: str, notes: list[str]) -> list[NamedMask]:

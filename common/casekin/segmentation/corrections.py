@@ -21,7 +21,7 @@ ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split
 
 
 def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
-    found = found.copy()
+    found, failed = found.copy(), list[tuple[Correction, str]]()
     for correction in _with_kept_neighbours(corrections):
         if correction.action == "finish":
             lost = [point for point in correction.lesions_mm or () if _is_lost(found, point)]
@@ -33,8 +33,15 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
                 _apply(found, correction, point := np.array(correction.point_mm))
             except InputError as error:
                 place = ", ".join(f"{mm:.0f}" for mm in point)
-                found.unheeded.append(f"A correction at ({place}) mm has no effect. {error}")
+                failed.append((correction, f"A correction at ({place}) mm has no effect. {error}"))
+    found.unheeded += [why for one, why in failed if not _has_come_true(found, one)]
     return found
+
+
+def _has_come_true(found: Lesions, correction: Correction) -> bool:
+    """As a removal has that was made again."""
+    focus = found.focus_at(np.array(correction.point_mm), 0 if correction.exact else CLICK_REACH_MM)
+    return correction.action == "remove" and focus is not None and focus.verdict == "normal"
 
 
 def _with_kept_neighbours(corrections: Sequence[Correction]) -> Iterator[Correction]:
@@ -92,7 +99,7 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             raise InputError("There is no lesion there.")
         _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
     elif action == "remove":
-        if correction.before_masks and focus.is_drawn:
+        if correction.is_undrawn and focus.is_drawn:
             raise InputError("A mask has since drawn a lesion where a focus was removed.")
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
@@ -135,8 +142,7 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
     if first:
         voxels = _with_other_parts(found, voxels, first, correction)
     new = found.outlined(voxels, "lesion")
-    kept = {"name": old.name, "kind": old.kind, "named_site": old.named_site} if old else {}
-    found.keep(replace(new, is_chosen=True, first=first, **kept))  # type: ignore[arg-type]
+    found.keep(replace(_heir(old or new, new), first=first))
 
 
 def _with_other_parts(
@@ -168,8 +174,15 @@ def _split(found: Lesions, focus: Focus) -> None:
     for number in (1, 2):
         part = found.outlined(voxels.holding(parts == number).trimmed(), "lesion")
         kind = focus.kind if number == 1 or focus.kind == "node" else None
-        named = replace(part, name=focus.name, named_site=focus.named_site)
-        found.keep(replace(named, is_chosen=True, kind=kind))
+        found.keep(replace(_heir(focus, part), kind=kind))
+
+
+def _heir(old: Focus, new: Focus) -> Focus:
+    """A reviewer's new outline keeps all that was said of the old one."""
+    return replace(
+        old, voxels=new.voxels, site=new.site, verdict="lesion", source=None, first=None,
+        is_chosen=True,
+    )  # fmt: skip
 
 
 def _dismissed(focus: Focus) -> Focus:

@@ -41,6 +41,7 @@ A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
 A_DATE += r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
+OTHER_KEY = re.compile(r"(^|_)acc|accession|exam|study|scan|order")
 NO_DATE_COLUMN = "none"
 
 
@@ -50,7 +51,7 @@ class Record:
     patient: PatientKey
     accession: str
     other_date: str | None  # A field that may say when the row applies, though nobody said so.
-    other_accessions: tuple[tuple[str, str], ...]  # Likewise, with their values.
+    other_keys: tuple[tuple[str, str], ...]  # Likewise, with their values.
     place: tuple[int, int]  # Of its fields, in the scratch file.
     sealed: Sealed | None
     day: date | None = None
@@ -84,7 +85,7 @@ def read_records(
         raise InputError(f'{path.name} has no column "{date_column}".')
     other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
     names = sheet.columns
-    qualified = [name for name in names if re.search(r"(^|_)acc|accession|study.*uid", name)]
+    qualified = [*filter(OTHER_KEY.search, names)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         check_fields_differ(names)

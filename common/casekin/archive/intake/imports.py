@@ -205,10 +205,9 @@ def _store_fields(
     if not row.fields:
         return
     history = History(before := statements_of(db, study), {}, curves, orders)
-    source, is_exported = Provenance(study), bool(row.sealed.seal)
-    rows = seals.rows_in(row.fields, row.sealed)
-    left = history.take(source, row.fields, rows, is_exported=is_exported)
-    if is_exported:  # Whoever edits an export means it.
+    source, exporter = Provenance(study), seals.exporter(row.sealed) if row.sealed.seal else None
+    left = history.take(source, row.fields, [row.fields], exporter=exporter)
+    if exporter:  # Whoever edits an export means it.
         left |= history.unheeded(source, is_exported=True)
     for why in filter(None, left.values()):
         raise InputError(f"Row {row.row} of the studies: {why}")

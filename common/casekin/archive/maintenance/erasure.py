@@ -20,7 +20,13 @@ from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
-from casekin.archive.maintenance.outline_traces import erase_outlines, is_respelt
+from casekin.archive.maintenance.outline_traces import (
+    OutlineTraces,
+    entombed,
+    erase_outlines,
+    namesakes,
+    outline_digests,
+)
 from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstones
 from casekin.archive.maintenance.traces import Traces
@@ -49,9 +55,10 @@ from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
 from casekin.roles import OPERATOR
 from casekin.status import Status
-from casekin.wording import listed
+from casekin.wording import first_few, listed
 
 Finder = Callable[[Archive], Traces]
+PLACES_SHOWN = 10
 REPEATED = "restore"  # The audit log's subject for an erasure that is made again.
 
 
@@ -67,7 +74,10 @@ def study(number: int) -> Finder:
 def patient(patient_id: str, issuer: str | None = None) -> Finder:
     def find(archive: Archive) -> Traces:
         if not patient_id.strip() or not (found := traces.of_patient(archive, patient_id, issuer)):
-            raise NotFoundError("The archive holds nothing under that patient id.")
+            with archive.reading() as db:
+                places = namesakes(db, patient_id.strip(), OutlineTraces())
+            remark = f" {_on_namesakes(places)}" * bool(places)
+            raise NotFoundError(f"The archive holds nothing under that patient id.{remark}")
         return found
 
     return find
@@ -127,6 +137,7 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
+        erase_outlines(then, entombed(then, tombstones, digests))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
     return sorted(erased)
@@ -152,7 +163,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
-        has_respelt_id = found.patient and is_respelt(db, found.patient.patient_id)
+        places = namesakes(db, found.patient.patient_id, found.outlines) if found.patient else []
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -162,8 +173,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         f"That study's records differ, so it does not show this one's {listed(disputed)}. "
         "Values that came by accession are deleted.": twins and disputed,
         f"Their other scans keep only outcomes, not this one's {listed(dropped)}.": dropped,
-        "Outlines that bear the id with other leading zeros, or with .0, are kept. If they are "
-        "this patient's, erase that id too.": has_respelt_id,
+        _on_namesakes(places): places,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,
@@ -178,6 +188,13 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         images=count,
         outlines=found.outlines.count,
         remarks=[remark for remark, applies in remarks.items() if applies],
+    )
+
+
+def _on_namesakes(places: list[str]) -> str:
+    return (
+        f"Outlines that have this id, or one like it, under {first_few(places, PLACES_SHOWN)} are "
+        "kept. If they are this patient's, delete them, or erase the id as they spell it."
     )
 
 
@@ -230,6 +247,7 @@ def _leave_tombstones(
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:
             digests.add(tombstones.of_import(row.patient_id or "", row.accession))
+    digests |= outline_digests(db, tombstones, found.outlines)
     for row in found.former:
         uid = db.scalars(select(studies.c.study_uid).filter_by(id=row.study_id)).one()
         digests.add(tombstones.of_former(uid, key_of(row)))

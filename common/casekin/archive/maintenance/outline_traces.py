@@ -1,7 +1,7 @@
 """Find and remove what collections of outlines hold of a patient."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, select
@@ -10,7 +10,7 @@ from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import erasures, examples, outline_batches
+from casekin.archive.db.tables import collections, erasures, examples, outline_batches
 from casekin.archive.jobs import queueing
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.profiles.judgements import forget_outline_judgements
@@ -18,11 +18,14 @@ from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import Fields, patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import (
+    PATIENT_ID,
     PERSONAL,
+    SUBJECT_ID,
     holds_accessions,
     identifier_in,
 )
 
+_TITLES = select(collections.c.id, collections.c.name)
 _BATCHES = select(*outline_batches.c["id", "collection", "names", "fields", *COLUMNS]).order_by(
     outline_batches.c.id
 )
@@ -53,12 +56,43 @@ def outline_patients(db: Connection) -> set[PatientKey]:
     return keys
 
 
-def is_respelt(db: Connection, patient_id: str) -> bool:
-    """Whether outlines bear a number as a spreadsheet or pandas may have saved it."""
-    if not patient_id.isdecimal():
-        return False
-    others = {key.patient_id for key in outline_patients(db)} - {patient_id}
-    return any(one.removesuffix(".0").lstrip("0") == patient_id.lstrip("0") for one in others)
+def namesakes(db: Connection, patient_id: str, found: OutlineTraces) -> list[str]:
+    """Where other outlines have the id, perhaps as a spreadsheet or pandas saved it.
+
+    It may be a researcher's own number there, or a measurement, so only a person can tell.
+    """
+
+    def bare(text: str) -> str:
+        return text.removesuffix(".0").lstrip("0") if patient_id.isdecimal() else text
+
+    places, wanted = [], bare(patient_id)
+    for number, title in db.execute(_TITLES).all():
+        fields, theirs = batches.stored_fields(db, number), found.theirs.get(number, set())
+        names = {name: name for name in batches.stored_names(db, number)}
+        for heading, cells in [("shape_id", names), *fields.items()]:
+            is_id = identifier_in(heading) in (PATIENT_ID, SUBJECT_ID)
+            held = (text for name, text in cells.items() if wanted in text and name not in theirs)
+            if any(bare(text) == wanted and not (is_id and text == patient_id) for text in held):
+                places.append(f'{heading} in "{title}"')
+    return places
+
+
+def outline_digests(db: Connection, tombstones: Tombstones, found: OutlineTraces) -> set[str]:
+    titles = dict(db.execute(_TITLES).all())
+    return {
+        tombstones.of_outline(titles[number], name)
+        for number, names in found.theirs.items()
+        for name in names
+    }
+
+
+def entombed(db: Connection, tombstones: Tombstones, digests: Collection[str]) -> OutlineTraces:
+    found = OutlineTraces()
+    for number, title in db.execute(_TITLES).all():
+        for name in batches.stored_names(db, number):
+            if tombstones.of_outline(title, name) in digests:
+                found.theirs[number].add(name)
+    return found
 
 
 def outline_accessions(db: Connection) -> set[str]:
@@ -115,7 +149,9 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         batches.lock(db, collection)
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
-        erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
+        found, tombstones = OutlineTraces(theirs={collection: {name}}), Tombstones(archive)
+        tombstones.leave(db, outline_digests(db, tombstones, found), is_being_sent=False)
+        erase_outlines(db, found)
         queueing.request(db, Kind.SCRUB)
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, delete, select, update
 
 from casekin.archive.access.audit import record
 from casekin.archive.db import tables
@@ -225,9 +225,22 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
             db.execute(update(table).values(UNSHARED[table]))
             for row in rows:
                 db.execute(update(table).filter_by(id=row["id"]).values(**row))
+        if is_own:
+            _unshare_newer_fields(db, then)
         db.execute(update(tables.jobs).values(owner=OPERATOR.name))  # A name may be another's now.
         renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
         db.execute(update(tables.state).values(renewed))
+
+
+def _unshare_newer_fields(db: Connection, then: Connection) -> None:
+    """Their values go back to the backup's, which may not have been fit to share."""
+    field, collections = tables.shared_fields.c.field, tables.collections
+    db.execute(delete(tables.shared_fields).where(field.not_in(then.scalars(select(field)).all())))
+    listing = select(collections.c.id, collections.c.shared_fields)
+    saved = dict(then.execute(listing).all())
+    for number, names in db.execute(listing).all():
+        kept = [name for name in names if name in saved[number]]
+        db.execute(update(collections).filter_by(id=number).values(shared_fields=kept))
 
 
 def _made_it(now: Connection, then: Connection) -> bool:

@@ -50,6 +50,10 @@ class Tombstones:
         """A PACS knows an imported study by these, and not by the UID that it was given here."""
         return self._hash("import", patient_id, accession)
 
+    def of_outline(self, collection: str, name: str) -> str:
+        """A backup may have it from before it bore its patient's id."""
+        return self._hash("outline", collection, name)
+
     def of_patient(self, patient_id: str, issuer: str = "") -> str:
         return self._hash("patient", issuer, patient_id)
 

@@ -39,7 +39,7 @@ LISTS = ("seen", "quality")
 FEATURES = [
     one.name
     for one in fields_of(Lesion)
-    if one.name not in ("centroid_mm", "peak_mm", "within", "name")
+    if one.name not in ("centroid_mm", "peak_mm", "within", "name", "is_drawn")
 ]
 PLACES = [f"{point}{axis}_mm" for point in ("", "peak_") for axis in "xyz"]
 STUDIES_AT_ONCE = 1000

@@ -1,6 +1,6 @@
 """A field's value in each of every patient's rows."""
 
-from datetime import date
+from collections import defaultdict
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -44,15 +44,22 @@ def values_of(db: Connection, name: str) -> list[Value]:
     rows = db.execute(_VALUES.where(statements.c.field == name)).all()
     near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
     last_near = {study: day for day, study in near}
+    scans = defaultdict[int, set[int]](set)
+    for row in (row for row in rows if row.day < NO_DAY and row.study_date):
+        scans[row.patient].add(row.study_date.toordinal())
     for patient, scanned, study, apart, day, value, date_order, layouts in rows:
         source, when = Provenance(study, apart, day), day
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
-            when = max((scanned or date.max).toordinal(), 0 if apart else last_near[study])
+            when = scanned.toordinal() if scanned else NO_DAY
+            if (
+                scanned and not apart and last_near[study] > when
+            ):  # But a later scan's comes after it.
+                when = min([last_near[study], *(one - 1 for one in scans[patient] if one > when)])
         order = when, study, source.is_by_accession, -apart
         if scanned and source.is_by_accession:
             day = scanned.toordinal()
-        row, own = (study, source.row), written(value, date_order)
-        found.append(Value(patient, row, day, not apart, order, value, own, layouts))
+        key, own = (study, source.row), written(value, date_order)
+        found.append(Value(patient, key, day, not apart, order, value, own, layouts))
     return found
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from casekin.archive.records.curves import Curves
 from casekin.archive.records.seals import Seals
-from casekin.archive.records.statements import TOO_LATE, Provenance
+from casekin.archive.records.statements import TOO_LATE, Exporter, Provenance
 from casekin.errors import InputError
 from casekin.tabular.records import Record, RecordFile
 
@@ -15,7 +15,7 @@ Reasons = dict[int, str]  # Why a scan does not show a row, or a part of it.
 class Joined(NamedTuple):
     cells: dict[str, str]
     numbers: dict[str, int]  # The row that gave each.
-    is_exported: bool
+    exporter: Exporter | None
     rows: list[dict[str, str]]
 
     def add(self, number: int, cells: dict[str, str], curves: Curves, reasons: Reasons) -> None:
@@ -65,6 +65,6 @@ def entries_of(
         if source in entries:
             entries[source].add(record.row, cells, curves, reasons)
         else:
-            numbers, parts = dict.fromkeys(cells, record.row), seals.rows_in(cells, record.sealed)
-            entries[source] = Joined({**cells}, numbers, bool(record.sealed), parts)
+            numbers = dict.fromkeys(cells, record.row)
+            entries[source] = Joined({**cells}, numbers, seals.exporter(record.sealed), [cells])
     return entries

@@ -146,12 +146,12 @@ def _store(
     before, after, whose = set[Statement](), set[Statement](), dict[int, int]()
     for patient, own in batch.items():
         history = History(stored[patient], scanned, curves, orders)
-        for source, (cells, numbers, is_exported, rows) in own.items():
-            for name, why in history.take(source, cells, rows, is_exported=is_exported).items():
+        for source, (cells, numbers, exporter, rows) in own.items():
+            for name, why in history.take(source, cells, rows, exporter=exporter).items():
                 del cells[name]
                 reasons.update({numbers[name]: why} if why else {})
-        for source, (_, numbers, is_exported, _) in own.items():
-            for name, why in history.unheeded(source, is_exported=is_exported).items():
+        for source, (_, numbers, exporter, _) in own.items():
+            for name, why in history.unheeded(source, is_exported=bool(exporter)).items():
                 reasons.setdefault(numbers[name], why)
         before |= stored[patient]
         after |= history.statements()

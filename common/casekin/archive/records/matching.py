@@ -1,5 +1,6 @@
 """Find the one study that a row of records describes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -30,6 +31,7 @@ class OtherColumnError(LookupError):
 class Known(NamedTuple):
     id: int
     accession: str
+    study_uid: str
     study_date: date | None
     patient: int
     status: str
@@ -51,7 +53,7 @@ class Matcher:
         self.too_far = f"the patient has no study within {within_days} days of it."
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
-        own = studies.c["id", "accession", "study_date", "patient", "status", "lacks_issuer"]
+        own = studies.c[Known._fields[: Known._fields.index("has_pet")]]
         every = select(*own, HAS_PET.label("has_pet"), *patients.c["patient_id", "issuer"])
         every = every.join_from(studies, patients)
         accessions = {record.accession for record in records} - {""}
@@ -78,6 +80,8 @@ class Matcher:
         gaps = {one: (day - one.study_date).days for one in found if one.study_date}
         nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
         if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
+            if gap and not record.accession:
+                _check_names_no_other(record, nearest[0], found)
             return Provenance(nearest[0].id, gap, ordinal)
         if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
             return Provenance(before[0].id, TOO_LATE, ordinal)
@@ -122,14 +126,19 @@ def _first(record: Record, found: list[Known]) -> Provenance:
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
-    for field, value in record.other_accessions:
-        is_accession = holds_accessions(field) or any(value == one.accession for one in found)
-        if (is_accession and value != first.accession) or (field.endswith("uid") and found[1:]):
+    _check_names_no_other(record, first, found)
+    return Provenance(first.id, UNDATED, NO_DAY)
+
+
+def _check_names_no_other(record: Record, chosen: Known, found: list[Known]) -> None:
+    for field, value in record.other_keys:
+        is_key = holds_accessions(field) or bool(re.search(r"study.*uid$", field))
+        is_key = is_key or any(value == one.accession for one in found)
+        if is_key and value not in (chosen.accession, chosen.study_uid):
             raise OtherColumnError(
                 f"its {field} may say which study it describes. Give a column headed accession, "
                 "or leave that one out."
             )
-    return Provenance(first.id, UNDATED, NO_DAY)
 
 
 def _precedence(study: Known) -> tuple[bool, int]:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, exists, select
 
 from casekin.archive.db.tables import records
 from casekin.archive.records.fields import written_of
+from casekin.archive.records.statements import Exporter
 from casekin.errors import InputError
 from casekin.keys import erasures_key, export_issuer, tag_of
 from casekin.settings import Settings
@@ -23,10 +24,8 @@ class Seals:
         tag = tag_of(self._key, json.dumps([study, records], sort_keys=True))
         return Sealed(self._archive, f"r{tag}")  # The letter keeps it text in a spreadsheet.
 
-    def rows_in(self, cells: dict[str, str], sealed: Sealed | None) -> list[dict[str, str]]:
-        """An export mixes a scan's rows, and only its own archive knows which came together."""
-        is_foreign = sealed and sealed.seal and sealed.archive != self._archive
-        return [{name: text} for name, text in cells.items()] if is_foreign else [cells]
+    def exporter(self, sealed: Sealed | None) -> Exporter | None:
+        return sealed and ("this" if sealed.archive in ("", self._archive) else "another")
 
     def check(
         self, db: Connection, row: str, study: int, sealed: Sealed, given: Mapping[str, str]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from zlib import crc32
 
 from casekin.archive.records.curves import Curves
@@ -16,7 +16,9 @@ TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
 LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
 EDIT = "*"  # The layout of an export's cell, when the cells beside it were not taken.
+FOREIGN = "!"  # That of another archive's export, which mixes some rows and lacks others.
 UPGRADED = "_"  # Begins the layout of what 0.1.0 stored.
+Exporter = Literal["this", "another"]  # Which archive a row was exported from.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
 
 
@@ -119,13 +121,13 @@ class History:
         cells: Mapping[str, str],
         rows: Iterable[Mapping[str, str]],
         *,
-        is_exported: bool,
+        exporter: Exporter | None,
     ) -> dict[str, str]:
         """Returns the fields that it leaves, each with the reason if one is due.
 
         The `rows` are those that the cells were joined from.
         """
-        olds = self._stored_as(source, cells)
+        olds, is_exported = self._stored_as(source, cells), bool(exporter)
         earlier = {one.field: one for one in olds}
         known = earlier | self._shown[source.study_id] if source.is_by_accession else earlier
         given = {
@@ -142,6 +144,7 @@ class History:
         self._taken[source] = {name: given[name] for name in taken}
         is_edit = is_exported and len(taken) < len(given)
         together = _layouts(rows, {name: cells[name] for name in taken})
+        together = dict.fromkeys(taken, FOREIGN) if exporter == "another" else together
         for name in taken:
             layout = together[name] + f" {EDIT}" * (is_edit and name not in self._curves.fields)
             place, layouts = source, layout

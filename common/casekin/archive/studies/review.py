@@ -68,14 +68,13 @@ def correct(
     if any(one.action in ("finish", "remove") for one in batch):
         found = _findings(archive, study, sight.seen)
         batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
+        batch = [replace(one, is_undrawn=_removes_undrawn(found, one)) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
             _check_volumes(row)
         if sight.seen or is_finish:
             _check_seen(db, row, sight.seen)
-        if _has_no_lesion_mask(db, row):
-            batch = [replace(one, before_masks=one.action == "remove") for one in batch]
         said = [_CORRECTION.dump_python(one, mode="json", exclude_defaults=True) for one in batch]
         new = [(one, _basis(db, study, one, said, sight.basis)) for one in said]
         own = select(*corrections.c["correction", "basis"]).filter_by(study_id=study)
@@ -91,11 +90,6 @@ def correct(
             study_id=study, revision=row.revision + 1, author=author, made_at=time.time()
         )
         db.execute(step, [{"correction": one, "basis": basis} for one, basis in new])
-
-
-def _has_no_lesion_mask(db: Connection, study: AnyRow) -> bool:
-    inputs = db.scalar(select(analyses.c.inputs).filter_by(id=study.analysis))
-    return inputs is not None and "lesion:" not in inputs
 
 
 def _basis(
@@ -143,6 +137,14 @@ def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
     others = [one for one in seen if math.dist(one, own) > SAME_PLACE_MM]
     nearest = sorted(others, key=partial(math.dist, own))[:NEIGHBOURS]
     return replace(correction, lesions_mm=tuple(nearest))
+
+
+def _removes_undrawn(found: Case | None, correction: Correction) -> bool:
+    if not (found and correction.action == "remove" and (own := correction.point_mm)):
+        return False
+    foci: list[Lesion | Candidate] = [*found.lesions, *found.candidates, *found.normal_uptake]
+    meant = [one for one in foci if math.dist(one.peak_mm, own) <= SAME_PLACE_MM] or foci
+    return all(one.is_drawn is False for one in meant)
 
 
 def _with_foci(found: Case | None, correction: Correction) -> Correction:
