@@ -605,14 +605,18 @@ def test_a_row_that_repeats_half_of_another_parts_nothing(site, tmp_path):
 
 
 @pytest.mark.parametrize(("way", "status"), [("/records", "dead"), ("/imports", "alive")])
-def test_no_curve_rests_on_another_archives_export(site, tmp_path, way, status):
+def test_no_outcome_rests_on_another_archives_export(site, tmp_path, way, status):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     (lesions := tmp_path / "none.csv").write_text("accession,x_mm,y_mm,z_mm,volume_ml,suv_max\n")
     table = "accession,patient_id,casekin_archive,casekin_seal,status,day\nA,A,CK,r1,{},2020-01-05"
     registry.record(table.format(status), way, *[lesions] * (way == "/imports"))
     assert registry.life_of_a() == ()
-    registry.record("patient_id,status,day\nA,dead,2020-01-21", "/records?replace=true")
+    passing = site.call("post", "/studies/lookup", json={"where": [f"status={status}"]})
+    assert 1 not in [one["id"] for one in passing["studies"]]
+    registry.record("patient_id,status,day\nA,dead,2020-01-21")
     assert registry.life_of_a() == (20, True)
+    registry.record("accession,casekin_archive,casekin_seal,grade\nA,CK,r1,2")
+    assert "own files" in site.api.put("/api/v1/outcomes/settings", json={"fields": ["grade"]}).text
 
 
 @pytest.mark.parametrize(
@@ -651,3 +655,17 @@ def test_a_baselines_accession_does_not_outrank_what_came_later(site, tmp_path, 
     site.call("put", "/outcomes/settings", json={"fields": ["response"]})
     passing = site.call("post", "/studies/lookup", json={"where": ["response=progression"]})
     assert study in [one["id"] for one in passing["studies"]]
+
+
+def test_a_row_that_names_the_baseline_beside_a_later_scan_still_counts(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    later = add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200301")
+    registry.record("mrn,date,Baseline PET accession,status,day\nA,2020-03-11,A,dead,2020-03-11")
+    assert (registry.life_of_a(), site.study(later)["records"]) == ((70, True), {})
+
+
+def test_a_row_that_names_the_days_other_scan_is_not_the_first_ones(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200101")
+    registry.record("mrn,date,PET accession,score\nA,2020-01-01,A2,5")
+    assert site.study(1)["records"] == {}

@@ -295,6 +295,18 @@ def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path, has_mask):
     assert site.study(1)["findings"]["unheeded"] == []
 
 
+@pytest.mark.parametrize("drawn", [0, 1])
+def test_a_split_makes_no_lesion_once_a_mask_has_come(site, tmp_path, drawn):
+    scan = TwoFoci(site, tmp_path)
+    scan.import_with()
+    scan.said()
+    site.call("post", "/studies/1/corrections", json={"action": "split", "point_mm": [-40, 0, 80]})
+    scan.import_with(scan.gaps[drawn] < 9)
+    assert scan.said() == ("mask", 1)
+    (warning,) = site.study(1)["findings"]["unheeded"]
+    assert ("has since drawn", "Accept it first")[drawn] in warning
+
+
 def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):
     table = "accession,patient_id,casekin_quality\nA1,7,mask_left_out"
     send(site, tmp_path, studies=table, lesions=LESIONS)

@@ -357,8 +357,9 @@ def test_a_reader_sees_the_label_and_only_the_fields_that_the_owner_lists(site, 
     assert seen() == ({"label": "1"}, 403)
 
 
-def test_an_erasure_names_any_other_column_that_has_the_id(site, put):
-    put(["Ref", "label"], [["0012345", "1"], ["B", "2"]])
+@pytest.mark.parametrize("cell", ["0012345", "12345.0", "0012345_L1.jpg"])
+def test_an_erasure_names_any_other_column_that_has_the_id(site, put, cell):
+    put(["Ref", "label"], [[cell, "1"], ["B", "123456"]])
     erasing = {"json": {"patient_id": "0012345"}}
     assert 'under ref in "c"' in site.api.post("/api/v1/erasures", **erasing).json["error"]
     add_case(site.archive, "RUL", "0012345")
@@ -374,3 +375,24 @@ def test_a_restore_brings_back_no_erased_outline_and_shares_no_older_value(site,
     site.call("delete", "/collections/c/outlines?id=s2")
     restore(site.archive, tmp_path / "backup", replace=True)
     assert fields(site, site.as_role(Role.READER)) == {"s0": {}, "s3": {}}
+
+
+def test_an_erasure_takes_an_id_that_was_overwritten(site, put):
+    add_case(site.archive, "RUL", "0012345")
+    put(["Ref"], [["0012345"]])
+    put(["Ref"], [["case 1"]], "replace=true")
+    site.call("post", "/erasures", json={"patient_id": "0012345"})
+    assert (fields(site), holders_of(site.archive, "0012345")) == ({"s0": {"ref": "case 1"}}, [])
+
+
+def test_a_restore_keeps_an_outline_whose_name_alone_was_erased(site, put, tmp_path):
+    put(["mrn"], [["A0"], ["A1"], ["A2"]])
+    back_up(site.archive, tmp_path / "backup")
+    site.call("delete", "/collections/c/outlines?id=s0")
+    put(["mrn"], [["B0"], ["B1"]], "replace=true", seed=20)
+    put(["mrn"], [["A0"]], "replace=true")
+    site.call("post", "/erasures", json={"patient_id": "B1"})
+    site.call("patch", "/collections/c", json={"audience": "everyone"})
+    restore(site.archive, tmp_path / "backup", replace=True)
+    assert fields(site) == {f"s{i}": {"mrn": f"A{i}"} for i in range(3)}
+    assert site.call("get", "/collections")[0]["audience"] == "owner"

@@ -77,7 +77,9 @@ def role_masks(labels: Volume, roles: dict[int, str]) -> list[NamedMask]:
             "voxels together. Send it at a coarser resolution."
         )
     whole = {n: around.holding(around.array == n) for n, around in boxed.items() if n in roles}
-    return [NamedMask(role, whole.get(label, nothing)) for label, role in roles.items()]
+    return [
+        NamedMask(role, whole.get(label, nothing), is_label=True) for label, role in roles.items()
+    ]
 
 
 def _boxed(labels: Volume) -> dict[int, Volume]:

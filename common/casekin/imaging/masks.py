@@ -23,6 +23,7 @@ class NamedMask:
     voxels: Volume
     name: str | None = None  # As its author spelt it.
     is_automatic: bool = False  # Made by a segmenter that Casekin ran, and seen by nobody.
+    is_label: bool = False  # Of a map, so that it overlaps no other but by resampling.
 
 
 def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:

@@ -18,7 +18,7 @@ from casekin.imaging.volume import Grid
 from casekin.wording import first_few
 
 NAMES_SHOWN = 40
-COVERED = 0.98  # Two fillings of one contour may differ at its edge.
+UNCOVERED_ML = 0.1  # Two fillings of one contour may differ at its edge.
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _is_covered(structure: NamedMask, lesions: list[NamedMask]) -> bool:
     """As when it is their sum, or has been sent again under a name that is understood."""
     points = structure.voxels.points_mm()
     inside = np.any([lesion.voxels.at(points) for lesion in lesions], axis=0)
-    return bool(inside.sum() >= COVERED * len(points))
+    return bool((len(points) - inside.sum()) * structure.voxels.grid.voxel_ml < UNCOVERED_ML)
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:

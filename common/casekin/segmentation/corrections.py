@@ -98,16 +98,20 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
         if action not in ("add", "confirm"):
             raise InputError("There is no lesion there.")
         _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
+    elif correction.is_undrawn and focus.is_drawn:
+        raise InputError("A mask has since drawn the lesion there.")
     elif action == "remove":
-        if correction.is_undrawn and focus.is_drawn:
-            raise InputError("A mask has since drawn a lesion where a focus was removed.")
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
         if focus.verdict != "normal" and _holds(focus, correction.lesions_mm or ()):
             raise InputError("The focus that was removed is now one with a lesion that was kept.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
-        _split(found, focus)
+        # Beside a mask's lesions, a candidate may be only the rest of what was split.
+        if focus.verdict == "lesion" or not any(one.is_drawn for one in found.foci):
+            _split(found, focus)
+        else:
+            raise InputError("That focus is not one of the mask's lesions. Accept it first.")
     else:
         chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
         if action == "primary":

@@ -61,7 +61,7 @@ class Lesions:
                     f"The lesion mask is over the limit of {MAX_LISTED_LESIONS:,} pieces."
                 )
             for part in parts:
-                self._draw_part(part, mask.name, is_drawn=not mask.is_automatic)
+                self._draw_part(part, mask)
 
     def _on_pet(self, drawn: Volume) -> Volume:
         """A piece that falls between the voxels' centres keeps the nearest voxel."""
@@ -77,10 +77,11 @@ class Lesions:
                     pieces.append(Volume(np.ones(voxel.shape, np.bool_), voxel))
         return morph.union(pieces, grid)
 
-    def _draw_part(self, part: Volume, name: str | None, *, is_drawn: bool) -> None:
+    def _draw_part(self, part: Volume, mask: NamedMask) -> None:
         """Two outlines of one lesion are joined. A slight overlap stays with the first."""
+        name, others = mask.name, [] if mask.is_label else self.foci
         if not self.uptake.free_on(part.grid)[part.array].all():
-            same = [focus for focus in self.foci if _overlap(focus.voxels, part) > SAME_LESION]
+            same = [focus for focus in others if _overlap(focus.voxels, part) > SAME_LESION]
             for focus in same:
                 self.drop(focus)
             part = morph.joined([part, *(focus.voxels for focus in same)])
@@ -89,7 +90,7 @@ class Lesions:
             names = [*(focus.name for focus in same), name]
             name = min(names, key=lambda one: ["primary", "node", None].index(kind_of(one)))
         if part.array.any():
-            lesion = self.outlined(part, "lesion")
+            lesion, is_drawn = self.outlined(part, "lesion"), not mask.is_automatic
             self.keep(replace(lesion, is_drawn=is_drawn, name=name, kind=kind_of(name)))
 
     def detect(self, tracer: Tracer, *, with_network: bool, trusting: bool) -> None:

@@ -205,7 +205,7 @@ def _store_fields(
     if not row.fields:
         return
     history = History(before := statements_of(db, study), {}, curves, orders)
-    source, exporter = Provenance(study), seals.exporter(row.sealed) if row.sealed.seal else None
+    source, exporter = Provenance(study), seals.exporter(row.sealed) if any(row.sealed) else None
     left = history.take(source, row.fields, [row.fields], exporter=exporter)
     if exporter:  # Whoever edits an export means it.
         left |= history.unheeded(source, is_exported=True)

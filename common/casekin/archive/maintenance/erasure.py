@@ -77,7 +77,8 @@ def patient(patient_id: str, issuer: str | None = None) -> Finder:
             with archive.reading() as db:
                 places = namesakes(db, patient_id.strip(), OutlineTraces())
             remark = f" {_on_namesakes(places)}" * bool(places)
-            raise NotFoundError(f"The archive holds nothing under that patient id.{remark}")
+            nothing = "The archive holds nothing under that patient id, though a backup may."
+            raise NotFoundError(nothing + remark)
         return found
 
     return find
@@ -137,7 +138,7 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
-        erase_outlines(then, entombed(then, tombstones, digests))
+        erase_outlines(then, entombed(now, then, tombstones, digests))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
     return sorted(erased)

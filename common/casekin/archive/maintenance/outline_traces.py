@@ -1,5 +1,6 @@
 """Find and remove what collections of outlines hold of a patient."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from casekin.tabular.identifiers import (
     identifier_in,
 )
 
+DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
 _TITLES = select(collections.c.id, collections.c.name)
 _BATCHES = select(*outline_batches.c["id", "collection", "names", "fields", *COLUMNS]).order_by(
     outline_batches.c.id
@@ -57,42 +59,67 @@ def outline_patients(db: Connection) -> set[PatientKey]:
 
 
 def namesakes(db: Connection, patient_id: str, found: OutlineTraces) -> list[str]:
-    """Where other outlines have the id, perhaps as a spreadsheet or pandas saved it.
+    """Where other outlines have the id.
 
     It may be a researcher's own number there, or a measurement, so only a person can tell.
     """
-
-    def bare(text: str) -> str:
-        return text.removesuffix(".0").lstrip("0") if patient_id.isdecimal() else text
-
-    places, wanted = [], bare(patient_id)
+    places, holds_id = [], _finder(patient_id)
     for number, title in db.execute(_TITLES).all():
         fields, theirs = batches.stored_fields(db, number), found.theirs.get(number, set())
         names = {name: name for name in batches.stored_names(db, number)}
         for heading, cells in [("shape_id", names), *fields.items()]:
-            is_id = identifier_in(heading) in (PATIENT_ID, SUBJECT_ID)
-            held = (text for name, text in cells.items() if wanted in text and name not in theirs)
-            if any(bare(text) == wanted and not (is_id and text == patient_id) for text in held):
+            texts = {text for name, text in cells.items() if name not in theirs}
+            if identifier_in(heading) in (PATIENT_ID, SUBJECT_ID):
+                texts.discard(patient_id)  # It is another issuer's.
+            if any(map(holds_id, texts)):
                 places.append(f'{heading} in "{title}"')
     return places
 
 
+def _finder(patient_id: str) -> Callable[[str], object]:
+    """As a spreadsheet or pandas may have saved it or, unless it is short, in a file's name."""
+    bare = patient_id.lstrip("0") if patient_id.isdecimal() else ""
+    spelt = rf"0*{bare}(\.0)?" if bare else re.escape(patient_id)
+    if len(bare or patient_id) < DISTINCT_LENGTH:
+        return re.compile(spelt).fullmatch
+    return re.compile(rf"(?<!\d){spelt}(?!\d)").search
+
+
 def outline_digests(db: Connection, tombstones: Tombstones, found: OutlineTraces) -> set[str]:
-    titles = dict(db.execute(_TITLES).all())
     return {
-        tombstones.of_outline(titles[number], name)
+        digest
         for number, names in found.theirs.items()
-        for name in names
+        for _, digest in _digests(db, tombstones, number, names.__contains__)
     }
 
 
-def entombed(db: Connection, tombstones: Tombstones, digests: Collection[str]) -> OutlineTraces:
+def entombed(
+    now: Connection, then: Connection, tombstones: Tombstones, digests: Collection[str]
+) -> OutlineTraces:
+    """Those of a copy that have since been erased, and not imported again."""
     found = OutlineTraces()
-    for number, title in db.execute(_TITLES).all():
-        for name in batches.stored_names(db, number):
-            if tombstones.of_outline(title, name) in digests:
-                found.theirs[number].add(name)
+    for number in then.scalars(select(collections.c.id)).all():
+        saved = {one for one in _digests(then, tombstones, number) if one[1] in digests}
+        names = {name for name, _ in saved}
+        for name, _ in saved - {*_digests(now, tombstones, number, names.__contains__)}:
+            found.theirs[number].add(name)
     return found
+
+
+def _digests(
+    db: Connection, tombstones: Tombstones, collection: int, is_wanted: Callable[[str], bool] = bool
+) -> Iterator[tuple[str, str]]:
+    """Of each version of an outline. Its name alone may since have passed to another patient's."""
+    own = select(collections.c.name, *outline_batches.c["names", "points"])
+    own = own.join_from(collections, outline_batches).where(collections.c.id == collection)
+    for title, names, points in db.execute(own).all():
+        size = len(points) // max(1, len(names))
+        for row, name in enumerate(names):
+            if is_wanted(name):
+                yield (
+                    name,
+                    tombstones.of_outline(title, name, points[row * size : (row + 1) * size]),
+                )
 
 
 def outline_accessions(db: Connection) -> set[str]:
@@ -108,7 +135,7 @@ def outline_traces(
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
         own = db.execute(_BATCHES.filter_by(collection=collection)).all()
         is_fitted = {batch.id: is_theirs(Source.of_row(batch)) for batch in own}
-        theirs = set(_named(batches.merged_fields(own), keys, accessions))
+        theirs = set(_named(merged := batches.merged_fields(own), keys, accessions))
         if any(is_fitted.values()):
             latest = {name: batch.id for batch in own for name in batch.names}
             theirs |= {name for name, batch in latest.items() if is_fitted[batch]}
@@ -117,7 +144,9 @@ def outline_traces(
         for batch in own:
             if is_fitted[batch.id]:
                 found.stale_points[batch.id] = set(batch.names)
-            if stale := _stale_cells(batches.fields_of(batch), keys, accessions, theirs):
+            fields = batches.fields_of(batch)
+            stale = _overwritten(fields, merged, keys) if batch is not own[-1] else {}
+            if stale := stale | _stale_cells(fields, keys, accessions, theirs):
                 found.stale_ids[batch.id] = stale
     return found
 
@@ -172,6 +201,16 @@ def check_not_erased(archive: Archive, fields: Fields) -> None:
             f'"{name}" is of a patient or a study that was erased. Remove it, or set the option '
             '"erased too".'
         )
+
+
+def _overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
+    """Cells under other headings that have the id, and that nobody can see or clear any more."""
+    finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
+    for heading in (heading for heading in fields if not identifier_in(heading)):
+        for name, text in fields[heading].items():
+            if merged[heading][name] != text and any(holds_id(text) for holds_id in finders):
+                found[heading].add(name)
+    return dict(found)
 
 
 def _stale_cells(

@@ -13,9 +13,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
+from typing import get_args
 
 from sqlalchemy import Connection, Table, delete, select, update
 
+from casekin.api.outlines import Audience
+from casekin.api.system import Kind
 from casekin.archive.access.audit import record
 from casekin.archive.db import tables
 from casekin.archive.db.copying import highest_id, keep_numbering, lock_tables, replace_rows
@@ -25,6 +28,7 @@ from casekin.archive.db.tables import audit, studies
 from casekin.archive.intake import filing, inbox
 from casekin.archive.intake.arrivals import digest_of
 from casekin.archive.intake.inbox import StoredImage
+from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import lent_masks_changed, queue_again
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
@@ -118,6 +122,7 @@ def restore(
     filing.file_all(archive)
     record(archive, OPERATOR.name, "changed", "archive", "restore")
     moving.retire_sqlite(archive)
+    queueing.submit(archive, Kind.SCRUB)  # One that was due has gone with the jobs.
     plan.lacking_files = storage.lacking_files(archive)
     return plan
 
@@ -226,21 +231,26 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
             for row in rows:
                 db.execute(update(table).filter_by(id=row["id"]).values(**row))
         if is_own:
-            _unshare_newer_fields(db, then)
+            _unshare_what_was_hidden(db, then)
         db.execute(update(tables.jobs).values(owner=OPERATOR.name))  # A name may be another's now.
         renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
         db.execute(update(tables.state).values(renewed))
 
 
-def _unshare_newer_fields(db: Connection, then: Connection) -> None:
-    """Their values go back to the backup's, which may not have been fit to share."""
+def _unshare_what_was_hidden(db: Connection, then: Connection) -> None:
+    """Values go back to the backup's, which may not have been fit to share."""
     field, collections = tables.shared_fields.c.field, tables.collections
     db.execute(delete(tables.shared_fields).where(field.not_in(then.scalars(select(field)).all())))
-    listing = select(collections.c.id, collections.c.shared_fields)
-    saved = dict(then.execute(listing).all())
-    for number, names in db.execute(listing).all():
-        kept = [name for name in names if name in saved[number]]
-        db.execute(update(collections).filter_by(id=number).values(shared_fields=kept))
+    listing = select(*collections.c["id", "audience", "shared_with", "shared_fields"])
+    saved = {row.id: row for row in then.execute(listing)}
+    for now in db.execute(listing).all():
+        old = saved[now.id]
+        both = {
+            "audience": min(now.audience, old.audience, key=get_args(Audience).index),
+            "shared_with": [name for name in now.shared_with if name in old.shared_with],
+            "shared_fields": [name for name in now.shared_fields if name in old.shared_fields],
+        }
+        db.execute(update(collections).filter_by(id=now.id).values(both))
 
 
 def _made_it(now: Connection, then: Connection) -> bool:

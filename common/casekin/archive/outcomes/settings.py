@@ -1,6 +1,6 @@
 """Which record fields are outcomes."""
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from casekin.api.outcomes import Endpoint, OutcomeSettings
 from casekin.archive.db.database import Archive
@@ -13,6 +13,7 @@ from casekin.archive.records.fields import (
     touch_records,
     unshare_dates,
 )
+from casekin.archive.records.statements import FOREIGN
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name
 from casekin.tabular.dates import evident_order
@@ -37,10 +38,20 @@ def choose(archive: Archive, asked: OutcomeSettings) -> None:
     with archive.writing() as db:
         for field in outcome_fields(chosen) - outcome_fields(before):
             check_known(db, field)
+            _check_not_foreign(db, field)
         touch_records(db)
         db.execute(delete(outcome_settings))
         db.execute(insert(outcome_settings), {"id": 1, "settings": chosen.model_dump()})
         unshare_dates(db)
+
+
+def _check_not_foreign(db: Connection, field: str) -> None:
+    own = select(statements.c.field).filter_by(field=field).where(statements.c.layouts != FOREIGN)
+    if not db.scalar(own.limit(1)):
+        raise InputError(
+            f"The {field} comes from another archive's export, which may lack what happened "
+            "later. Import the records' own files first."
+        )
 
 
 def _settled(archive: Archive, asked: Endpoint) -> Endpoint:

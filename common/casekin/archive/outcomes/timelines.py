@@ -12,7 +12,7 @@ import numpy as np
 
 from casekin.api.outcomes import Endpoint
 from casekin.archive.outcomes.values import RowKey, Value, verdicts_on
-from casekin.archive.records.statements import EDIT, FOREIGN, NO_DAY
+from casekin.archive.records.statements import EDIT, NO_DAY
 from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import is_empty
@@ -48,9 +48,6 @@ def timeline_of(
     is_known, had_event = np.zeros((2, size), np.bool_)
     is_known[[one.patient for one in said if one.value in verdicts]] = True
     had_event[[one.patient for one in said if verdicts.get(one.value)]] = True
-    if foreign := {one.row for one in (*said, *event_dates, *last_dates) if _is_foreign(one)}:
-        problems.append(why := _why_foreign(endpoint, foreign))
-        return Timeline(had_event, np.full(size, np.nan), why)
     is_one_field = endpoint.event_date == endpoint.last_date
     with_event = {one.row for one in said if verdicts.get(one.value)}
     dated = {one.patient for one in event_dates if one.row in with_event}
@@ -106,11 +103,6 @@ def _undated(
             yield one
 
 
-def _is_foreign(value: Value) -> bool:
-    """Until a file of records has given it too."""
-    return FOREIGN in value.layouts and {*value.layouts.split()} <= {FOREIGN, EDIT}
-
-
 def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> set[RowKey]:
     """Rows in which an event and its date did not come together, or one was edited alone."""
     layouts = {one.row: one.layouts for one in said if one.row in with_event}
@@ -127,22 +119,12 @@ def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> s
 
 
 def _why_parted(endpoint: Endpoint, rows: set[RowKey]) -> str:
+    first, *others = sorted({study for study, _ in rows})
     return (
         f"The event of {endpoint.name} and its {endpoint.last_date} did not come in one row "
-        f'for {_studies_of(rows)}. Import records that have both, with the option "replace".'
+        f"for study {first}{f' and {len(others)} more' * bool(others)}. "
+        'Import one file with all their rows and the option "replace".'
     )
-
-
-def _why_foreign(endpoint: Endpoint, rows: set[RowKey]) -> str:
-    return (
-        f"For {_studies_of(rows)}, {endpoint.name} rests on another archive's export, which may "
-        'lack later events. Import the records\' own files with the option "replace".'
-    )
-
-
-def _studies_of(rows: set[RowKey]) -> str:
-    first, *others = sorted({study for study, _ in rows})
-    return f"study {first}{f' and {len(others)} more' * bool(others)}"
 
 
 def _days(endpoint: Endpoint, dates: set[Written], problems: list[str]) -> dict[Written, int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from casekin.archive.db.tables import statements, studies
-from casekin.archive.records.statements import NO_DAY, TOO_LATE, Provenance, Row
+from casekin.archive.records.statements import FOREIGN, NO_DAY, TOO_LATE, Provenance, Row
 from casekin.errors import InputError
 from casekin.tabular.cells import is_empty
 from casekin.tabular.conditions import Condition
@@ -16,7 +16,7 @@ from casekin.tabular.dates import Written
 _VALUES = select(
     *studies.c["patient", "study_date"],
     *statements.c["study_id", "days_apart", "day", "value", "date_order", "layouts"],
-).where(statements.c.study_id == studies.c.id)
+).where(statements.c.study_id == studies.c.id, statements.c.layouts != FOREIGN)
 
 
 RowKey = tuple[int, Row]  # With its study, since two patients may have become one.

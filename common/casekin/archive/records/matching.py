@@ -50,7 +50,7 @@ class Matcher:
 
     def __init__(self, archive: Archive, records: Sequence[Record], within_days: int):
         self._within_days = within_days
-        self.too_far = f"the patient has no study within {within_days} days of it."
+        self._too_far = f"the patient has no study within {within_days} days of it."
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
         own = studies.c[Known._fields[: Known._fields.index("has_pet")]]
@@ -79,13 +79,18 @@ class Matcher:
             return Provenance(found[0].id, UNDATED, ordinal)
         gaps = {one: (day - one.study_date).days for one in found if one.study_date}
         nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
+        other = ""
         if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
-            if gap and not record.accession:
-                _check_names_no_other(record, nearest[0], found)
-            return Provenance(nearest[0].id, gap, ordinal)
-        if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
+            other = _naming_another(record, nearest[0], found, surely=not gap) if ordinal else ""
+            if not other:
+                return Provenance(nearest[0].id, gap, ordinal)
+        if ordinal and (before := [one for one in nearest if gaps[one] >= 0]):
             return Provenance(before[0].id, TOO_LATE, ordinal)
-        raise LookupError(self.too_far)
+        raise OtherColumnError(_on_column(other)) if other else LookupError(self._too_far)
+
+    def why_too_late(self, record: Record) -> str:
+        may_name = record.other_keys and f"Or its {record.other_keys[0][0]} names another study."
+        return f"{self._too_far} {may_name or ''}".strip()
 
     def a_study_of(self, record: Record) -> Known:
         return self._named_by(record)[0]
@@ -126,19 +131,26 @@ def _first(record: Record, found: list[Known]) -> Provenance:
             f'to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
-    _check_names_no_other(record, first, found)
+    if field := _naming_another(record, first, found, surely=False):
+        raise OtherColumnError(_on_column(field))
     return Provenance(first.id, UNDATED, NO_DAY)
 
 
-def _check_names_no_other(record: Record, chosen: Known, found: list[Known]) -> None:
+def _naming_another(record: Record, chosen: Known, found: list[Known], *, surely: bool) -> str:
+    """The field, if any. On the scan's own day, an unknown accession may be its CT's."""
     for field, value in record.other_keys:
-        is_key = holds_accessions(field) or bool(re.search(r"study.*uid$", field))
-        is_key = is_key or any(value == one.accession for one in found)
-        if is_key and value not in (chosen.accession, chosen.study_uid):
-            raise OtherColumnError(
-                f"its {field} may say which study it describes. Give a column headed accession, "
-                "or leave that one out."
-            )
+        is_key = not surely and (holds_accessions(field) or re.search(r"study.*uid$", field))
+        named = [one for one in found if value in (one.accession, one.study_uid)]
+        if (is_key or named) and chosen not in named:
+            return field
+    return ""
+
+
+def _on_column(field: str) -> str:
+    return (
+        f"its {field} may say which study it describes. Give a column headed accession, "
+        "or leave that one out."
+    )
 
 
 def _precedence(study: Known) -> tuple[bool, int]:

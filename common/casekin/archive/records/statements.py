@@ -16,7 +16,7 @@ TOO_LATE = UNDATED - 1  # For a scan to show it.
 NO_DAY = 1  # An undated row's, which comes before every other.
 LOST_DAY = -1  # Release 0.1.0 kept only how far apart a row and its scan were.
 EDIT = "*"  # The layout of an export's cell, when the cells beside it were not taken.
-FOREIGN = "!"  # That of another archive's export, which mixes some rows and lacks others.
+FOREIGN = "!"  # That of another archive's export. It lacks later rows, so it is no outcome.
 UPGRADED = "_"  # Begins the layout of what 0.1.0 stored.
 Exporter = Literal["this", "another"]  # Which archive a row was exported from.
 Row = tuple[int, int]  # What a patient's row is known by when it comes again.
@@ -144,12 +144,13 @@ class History:
         self._taken[source] = {name: given[name] for name in taken}
         is_edit = is_exported and len(taken) < len(given)
         together = _layouts(rows, {name: cells[name] for name in taken})
-        together = dict.fromkeys(taken, FOREIGN) if exporter == "another" else together
         for name in taken:
             layout = together[name] + f" {EDIT}" * (is_edit and name not in self._curves.fields)
-            place, layouts = source, layout
+            place, layouts = source, FOREIGN if exporter == "another" else layout
             if old := earlier.get(name):
-                if old.layouts != layout and old.written == given[name]:
+                if FOREIGN in (old.layouts, layouts):
+                    layouts = old.layouts if exporter and old.written == given[name] else layouts
+                elif old.layouts != layout and old.written == given[name]:
                     layouts = " ".join(sorted({*old.layouts.split(), *layout.split()}))
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     place = old.source

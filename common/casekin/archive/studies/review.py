@@ -32,7 +32,7 @@ from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
-NEIGHBOURS, SAME_PLACE_MM = 8, 0.01  # Of a removed focus.
+NEIGHBOURS, SAME_PLACE_MM, NEAR_MM = 8, 0.01, 10  # Of a removed focus.
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 _NO_SIGHT = Sight()
 _LEAVING_LESIONS = ("finish", "liver", "blood_pool", "pair", "response")
@@ -65,10 +65,10 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    if any(one.action in ("finish", "remove") for one in batch):
+    if any(one.action in ("finish", "remove", "split") for one in batch):
         found = _findings(archive, study, sight.seen)
         batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
-        batch = [replace(one, is_undrawn=_removes_undrawn(found, one)) for one in batch]
+        batch = [replace(one, is_undrawn=_is_undrawn(found, one)) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -139,11 +139,13 @@ def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
     return replace(correction, lesions_mm=tuple(nearest))
 
 
-def _removes_undrawn(found: Case | None, correction: Correction) -> bool:
-    if not (found and correction.action == "remove" and (own := correction.point_mm)):
+def _is_undrawn(found: Case | None, correction: Correction) -> bool:
+    """Far from every peak, it is unclear which focus is meant."""
+    if not (found and correction.action in ("remove", "split") and (own := correction.point_mm)):
         return False
     foci: list[Lesion | Candidate] = [*found.lesions, *found.candidates, *found.normal_uptake]
-    meant = [one for one in foci if math.dist(one.peak_mm, own) <= SAME_PLACE_MM] or foci
+    foci.sort(key=lambda one: math.dist(one.peak_mm, own))
+    meant = [one for one in foci[:1] if math.dist(one.peak_mm, own) <= NEAR_MM] or foci
     return all(one.is_drawn is False for one in meant)
 
 
