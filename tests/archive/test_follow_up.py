@@ -638,10 +638,16 @@ def test_a_searchs_spreadsheet_repeats_no_heading(site, tmp_path):
     assert headings.count("record_id") == headings.count("record_record_id") == 1
 
 
-def test_a_dated_row_that_names_a_missing_scan_is_not_the_nearest_ones(site, tmp_path):
-    rows = "patient_id,date,PET accession,score\nA,2020-02-20,A2,2\nB,2020-01-03,B,4"
-    Registry(site, tmp_path, "A,alive,2020-01-11").record(rows)
-    assert [site.study(one)["records"].get("score") for one in (1, 2)] == [None, "4"]
+@pytest.mark.parametrize(
+    ("row", "is_taken"),
+    [("01-03,A", True), ("01-01,CT7", True), ("02-20,A3", False), ("01-01,A2", False)],
+)
+def test_a_dated_row_that_names_another_scan_refuses_its_file(site, tmp_path, row, is_taken):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200101")
+    answer = registry.record(f"mrn,date,PET accession,score\nA,2020-{row},5\nB,2020-01-01,,1")
+    assert ("Row 2: its pet_accession" in answer.get("error", "")) != is_taken
+    assert ["score" in site.study(one)["records"] for one in (1, 2)] == [is_taken] * 2
 
 
 @pytest.mark.parametrize("first_day", ["20200101", ""])
@@ -657,15 +663,9 @@ def test_a_baselines_accession_does_not_outrank_what_came_later(site, tmp_path, 
     assert study in [one["id"] for one in passing["studies"]]
 
 
-def test_a_row_that_names_the_baseline_beside_a_later_scan_still_counts(site, tmp_path):
+def test_another_archives_export_replaces_no_record_of_this_ones(site, tmp_path):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
-    later = add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200301")
-    registry.record("mrn,date,Baseline PET accession,status,day\nA,2020-03-11,A,dead,2020-03-11")
-    assert (registry.life_of_a(), site.study(later)["records"]) == ((70, True), {})
-
-
-def test_a_row_that_names_the_days_other_scan_is_not_the_first_ones(site, tmp_path):
-    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
-    add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20200101")
-    registry.record("mrn,date,PET accession,score\nA,2020-01-01,A2,5")
-    assert site.study(1)["records"] == {}
+    export = "accession,casekin_archive,casekin_seal,status,day,stage\nA,CK,r1,alive,2020-01-05,I"
+    for table in (export, "accession,status,day\nA,dead,2020-01-21", export):
+        registry.record(table)
+    assert (registry.life_of_a(), site.study(1)["records"]["stage"]) == ((20, True), "I")

@@ -357,12 +357,12 @@ def test_a_reader_sees_the_label_and_only_the_fields_that_the_owner_lists(site, 
     assert seen() == ({"label": "1"}, 403)
 
 
-@pytest.mark.parametrize("cell", ["0012345", "12345.0", "0012345_L1.jpg"])
+@pytest.mark.parametrize("cell", ["0001234", "1234.0", "0001234_L1.jpg"])
 def test_an_erasure_names_any_other_column_that_has_the_id(site, put, cell):
     put(["Ref", "label"], [[cell, "1"], ["B", "123456"]])
-    erasing = {"json": {"patient_id": "0012345"}}
+    erasing = {"json": {"patient_id": "0001234"}}
     assert 'under ref in "c"' in site.api.post("/api/v1/erasures", **erasing).json["error"]
-    add_case(site.archive, "RUL", "0012345")
+    add_case(site.archive, "RUL", "0001234")
     assert 'under ref in "c" are kept' in site.call("post", "/erasures", **erasing)["text"]
 
 
@@ -377,12 +377,26 @@ def test_a_restore_brings_back_no_erased_outline_and_shares_no_older_value(site,
     assert fields(site, site.as_role(Role.READER)) == {"s0": {}, "s3": {}}
 
 
-def test_an_erasure_takes_an_id_that_was_overwritten(site, put):
-    add_case(site.archive, "RUL", "0012345")
-    put(["Ref"], [["0012345"]])
-    put(["Ref"], [["case 1"]], "replace=true")
-    site.call("post", "/erasures", json={"patient_id": "0012345"})
-    assert (fields(site), holders_of(site.archive, "0012345")) == ({"s0": {"ref": "case 1"}}, [])
+@pytest.mark.parametrize("heading", ["ref", "mr_no"])
+def test_an_erasure_takes_an_id_that_was_overwritten(site, put, tmp_path_factory, heading):
+    add_case(site.archive, "RUL", "RX12345")
+    put([heading], [["rx12345"], ["other"]])
+    back_up(site.archive, backup := tmp_path_factory.mktemp("backup"))
+    put([heading], [["case 1"]], "replace=true")
+    site.call("post", "/erasures", json={"patient_id": "RX12345"})
+    assert (fields(site)["s0"], holders_of(site.archive, "rx12345")) == ({heading: "case 1"}, [])
+    restore(site.archive, backup, replace=True)
+    assert fields(site) == {"s0": {}, "s1": {heading: "other"}}
+
+
+def test_an_outline_that_was_redrawn_and_erased_stays_gone(site, put, tmp_path):
+    put([], [[], []])
+    back_up(site.archive, tmp_path / "backup")
+    outline = {"id": "s0", "points": ellipse(9), "fields": {"mrn": "A"}, "replace": True}
+    site.call("post", "/collections/c/outlines", json=outline)
+    site.call("post", "/erasures", json={"patient_id": "A"})
+    restore(site.archive, tmp_path / "backup", replace=True)
+    assert [*fields(site)] == ["s1"]
 
 
 def test_a_restore_keeps_an_outline_whose_name_alone_was_erased(site, put, tmp_path):

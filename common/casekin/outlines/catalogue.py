@@ -11,7 +11,7 @@ import numpy as np
 
 from casekin.arrays import Complex, Floats, Integers, Mask
 from casekin.errors import InputError, NotFoundError
-from casekin.outlines.outlines import LABEL, Fields, Outlines, patients_in
+from casekin.outlines.outlines import Fields, Outlines, patients_in
 from casekin.patients import NOBODY, PatientKey
 from casekin.tabular.conditions import Condition
 from casekin.tabular.texts import Texts
@@ -68,9 +68,7 @@ class Catalogue:
     def column(self, field: str) -> tuple[list[str], Integers]:
         """A field's distinct values, and each outline's place among them. A blank is a value."""
         if field not in self.fields:
-            known = f" Its fields are: {', '.join(self.fields) or 'none'}."
-            shown = known * (field != LABEL)  # A reader may ask for the label, and see no others.
-            raise InputError(f'The collection has no field "{field}".{shown}')
+            raise InputError(f'The collection has no field "{field}".')
         if field not in self._columns:
             values = self.fields[field]
             texts = Texts.of([values.get(name, "") for name in self.names])

@@ -20,13 +20,13 @@ from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
-from casekin.archive.maintenance.outline_traces import (
-    OutlineTraces,
-    entombed,
-    erase_outlines,
-    namesakes,
+from casekin.archive.maintenance.mentions import mentions
+from casekin.archive.maintenance.outline_tombstones import (
+    erased_cells,
+    erased_outlines,
     outline_digests,
 )
+from casekin.archive.maintenance.outline_traces import OutlineTraces, erase_outlines
 from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstones
 from casekin.archive.maintenance.traces import Traces
@@ -75,8 +75,8 @@ def patient(patient_id: str, issuer: str | None = None) -> Finder:
     def find(archive: Archive) -> Traces:
         if not patient_id.strip() or not (found := traces.of_patient(archive, patient_id, issuer)):
             with archive.reading() as db:
-                places = namesakes(db, patient_id.strip(), OutlineTraces())
-            remark = f" {_on_namesakes(places)}" * bool(places)
+                places = mentions(db, patient_id.strip(), {})
+            remark = f" {_on_mentions(places)}" * bool(places)
             nothing = "The archive holds nothing under that patient id, though a backup may."
             raise NotFoundError(nothing + remark)
         return found
@@ -138,7 +138,9 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
-        erase_outlines(then, entombed(now, then, tombstones, digests))
+        outlines = erased_outlines(now, then, tombstones, digests)
+        cells = erased_cells(then, tombstones, digests)
+        erase_outlines(then, OutlineTraces(outlines, stale_ids=cells))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
     return sorted(erased)
@@ -164,7 +166,9 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
-        places = namesakes(db, found.patient.patient_id, found.outlines) if found.patient else []
+        places = (
+            mentions(db, found.patient.patient_id, found.outlines.theirs) if found.patient else []
+        )
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -174,7 +178,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         f"That study's records differ, so it does not show this one's {listed(disputed)}. "
         "Values that came by accession are deleted.": twins and disputed,
         f"Their other scans keep only outcomes, not this one's {listed(dropped)}.": dropped,
-        _on_namesakes(places): places,
+        _on_mentions(places): places,
         "It is still being sent. The rest will be discarded.": _is_being_sent(found),
         f"Images in these studies that bear another patient's id are kept: {len(spared)}.": spared,
         f"Images that bear another id, but were replaced or set aside, go too: {unused}.": unused,
@@ -192,7 +196,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
     )
 
 
-def _on_namesakes(places: list[str]) -> str:
+def _on_mentions(places: list[str]) -> str:
     return (
         f"Outlines that have this id, or one like it, under {first_few(places, PLACES_SHOWN)} are "
         "kept. If they are this patient's, delete them, or erase the id as they spell it."
@@ -248,7 +252,7 @@ def _leave_tombstones(
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:
             digests.add(tombstones.of_import(row.patient_id or "", row.accession))
-    digests |= outline_digests(db, tombstones, found.outlines)
+    digests |= outline_digests(db, tombstones, found.outlines.theirs, found.outlines.overwritten)
     for row in found.former:
         uid = db.scalars(select(studies.c.study_uid).filter_by(id=row.study_id)).one()
         digests.add(tombstones.of_former(uid, key_of(row)))

@@ -1,8 +1,7 @@
 """Find and remove what collections of outlines hold of a patient."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, select
@@ -11,23 +10,21 @@ from casekin.api.system import Kind
 from casekin.archive.collections import batches, teaching
 from casekin.archive.collections.sources import COLUMNS, Source
 from casekin.archive.db.database import Archive
-from casekin.archive.db.tables import collections, erasures, examples, outline_batches
+from casekin.archive.db.tables import erasures, examples, outline_batches
 from casekin.archive.jobs import queueing
+from casekin.archive.maintenance.mentions import overwritten
+from casekin.archive.maintenance.outline_tombstones import outline_digests
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.errors import InputError, NotFoundError
 from casekin.outlines.outlines import Fields, patients_in
 from casekin.patients import PatientKey
 from casekin.tabular.identifiers import (
-    PATIENT_ID,
     PERSONAL,
-    SUBJECT_ID,
     holds_accessions,
     identifier_in,
 )
 
-DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
-_TITLES = select(collections.c.id, collections.c.name)
 _BATCHES = select(*outline_batches.c["id", "collection", "names", "fields", *COLUMNS]).order_by(
     outline_batches.c.id
 )
@@ -40,6 +37,7 @@ class OutlineTraces:
     theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
     stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
     stale_ids: dict[int, dict[str, set[str]]] = field(default_factory=dict)  # And then by field.
+    overwritten: dict[int, dict[str, set[str]]] = field(default_factory=dict)  # Some of those.
     examples: set[int] = field(default_factory=set)  # From their images, whoever's the outline is.
 
     @property
@@ -56,70 +54,6 @@ def outline_patients(db: Connection) -> set[PatientKey]:
         keys.add(PatientKey.of(batch.patient_id, batch.issuer))
         keys.update(key for own in patients_in(batches.fields_of(batch)) for key in own.values())
     return keys
-
-
-def namesakes(db: Connection, patient_id: str, found: OutlineTraces) -> list[str]:
-    """Where other outlines have the id.
-
-    It may be a researcher's own number there, or a measurement, so only a person can tell.
-    """
-    places, holds_id = [], _finder(patient_id)
-    for number, title in db.execute(_TITLES).all():
-        fields, theirs = batches.stored_fields(db, number), found.theirs.get(number, set())
-        names = {name: name for name in batches.stored_names(db, number)}
-        for heading, cells in [("shape_id", names), *fields.items()]:
-            texts = {text for name, text in cells.items() if name not in theirs}
-            if identifier_in(heading) in (PATIENT_ID, SUBJECT_ID):
-                texts.discard(patient_id)  # It is another issuer's.
-            if any(map(holds_id, texts)):
-                places.append(f'{heading} in "{title}"')
-    return places
-
-
-def _finder(patient_id: str) -> Callable[[str], object]:
-    """As a spreadsheet or pandas may have saved it or, unless it is short, in a file's name."""
-    bare = patient_id.lstrip("0") if patient_id.isdecimal() else ""
-    spelt = rf"0*{bare}(\.0)?" if bare else re.escape(patient_id)
-    if len(bare or patient_id) < DISTINCT_LENGTH:
-        return re.compile(spelt).fullmatch
-    return re.compile(rf"(?<!\d){spelt}(?!\d)").search
-
-
-def outline_digests(db: Connection, tombstones: Tombstones, found: OutlineTraces) -> set[str]:
-    return {
-        digest
-        for number, names in found.theirs.items()
-        for _, digest in _digests(db, tombstones, number, names.__contains__)
-    }
-
-
-def entombed(
-    now: Connection, then: Connection, tombstones: Tombstones, digests: Collection[str]
-) -> OutlineTraces:
-    """Those of a copy that have since been erased, and not imported again."""
-    found = OutlineTraces()
-    for number in then.scalars(select(collections.c.id)).all():
-        saved = {one for one in _digests(then, tombstones, number) if one[1] in digests}
-        names = {name for name, _ in saved}
-        for name, _ in saved - {*_digests(now, tombstones, number, names.__contains__)}:
-            found.theirs[number].add(name)
-    return found
-
-
-def _digests(
-    db: Connection, tombstones: Tombstones, collection: int, is_wanted: Callable[[str], bool] = bool
-) -> Iterator[tuple[str, str]]:
-    """Of each version of an outline. Its name alone may since have passed to another patient's."""
-    own = select(collections.c.name, *outline_batches.c["names", "points"])
-    own = own.join_from(collections, outline_batches).where(collections.c.id == collection)
-    for title, names, points in db.execute(own).all():
-        size = len(points) // max(1, len(names))
-        for row, name in enumerate(names):
-            if is_wanted(name):
-                yield (
-                    name,
-                    tombstones.of_outline(title, name, points[row * size : (row + 1) * size]),
-                )
 
 
 def outline_accessions(db: Connection) -> set[str]:
@@ -145,8 +79,12 @@ def outline_traces(
             if is_fitted[batch.id]:
                 found.stale_points[batch.id] = set(batch.names)
             fields = batches.fields_of(batch)
-            stale = _overwritten(fields, merged, keys) if batch is not own[-1] else {}
-            if stale := stale | _stale_cells(fields, keys, accessions, theirs):
+            if batch is not own[-1] and (unseen := overwritten(fields, merged, keys)):
+                found.overwritten[batch.id] = unseen
+            stale = _stale_cells(fields, keys, accessions, theirs)
+            for heading, names in found.overwritten.get(batch.id, {}).items():
+                stale[heading] = stale.get(heading, set()) | names
+            if stale:
                 found.stale_ids[batch.id] = stale
     return found
 
@@ -179,7 +117,7 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
         found, tombstones = OutlineTraces(theirs={collection: {name}}), Tombstones(archive)
-        tombstones.leave(db, outline_digests(db, tombstones, found), is_being_sent=False)
+        tombstones.leave(db, outline_digests(db, tombstones, found.theirs, {}), is_being_sent=False)
         erase_outlines(db, found)
         queueing.request(db, Kind.SCRUB)
 
@@ -201,16 +139,6 @@ def check_not_erased(archive: Archive, fields: Fields) -> None:
             f'"{name}" is of a patient or a study that was erased. Remove it, or set the option '
             '"erased too".'
         )
-
-
-def _overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
-    """Cells under other headings that have the id, and that nobody can see or clear any more."""
-    finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
-    for heading in (heading for heading in fields if not identifier_in(heading)):
-        for name, text in fields[heading].items():
-            if merged[heading][name] != text and any(holds_id(text) for holds_id in finders):
-                found[heading].add(name)
-    return dict(found)
 
 
 def _stale_cells(

@@ -241,6 +241,9 @@ def _unshare_what_was_hidden(db: Connection, then: Connection) -> None:
     """Values go back to the backup's, which may not have been fit to share."""
     field, collections = tables.shared_fields.c.field, tables.collections
     db.execute(delete(tables.shared_fields).where(field.not_in(then.scalars(select(field)).all())))
+    lists = tables.case_lists
+    private = then.scalars(select(lists.c.id).filter_by(is_shared=False)).all()
+    db.execute(update(lists).where(lists.c.id.in_(private)).values(is_shared=False))
     listing = select(*collections.c["id", "audience", "shared_with", "shared_fields"])
     saved = {row.id: row for row in then.execute(listing)}
     for now in db.execute(listing).all():

@@ -4,7 +4,6 @@ import hmac
 import json
 import time
 from collections.abc import Collection, Iterable
-from zlib import crc32
 
 from sqlalchemy import Connection, select, update
 
@@ -51,9 +50,11 @@ class Tombstones:
         """A PACS knows an imported study by these, and not by the UID that it was given here."""
         return self._hash("import", patient_id, accession)
 
-    def of_outline(self, collection: str, name: str, points: bytes) -> str:
-        """A backup may have it from before it bore its patient's id."""
-        return self._hash("outline", collection, name, f"{crc32(points):x}")
+    def of_outline(self, collection: str, name: str, drawing: str = "") -> str:
+        return self._hash("outline", collection, name, drawing)
+
+    def of_cell(self, collection: str, heading: str, text: str) -> str:
+        return self._hash("cell", collection, heading, text)
 
     def of_patient(self, patient_id: str, issuer: str = "") -> str:
         return self._hash("patient", issuer, patient_id)

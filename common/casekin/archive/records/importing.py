@@ -78,7 +78,7 @@ def _matched(
                 reasons[record.row] = str(error)
                 continue
             if source.days_apart == TOO_LATE:
-                reasons[record.row] = f"{matcher.why_too_late(record)} {FOR_OUTCOMES}"
+                reasons[record.row] = f"{matcher.too_far} {FOR_OUTCOMES}"
             yield Attachment(patient, source, record)
 
 

@@ -12,6 +12,7 @@ from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import analyses, patients, studies
 from casekin.archive.records.statements import NO_DAY, TOO_LATE, UNDATED, Provenance
 from casekin.archive.studies.views import HAS_PET_IMAGES
+from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.status import Status
 from casekin.tabular.identifiers import holds_accessions
@@ -50,7 +51,7 @@ class Matcher:
 
     def __init__(self, archive: Archive, records: Sequence[Record], within_days: int):
         self._within_days = within_days
-        self._too_far = f"the patient has no study within {within_days} days of it."
+        self.too_far = f"the patient has no study within {within_days} days of it."
         self._by_accession: dict[str, list[Known]] = defaultdict(list)
         self._by_patient: dict[str | None, list[Known]] = defaultdict(list)
         own = studies.c[Known._fields[: Known._fields.index("has_pet")]]
@@ -79,18 +80,14 @@ class Matcher:
             return Provenance(found[0].id, UNDATED, ordinal)
         gaps = {one: (day - one.study_date).days for one in found if one.study_date}
         nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
-        other = ""
         if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
-            other = _naming_another(record, nearest[0], found, surely=not gap) if ordinal else ""
-            if not other:
-                return Provenance(nearest[0].id, gap, ordinal)
-        if ordinal and (before := [one for one in nearest if gaps[one] >= 0]):
+            if ordinal and (field := _naming_another(record, nearest[0], found, surely=not gap)):
+                # Leaving out only this row could lose a death, and keep the visits before it.
+                raise InputError(f"Row {record.row}: {_on_column(field)}")
+            return Provenance(nearest[0].id, gap, ordinal)
+        if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
             return Provenance(before[0].id, TOO_LATE, ordinal)
-        raise OtherColumnError(_on_column(other)) if other else LookupError(self._too_far)
-
-    def why_too_late(self, record: Record) -> str:
-        may_name = record.other_keys and f"Or its {record.other_keys[0][0]} names another study."
-        return f"{self._too_far} {may_name or ''}".strip()
+        raise LookupError(self.too_far)
 
     def a_study_of(self, record: Record) -> Known:
         return self._named_by(record)[0]

@@ -140,6 +140,9 @@ class History:
         # What an export merely repeats must not come to outrank a later import.
         taken = self._curves.with_partners(changed) if is_exported else given.keys()
         taken = (taken & given.keys()) - left.keys()
+        if exporter == "another":
+            own = {name for name, one in earlier.items() if one.layouts != FOREIGN}
+            taken -= self._curves.with_partners(own)
         self._old -= {one for one in olds if one.field in taken}
         self._taken[source] = {name: given[name] for name in taken}
         is_edit = is_exported and len(taken) < len(given)

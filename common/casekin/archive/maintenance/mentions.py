@@ -1,0 +1,57 @@
+"""Find a patient's id among outlines, where no heading says that it is one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from sqlalchemy import Connection, select
+
+from casekin.archive.collections import batches
+from casekin.archive.db.tables import collections
+from casekin.outlines.outlines import Fields
+from casekin.patients import PatientKey
+from casekin.tabular.identifiers import PATIENT_ID, SUBJECT_ID, holds_accessions, identifier_in
+
+DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
+
+
+def mentions(db: Connection, patient_id: str, theirs: Mapping[int, set[str]]) -> list[str]:
+    """The columns in which other outlines than `theirs` have the id.
+
+    It may be a researcher's own number there, or a measurement, so only a person can tell.
+    """
+    places, holds_id = [], _finder(patient_id)
+    for number, title in db.execute(select(collections.c.id, collections.c.name)).all():
+        names = {name: name for name in batches.stored_names(db, number)}
+        for heading, cells in [("shape_id", names), *batches.stored_fields(db, number).items()]:
+            texts = {text for name, text in cells.items() if name not in theirs.get(number, ())}
+            if _holds_patients(heading):
+                texts.discard(patient_id)  # It is another issuer's.
+            if any(map(holds_id, texts)):
+                places.append(f'{heading} in "{title}"')
+    return places
+
+
+def overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
+    """An import's cells that have the id, and that nobody can see or clear since a later one."""
+    finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
+    for heading in (one for one in fields if not (_holds_patients(one) or holds_accessions(one))):
+        for name, text in fields[heading].items():
+            if merged[heading][name] != text and any(holds_id(text) for holds_id in finders):
+                found[heading].add(name)
+    return dict(found)
+
+
+def _holds_patients(heading: str) -> bool:
+    return identifier_in(heading) in (PATIENT_ID, SUBJECT_ID)
+
+
+def _finder(patient_id: str) -> Callable[[str], object]:
+    """As a spreadsheet or pandas may have saved it or, unless it is short, in a file's name."""
+    bare = patient_id.lstrip("0") if patient_id.isdecimal() else ""
+    forms = {patient_id: re.escape(patient_id)} | ({bare: rf"0*{bare}(\.0)?"} if bare else {})
+    patterns = (
+        rf"(?<!\d){form}(?!\d)" if len(text) >= DISTINCT_LENGTH else f"^{form}$"
+        for text, form in forms.items()
+    )
+    return re.compile("|".join(patterns), re.IGNORECASE).search
