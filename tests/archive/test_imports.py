@@ -295,16 +295,14 @@ def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path, has_mask):
     assert site.study(1)["findings"]["unheeded"] == []
 
 
-@pytest.mark.parametrize("drawn", [0, 1])
-def test_a_split_makes_no_lesion_once_a_mask_has_come(site, tmp_path, drawn):
+def test_a_split_makes_no_lesion_of_what_a_later_mask_leaves(site, tmp_path):
     scan = TwoFoci(site, tmp_path)
     scan.import_with()
     scan.said()
     site.call("post", "/studies/1/corrections", json={"action": "split", "point_mm": [-40, 0, 80]})
-    scan.import_with(scan.gaps[drawn] < 9)
+    scan.import_with(np.roll(scan.gaps[0] < 9, 5, axis=0))
     assert scan.said() == ("mask", 1)
-    (warning,) = site.study(1)["findings"]["unheeded"]
-    assert ("has since drawn", "Accept it first")[drawn] in warning
+    assert "the rest is no lesion" in site.study(1)["findings"]["unheeded"][0]
 
 
 def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):

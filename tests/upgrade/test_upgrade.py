@@ -135,6 +135,8 @@ def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, s
         assert now["corrections"].keys() == then["corrections"].keys()
         for number, made in then["corrections"].items():
             assert made.items() <= now["corrections"][number].items()
+            is_undrawn = made["action"] == "remove" and study == 1  # The other has a mask.
+            assert now["corrections"][number]["is_undrawn"] == is_undrawn
         # More may be found than before, but nothing that a reviewer removed.
         places = [one["peak_mm"] for one in now["findings"]["lesions"]]
         assert all(one["peak_mm"] in places for one in then["findings"]["lesions"])

@@ -50,7 +50,7 @@ class Correction:
     # An exact `remove` has the `lesions_mm` too, and takes no focus that has since joined another.
     lesions_mm: Places | None = None
     candidates_mm: Places | None = None
-    # Set on a `remove` or `split` of a focus that no mask drew. It spares what one draws later.
+    # Set on a `remove` of a focus that no mask drew, so that it spares what one draws later.
     is_undrawn: bool = False
 
     def __post_init__(self) -> None:

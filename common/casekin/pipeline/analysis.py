@@ -259,6 +259,6 @@ def _given_masks(analysis: Analysis, images: list[Dataset], review: Review) -> l
     for file in files:
         file.give_way(entered)
     analysis.notes += [f"A mask was left out. {file.problem}" for file in files if file.problem]
-    analysis.unheeded += warnings_on(files)
+    analysis.unheeded += warnings_on(files, entered)
     analysis.series = [with_verdict(choice, files) for choice in analysis.series]
     return [mask for file in files for mask in file.masks] + entered

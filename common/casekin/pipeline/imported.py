@@ -54,6 +54,7 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         analysis.ct = ct = isotropic_ct(read_nifti(files["ct"])) if "ct" in files else None
         if "suv" in files:
             analysis.suv = suv = _suv(files["suv"])
+            analysis.unheeded += [NOT_READ] * source.omits_mask
             given = organs + _lesion_masks(files.get("lesion_mask"), suv.grid)
             entered = entered_masks(analysis, review, [one.grid for one in (ct, suv) if one])
             replaced = replaced_roles(entered)

@@ -81,9 +81,10 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
     return roles.union(*(PAIRS.get(role, ()) for role in roles))
 
 
-def warnings_on(files: list[MaskFile]) -> list[str]:
+def warnings_on(files: list[MaskFile], entered: list[NamedMask]) -> list[str]:
     """Readers see these, so they quote no name."""
     lesions = [lesion for file in files for lesion in file.lesions]
+    lesions += [mask for mask in entered if mask.role == "lesion" and mask.voxels.array.any()]
     standing = (file for file in files if "lesion" not in file.replaced)
     is_counted = all(_is_covered(one, lesions) for file in standing for one in file.doubtful)
     return [NOT_COUNTED] * (not is_counted) + [NOT_READ] * any(file.problem for file in files)

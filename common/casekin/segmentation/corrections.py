@@ -98,20 +98,18 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
         if action not in ("add", "confirm"):
             raise InputError("There is no lesion there.")
         _draw(found, correction, point_mm, None)  # It stays, even if it is no longer detected.
-    elif correction.is_undrawn and focus.is_drawn:
-        raise InputError("A mask has since drawn the lesion there.")
     elif action == "remove":
+        if correction.is_undrawn and focus.is_drawn:
+            raise InputError("A mask has since drawn the lesion there.")
         if correction.exact and not _peaks_at(found, focus, point_mm):
             raise InputError("The focus that was removed now lies in a hotter lesion.")
         if focus.verdict != "normal" and _holds(focus, correction.lesions_mm or ()):
             raise InputError("The focus that was removed is now one with a lesion that was kept.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
-        # Beside a mask's lesions, a candidate may be only the rest of what was split.
-        if focus.verdict == "lesion" or not any(one.is_drawn for one in found.foci):
-            _split(found, focus)
-        else:
-            raise InputError("That focus is not one of the mask's lesions. Accept it first.")
+        if focus.verdict != "lesion" and _borders_a_mask(found, focus):
+            raise InputError("A mask draws a part of that focus, and the rest is no lesion.")
+        _split(found, focus)
     else:
         chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
         if action == "primary":
@@ -121,6 +119,11 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             ]
             chosen = replace(chosen, kind="primary")
         found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
+
+
+def _borders_a_mask(found: Lesions, focus: Focus) -> bool:
+    around = morph.dilated(focus.voxels, CLICK_REACH_MM).points_mm()
+    return any(one.voxels.at(around).any() for one in found.foci if one.is_drawn)
 
 
 def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:

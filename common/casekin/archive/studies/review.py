@@ -65,7 +65,7 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    if any(one.action in ("finish", "remove", "split") for one in batch):
+    if any(one.action in ("finish", "remove") for one in batch):
         found = _findings(archive, study, sight.seen)
         batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
         batch = [replace(one, is_undrawn=_is_undrawn(found, one)) for one in batch]
@@ -141,7 +141,7 @@ def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
 
 def _is_undrawn(found: Case | None, correction: Correction) -> bool:
     """Far from every peak, it is unclear which focus is meant."""
-    if not (found and correction.action in ("remove", "split") and (own := correction.point_mm)):
+    if not (found and correction.action == "remove" and (own := correction.point_mm)):
         return False
     foci: list[Lesion | Candidate] = [*found.lesions, *found.candidates, *found.normal_uptake]
     foci.sort(key=lambda one: math.dist(one.peak_mm, own))

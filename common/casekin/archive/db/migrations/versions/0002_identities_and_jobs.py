@@ -53,6 +53,7 @@ def upgrade() -> None:
     _create_examples()
     for read in (_read_other_identities, _read_scans_details, _read_frames_of_contours):
         read(context.config.attributes["data_dir"])
+    _mark_undrawn_removals()
     op.execute(
         "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
     )
@@ -369,6 +370,23 @@ def _read_frames_of_contours(data_dir: Path) -> None:
             first = item(read_bare(_file(data_dir, uid, digest)), "StructureSetROISequence")
             frame = text(first, "ReferencedFrameOfReferenceUID")
             db.execute(place, {"id": instance, "frame": frame})
+
+
+def _mark_undrawn_removals() -> None:
+    """Or they would dismiss what a later mask draws."""
+    db = op.get_bind()
+    made = sa.table(
+        "corrections", sa.column("id"), sa.column("study_id"), sa.column("correction", sa.JSON())
+    )
+    masked = sa.text(
+        "SELECT id FROM studies WHERE label_map IS NOT NULL UNION SELECT study_id FROM instances "
+        "WHERE frame_of_reference IN (SELECT frame_of_reference FROM instances WHERE role = 'mask')"
+    )
+    with_mask = set(db.scalars(masked))
+    for number, study, said in db.execute(made.select()).all():
+        if said["action"] == "remove" and study not in with_mask:
+            marked = said | {"is_undrawn": True}
+            db.execute(made.update().filter_by(id=number).values(correction=marked))
 
 
 def _identity_in(data_dir: Path, uid: str, digest: str) -> Identity | None:
