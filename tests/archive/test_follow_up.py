@@ -620,7 +620,8 @@ def test_no_outcome_rests_on_another_archives_export(site, tmp_path, way, status
 
 
 @pytest.mark.parametrize(
-    "cells", ["Performed On\nA,2021-01-01", "Study Instance UID\nA,1.9", "Exam #\nA,A2"]
+    "cells",
+    ["Performed On\nA,2021-01-01", "Study Instance UID\nA,1.9", "Exam #\nA,A2", "RIS ID\nA,A2"],
 )
 def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, cells):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
@@ -650,14 +651,15 @@ def test_a_dated_row_that_names_another_scan_refuses_its_file(site, tmp_path, ro
     assert ["score" in site.study(one)["records"] for one in (1, 2)] == [is_taken] * 2
 
 
+@pytest.mark.parametrize("key", ["accession\nD2", "mrn,date\nD,2020-02-15"])
 @pytest.mark.parametrize("first_day", ["20200101", ""])
-def test_a_baselines_accession_does_not_outrank_what_came_later(site, tmp_path, first_day):
+def test_a_baselines_accession_does_not_outrank_what_came_later(site, tmp_path, first_day, key):
     registry = Registry(site, tmp_path, "B,alive,2020-01-11")
     study = add_case(site.archive, "RUL", "D", AccessionNumber="D", StudyDate=first_day)
     registry.record("patient_id,date,response\nD,2020-02-25,progression")
     registry.record("accession,response\nD,baseline")
     add_case(site.archive, "RUL", "D", AccessionNumber="D2", StudyDate="20200215")
-    registry.record("accession,response\nD2,partial")
+    registry.record("response," + key.replace("\n", "\npartial,"))
     site.call("put", "/outcomes/settings", json={"fields": ["response"]})
     passing = site.call("post", "/studies/lookup", json={"where": ["response=progression"]})
     assert study in [one["id"] for one in passing["studies"]]
@@ -669,3 +671,13 @@ def test_another_archives_export_replaces_no_record_of_this_ones(site, tmp_path)
     for table in (export, "accession,status,day\nA,dead,2020-01-21", export):
         registry.record(table)
     assert (registry.life_of_a(), site.study(1)["records"]["stage"]) == ((20, True), "I")
+
+
+def test_an_edit_makes_another_archives_event_and_date_this_ones(site, tmp_path):
+    registry = Registry(site, tmp_path, "B,alive,2020-01-11")
+    registry.record("accession,casekin_archive,casekin_seal,status,day\nA,CK,r1,alive,2020-01-05")
+    (listed,) = registry.record("accession,status\nA,alive\nC,alive")["unmatched"]
+    assert "stored day" in listed["reason"]
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    registry.record(files.read("studies.csv").decode().replace("alive", "dead", 1))
+    assert registry.life_of_a() == (4, True)

@@ -12,7 +12,7 @@ from casekin.archive.maintenance.restoration import restore
 from casekin.archive.profiles import judgements
 from casekin.feedback.domains import Labelling
 from casekin.roles import Role
-from tests.support import add_case, header, holders_of, send, work
+from tests.support import add_case, header, holders_of, on_both_databases, send, work
 
 ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 
@@ -366,15 +366,15 @@ def test_an_erasure_names_any_other_column_that_has_the_id(site, put, cell):
     assert 'under ref in "c" are kept' in site.call("post", "/erasures", **erasing)["text"]
 
 
-def test_a_restore_brings_back_no_erased_outline_and_shares_no_older_value(site, put, tmp_path):
-    put(["note"], [["Smith"]] * 4, "audience=everyone")
+def test_a_restore_shares_no_older_value(site, put, tmp_path):
+    put(["note"], [["Smith"]], "audience=reviewers")
     back_up(site.archive, tmp_path / "backup")
-    put(["mrn", "note"], [[f"H{i}", "wedge"] for i in range(4)], "replace=true")
-    site.call("patch", "/collections/c", json={"shared_fields": ["note"]})
-    site.call("post", "/erasures", json={"patient_id": "H1"})
-    site.call("delete", "/collections/c/outlines?id=s2")
+    put(["note"], [["wedge"]], "replace=true")
+    site.call("patch", "/collections/c", json={"shared_fields": ["note"], "audience": "everyone"})
     restore(site.archive, tmp_path / "backup", replace=True)
-    assert fields(site, site.as_role(Role.READER)) == {"s0": {}, "s3": {}}
+    (collection,) = site.call("get", "/collections")
+    assert (collection["audience"], collection["shared_fields"]) == ("reviewers", [])
+    assert fields(site) == {"s0": {"note": "Smith"}}
 
 
 @pytest.mark.parametrize("heading", ["ref", "mr_no"])
@@ -384,29 +384,24 @@ def test_an_erasure_takes_an_id_that_was_overwritten(site, put, tmp_path_factory
     back_up(site.archive, backup := tmp_path_factory.mktemp("backup"))
     put([heading], [["case 1"]], "replace=true")
     site.call("post", "/erasures", json={"patient_id": "RX12345"})
+    assert holders_of(site.archive, "rx12345") == []
+    assert 'in "c" stay' in restore(site.archive, backup, replace=True).text
+    work(site.archive)
     assert (fields(site)["s0"], holders_of(site.archive, "rx12345")) == ({heading: "case 1"}, [])
-    restore(site.archive, backup, replace=True)
-    assert fields(site) == {"s0": {}, "s1": {heading: "other"}}
 
 
-def test_an_outline_that_was_redrawn_and_erased_stays_gone(site, put, tmp_path):
-    put([], [[], []])
+@on_both_databases
+@pytest.mark.parametrize("is_erased", [True, False], ids=["erased", "deleted"])
+def test_a_restore_brings_back_no_erased_outline_and_loses_no_other(site, put, tmp_path, is_erased):
+    put(["label"], [["1"], ["2"], ["2"]])
+    site.call("post", "/collections/c/judgements", json={"outline": "s1", "marks": {"s0": True}})
     back_up(site.archive, tmp_path / "backup")
-    outline = {"id": "s0", "points": ellipse(9), "fields": {"mrn": "A"}, "replace": True}
+    outline = {"id": "s0", "points": ellipse(9), "fields": {"mrn": "2"}, "replace": True}
     site.call("post", "/collections/c/outlines", json=outline)
-    site.call("post", "/erasures", json={"patient_id": "A"})
+    if is_erased:
+        site.call("post", "/erasures", json={"patient_id": "2"})
+    else:
+        site.call("delete", "/collections/c/outlines?id=s0")
     restore(site.archive, tmp_path / "backup", replace=True)
-    assert [*fields(site)] == ["s1"]
-
-
-def test_a_restore_keeps_an_outline_whose_name_alone_was_erased(site, put, tmp_path):
-    put(["mrn"], [["A0"], ["A1"], ["A2"]])
-    back_up(site.archive, tmp_path / "backup")
-    site.call("delete", "/collections/c/outlines?id=s0")
-    put(["mrn"], [["B0"], ["B1"]], "replace=true", seed=20)
-    put(["mrn"], [["A0"]], "replace=true")
-    site.call("post", "/erasures", json={"patient_id": "B1"})
-    site.call("patch", "/collections/c", json={"audience": "everyone"})
-    restore(site.archive, tmp_path / "backup", replace=True)
-    assert fields(site) == {f"s{i}": {"mrn": f"A{i}"} for i in range(3)}
-    assert site.call("get", "/collections")[0]["audience"] == "owner"
+    assert fields(site) == {"s1": {"label": "2"}, "s2": {"label": "2"}}
+    assert site.call("get", "/judgements?collection=c") == []

@@ -75,7 +75,7 @@ def test_a_vertebra_is_no_primary():
 
 def test_only_a_name_that_may_be_a_tumours_is_warned_of():
     doubtful = ["Waldeyer ring lesion", "LN level II", "Sarcoma", "Lungs - Lesion 1", "GTV1+2"]
-    doubtful += ["GTV_PET+4DCT", "GTV LN+ 2", "GTV_PSMA+_1", "GTV_CT+68Ga"]
+    doubtful += ["GTV_PET+4DCT", "GTV LN+ 2", "GTV_PSMA+_1", "GTV_CT+68Ga", "GTVp+2 nodes"]
     others = [
         "GTV + 5 mm",
         "GTV+0.5",

@@ -110,6 +110,15 @@ def test_a_structure_that_lesions_cover_is_not_warned_of(phantoms, drawn):
     assert (places(analysis), analysis.case.unheeded) == ([RIGHT_MM, LEFT_MM], [])
 
 
+def test_a_crooked_structure_that_is_not_counted_spoils_no_other(phantoms, drawn):
+    image = pydicom.dcmread(file := drawn(GTVp=RIGHT_MM, Seroma=LEFT_MM))
+    contour = image.ROIContourSequence[1].ContourSequence[3]
+    points = np.reshape(contour.ContourData, (-1, 3))
+    contour.ContourData = (points + np.outer(points[:, 1], [0, 0, 0.3])).round(3).ravel().tolist()
+    image.save_as(file)
+    assert places(analyse([*phantoms[0], file])) == [RIGHT_MM]
+
+
 def test_a_mask_that_cannot_be_read_is_warned_of(phantoms, drawn):
     image = pydicom.dcmread(file := drawn(GTV=RIGHT_MM))
     image.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = "1.9"

@@ -8,11 +8,11 @@ from pydicom import Dataset
 from pydicom.pixels.utils import iter_pixels
 
 from casekin.errors import InputError
-from casekin.imaging.contours import closed_contours, filled
+from casekin.imaging.contours import are_parallel, closed_contours, filled
 from casekin.imaging.frames import slices_of
 from casekin.imaging.layers import Layers
 from casekin.imaging.series import normal_of
-from casekin.imaging.structures import reading_of
+from casekin.imaging.structures import DOUBTFUL, reading_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
 
@@ -85,7 +85,9 @@ def _segment_name(segment: Dataset) -> str:
 def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     names = structure_names(image)
     for roi in image.ROIContourSequence:
-        if reading_of(name := names[roi.ReferencedROINumber]) and (
-            contours := closed_contours(roi)
-        ):
+        role = reading_of(name := names[roi.ReferencedROINumber])
+        contours = closed_contours(roi) if role else []
+        if role == DOUBTFUL and contours and not are_parallel(contours):
+            contours = [max(contours, key=lambda one: len(one.points_mm))]  # It spoils no other.
+        if contours:
             yield _named(name, filled(contours, grids))

@@ -99,6 +99,9 @@ def _repeat_erasures(archive: Archive, copy: Archive) -> bool:
         rows = now.execute(select(tables.erasures).where(tables.erasures.c.digest.in_(digests)))
         tombstones = [row._asdict() for row in rows]
         erasure.erase_again(now, copy, digests)
+        if digests:
+            with copy.writing() as then:
+                grafting.keep_collections(now, then)
     with copy.writing() as db:
         put(db, tables.erasures, tombstones)
     copy.scrub()

@@ -21,12 +21,7 @@ from casekin.archive.jobs.analysing import queue_analysis, withdraw_masks
 from casekin.archive.jobs.queueing import IS_TASK
 from casekin.archive.maintenance import grafting, moving, traces
 from casekin.archive.maintenance.mentions import mentions
-from casekin.archive.maintenance.outline_tombstones import (
-    erased_cells,
-    erased_outlines,
-    outline_digests,
-)
-from casekin.archive.maintenance.outline_traces import OutlineTraces, erase_outlines
+from casekin.archive.maintenance.outline_traces import erase_outlines
 from casekin.archive.maintenance.storage import RESTORING, unused_files
 from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstones
 from casekin.archive.maintenance.traces import Traces
@@ -138,9 +133,6 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
-        outlines = erased_outlines(now, then, tombstones, digests)
-        cells = erased_cells(then, tombstones, digests)
-        erase_outlines(then, OutlineTraces(outlines, stale_ids=cells))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
     return sorted(erased)
@@ -252,7 +244,6 @@ def _leave_tombstones(
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:
             digests.add(tombstones.of_import(row.patient_id or "", row.accession))
-    digests |= outline_digests(db, tombstones, found.outlines.theirs, found.outlines.overwritten)
     for row in found.former:
         uid = db.scalars(select(studies.c.study_uid).filter_by(id=row.study_id)).one()
         digests.add(tombstones.of_former(uid, key_of(row)))

@@ -10,17 +10,24 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
+from casekin.archive.collections import batches
 from casekin.archive.collections.sources import Source
+from casekin.archive.db.copying import copy_rows
 from casekin.archive.db.database import AnyRow, inserting, put
 from casekin.archive.db.tables import (
     analyses,
+    appearances,
+    collections,
     corrections,
+    examples,
     identities,
     instances,
+    outline_batches,
     patients,
     studies,
 )
 from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
+from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.archive.records.fields import statements_of
 from casekin.archive.records.passing import add_newer
 from casekin.archive.studies.changes import publish
@@ -57,6 +64,23 @@ def update_studies(
             _update_images(now, then, row.id, saved.id, is_own=not was_erased)
             numbers[row.id] = saved.id
     return numbers
+
+
+def keep_collections(now: Connection, then: Connection) -> list[str]:
+    """After an erasure, as nothing tells which of a backup's outlines and cells were the erased.
+
+    They may have been given an id, cleared of one or redrawn since. Returns their names.
+    """
+    saved, kept = then.scalars(select(collections.c.id)).all(), []
+    for row in now.execute(select(collections).where(collections.c.id.in_(saved))).all():
+        gone = batches.stored_names(then, row.id) - batches.stored_names(now, row.id)
+        forget_outline_judgements(then, row.id, gone)
+        for table in (outline_batches, examples, appearances):
+            then.execute(delete(table).filter_by(collection=row.id))
+            copy_rows(now, then, table, collection=row.id)
+        then.execute(update(collections).filter_by(id=row.id).values(row._asdict()))
+        kept.append(row.name)
+    return kept
 
 
 def _update_images(

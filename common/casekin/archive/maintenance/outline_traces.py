@@ -13,7 +13,6 @@ from casekin.archive.db.database import Archive
 from casekin.archive.db.tables import erasures, examples, outline_batches
 from casekin.archive.jobs import queueing
 from casekin.archive.maintenance.mentions import overwritten
-from casekin.archive.maintenance.outline_tombstones import outline_digests
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.errors import InputError, NotFoundError
@@ -37,7 +36,6 @@ class OutlineTraces:
     theirs: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By collection.
     stale_points: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # By batch.
     stale_ids: dict[int, dict[str, set[str]]] = field(default_factory=dict)  # And then by field.
-    overwritten: dict[int, dict[str, set[str]]] = field(default_factory=dict)  # Some of those.
     examples: set[int] = field(default_factory=set)  # From their images, whoever's the outline is.
 
     @property
@@ -79,10 +77,8 @@ def outline_traces(
             if is_fitted[batch.id]:
                 found.stale_points[batch.id] = set(batch.names)
             fields = batches.fields_of(batch)
-            if batch is not own[-1] and (unseen := overwritten(fields, merged, keys)):
-                found.overwritten[batch.id] = unseen
             stale = _stale_cells(fields, keys, accessions, theirs)
-            for heading, names in found.overwritten.get(batch.id, {}).items():
+            for heading, names in overwritten(fields, merged, keys).items():
                 stale[heading] = stale.get(heading, set()) | names
             if stale:
                 found.stale_ids[batch.id] = stale
@@ -116,9 +112,8 @@ def delete_outline(archive: Archive, collection: int, name: str) -> None:
         batches.lock(db, collection)
         if name not in batches.stored_names(db, collection):
             raise NotFoundError(f'The collection has no outline "{name}".')
-        found, tombstones = OutlineTraces(theirs={collection: {name}}), Tombstones(archive)
-        tombstones.leave(db, outline_digests(db, tombstones, found.theirs, {}), is_being_sent=False)
-        erase_outlines(db, found)
+        erase_outlines(db, OutlineTraces(theirs={collection: {name}}))
+        Tombstones(archive).leave(db, (), is_being_sent=False)  # So that a restore knows.
         queueing.request(db, Kind.SCRUB)
 
 

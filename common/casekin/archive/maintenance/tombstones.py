@@ -50,12 +50,6 @@ class Tombstones:
         """A PACS knows an imported study by these, and not by the UID that it was given here."""
         return self._hash("import", patient_id, accession)
 
-    def of_outline(self, collection: str, name: str, drawing: str = "") -> str:
-        return self._hash("outline", collection, name, drawing)
-
-    def of_cell(self, collection: str, heading: str, text: str) -> str:
-        return self._hash("cell", collection, heading, text)
-
     def of_patient(self, patient_id: str, issuer: str = "") -> str:
         return self._hash("patient", issuer, patient_id)
 

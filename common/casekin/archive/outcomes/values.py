@@ -45,7 +45,7 @@ def values_of(db: Connection, name: str) -> list[Value]:
     near = sorted((row.day, row.study_id) for row in rows if row.days_apart < TOO_LATE)
     last_near = {study: day for day, study in near}
     scans = defaultdict[int, set[int]](set)
-    for row in (row for row in rows if row.day < NO_DAY and row.study_date):
+    for row in (row for row in rows if row.days_apart < TOO_LATE and row.study_date):
         scans[row.patient].add(row.study_date.toordinal())
     for patient, scanned, study, apart, day, value, date_order, layouts in rows:
         source, when = Provenance(study, apart, day), day

@@ -136,6 +136,8 @@ class History:
         changed = {
             name for name in given if name not in known or known[name].written != given[name]
         }
+        if not exporter:
+            changed |= {name for name in given.keys() & known if known[name].layouts == FOREIGN}
         left = self._curves.incomplete(known.keys(), given.keys(), changed)
         # What an export merely repeats must not come to outrank a later import.
         taken = self._curves.with_partners(changed) if is_exported else given.keys()
@@ -151,9 +153,7 @@ class History:
             layout = together[name] + f" {EDIT}" * (is_edit and name not in self._curves.fields)
             place, layouts = source, FOREIGN if exporter == "another" else layout
             if old := earlier.get(name):
-                if FOREIGN in (old.layouts, layouts):
-                    layouts = old.layouts if exporter and old.written == given[name] else layouts
-                elif old.layouts != layout and old.written == given[name]:
+                if old.layouts not in (layout, FOREIGN) and old.written == given[name]:
                     layouts = " ".join(sorted({*old.layouts.split(), *layout.split()}))
                 if source.days_apart == TOO_LATE and self._was_sought_farther(old):
                     place = old.source

@@ -32,7 +32,7 @@ from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
-NEIGHBOURS, SAME_PLACE_MM, NEAR_MM = 8, 0.01, 10  # Of a removed focus.
+NEIGHBOURS, SAME_PLACE_MM, REACH_MM = 8, 0.01, 12  # Of a removed focus.
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 _NO_SIGHT = Sight()
 _LEAVING_LESIONS = ("finish", "liver", "blood_pool", "pair", "response")
@@ -140,13 +140,15 @@ def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
 
 
 def _is_undrawn(found: Case | None, correction: Correction) -> bool:
-    """Far from every peak, it is unclear which focus is meant."""
+    """Off a peak, any focus that is large enough to reach the point may be meant."""
     if not (found and correction.action == "remove" and (own := correction.point_mm)):
         return False
     foci: list[Lesion | Candidate] = [*found.lesions, *found.candidates, *found.normal_uptake]
-    foci.sort(key=lambda one: math.dist(one.peak_mm, own))
-    meant = [one for one in foci[:1] if math.dist(one.peak_mm, own) <= NEAR_MM] or foci
-    return all(one.is_drawn is False for one in meant)
+    gaps = [(math.dist(one.peak_mm, own), one) for one in foci]
+    meant = [one for gap, one in gaps if gap <= SAME_PLACE_MM] or [
+        one for gap, one in gaps if gap <= REACH_MM * (1 + one.volume_ml ** (1 / 3))
+    ]
+    return bool(meant) and all(one.is_drawn is False for one in meant)
 
 
 def _with_foci(found: Case | None, correction: Correction) -> Correction:
