@@ -681,3 +681,18 @@ def test_an_edit_makes_another_archives_event_and_date_this_ones(site, tmp_path)
     files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
     registry.record(files.read("studies.csv").decode().replace("alive", "dead", 1))
     assert registry.life_of_a() == (4, True)
+
+
+def test_a_death_that_passed_to_another_scan_without_its_date_withholds_the_curve(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,dead,2020-06-01")
+    chosen = site.call("get", "/outcomes/settings")
+    site.call("put", "/outcomes/settings", json={})
+    add_case(site.archive, "RUL", "A", StudyDate="20190101")
+    registry.record("patient_id,status,stage\nA,dead,I")
+    assert "one row" in site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
+
+
+def test_a_row_whose_date_is_blank_is_listed_if_it_has_another(site, tmp_path):
+    rows = "mrn,Scan date,Report date,score\nA,,2021-01-02,5\nB,2020-01-01,2020-01-02,2"
+    (listed,) = Registry(site, tmp_path, "A,alive,2020-01-11").record(rows)["unmatched"]
+    assert (listed["row"], "report_date" in listed["reason"]) == (2, True)

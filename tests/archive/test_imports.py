@@ -247,11 +247,11 @@ def test_importing_again_keeps_the_issuer_that_a_reviewer_chose(site, tmp_path):
 class TwoFoci:
     """A PET of a cylinder, which is imported with one mask after another."""
 
-    def __init__(self, site, folder):
+    def __init__(self, site, folder, second=(60, 35)):
         self.site, self.folder = site, folder
         self.grid = Grid((80, 50, 50), np.array([-100.0, -100, 0]), 4.0 * np.eye(3)[::-1])
         z, y, x = np.indices(self.grid.shape)
-        self.gaps = [(z - a) ** 2 + (y - 25) ** 2 + (x - b) ** 2 for a, b in ((20, 15), (60, 35))]
+        self.gaps = [(z - a) ** 2 + (y - 25) ** 2 + (x - b) ** 2 for a, b in ((20, 15), second)]
         suv = (np.hypot(y - 25, x - 25) < 20) + sum(10 * np.exp(-gap / 10) for gap in self.gaps)
         write_nifti(Volume(suv.astype(np.float32), self.grid), folder / "suv.nii")
 
@@ -295,14 +295,20 @@ def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path, has_mask):
     assert site.study(1)["findings"]["unheeded"] == []
 
 
-def test_a_split_makes_no_lesion_of_what_a_later_mask_leaves(site, tmp_path):
-    scan = TwoFoci(site, tmp_path)
-    scan.import_with()
-    scan.said()
-    site.call("post", "/studies/1/corrections", json={"action": "split", "point_mm": [-40, 0, 80]})
-    scan.import_with(np.roll(scan.gaps[0] < 9, 5, axis=0))
+@pytest.mark.parametrize("labels", [(1, 1), (1, 2), (1, 0)])
+def test_a_split_holds_for_a_later_mask_only_if_that_joins_its_parts(site, tmp_path, labels):
+    scan = TwoFoci(site, tmp_path, second=(26, 15))
+    first, second = (scan.gaps[0] < 14) & (scan.gaps[0] <= scan.gaps[1]), scan.gaps[1] < 14
+    scan.import_with(first | second)
     assert scan.said() == ("mask", 1)
-    assert "the rest is no lesion" in site.study(1)["findings"]["unheeded"][0]
+    for _ in range(2):  # A double click.
+        split = {"action": "split", "point_mm": [-40, 0, 80]}
+        site.call("post", "/studies/1/corrections", json=split)
+    assert scan.said() == ("mask", 2)
+    scan.import_with(np.where(first, labels[0], second * labels[1]))
+    assert scan.said() == ("mask", 1 + bool(labels[1]))
+    warnings = site.study(1)["findings"]["unheeded"]
+    assert ["no longer one focus" in one for one in warnings] == [True] * (labels != (1, 1))
 
 
 def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):

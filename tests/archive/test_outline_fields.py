@@ -377,7 +377,7 @@ def test_a_restore_shares_no_older_value(site, put, tmp_path):
     assert fields(site) == {"s0": {"note": "Smith"}}
 
 
-@pytest.mark.parametrize("heading", ["ref", "mr_no"])
+@pytest.mark.parametrize("heading", ["ref", "mr_no", "mrn"])
 def test_an_erasure_takes_an_id_that_was_overwritten(site, put, tmp_path_factory, heading):
     add_case(site.archive, "RUL", "RX12345")
     put([heading], [["rx12345"], ["other"]])
@@ -385,7 +385,7 @@ def test_an_erasure_takes_an_id_that_was_overwritten(site, put, tmp_path_factory
     put([heading], [["case 1"]], "replace=true")
     site.call("post", "/erasures", json={"patient_id": "RX12345"})
     assert holders_of(site.archive, "rx12345") == []
-    assert 'in "c" stay' in restore(site.archive, backup, replace=True).text
+    assert "Outlines stay" in restore(site.archive, backup, replace=True).text
     work(site.archive)
     assert (fields(site)["s0"], holders_of(site.archive, "rx12345")) == ({heading: "case 1"}, [])
 
@@ -404,4 +404,18 @@ def test_a_restore_brings_back_no_erased_outline_and_loses_no_other(site, put, t
         site.call("delete", "/collections/c/outlines?id=s0")
     restore(site.archive, tmp_path / "backup", replace=True)
     assert fields(site) == {"s1": {"label": "2"}, "s2": {"label": "2"}}
+    assert site.call("get", "/judgements?collection=c") == []
+
+
+@on_both_databases
+def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, put, tmp_path):
+    add_case(site.archive, "RUL", "RX12345")
+    put(["ref"], [["RX12345"], ["other"]])
+    site.call("post", "/collections/c/judgements", json={"outline": "s1", "marks": {"s0": True}})
+    back_up(site.archive, tmp_path / "backup")
+    site.call("post", "/erasures", json={"patient_id": "RX12345"})
+    site.call("delete", "/collections/c")
+    put(["ref"], [["new"]])
+    restore(site.archive, tmp_path / "backup", replace=True)
+    assert fields(site) == {"s0": {"ref": "new"}}
     assert site.call("get", "/judgements?collection=c") == []

@@ -95,11 +95,12 @@ def test_a_study_that_moves_to_another_patient_leaves_the_records_behind(stages,
     assert stages() == [None, "IV"]
 
 
-def test_a_percentage_is_read_as_it_is_shown(stages, tmp_path):
+@pytest.mark.parametrize("unit", ['0"%"', '0" %"', r"0\%"])
+def test_a_percentage_is_read_as_it_is_shown(stages, tmp_path, unit):
     book = openpyxl.Workbook()
     for row in (["accession", "stage"], ["0100", 0.07], ["0200", 7]):
         book.active.append(row)
-    book.active["B2"].number_format, book.active["B3"].number_format = "0%", '0"%"'
+    book.active["B2"].number_format, book.active["B3"].number_format = "0%", unit
     book.save(tmp_path / "book.xlsx")
     shown = stages((tmp_path / "book.xlsx").read_bytes())
     assert shown == ["7%", "7"]

@@ -67,19 +67,10 @@ def _lie_on(contours: list[Contour], grid: Grid) -> bool:
     return all(abs(level - round(level[0])).max() < 0.1 for level in levels)
 
 
-def are_parallel(contours: list[Contour]) -> bool:
-    return _normal_and_warp(contours)[1] <= FLAT_MM
-
-
-def _normal_and_warp(contours: list[Contour]) -> tuple[Floats, float]:
+def _own_plane(contours: list[Contour]) -> Grid:
     centred = np.vstack([one.points_mm - one.points_mm.mean(axis=0) for one in contours])
     normal = np.linalg.eigh(centred.T @ centred)[1][:, 0]
-    return normal, abs(centred @ normal).max()
-
-
-def _own_plane(contours: list[Contour]) -> Grid:
-    normal, warp_mm = _normal_and_warp(contours)
-    if warp_mm > FLAT_MM:
+    if abs(centred @ normal).max() > FLAT_MM:
         raise InputError("A structure's contours do not lie in parallel planes.")
     down = np.cross(normal, np.eye(3)[abs(normal).argmin()])
     down /= np.linalg.norm(down)

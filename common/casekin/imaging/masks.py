@@ -1,6 +1,6 @@
 """Regions drawn by other tools: DICOM SEG and RTSTRUCT."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,15 @@ from pydicom import Dataset
 from pydicom.pixels.utils import iter_pixels
 
 from casekin.errors import InputError
-from casekin.imaging.contours import are_parallel, closed_contours, filled
+from casekin.imaging.contours import closed_contours, filled
 from casekin.imaging.frames import slices_of
 from casekin.imaging.layers import Layers
 from casekin.imaging.series import normal_of
-from casekin.imaging.structures import DOUBTFUL, reading_of
+from casekin.imaging.structures import reading_of, role_of
 from casekin.imaging.tags import decoding, item, named, number, text
 from casekin.imaging.volume import Grid, Volume
+
+Reading = Callable[[str], str | None]
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class NamedMask:
     is_label: bool = False  # Of a map, so that it overlaps no other but by resampling.
 
 
-def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) -> list[NamedMask]:
-    """Read the regions whose names may mean something. Contours are filled on their own grid."""
+def dicom_masks(
+    image: Dataset, frame_of_reference: str, grids: Sequence[Grid], read: Reading = role_of
+) -> list[NamedMask]:
+    """The regions that `read` gives a role. Contours are filled on whichever grid they lie on."""
     with decoding("The mask"):
         frames = {
             text(roi, "ReferencedFrameOfReferenceUID")
@@ -35,7 +39,7 @@ def dicom_masks(image: Dataset, frame_of_reference: str, grids: Sequence[Grid]) 
         }
         if (frames or {text(image, "FrameOfReferenceUID")}) != {frame_of_reference}:
             raise InputError(f"The mask has another {named('FrameOfReferenceUID')} than the scan.")
-        return list(_structures(image, grids) if frames else _segments(image, grids))
+        return list((_structures if frames else _segments)(image, grids, read))
 
 
 def structure_names(image: Dataset) -> dict[int, str]:
@@ -46,7 +50,7 @@ def structure_names(image: Dataset) -> dict[int, str]:
         return names or {int(one.SegmentNumber): _segment_name(one) for one in segments}
 
 
-def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
+def _segments(image: Dataset, grids: Sequence[Grid], read: Reading) -> Iterator[NamedMask]:
     slices = slices_of(image)
     if len(slices) != int(number(image, "NumberOfFrames") or 1):
         raise InputError(f"The mask has frames without an {named('ImagePositionPatient')}.")
@@ -59,7 +63,7 @@ def _segments(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
     axes = np.array([normal, plane[3:6] * plane[6], plane[:3] * plane[7]])
     grid = layers.grid(Grid((1, int(plane[8]), int(plane[9])), positions[0], axes))
 
-    names = {n: name for n, name in structure_names(image).items() if reading_of(name)}
+    names = {n: name for n, name in structure_names(image).items() if read(name)}
     arrays = {segment: np.zeros(grid.shape, np.bool_) for segment in names}
     level = (number(image, "MaximumFractionalValue") or 1) / 2
     for piece, span, pixels in zip(slices, layers.spans, iter_pixels(image), strict=True):
@@ -82,12 +86,8 @@ def _segment_name(segment: Dataset) -> str:
     return f"{text(segment, 'SegmentLabel')}; {text(kind, 'CodeMeaning')} {side}".strip("; ")
 
 
-def _structures(image: Dataset, grids: Sequence[Grid]) -> Iterator[NamedMask]:
+def _structures(image: Dataset, grids: Sequence[Grid], read: Reading) -> Iterator[NamedMask]:
     names = structure_names(image)
     for roi in image.ROIContourSequence:
-        role = reading_of(name := names[roi.ReferencedROINumber])
-        contours = closed_contours(roi) if role else []
-        if role == DOUBTFUL and contours and not are_parallel(contours):
-            contours = [max(contours, key=lambda one: len(one.points_mm))]  # It spoils no other.
-        if contours:
+        if read(name := names[roi.ReferencedROINumber]) and (contours := closed_contours(roi)):
             yield _named(name, filled(contours, grids))

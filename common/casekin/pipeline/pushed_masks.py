@@ -1,7 +1,7 @@
 """Combine the SEG and RTSTRUCT files of a study, and account for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pydicom import Dataset
@@ -10,9 +10,9 @@ from casekin.anatomy.organs import PAIRS
 from casekin.api.studies import SeriesChoice
 from casekin.errors import InputError
 from casekin.imaging.frames import MASK_CLASSES
-from casekin.imaging.masks import NamedMask, dicom_masks, structure_names
+from casekin.imaging.masks import NamedMask, Reading, dicom_masks, structure_names
 from casekin.imaging.samples import without_samples
-from casekin.imaging.structures import DOUBTFUL, NOT_COUNTED, NOT_READ, role_of
+from casekin.imaging.structures import DOUBTFUL, NOT_COUNTED, NOT_READ, reading_of, role_of
 from casekin.imaging.tags import text
 from casekin.imaging.volume import Grid
 from casekin.wording import first_few
@@ -94,7 +94,8 @@ def _is_covered(structure: NamedMask, lesions: list[NamedMask]) -> bool:
     """As when it is their sum, or has been sent again under a name that is understood."""
     points = structure.voxels.points_mm()
     inside = np.any([lesion.voxels.at(points) for lesion in lesions], axis=0)
-    return bool((len(points) - inside.sum()) * structure.voxels.grid.voxel_ml < UNCOVERED_ML)
+    left = len(points) - inside.sum()
+    return bool(left <= min(len(points) / 2, UNCOVERED_ML / structure.voxels.grid.voxel_ml))
 
 
 def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
@@ -104,12 +105,15 @@ def with_verdict(choice: SeriesChoice, files: list[MaskFile]) -> SeriesChoice:
     return choice.with_verdict(any(file.masks for file in own), " ".join(remarks))
 
 
-def _read(image: Dataset, frame: str, grids: Sequence[Grid]) -> MaskFile:
+def _read(
+    image: Dataset, frame: str, grids: Sequence[Grid], read: Reading = reading_of
+) -> MaskFile:
     uid = text(image, "SeriesInstanceUID")
     try:
-        masks, names = dicom_masks(image, frame, grids), [*structure_names(image).values()]
-    except InputError as error:
-        return MaskFile(uid, problem=str(error))
+        masks, names = dicom_masks(image, frame, grids, read), [*structure_names(image).values()]
+    except InputError as error:  # A doubtful structure must not spoil the others.
+        rest = MaskFile(uid) if read is role_of else _read(image, frame, grids, role_of)
+        return replace(rest, problem=str(error))
     doubtful = [mask for mask in masks if mask.role == DOUBTFUL]
     masks, remark = without_samples([mask for mask in masks if mask.role != DOUBTFUL], grids)
     return MaskFile(uid, masks, names, doubtful, on_samples=remark)

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
-from skimage.morphology import reconstruction
-from skimage.segmentation import watershed
 
 from casekin.api.findings import DISMISSED
 from casekin.api.review import Correction, Place
@@ -16,6 +14,7 @@ from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.foci import CLICK_REACH_MM
 from casekin.segmentation.lesions import Focus, Lesions
+from casekin.segmentation.splitting import halves
 
 ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
 
@@ -107,8 +106,8 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             raise InputError("The focus that was removed is now one with a lesion that was kept.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
-        if focus.verdict != "lesion" and _borders_a_mask(found, focus):
-            raise InputError("A mask draws a part of that focus, and the rest is no lesion.")
+        if correction.second_mm and not _holds(focus, [correction.second_mm]):
+            raise InputError("The two parts that it split are no longer one focus.")
         _split(found, focus)
     else:
         chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
@@ -119,11 +118,6 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             ]
             chosen = replace(chosen, kind="primary")
         found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
-
-
-def _borders_a_mask(found: Lesions, focus: Focus) -> bool:
-    around = morph.dilated(focus.voxels, CLICK_REACH_MM).points_mm()
-    return any(one.voxels.at(around).any() for one in found.foci if one.is_drawn)
 
 
 def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:
@@ -166,22 +160,11 @@ def _with_other_parts(
 
 
 def _split(found: Lesions, focus: Focus) -> None:
-    """Between its hottest point, and the peak that the deepest valley parts from that."""
-    voxels = focus.voxels
-    values = found.uptake.suv.resampled(voxels.grid, nearest=True).array * voxels.array
-    hottest = np.arange(values.size).reshape(values.shape) == values.argmax()
-    depths = values - reconstruction(values * hottest, values)
-    if depths.max() <= 0:
-        raise InputError("The lesion has one peak, so it cannot be split. Redraw it higher.")
-    seeds = hottest.astype(np.int32)
-    seeds.flat[depths.argmax()] = 2
-    parts = watershed(-values, seeds, connectivity=3, mask=voxels.array)
-    parts[voxels.array & (parts == 0)] = 1  # Pieces that touch neither.
+    parts = halves(focus.voxels, found.uptake.suv)
     found.drop(focus)
-    for number in (1, 2):
-        part = found.outlined(voxels.holding(parts == number).trimmed(), "lesion")
-        kind = focus.kind if number == 1 or focus.kind == "node" else None
-        found.keep(replace(_heir(focus, part), kind=kind))
+    for is_hotter, part in zip((True, False), parts, strict=True):
+        kind = focus.kind if is_hotter or focus.kind == "node" else None
+        found.keep(replace(_heir(focus, found.outlined(part, "lesion")), kind=kind))
 
 
 def _heir(old: Focus, new: Focus) -> Focus:

@@ -83,7 +83,8 @@ def read_records(
     dated = next((name for name in options if name in sheet.columns), "")
     if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
-    other_dates = [] if dated or date_column else [*filter(OTHER_DATE.fullmatch, sheet.columns)]
+    others = () if options == [NO_DATE_COLUMN] else filter(OTHER_DATE.fullmatch, sheet.columns)
+    other_dates = [name for name in others if name != dated]
     names = sheet.columns
     qualified = [*filter(OTHER_KEY.search, names)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):

@@ -15,6 +15,8 @@ from casekin.tabular.files import MAX_BYTES, PIECE_BYTES, read_bytes, too_large
 MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 WIDEST_MERGE = 500
 
+LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # In a number's format.
+
 
 def worksheets(path: Path) -> list[Iterator[list[str]]]:
     """The rows of each visible sheet."""
@@ -75,7 +77,7 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if is_number and re.search(r'(?<!["\\])%', cell.number_format):  # Unless it is quoted text.
+    if is_number and "%" in LITERAL.sub("", cell.number_format):
         return f"{100 * value:.12g}%"
     if is_number and value == int(value):
         # An id can be a number whose leading zeros are only in its format.

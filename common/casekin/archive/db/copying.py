@@ -46,7 +46,7 @@ def replace_rows(source: Connection, target: Connection, only: Collection[Table]
         if table not in GROWING:
             target.execute(delete(table))
     for table in copied:
-        copy_rows(source, target, table)
+        _copy_rows(source, target, table)
     keep_numbering(source, target)
 
 
@@ -79,11 +79,10 @@ def keep_numbering(source: Connection, target: Connection) -> None:
             )
 
 
-def copy_rows(source: Connection, target: Connection, table: Table, **which: object) -> None:
+def _copy_rows(source: Connection, target: Connection, table: Table) -> None:
     """JSON travels as text. Parsing it would take most of the time."""
     documents = {c.name for c in table.c if isinstance(c.type, JSON)}
     reading = select(*(cast(c, Text).label(c.name) if c.name in documents else c for c in table.c))
-    reading = reading.where(*(table.c[name] == value for name, value in which.items()))
     columns = (column(c.name, None if c.name in documents else c.type) for c in table.c)
     writing = inserting(target, TableClause(table.name, *columns)).on_conflict_do_nothing()
     few, names = 1 if table is tables.outline_batches else ROWS_AT_ONCE, table.c.keys()

@@ -8,11 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, insert, select, tuple_, update
 
-from casekin.archive.collections import batches
 from casekin.archive.collections.sources import Source
-from casekin.archive.db.copying import copy_rows
+from casekin.archive.db.copying import replace_rows
 from casekin.archive.db.database import AnyRow, inserting, put
 from casekin.archive.db.tables import (
     analyses,
@@ -22,12 +21,14 @@ from casekin.archive.db.tables import (
     examples,
     identities,
     instances,
+    judgements,
     outline_batches,
     patients,
+    profiles,
     studies,
 )
 from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
-from casekin.archive.profiles.judgements import forget_outline_judgements
+from casekin.archive.profiles.judgements import forget_judgements
 from casekin.archive.records.fields import statements_of
 from casekin.archive.records.passing import add_newer
 from casekin.archive.studies.changes import publish
@@ -66,21 +67,21 @@ def update_studies(
     return numbers
 
 
-def keep_collections(now: Connection, then: Connection) -> list[str]:
+def keep_collections(now: Connection, then: Connection) -> bool:
     """After an erasure, as nothing tells which of a backup's outlines and cells were the erased.
 
-    They may have been given an id, cleared of one or redrawn since. Returns their names.
+    They may have been given an id, cleared of one or redrawn since. Returns whether it had any.
     """
-    saved, kept = then.scalars(select(collections.c.id)).all(), []
-    for row in now.execute(select(collections).where(collections.c.id.in_(saved))).all():
-        gone = batches.stored_names(then, row.id) - batches.stored_names(now, row.id)
-        forget_outline_judgements(then, row.id, gone)
-        for table in (outline_batches, examples, appearances):
-            then.execute(delete(table).filter_by(collection=row.id))
-            copy_rows(now, then, table, collection=row.id)
-        then.execute(update(collections).filter_by(id=row.id).values(row._asdict()))
-        kept.append(row.name)
-    return kept
+    had_any = then.scalar(select(collections.c.id).limit(1)) is not None
+    replace_rows(now, then, only=(collections, outline_batches, examples, appearances))
+    of_outlines = profiles.c.scope != 0
+    then.execute(
+        delete(profiles).where(of_outlines, profiles.c.scope.not_in(select(collections.c.id)))
+    )
+    keys = select(*judgements.primary_key).join_from(judgements, profiles).where(of_outlines)
+    for gone in set(then.execute(keys)) - set(now.execute(keys)):
+        forget_judgements(then, tuple_(*judgements.primary_key) == tuple(gone))
+    return had_any
 
 
 def _update_images(

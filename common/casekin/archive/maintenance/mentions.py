@@ -35,9 +35,12 @@ def mentions(db: Connection, patient_id: str, theirs: Mapping[int, set[str]]) ->
 def overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
     """An import's cells that have the id, and that nobody can see or clear since a later one."""
     finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
-    for heading in (one for one in fields if not (_holds_patients(one) or holds_accessions(one))):
+    ids = {key.patient_id for key in keys}
+    for heading in (one for one in fields if not holds_accessions(one)):
+        spared = ids if _holds_patients(heading) else ()  # Its issuer says whose that is.
         for name, text in fields[heading].items():
-            if merged[heading][name] != text and any(holds_id(text) for holds_id in finders):
+            is_unseen = merged[heading][name] != text and text not in spared
+            if is_unseen and any(holds_id(text) for holds_id in finders):
                 found[heading].add(name)
     return dict(found)
 

@@ -67,20 +67,19 @@ class Restoration:
     kept: list[int] = field(default_factory=list)  # The studies that came after the backup.
     renumbered: dict[int, int] = field(default_factory=dict)  # Only in another archive's place.
     erased_again: list[int] = field(default_factory=list)
-    collections: list[str] = field(default_factory=list)  # Those that do not go back.
+    keeps_outlines: bool = False
     lost: list[str] = field(default_factory=list)
     lacking_files: list[int] = field(default_factory=list)  # Known once it is done.
 
     @property
     def text(self) -> str:
         numbers = [f"{before} becomes {after}" for before, after in self.renumbered.items()]
-        kept = listed([f'"{name}"' for name in self.collections])
         sentences = [
             f"It keeps {counted(len(self.kept), 'later study', 'later studies')}.",
             numbers and f"The backup uses some of their numbers, so {listed(numbers)}.",
             self.erased_again and f"Study {listed(self.erased_again)} stays erased.",
-            self.collections
-            and f"There has been an erasure since, so outlines in {kept} stay as they are.",
+            self.keeps_outlines
+            and "Outlines stay as they are, as there has been an erasure since.",
             self.lost and f"It cannot keep {listed(self.lost)} that came after the backup.",
         ]
         return " ".join(sentence for sentence in sentences if sentence)
@@ -194,7 +193,7 @@ def _prepare(now: Connection, staged: Archive) -> tuple[Restoration, set[str]]:
     plan.erased_again = erasure.erase_again(now, staged, erased)
     with staged.writing() as then:
         if erased and is_own:
-            plan.collections = grafting.keep_collections(now, then)
+            plan.keeps_outlines = grafting.keep_collections(now, then)
         saved_ids = dict(then.execute(_NUMBERS).all())
         later = {
             uid: number

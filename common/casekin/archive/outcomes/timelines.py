@@ -111,6 +111,10 @@ def _parted(said: list[Value], dates: list[Value], with_event: set[RowKey]) -> s
         for one in dates
         if one.row in layouts and {*one.layouts.split()} & {*layouts[one.row].split()} <= {EDIT}
     }
+    # One of the two may have passed to a scan that came later.
+    dated, anywhere = {one.row for one in dates}, {(one.patient, one.row[1]) for one in dates}
+    undated = (one for one in said if one.row in with_event and one.row not in dated)
+    found |= {one.row for one in undated if (one.patient, one.row[1]) in anywhere}
     for own, partners in ((said, dates), (dates, said)):
         if edits := [one for one in own if EDIT in one.layouts]:
             rows, patients = {one.row for one in partners}, {one.patient for one in partners}

@@ -124,8 +124,8 @@ def _first(record: Record, found: list[Known]) -> Provenance:
         raise LookupError("studies of several days have its accession. Add a date.")
     if field := record.other_date:
         raise OtherColumnError(
-            f'its {field} may say which study it describes. Set the option "date column" '
-            f'to {field}, or to "none".'
+            f"its {field} may say which study it describes. Fill in its date, or set the "
+            f'option "date column" to {field}, or to "none".'
         )
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
     if field := _naming_another(record, first, found, surely=False):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
@@ -31,6 +31,9 @@ from casekin.archive.studies.views import check_pair, no_study, stored_files, st
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
+
+if TYPE_CHECKING:
+    from casekin.imaging.volume import Volume
 
 NEIGHBOURS, SAME_PLACE_MM, REACH_MM = 8, 0.01, 12  # Of a removed focus.
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
@@ -69,6 +72,7 @@ def correct(
         found = _findings(archive, study, sight.seen)
         batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
         batch = [replace(one, is_undrawn=_is_undrawn(found, one)) for one in batch]
+    batch = [_with_second_peak(archive, study, one) for one in batch]
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -168,15 +172,30 @@ def _check(archive: Archive, study: int, correction: Correction) -> None:
     if correction.earlier:
         check_pair(study_detail(archive, correction.earlier), study_detail(archive, study))
     elif correction.action == "add" and (detail := study_detail(archive, study)).has_volumes:
-        from casekin.archive.studies.volumes import load_volume  # These load the imaging libraries.
-        from casekin.segmentation.additions import check_addition
+        from casekin.segmentation.additions import check_addition  # It loads imaging libraries.
 
-        folder, stored = stored_files(archive, study)
-        suv, labels = (
-            load_volume(folder, stored.volumes["view"][name]) for name in ("suv", "labels")
-        )
+        suv, labels = _shown(archive, study)
         # The labels are out of date while a correction is pending.
         check_addition(correction.point_mm, suv, labels if detail.status in FINISHED else None)
+
+
+def _with_second_peak(archive: Archive, study: int, correction: Correction) -> Correction:
+    """Or, once a mask has parted the two, it would cut one of them at a dip in the noise."""
+    point_mm = correction.point_mm
+    if not (correction.action == "split" and point_mm and study_detail(archive, study).has_volumes):
+        return correction
+    from casekin.segmentation.splitting import second_peak
+
+    return replace(correction, second_mm=second_peak(point_mm, *_shown(archive, study)))
+
+
+def _shown(archive: Archive, study: int) -> tuple[Volume, Volume]:
+    """The SUV and the labels."""
+    from casekin.archive.studies.volumes import load_volume
+
+    folder, stored = stored_files(archive, study)
+    suv, labels = (load_volume(folder, stored.volumes["view"][name]) for name in ("suv", "labels"))
+    return suv, labels
 
 
 def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> None:
