@@ -621,7 +621,13 @@ def test_no_outcome_rests_on_another_archives_export(site, tmp_path, way, status
 
 @pytest.mark.parametrize(
     "cells",
-    ["Performed On\nA,2021-01-01", "Study Instance UID\nA,1.9", "Exam #\nA,A2", "RIS ID\nA,A2"],
+    [
+        "Performed On\nA,2021-01-01",
+        "Study Instance UID\nA,1.9",
+        "Exam #\nA,A2",
+        "RIS ID\nA,A2",
+        "FollowUpDate\nA,2021",
+    ],
 )
 def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, cells):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
@@ -694,5 +700,7 @@ def test_a_death_that_passed_to_another_scan_without_its_date_withholds_the_curv
 
 def test_a_row_whose_date_is_blank_is_listed_if_it_has_another(site, tmp_path):
     rows = "mrn,Scan date,Report date,score\nA,,2021-01-02,5\nB,2020-01-01,2020-01-02,2"
-    (listed,) = Registry(site, tmp_path, "A,alive,2020-01-11").record(rows)["unmatched"]
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    add_case(site.archive, "RUL", "A", StudyDate="20210101")
+    (listed,) = registry.record(rows)["unmatched"]
     assert (listed["row"], "report_date" in listed["reason"]) == (2, True)

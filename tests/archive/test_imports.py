@@ -311,6 +311,15 @@ def test_a_split_holds_for_a_later_mask_only_if_that_joins_its_parts(site, tmp_p
     assert ["no longer one focus" in one for one in warnings] == [True] * (labels != (1, 1))
 
 
+def test_a_split_that_had_no_effect_has_none_on_a_later_mask(site, tmp_path):
+    scan = TwoFoci(site, tmp_path, second=(26, 15))
+    scan.import_with(scan.gaps[0] < 4)
+    scan.said()
+    site.call("post", "/studies/1/corrections", json={"action": "split", "point_mm": [-40, 0, 80]})
+    scan.import_with(np.minimum(*scan.gaps) < 14)
+    assert scan.said() == ("mask", 1)
+
+
 def test_an_exports_warning_of_a_mask_is_kept(site, tmp_path):
     table = "accession,patient_id,casekin_quality\nA1,7,mask_left_out"
     send(site, tmp_path, studies=table, lesions=LESIONS)

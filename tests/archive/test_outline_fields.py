@@ -394,8 +394,10 @@ def test_an_erasure_takes_an_id_that_was_overwritten(site, put, tmp_path_factory
 @pytest.mark.parametrize("is_erased", [True, False], ids=["erased", "deleted"])
 def test_a_restore_brings_back_no_erased_outline_and_loses_no_other(site, put, tmp_path, is_erased):
     put(["label"], [["1"], ["2"], ["2"]])
-    site.call("post", "/collections/c/judgements", json={"outline": "s1", "marks": {"s0": True}})
+    marks = {"s0": True, "s2": True}
+    site.call("post", "/collections/c/judgements", json={"outline": "s1", "marks": marks})
     back_up(site.archive, tmp_path / "backup")
+    site.call("post", "/collections/c/judgements", json={"outline": "s1", "marks": {"s2": None}})
     outline = {"id": "s0", "points": ellipse(9), "fields": {"mrn": "2"}, "replace": True}
     site.call("post", "/collections/c/outlines", json=outline)
     if is_erased:
@@ -404,7 +406,7 @@ def test_a_restore_brings_back_no_erased_outline_and_loses_no_other(site, put, t
         site.call("delete", "/collections/c/outlines?id=s0")
     restore(site.archive, tmp_path / "backup", replace=True)
     assert fields(site) == {"s1": {"label": "2"}, "s2": {"label": "2"}}
-    assert site.call("get", "/judgements?collection=c") == []
+    assert [one["item"] for one in site.call("get", "/judgements?collection=c")] == ["s2"]
 
 
 @on_both_databases

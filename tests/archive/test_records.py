@@ -57,13 +57,31 @@ def test_a_file_as_people_save_it_gives_the_clean_result(stages, content):
     assert stages(content) == ["IIé", "IV"]
 
 
-def test_a_workbook_keeps_the_zeros_that_its_format_shows(stages, tmp_path):
+@pytest.mark.parametrize("zeros", ["000", "000;@"])
+def test_a_workbook_keeps_the_zeros_that_its_format_shows(stages, tmp_path, zeros):
     book = openpyxl.Workbook()
     for row in (["Lung board"], [], ["PatientID", "Date", "Stage"], [7, datetime(2023, 9, 2), 4]):
         book.active.append(row)
-    book.active["A4"].number_format = "000"
+    book.active["A4"].number_format = zeros
     book.save(tmp_path / "book.xlsx")
     assert stages((tmp_path / "book.xlsx").read_bytes()) == [None, "4"]
+
+
+def test_a_workbooks_month_is_not_its_first_day(stages, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["PatientID", "Date", "Stage"], ["007", datetime(2023, 9, 1), 4]):
+        book.active.append(row)
+    book.active["B2"].number_format = "[$-409]mmm\\-yy;@"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match="clear date"):
+        stages((tmp_path / "book.xlsx").read_bytes())
+
+
+def test_two_dates_that_may_each_be_the_pets_must_agree(stages):
+    table = "mrn,Exam date,PET date,stage\n007,{},2023-09-02,4"
+    assert stages(table.format("2023-09-02")) == [None, "4"]
+    with pytest.raises(InputError, match="date column"):
+        stages(table.format("2023-01-02"))
 
 
 def test_an_undated_stage_belongs_to_the_baseline_alone(stages):

@@ -52,7 +52,7 @@ class Correction:
     candidates_mm: Places | None = None
     # Set on a `remove` of a focus that no mask drew, so that it spares what one draws later.
     is_undrawn: bool = False
-    second_mm: Place | None = None  # Set on a `split`: the lesser of the two peaks that it parts.
+    peaks_mm: Places | None = None  # Set on a `split`: those that it parts, the hotter first.
 
     def __post_init__(self) -> None:
         if missing := [name for name in NEEDS[self.action] if getattr(self, name) is None]:

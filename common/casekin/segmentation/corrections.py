@@ -106,9 +106,7 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             raise InputError("The focus that was removed is now one with a lesion that was kept.")
         found.swap(focus, _dismissed(focus))
     elif action == "split":
-        if correction.second_mm and not _holds(focus, [correction.second_mm]):
-            raise InputError("The two parts that it split are no longer one focus.")
-        _split(found, focus)
+        _split(found, focus, correction.peaks_mm)
     else:
         chosen = replace(focus, verdict="lesion", source=None, is_chosen=True)
         if action == "primary":
@@ -159,8 +157,8 @@ def _with_other_parts(
     return morph.joined([drawn, first.holding(left & ~flanks)])
 
 
-def _split(found: Lesions, focus: Focus) -> None:
-    parts = halves(focus.voxels, found.uptake.suv)
+def _split(found: Lesions, focus: Focus, peaks_mm: Sequence[Place] | None) -> None:
+    parts = halves(focus.voxels, found.uptake.suv, peaks_mm)
     found.drop(focus)
     for is_hotter, part in zip((True, False), parts, strict=True):
         kind = focus.kind if is_hotter or focus.kind == "node" else None

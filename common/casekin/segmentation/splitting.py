@@ -1,46 +1,54 @@
 """Part a focus between its hottest point, and the peak that the deepest valley parts from that."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
-from casekin.anatomy.organs import FIRST_LESION_LABEL
+from casekin.anatomy.organs import CANDIDATE_LABEL, FIRST_LESION_LABEL
 from casekin.api.review import Place
-from casekin.arrays import Floats, Integers, as_point
+from casekin.arrays import Floats, as_point
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
 
 
-def halves(voxels: Volume, suv: Volume) -> list[Volume]:
-    """The hotter comes first."""
-    values = _values(voxels, suv)
-    if not (seeds := _seeds(values)).any():
+def halves(voxels: Volume, suv: Volume, peaks_mm: Sequence[Place] | None) -> list[Volume]:
+    """One for each of two peaks, which by default are its own."""
+    peaks_mm = _peaks(voxels, suv) if peaks_mm is None else peaks_mm
+    if len(peaks_mm) != 2:
         raise InputError("The lesion has one peak, so it cannot be split. Redraw it higher.")
-    parts = watershed(-values, seeds, connectivity=3, mask=voxels.array)
+    if not voxels.at(np.array(peaks_mm)).all():
+        raise InputError("The two parts that it split are no longer one focus.")
+    seeds = np.zeros(voxels.grid.shape, np.int32)
+    seeds[*np.rint(voxels.grid.to_index(np.array(peaks_mm))).astype(int).T] = 1, 2
+    parts = watershed(-_values(voxels, suv), seeds, connectivity=3, mask=voxels.array)
     parts[voxels.array & (parts == 0)] = 1  # Pieces that touch neither.
+    if not (parts == 1).any():
+        raise InputError("Its two peaks lie in one voxel, so it cannot be split.")
     return [voxels.holding(parts == number).trimmed() for number in (1, 2)]
 
 
-def second_peak(point_mm: Place, suv: Volume, labels: Volume) -> Place | None:
+def peaks_at(point_mm: Place, suv: Volume, labels: Volume) -> tuple[Place, ...] | None:
     """Of the focus that a stored label map shows at a point."""
     if (label := labels.at(np.array(point_mm))[0]) < FIRST_LESION_LABEL:
         return None
-    alike = labels.holding(labels.array == label).trimmed()
-    pieces = alike.holding(ndimage.label(alike.array, np.ones((3, 3, 3)))[0])
-    voxels = pieces.holding(pieces.array == pieces.at(np.array(point_mm))[0]).trimmed()
-    second = voxels.holding(_seeds(_values(voxels, suv)) == 2)
-    return as_point(second.points_mm()[0]) if second.array.any() else None
+    voxels = labels.holding(labels.array == label).trimmed()
+    if label == CANDIDATE_LABEL:  # They all share it.
+        pieces = voxels.holding(ndimage.label(voxels.array, np.ones((3, 3, 3)))[0])
+        voxels = pieces.holding(pieces.array == pieces.at(np.array(point_mm))[0]).trimmed()
+    return _peaks(voxels, suv)
+
+
+def _peaks(voxels: Volume, suv: Volume) -> tuple[Place, ...]:
+    values = _values(voxels, suv)
+    hottest = np.arange(values.size).reshape(values.shape) == values.argmax()
+    depths = values - reconstruction(values * hottest, values)
+    places = [values.argmax(), depths.argmax()] if depths.max() > 0 else [values.argmax()]
+    indices = np.column_stack(np.unravel_index(places, values.shape))
+    return tuple(map(as_point, voxels.grid.to_mm(indices)))
 
 
 def _values(voxels: Volume, suv: Volume) -> Floats:
     return np.asarray(suv.resampled(voxels.grid, nearest=True).array * voxels.array)
-
-
-def _seeds(values: Floats) -> Integers:
-    """There are none if it has one peak."""
-    hottest = np.arange(values.size).reshape(values.shape) == values.argmax()
-    depths = values - reconstruction(values * hottest, values)
-    seeds = hottest.astype(np.int64)
-    seeds.flat[depths.argmax()] = 2
-    return np.asarray(seeds * (depths.max() > 0))

@@ -40,6 +40,7 @@ HISTORY = (
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
 A_DATE += r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)"
+A_DATE += r"|.*follow_?update|date\d+|(scan|pet|exam|visit)_day"
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
 OTHER_KEY = re.compile(r"(^|_)acc|accession|exam|study|scan|order|^pet$|(id|no|nr|num|number)$")
 NO_DATE_COLUMN = "none"
@@ -54,6 +55,7 @@ class Record:
     other_keys: tuple[tuple[str, str], ...]  # Likewise, with their values.
     place: tuple[int, int]  # Of its fields, in the scratch file.
     sealed: Sealed | None
+    has_date_cell: bool
     day: date | None = None
 
 
@@ -80,7 +82,7 @@ def read_records(
     keys = _key_columns(sheet.columns, path.name)
     refuse_a_search(sheet.columns, path.name)
     options = [column_name(date_column)] if date_column else DATE_COLUMNS
-    dated = next((name for name in options if name in sheet.columns), "")
+    dated, *rivals = [name for name in options if name in sheet.columns] or [""]
     if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
     others = () if options == [NO_DATE_COLUMN] else filter(OTHER_DATE.fullmatch, sheet.columns)
@@ -91,6 +93,7 @@ def read_records(
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         check_fields_differ(names)
         names = [name if name in kept else field_named(name) for name in names]
+    rivals = [] if is_export else [name for name in rivals if name != "date"]
     records, dates, days_given = list[Record](), {}, set[str]()
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
@@ -100,6 +103,12 @@ def read_records(
             if dated in fields:
                 dates[number] = fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
+            for rival in () if accession or number not in dates else rivals:
+                if fields.get(rival, dates[number]) != dates[number]:
+                    raise InputError(
+                        f"Row {number}: its {dated} and its {rival} differ. Set the option "
+                        '"date column" to the one that is the PET\'s.'
+                    )
             days_given.update(fields[name] for name in fields.keys() & date_fields)
             days_given.update(telling(fields.values()))
             other = next(filter(fields.__contains__, other_dates), None)
@@ -107,7 +116,8 @@ def read_records(
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
             patient = PatientKey(patient_id, issuer)
             hints = tuple((name, fields[name]) for name in qualified if name in fields)
-            records.append(Record(number, patient, accession, other, hints, place, sealed))
+            about = other, hints, place, sealed, bool(dated)
+            records.append(Record(number, patient, accession, *about))
         days = read_dates(dates, dated, order)
         for record in records:
             record.day = days.get(record.row)

@@ -6,6 +6,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,8 +15,7 @@ from casekin.tabular.files import MAX_BYTES, PIECE_BYTES, read_bytes, too_large
 
 MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 WIDEST_MERGE = 500
-
-LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # In a number's format.
+LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[.*?\]')  # In a number's format.
 
 
 def worksheets(path: Path) -> list[Iterator[list[str]]]:
@@ -75,12 +75,17 @@ def _unmerged(
 def _shown(cell: Any) -> str:
     value = cell.value
     if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if is_number and "%" in LITERAL.sub("", cell.number_format):
-        return f"{100 * value:.12g}%"
-    if is_number and value == int(value):
-        # An id can be a number whose leading zeros are only in its format.
-        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
-        return f"{int(value):0{digits}}"
+        is_month = value.day == 1 and "d" not in _codes(cell.number_format).lower()
+        return value.date().isoformat()[: 7 if is_month else None]  # As "Mar 2020" is stored.
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if "%" in (codes := _codes(cell.number_format)):
+            return f"{100 * value:.12g}%"
+        if value == int(value):  # An id's leading zeros may be only in its format.
+            return f"{int(value):0{len(codes) if set(codes) == {'0'} else 0}}"
     return "" if value is None else str(value)
+
+
+@lru_cache(256)
+def _codes(number_format: str) -> str:
+    """Those for a positive number."""
+    return LITERAL.sub("", number_format).partition(";")[0]

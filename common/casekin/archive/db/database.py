@@ -43,7 +43,7 @@ MOVED_FILE = "rows-are-in-postgresql"
 SCRUB_SECONDS = 3
 IDENTIFYING_TABLES = (
     "patients, studies, identities, record_versions, outline_batches, judgements, jobs, "
-    "listed_cases, examples, appearances, analyses, corrections"
+    "listed_cases, examples, appearances, analyses, corrections, instances"
 )
 OLDEST_SQLITE = (3, 35)  # For RETURNING.
 PRAGMAS = """

@@ -3,13 +3,17 @@
 Images, and whose they are, never go back in time: their senders were told that they are safe.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, insert, select, tuple_, update
+import numpy as np
+from sqlalchemy import Connection, Table, delete, insert, select, update
 
+from casekin.api.system import Kind
+from casekin.archive.collections import batches
 from casekin.archive.collections.sources import Source
 from casekin.archive.db.copying import replace_rows
 from casekin.archive.db.database import AnyRow, inserting, put
@@ -21,14 +25,15 @@ from casekin.archive.db.tables import (
     examples,
     identities,
     instances,
-    judgements,
+    jobs,
     outline_batches,
     patients,
     profiles,
     studies,
 )
+from casekin.archive.jobs import queueing
 from casekin.archive.jobs.analysing import queue_analysis, void_readings, void_review
-from casekin.archive.profiles.judgements import forget_judgements
+from casekin.archive.profiles.judgements import forget_outline_judgements
 from casekin.archive.records.fields import statements_of
 from casekin.archive.records.passing import add_newer
 from casekin.archive.studies.changes import publish
@@ -40,6 +45,7 @@ from casekin.archive.studies.identity import (
     key_of,
     regroup,
 )
+from casekin.outlines.catalogue import Catalogue
 from casekin.status import Status
 
 _STUDY = select(studies, patients.c.patient_id).join_from(studies, patients)
@@ -72,16 +78,26 @@ def keep_collections(now: Connection, then: Connection) -> bool:
 
     They may have been given an id, cleared of one or redrawn since. Returns whether it had any.
     """
-    had_any = then.scalar(select(collections.c.id).limit(1)) is not None
+    saved = then.execute(select(collections)).all()
+    for old in saved:
+        present = now.execute(select(collections).filter_by(id=old.id)).first()
+        if present is None:
+            then.execute(delete(profiles).filter_by(scope=old.id))
+        elif present.revision != old.revision:
+            before, after = batches.read_batches(then, old), batches.read_batches(now, present)
+            forget_outline_judgements(then, old.id, _changed(before, after))
     replace_rows(now, then, only=(collections, outline_batches, examples, appearances))
-    of_outlines = profiles.c.scope != 0
-    then.execute(
-        delete(profiles).where(of_outlines, profiles.c.scope.not_in(select(collections.c.id)))
-    )
-    keys = select(*judgements.primary_key).join_from(judgements, profiles).where(of_outlines)
-    for gone in set(then.execute(keys)) - set(now.execute(keys)):
-        forget_judgements(then, tuple_(*judgements.primary_key) == tuple(gone))
-    return had_any
+    fits = jobs.c.kind.in_([Kind.FIT_COLLECTION, Kind.TEACH_TEMPLATE])
+    for job in now.execute(select(jobs).where(fits, jobs.c.status.in_(["waiting", "running"]))):
+        queueing.request(then, Kind(job.kind), **json.loads(job.arguments))
+    return bool(saved)
+
+
+def _changed(before: Catalogue, after: Catalogue) -> set[str]:
+    """The outlines that are gone or redrawn, and so may be another patient's."""
+    drawn = dict(zip(after.names, after.points, strict=True))
+    pairs = zip(before.names, before.points, strict=True)
+    return {name for name, points in pairs if not np.array_equal(points, drawn.get(name, ()))}
 
 
 def _update_images(

@@ -122,7 +122,7 @@ def _first(record: Record, found: list[Known]) -> Provenance:
     """For an undated row, so that a baseline stage is never taken for a follow-up's."""
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
-    if field := record.other_date:
+    if (field := record.other_date) and (found[1:] or not record.has_date_cell):
         raise OtherColumnError(
             f"its {field} may say which study it describes. Fill in its date, or set the "
             f'option "date column" to {field}, or to "none".'

@@ -72,7 +72,7 @@ def correct(
         found = _findings(archive, study, sight.seen)
         batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
         batch = [replace(one, is_undrawn=_is_undrawn(found, one)) for one in batch]
-    batch = [_with_second_peak(archive, study, one) for one in batch]
+    batch = [_with_peaks(archive, study, batch[0]), *batch[1:]]  # The rest act on unseen outlines.
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -179,14 +179,14 @@ def _check(archive: Archive, study: int, correction: Correction) -> None:
         check_addition(correction.point_mm, suv, labels if detail.status in FINISHED else None)
 
 
-def _with_second_peak(archive: Archive, study: int, correction: Correction) -> Correction:
-    """Or, once a mask has parted the two, it would cut one of them at a dip in the noise."""
+def _with_peaks(archive: Archive, study: int, correction: Correction) -> Correction:
+    """Or a split would cut what a later mask draws at some other dip, perhaps of the noise."""
     point_mm = correction.point_mm
     if not (correction.action == "split" and point_mm and study_detail(archive, study).has_volumes):
         return correction
-    from casekin.segmentation.splitting import second_peak
+    from casekin.segmentation.splitting import peaks_at
 
-    return replace(correction, second_mm=second_peak(point_mm, *_shown(archive, study)))
+    return replace(correction, peaks_mm=peaks_at(point_mm, *_shown(archive, study)))
 
 
 def _shown(archive: Archive, study: int) -> tuple[Volume, Volume]:
