@@ -14,8 +14,10 @@ TUMOUR = (
 DASH = r"[-\N{EN DASH}]"
 # Planning makes these from a tumour: with a margin, or taken out of an organ.
 MARGIN = r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+[ _]*\d"
-SURE_MARGIN = r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+([ _]*[\d.,]+ ?[mc]m|[\d.,]+(?![a-z\d]))"
-SURE_MARGIN += r"(?![ _]*(ln|lymph|node|met|lesion))"
+SURE_MARGIN = (
+    r"(?i)(gtv\D*|tumou?r|lesion)[ _]*\+([ _]*[\d.,]+ ?[mc]m|[\d.,]+(?![a-z\d]))"
+    r"(?![ _]*(ln|lymph|node|met|lesion))"
+)
 SURELY_DERIVED = (
     r"\b(([hi]r)?[pci]tv[a-z]*|prv|minus)\b|gtv.*\b(ring|shell|marg(in)?|plus)\W*$"
     rf"|(minus|sub|\b(lungs|lung [lr]|liver|brain|body) *{DASH}) *i?gtv"

@@ -38,9 +38,10 @@ HISTORY = (
     "|therapy"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
-A_DATE = r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt"
-A_DATE += r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)"
-A_DATE += r"|.*follow_?update|date\d+|(scan|pet|exam|visit)_day"
+A_DATE = (
+    r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
+    r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
+)
 OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
 OTHER_KEY = re.compile(r"(^|_)acc|accession|exam|study|scan|order|^pet$|(id|no|nr|num|number)$")
 NO_DATE_COLUMN = "none"

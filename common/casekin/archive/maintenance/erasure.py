@@ -158,9 +158,8 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
-        places = (
-            mentions(db, found.patient.patient_id, found.outlines.theirs) if found.patient else []
-        )
+        who = found.patient
+        places = mentions(db, who.patient_id, found.outlines.theirs) if who else []
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)

@@ -13,11 +13,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import get_args
 
-from sqlalchemy import Connection, Table, delete, select, update
+from sqlalchemy import Connection, Table, select, update
 
-from casekin.api.outlines import Audience
 from casekin.api.system import Kind
 from casekin.archive.access.audit import record
 from casekin.archive.db import tables
@@ -33,6 +31,7 @@ from casekin.archive.jobs.analysing import lent_masks_changed, queue_again
 from casekin.archive.maintenance import erasure, grafting, moving, storage
 from casekin.archive.maintenance.backup import COMPLETE, archive_in, copy_files, files_of_studies
 from casekin.archive.maintenance.losses import lost_work
+from casekin.archive.maintenance.sharing import UNSHARED, narrowed
 from casekin.archive.maintenance.tombstones import Tombstones, erased_since
 from casekin.archive.studies.lending import borrowers
 from casekin.archive.studies.twins import why_doubled
@@ -49,15 +48,6 @@ ACCESS = (
     tables.shared_fields,
     tables.outcome_settings,
 )
-UNSHARED: dict[Table, dict[str, object]] = {
-    tables.collections: {
-        "owner": OPERATOR.name,
-        "audience": "owner",
-        "shared_with": [],
-        "shared_fields": [],
-    },
-    tables.case_lists: {"owner": OPERATOR.name, "is_shared": False},
-}
 _BACKUPS = select(audit.c.at).filter_by(subject="archive", detail="backup")
 _NUMBERS = select(studies.c.study_uid, studies.c.id)
 
@@ -225,40 +215,12 @@ def _switch(archive: Archive, present: Archive, staged: Archive, plan: Restorati
             lent_masks_changed(then, [plan.renumbered.get(scan, scan) for scan in older])
             change = now.scalars(select(tables.state.c.change)).one()
         is_own = _made_it(db, then)
-        shared_now = {
-            table: db.execute(select(*table.c["id", *unshared])).mappings().all()
-            for table, unshared in UNSHARED.items()
-        }
         copied = [t for t in tables.metadata.sorted_tables if not (is_own and t in ACCESS)]
-        replace_rows(then, db, only=copied)
-        for table, rows in shared_now.items() if is_own else ():
-            db.execute(update(table).values(UNSHARED[table]))
-            for row in rows:
-                db.execute(update(table).filter_by(id=row["id"]).values(**row))
-        if is_own:
-            _unshare_what_was_hidden(db, then)
+        with narrowed(db, then) if is_own else nullcontext():
+            replace_rows(then, db, only=copied)
         db.execute(update(tables.jobs).values(owner=OPERATOR.name))  # A name may be another's now.
         renewed = {"epoch": uuid.uuid4().hex, "change": tables.state.c.change + change + 1}
         db.execute(update(tables.state).values(renewed))
-
-
-def _unshare_what_was_hidden(db: Connection, then: Connection) -> None:
-    """Values go back to the backup's, which may not have been fit to share."""
-    field, collections = tables.shared_fields.c.field, tables.collections
-    db.execute(delete(tables.shared_fields).where(field.not_in(then.scalars(select(field)).all())))
-    lists = tables.case_lists
-    private = then.scalars(select(lists.c.id).filter_by(is_shared=False)).all()
-    db.execute(update(lists).where(lists.c.id.in_(private)).values(is_shared=False))
-    listing = select(*collections.c["id", "audience", "shared_with", "shared_fields"])
-    saved = {row.id: row for row in then.execute(listing)}
-    for now in db.execute(listing).all():
-        old = saved[now.id]
-        both = {
-            "audience": min(now.audience, old.audience, key=get_args(Audience).index),
-            "shared_with": [name for name in now.shared_with if name in old.shared_with],
-            "shared_fields": [name for name in now.shared_fields if name in old.shared_fields],
-        }
-        db.execute(update(collections).filter_by(id=now.id).values(both))
 
 
 def _made_it(now: Connection, then: Connection) -> bool:

@@ -51,9 +51,7 @@ def values_of(db: Connection, name: str) -> list[Value]:
         source, when = Provenance(study, apart, day), day
         if day < NO_DAY:  # Among the rows near one scan, that with its accession has the last word.
             when = scanned.toordinal() if scanned else NO_DAY
-            if (
-                scanned and not apart and last_near[study] > when
-            ):  # But a later scan's comes after it.
+            if scanned and not apart and last_near[study] > when:  # Unless a later scan is between.
                 when = min([last_near[study], *(one - 1 for one in scans[patient] if one > when)])
         order = when, study, source.is_by_accession, -apart
         if scanned and source.is_by_accession:

@@ -167,7 +167,8 @@ class History:
             return found
         rows = defaultdict[Provenance, dict[str, Written]](dict)
         for one in sorted(self._old, key=lambda one: one.key):
-            rows[one.source][one.field] = one.written
+            if one.layouts != FOREIGN:
+                rows[one.source][one.field] = one.written
         shown = self._shown[source.study_id]
         for other, old in rows.items():
             is_event = self._curves.has_event(old) and not is_exported

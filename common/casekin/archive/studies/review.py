@@ -1,18 +1,14 @@
 """What people add to a study. Each change queues it again, and leaves its images untouched."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from casekin.api.findings import DISMISSED, Candidate, Case, Lesion, case_of
 from casekin.api.review import MAX_CORRECTIONS, Correction, Sight
 from casekin.api.studies import Entries
 from casekin.api.system import Kind
@@ -26,16 +22,13 @@ from casekin.archive.jobs.analysing import (
     queue_analysis,
     void_review,
 )
+from casekin.archive.studies.anchors import anchored, shown_volumes
 from casekin.archive.studies.responses import basis_of, check_grounds
-from casekin.archive.studies.views import check_pair, no_study, stored_files, study_detail
+from casekin.archive.studies.views import check_pair, no_study, study_detail
 from casekin.durable import write_durably
 from casekin.errors import InputError, NotFoundError
 from casekin.status import FINISHED
 
-if TYPE_CHECKING:
-    from casekin.imaging.volume import Volume
-
-NEIGHBOURS, SAME_PLACE_MM, REACH_MM = 8, 0.01, 12  # Of a removed focus.
 _ENTRIES, _CORRECTION = TypeAdapter(Entries), TypeAdapter(Correction)
 _NO_SIGHT = Sight()
 _LEAVING_LESIONS = ("finish", "liver", "blood_pool", "pair", "response")
@@ -68,11 +61,7 @@ def correct(
 ) -> None:
     for correction in batch:
         _check(archive, study, correction)
-    if any(one.action in ("finish", "remove") for one in batch):
-        found = _findings(archive, study, sight.seen)
-        batch = [_with_neighbours(found, _with_foci(found, one)) for one in batch]
-        batch = [replace(one, is_undrawn=_is_undrawn(found, one)) for one in batch]
-    batch = [_with_peaks(archive, study, batch[0]), *batch[1:]]  # The rest act on unseen outlines.
+    batch = anchored(archive, study, batch, sight.seen)
     is_finish = any(one.action == "finish" for one in batch)
     with _changing(archive, study, Kind.CORRECT) as (db, row):
         if not all(one.earlier for one in batch):
@@ -121,51 +110,6 @@ def undo_correction(archive: Archive, study: int, correction: int) -> None:
             void_review(db, study, after=correction)
 
 
-def _findings(archive: Archive, study: int, seen: int | None) -> Case | None:
-    """Those that the reviewer saw, or else the present ones."""
-    with archive.reading() as db:
-        then = select(analyses.c.findings).filter_by(study_id=study, revision=seen or -1)
-        stored = db.scalar(then)
-    return case_of(stored) if stored else study_detail(archive, study).findings
-
-
-def _with_neighbours(found: Case | None, correction: Correction) -> Correction:
-    if not (correction.action == "remove" and correction.exact and (own := correction.point_mm)):
-        return correction
-    listed: list[Lesion | Candidate] = (
-        [*found.lesions, *(one for one in found.normal_uptake if one.organ == DISMISSED)]
-        if found
-        else []
-    )
-    seen = correction.lesions_mm or [one.peak_mm for one in listed]  # A dismissal may be undone.
-    others = [one for one in seen if math.dist(one, own) > SAME_PLACE_MM]
-    nearest = sorted(others, key=partial(math.dist, own))[:NEIGHBOURS]
-    return replace(correction, lesions_mm=tuple(nearest))
-
-
-def _is_undrawn(found: Case | None, correction: Correction) -> bool:
-    """Off a peak, any focus that is large enough to reach the point may be meant."""
-    if not (found and correction.action == "remove" and (own := correction.point_mm)):
-        return False
-    foci: list[Lesion | Candidate] = [*found.lesions, *found.candidates, *found.normal_uptake]
-    gaps = [(math.dist(one.peak_mm, own), one) for one in foci]
-    meant = [one for gap, one in gaps if gap <= SAME_PLACE_MM] or [
-        one for gap, one in gaps if gap <= REACH_MM * (1 + one.volume_ml ** (1 / 3))
-    ]
-    return bool(meant) and all(one.is_drawn is False for one in meant)
-
-
-def _with_foci(found: Case | None, correction: Correction) -> Correction:
-    if correction.action != "finish" or correction.lesions_mm is not None:
-        return correction
-    if found is None:
-        raise InputError("The study has not been analysed yet, so it cannot have been reviewed.")
-    lesions, candidates = (
-        tuple(one.peak_mm for one in foci) for foci in (found.lesions, found.candidates)
-    )
-    return replace(correction, lesions_mm=lesions, candidates_mm=candidates)
-
-
 def _check(archive: Archive, study: int, correction: Correction) -> None:
     if correction.action == "threshold" and bool(correction.fraction) == bool(correction.suv):
         raise InputError("A new threshold is a fraction of the maximum, or else an SUV.")
@@ -174,28 +118,9 @@ def _check(archive: Archive, study: int, correction: Correction) -> None:
     elif correction.action == "add" and (detail := study_detail(archive, study)).has_volumes:
         from casekin.segmentation.additions import check_addition  # It loads imaging libraries.
 
-        suv, labels = _shown(archive, study)
+        suv, labels = shown_volumes(archive, study)
         # The labels are out of date while a correction is pending.
         check_addition(correction.point_mm, suv, labels if detail.status in FINISHED else None)
-
-
-def _with_peaks(archive: Archive, study: int, correction: Correction) -> Correction:
-    """Or a split would cut what a later mask draws at some other dip, perhaps of the noise."""
-    point_mm = correction.point_mm
-    if not (correction.action == "split" and point_mm and study_detail(archive, study).has_volumes):
-        return correction
-    from casekin.segmentation.splitting import peaks_at
-
-    return replace(correction, peaks_mm=peaks_at(point_mm, *_shown(archive, study)))
-
-
-def _shown(archive: Archive, study: int) -> tuple[Volume, Volume]:
-    """The SUV and the labels."""
-    from casekin.archive.studies.volumes import load_volume
-
-    folder, stored = stored_files(archive, study)
-    suv, labels = (load_volume(folder, stored.volumes["view"][name]) for name in ("suv", "labels"))
-    return suv, labels
 
 
 def attach_label_map(archive: Archive, study: int, file: Path, legend: str) -> None:
