@@ -13,7 +13,14 @@ from casekin.arrays import Complex
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name
-from casekin.tabular.identifiers import ISSUER, PATIENT_ID, SUBJECT_ID, UNCLEAR, identifier_in
+from casekin.tabular.identifiers import (
+    ISSUER,
+    PATIENT_ID,
+    SUBJECT_ID,
+    UNCLEAR,
+    holds_patients,
+    identifier_in,
+)
 
 Fields = dict[str, dict[str, str]]  # By field, then by outline.
 NO_ID = {"unknown", "not known", "missing", "anonymous", "none", "-", "?"}
@@ -22,8 +29,8 @@ LABEL, SUBJECT = "label", SUBJECT_ID
 
 def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
     """For each field that may hold a patient's id, whom each outline is of."""
-    kinds = {name: identifier_in(name) for name in fields}
-    issuers = {k: v for name in fields if kinds[name] == ISSUER for k, v in fields[name].items()}
+    of_issuers = (fields[name] for name in fields if identifier_in(name) == ISSUER)
+    issuers = {outline: issuer for own in of_issuers for outline, issuer in own.items()}
     key_of = cache(PatientKey.of)
     return [
         {
@@ -32,7 +39,7 @@ def patients_in(fields: Fields) -> list[dict[str, PatientKey]]:
             if value.lower() not in NO_ID
         }
         for name in sorted(fields, key=lambda name: name != SUBJECT)
-        if kinds[name] in (PATIENT_ID, SUBJECT_ID)
+        if holds_patients(name)
     ]
 
 

@@ -49,12 +49,12 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
     """With a PET it is segmented, and `measured` comes next. Otherwise it is complete."""
     files = {column: folder / name for column, name in source.files.items()}
     analysis = Analysis(tracer=tracer_name(review.entries.tracer or "") or source.tracer)
+    analysis.unheeded += [NOT_READ] * source.omits_mask
     with analysis.stage("segment"):
         organs = _organ_masks(files.get("organ_mask"), source.legend, analysis.notes)
         analysis.ct = ct = isotropic_ct(read_nifti(files["ct"])) if "ct" in files else None
         if "suv" in files:
             analysis.suv = suv = _suv(files["suv"])
-            analysis.unheeded += [NOT_READ] * source.omits_mask
             given = organs + _lesion_masks(files.get("lesion_mask"), suv.grid)
             entered = entered_masks(analysis, review, [one.grid for one in (ct, suv) if one])
             replaced = replaced_roles(entered)
@@ -66,7 +66,7 @@ def analyse_import(folder: Path, source: ImportedStudy, review: Review) -> Analy
         case = _case(analysis.outlines, scan, source.lesions)
         if source.only_seen is not None:
             case = replace(case, seen=source.only_seen, limits={"partial": PARTIAL})
-        case = replace(case, assessment=source.assessment, unheeded=[NOT_READ] * source.omits_mask)
+        case = replace(case, assessment=source.assessment, unheeded=analysis.unheeded)
         analysis.case = with_sites(replace(case, sex=review.sex))
         analysis.notes += [NOT_PLACED] * (not analysis.outlines)
     return analysis

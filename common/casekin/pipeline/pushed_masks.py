@@ -44,7 +44,7 @@ class MaskFile:
 
     @property
     def lesions(self) -> list[NamedMask]:
-        return [mask for mask in self.masks if mask.role == "lesion" and mask.voxels.array.any()]
+        return _drawn_lesions(self.masks)
 
     def remarks(self) -> list[str]:
         roles = ", ".join(sorted({mask.role.replace("_", " ") for mask in self.masks}))
@@ -83,11 +83,14 @@ def replaced_roles(masks: list[NamedMask]) -> set[str]:
 
 def warnings_on(files: list[MaskFile], entered: list[NamedMask]) -> list[str]:
     """Readers see these, so they quote no name."""
-    lesions = [lesion for file in files for lesion in file.lesions]
-    lesions += [mask for mask in entered if mask.role == "lesion" and mask.voxels.array.any()]
+    lesions = _drawn_lesions([mask for file in files for mask in file.masks] + entered)
     standing = (file for file in files if "lesion" not in file.replaced)
     is_counted = all(_is_covered(one, lesions) for file in standing for one in file.doubtful)
     return [NOT_COUNTED] * (not is_counted) + [NOT_READ] * any(file.problem for file in files)
+
+
+def _drawn_lesions(masks: list[NamedMask]) -> list[NamedMask]:
+    return [mask for mask in masks if mask.role == "lesion" and mask.voxels.array.any()]
 
 
 def _is_covered(structure: NamedMask, lesions: list[NamedMask]) -> bool:

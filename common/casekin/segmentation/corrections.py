@@ -39,8 +39,13 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
 
 def _has_come_true(found: Lesions, correction: Correction) -> bool:
     """As a removal has that was made again."""
-    focus = found.focus_at(np.array(correction.point_mm), 0 if correction.exact else CLICK_REACH_MM)
-    return correction.action == "remove" and focus is not None and focus.verdict == "normal"
+    focus = _meant_by(found, correction) if correction.action == "remove" else None
+    return focus is not None and focus.verdict == "normal"
+
+
+def _meant_by(found: Lesions, correction: Correction) -> Focus | None:
+    reach_mm = 0 if correction.exact or correction.action == "add" else CLICK_REACH_MM
+    return found.focus_at(np.array(correction.point_mm), reach_mm)
 
 
 def _with_kept_neighbours(corrections: Sequence[Correction]) -> Iterator[Correction]:
@@ -89,8 +94,7 @@ def _holds(focus: Focus, points_mm: Sequence[Place]) -> bool:
 
 
 def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
-    action = correction.action
-    focus = found.focus_at(point_mm, 0 if correction.exact or action == "add" else CLICK_REACH_MM)
+    action, focus = correction.action, _meant_by(found, correction)
     if action == "threshold" or (action == "add" and focus and focus.verdict == "normal"):
         _draw(found, correction, point_mm, focus)
     elif focus is None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
@@ -12,6 +11,7 @@ from casekin.api.review import Place
 from casekin.arrays import Floats, as_point
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
+from casekin.segmentation import morphology as morph
 
 
 def halves(voxels: Volume, suv: Volume, peaks_mm: Sequence[Place] | None) -> list[Volume]:
@@ -36,8 +36,8 @@ def peaks_at(point_mm: Place, suv: Volume, labels: Volume) -> tuple[Place, ...] 
         return None
     voxels = labels.holding(labels.array == label).trimmed()
     if label == CANDIDATE_LABEL:  # They all share it.
-        pieces = voxels.holding(ndimage.label(voxels.array, np.ones((3, 3, 3)))[0])
-        voxels = pieces.holding(pieces.array == pieces.at(np.array(point_mm))[0]).trimmed()
+        pieces = morph.components(voxels, connectivity=26)
+        voxels = next(piece for piece in pieces if piece.at(np.array(point_mm))[0])
     return _peaks(voxels, suv)
 
 

@@ -62,6 +62,10 @@ def identifier_in(heading: str) -> str | None:
     return None
 
 
+def holds_patients(heading: str) -> bool:
+    return identifier_in(heading) in (PATIENT_ID, SUBJECT_ID)
+
+
 def holds_accessions(heading: str) -> bool:
     return identifier_in(heading) in (ACCESSION, AN_ACCESSION)
 

@@ -88,7 +88,7 @@ def keep_collections(now: Connection, then: Connection) -> bool:
             forget_outline_judgements(then, old.id, _changed(before, after))
     replace_rows(now, then, only=(collections, outline_batches, examples, appearances))
     fits = jobs.c.kind.in_([Kind.FIT_COLLECTION, Kind.TEACH_TEMPLATE])
-    for job in now.execute(select(jobs).where(fits, jobs.c.status.in_(["waiting", "running"]))):
+    for job in now.execute(select(jobs).where(fits, queueing.IS_OPEN)):
         queueing.request(then, Kind(job.kind), **json.loads(job.arguments))
     return bool(saved)
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, Text, cast, select
 
 from casekin.archive.db import tables
 from casekin.archive.db.tables import collections, outline_batches, profiles, studies
+from casekin.archive.jobs.queueing import IS_OPEN
 from casekin.wording import counted
 
 
@@ -51,7 +52,7 @@ _WORK: dict[tuple[str, ...], Select[*tuple[Any, ...]]] = {
         *tables.examples.c["name", "id"]
     ),
     ("back-fill",): select(tables.jobs.c.arguments).where(
-        tables.jobs.c.kind == "backfill", tables.jobs.c.status.in_(["waiting", "running"])
+        tables.jobs.c.kind == "backfill", IS_OPEN
     ),
 }
 

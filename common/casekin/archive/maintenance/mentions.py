@@ -10,7 +10,7 @@ from casekin.archive.collections import batches
 from casekin.archive.db.tables import collections
 from casekin.outlines.outlines import Fields
 from casekin.patients import PatientKey
-from casekin.tabular.identifiers import PATIENT_ID, SUBJECT_ID, holds_accessions, identifier_in
+from casekin.tabular.identifiers import holds_accessions, holds_patients
 
 DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
 
@@ -25,7 +25,7 @@ def mentions(db: Connection, patient_id: str, theirs: Mapping[int, set[str]]) ->
         names = {name: name for name in batches.stored_names(db, number)}
         for heading, cells in [("shape_id", names), *batches.stored_fields(db, number).items()]:
             texts = {text for name, text in cells.items() if name not in theirs.get(number, ())}
-            if _holds_patients(heading):
+            if holds_patients(heading):
                 texts.discard(patient_id)  # It is another issuer's.
             if any(map(holds_id, texts)):
                 places.append(f'{heading} in "{title}"')
@@ -37,16 +37,12 @@ def overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[s
     finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
     ids = {key.patient_id for key in keys}
     for heading in (one for one in fields if not holds_accessions(one)):
-        spared = ids if _holds_patients(heading) else ()  # Its issuer says whose that is.
+        spared = ids if holds_patients(heading) else ()  # Its issuer says whose that is.
         for name, text in fields[heading].items():
             is_unseen = merged[heading][name] != text and text not in spared
             if is_unseen and any(holds_id(text) for holds_id in finders):
                 found[heading].add(name)
     return dict(found)
-
-
-def _holds_patients(heading: str) -> bool:
-    return identifier_in(heading) in (PATIENT_ID, SUBJECT_ID)
 
 
 def _finder(patient_id: str) -> Callable[[str], object]:
