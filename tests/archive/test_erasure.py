@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pydicom
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from casekin.api.system import Kind
 from casekin.archive.collections import collections
@@ -70,6 +70,33 @@ def test_an_erased_patient_is_nowhere_in_the_data_folder(site, phantoms, tmp_pat
             for graphs in db.scalars(select(tables.prototype_sets.c.graphs))
         ] == [2]
     assert holders_of(archive, "zzyzx") == []
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+@pytest.mark.parametrize("others", [0, 2])
+def test_the_planners_statistics_forget_the_erased(archive, others):
+    def quoting():
+        with archive.reading() as db:
+            return set(
+                db.scalars(text("SELECT tablename FROM pg_stats s WHERE s::text ~ '[P.]4711'"))
+            )
+
+    for number, patient in enumerate(["P4711"] * 2 + ["Q"] * others):
+        send(archive, f"1.{'4711' if '4711' in patient else 2}.{number}", patient, number=1)
+    archive.scrub()
+    assert {"identities", "instances", "studies"} <= quoting()
+    erasure.erase(archive, erasure.patient("P4711"))
+    assert quoting() == set()
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+def test_a_long_read_puts_off_the_scrub_of_an_emptied_table(archive):
+    send(archive, "1.1", "P")
+    archive.scrub()
+    with archive.snapshot() as db:
+        db.execute(select(tables.identities))
+        assert "once a long read has ended" in erasure.erase(archive, erasure.patient("P")).text
+    assert archive.scrub()
 
 
 def test_erasure_reaches_the_images_that_could_not_be_filed(archive):

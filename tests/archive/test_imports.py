@@ -291,6 +291,7 @@ def test_a_removal_spares_what_a_later_mask_draws(site, tmp_path, has_mask):
     scan.import_with(np.minimum(*scan.gaps) < 9)
     assert scan.said() == ("mask", 2)
     assert "has since drawn" in site.study(1)["findings"]["unheeded"][0]
+    assert (correct("confirm"), site.study(1)["findings"]["unheeded"]) == (("mask", 2), [])
     assert correct("remove") == ("mask", 1)
     assert site.study(1)["findings"]["unheeded"] == []
 

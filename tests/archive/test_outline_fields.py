@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from casekin.archive.collections.collections import load_collection
+from casekin.archive.maintenance import erasure
 from casekin.archive.maintenance.backup import back_up
 from casekin.archive.maintenance.restoration import restore
 from casekin.archive.profiles import judgements
@@ -421,3 +422,10 @@ def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, 
     restore(site.archive, tmp_path / "backup", replace=True)
     assert fields(site) == {"s0": {"ref": "new"}}
     assert site.call("get", "/judgements?collection=c") == []
+
+
+def test_an_erasure_names_a_column_that_has_the_accession(site, put):
+    study = add_case(site.archive, "RUL", "P", AccessionNumber="A20240001")
+    put(["Ref"], [["A20240001"], ["A20240002"]])
+    for finder in (erasure.patient("P"), erasure.study(study)):
+        assert 'under ref in "c" are kept' in erasure.preview(site.archive, finder).text

@@ -4,13 +4,16 @@ from contextlib import closing
 
 import pydicom
 import pytest
+from sqlalchemy import select
 
 from casekin.api.review import Correction
+from casekin.api.system import Kind
 from casekin.archive.access import accounts
 from casekin.archive.collections import collections
 from casekin.archive.db import tables
 from casekin.archive.db.database import Archive
 from casekin.archive.intake import inbox
+from casekin.archive.jobs.queueing import IS_OPEN
 from casekin.archive.maintenance import backup, erasure, restoration, retention, storage
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.records import fields
@@ -371,3 +374,22 @@ def test_a_restore_keeps_one_version_of_a_row_that_moved_to_a_later_study(site, 
         {"status": "well"},
         {"status": "alive"},
     ]
+
+
+def test_a_list_that_was_private_in_the_backup_is_private_again(site, tmp_path):
+    site.call("post", "/lists", json={"name": "mine"})
+    backup.back_up(site.archive, tmp_path / "backup")
+    site.call("patch", "/lists/1", json={"is_shared": True})
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    assert [one["is_shared"] for one in site.call("get", "/lists")] == [False]
+
+
+def test_a_restore_keeps_the_scrub_and_the_refit_that_an_erasure_is_owed(site, tmp_path):
+    collections.import_outlines(site.archive, "spines", invented_vertebrae(3), OPERATOR)
+    work(site.archive)
+    backup.back_up(site.archive, tmp_path / "backup")
+    site.call("delete", "/collections/spines/outlines?id=1-L1")
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
+    with site.archive.reading() as db:
+        owed = set(db.scalars(select(tables.jobs.c.kind).where(IS_OPEN)))
+    assert {Kind.SCRUB, Kind.FIT_COLLECTION} <= owed

@@ -8,6 +8,7 @@ from casekin.findings.report import paragraph
 from casekin.findings.summary import summarise
 from casekin.imaging.label_maps import label_masks
 from casekin.imaging.nifti import read_nifti, write_nifti
+from casekin.imaging.volume import Volume
 from casekin.pipeline.analysis import Review, analyse
 from tests.support import edited, tags
 
@@ -90,6 +91,8 @@ def test_a_lone_label_is_tumour_unless_it_is_as_large_as_a_liver(phantom_folder)
     assert (mask.role, "taken for tumour" in remark) == ("lesion", True)
     two = truth.holding(np.uint8(truth.array == 10) + 2 * np.uint8(truth.array == 11))
     assert label_masks(two, "", ct, {1: "Primary_tonsil", 2: "GTVn"})[2]
+    assert label_masks(two, "1=tumour", ct, {2: "GTVn"})[2]
+    assert not label_masks(two, "1=tumour", ct, {2: "aorta"})[2]
     with pytest.raises(InputError, match='calls its label "aorta"'):
         label_masks(truth.holding(np.uint8(truth.array == 10)), "", ct, {1: "aorta"})
     with pytest.raises(InputError, match="Say what its labels mean"):
@@ -156,3 +159,16 @@ def test_a_maps_empty_label_leaves_the_pushed_lesions(phantoms, phantom_folder, 
     write_nifti(truth.holding(np.uint8(truth.array == 1)), tmp_path / "lung.nii")
     review = Review(label_map=tmp_path / "lung.nii", legend="1=right lung,2=tumour")
     assert places(analyse([*phantoms[0], drawn(GTV=RIGHT_MM)], review)) == [RIGHT_MM]
+
+
+def test_a_label_map_that_covers_a_doubtful_structure_ends_the_warning(phantoms, drawn, tmp_path):
+    files = [*phantoms[0], drawn(Primary_tonsil=LEFT_MM)]
+    grid = (doubted := analyse(files)).suv.grid
+    assert doubted.case.unheeded
+    whole = Volume(np.ones(grid.shape, np.bool_), grid)
+    contours = pydicom.dcmread(files[-1]).ROIContourSequence[0].ContourSequence
+    centre_mm = np.concatenate([one.ContourData for one in contours]).reshape(-1, 3).mean(axis=0)
+    is_near = np.linalg.norm(whole.points_mm() - centre_mm, axis=1) < 30
+    write_nifti(whole.holding(np.uint8(is_near.reshape(grid.shape))), tmp_path / "map.nii")
+    review = Review(label_map=tmp_path / "map.nii", legend="1=tumour")
+    assert analyse(files, review).case.unheeded == []

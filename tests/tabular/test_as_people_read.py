@@ -204,3 +204,29 @@ def test_a_qualified_heading_still_identifies_a_patient():
     assert joined(["Demographics", ""], ["MRN", "Sex"], bare_ids=True)[0] == "MRN"
     assert joined(["Who", ""], ["Name", "MRN"], bare_ids=True) == ["Name", "MRN"]
     assert joined(["Drug", ""], ["Name", "Dose"], bare_ids=True)[0] == "Drug Name"
+
+
+@pytest.mark.parametrize(
+    ("form", "shown"),
+    [
+        ("000000", "001234"),
+        ("00", "1234"),
+        ('"P"000000', "P001234"),
+        (r"\P\-00000;@", "P-01234"),
+        ('"EUR "0', "1234"),
+        ('0" mg"', "1234"),
+        ("#,##0", "1234"),
+    ],
+)
+def test_an_id_keeps_what_only_its_format_shows(fields, tmp_path, form, shown):
+    book = openpyxl.Workbook()
+    book.active.append(["Patient ID", "Stage"])
+    book.active.append([1234, "II"])
+    book.active["A2"].number_format = form
+    book.save(tmp_path / "table")
+    assert fields() == [(shown, {"stage": "II"})]
+
+
+def test_a_first_row_without_an_id_is_no_second_header(fields):
+    (_, (patient, read)) = fields("patient_id,age,stage,\n,61,II,check\nP,70,III,\n")
+    assert (patient, read) == ("P", {"age": "70", "stage": "III"})

@@ -123,6 +123,8 @@ def test_what_the_release_misread_of_late_objects_is_read_again(released, said):
 
 @pytest.mark.parametrize(("way", "database"), WAYS[:1])
 def test_reprocessing_keeps_corrections_entries_masks_and_judgements(upgraded, said):
+    first = [upgraded.study(study)["findings"]["lesions"][0] for study in (1, 2)]
+    assert [lesion["is_drawn"] for lesion in first] == [False, None]  # The second has a mask.
     assert health.queue_outdated(upgraded.archive, everything=False) > 60
     work(upgraded.archive)
     for study in (1, 2):

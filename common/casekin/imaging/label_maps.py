@@ -59,7 +59,7 @@ def label_masks(
     remark = LONE_LABEL if presumed and len(roles) == 1 else _left_out(unnamed)
     names = parse_legend(legend) or own_names if named else {}
     masks = zip(roles, role_masks(labels, roles), strict=True)
-    omits_tumour = any(may_be_tumour(names.get(label, "")) for label in unnamed)
+    omits_tumour = any(may_be_tumour(own_names.get(label, "")) for label in unnamed)
     return [replace(mask, name=names.get(label)) for label, mask in masks], remark, omits_tumour
 
 

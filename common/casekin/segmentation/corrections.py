@@ -1,6 +1,6 @@
 """Apply a reviewer's corrections to a copy of what was found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,12 @@ ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split
 
 def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     found, failed = found.copy(), list[tuple[Correction, str]]()
-    for correction in _with_kept_neighbours(corrections):
+    last = {
+        _rounded(one.point_mm): one.action
+        for one in corrections
+        if one.point_mm and one.action in ABOUT_FOCI
+    }
+    for correction in (_with_kept_neighbours(one, last) for one in corrections):
         if correction.action == "finish":
             lost = [point for point in correction.lesions_mm or () if _is_lost(found, point)]
             if lost:
@@ -33,14 +38,17 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
             except InputError as error:
                 place = ", ".join(f"{mm:.0f}" for mm in point)
                 failed.append((correction, f"A correction at ({place}) mm has no effect. {error}"))
-    found.unheeded += [why for one, why in failed if not _has_come_true(found, one)]
+    found.unheeded += [why for one, why in failed if not _is_moot(found, one, last)]
     return found
 
 
-def _has_come_true(found: Lesions, correction: Correction) -> bool:
-    """As a removal has that was made again."""
-    focus = _meant_by(found, correction) if correction.action == "remove" else None
-    return focus is not None and focus.verdict == "normal"
+def _is_moot(found: Lesions, correction: Correction, last: dict[Place, str]) -> bool:
+    """As a removal is that was made again, or taken back."""
+    if correction.action != "remove" or not correction.point_mm:
+        return False
+    focus = _meant_by(found, correction)
+    is_taken_back = last[_rounded(correction.point_mm)] in ("confirm", "add")
+    return is_taken_back or (focus is not None and focus.verdict == "normal")
 
 
 def _meant_by(found: Lesions, correction: Correction) -> Focus | None:
@@ -48,20 +56,16 @@ def _meant_by(found: Lesions, correction: Correction) -> Focus | None:
     return found.focus_at(np.array(correction.point_mm), reach_mm)
 
 
-def _with_kept_neighbours(corrections: Sequence[Correction]) -> Iterator[Correction]:
+def _with_kept_neighbours(correction: Correction, last: dict[Place, str]) -> Correction:
     """A removal need not spare a neighbour that was removed too."""
+    if correction.action != "remove":
+        return correction
+    kept = (one for one in correction.lesions_mm or () if last.get(_rounded(one)) != "remove")
+    return replace(correction, lesions_mm=tuple(kept))
 
-    def rounded(point_mm: Place) -> Place:
-        return as_point(np.round(point_mm, 2))
 
-    last = {
-        rounded(one.point_mm): one.action
-        for one in corrections
-        if one.point_mm and one.action in ABOUT_FOCI
-    }
-    for one in corrections:
-        kept = (point for point in one.lesions_mm or () if last.get(rounded(point)) != "remove")
-        yield replace(one, lesions_mm=tuple(kept)) if one.action == "remove" else one
+def _rounded(point_mm: Place) -> Place:
+    return as_point(np.round(point_mm, 2))
 
 
 def is_read(found: Lesions, corrections: Sequence[Correction]) -> bool:

@@ -80,9 +80,17 @@ def _shown(cell: Any) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         if "%" in (codes := _codes(cell.number_format)):
             return f"{100 * value:.12g}%"
-        if value == int(value):  # An id's leading zeros may be only in its format.
-            return f"{int(value):0{len(codes) if set(codes) == {'0'} else 0}}"
+        if value == int(value):  # An id's letters and leading zeros may be only in its format.
+            width = len(codes) if set(codes) == {"0"} else 0
+            return f"{_prefix(cell.number_format) if width else ''}{int(value):0{width}}"
     return "" if value is None else str(value)
+
+
+@lru_cache(256)
+def _prefix(number_format: str) -> str:
+    """As in "P"0000. With a space, as in "EUR "0, it is no part of an id."""
+    found = re.match(r'("[\w/-]+"|\\[\w/-])+(?=0)', number_format)
+    return re.sub(r'["\\]', "", found[0]) if found else ""
 
 
 @lru_cache(256)

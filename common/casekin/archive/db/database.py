@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from casekin.archive.db.folding import fold
+from casekin.archive.db.scrubbing import scrub_postgresql, scrub_sqlite
 from casekin.archive.db.tables import instances, studies
 from casekin.errors import CasekinError, NotFoundError, UnavailableError
 from casekin.settings import Settings
@@ -40,11 +40,6 @@ BUSY_SECONDS = 60
 SQLITE_FILE = "casekin.sqlite"
 WRITERS_QUEUE = f"{SQLITE_FILE}-writers"
 MOVED_FILE = "rows-are-in-postgresql"
-SCRUB_SECONDS = 3
-IDENTIFYING_TABLES = (
-    "patients, studies, identities, record_versions, outline_batches, judgements, jobs, "
-    "listed_cases, examples, appearances, analyses, corrections, instances"
-)
 OLDEST_SQLITE = (3, 35)  # For RETURNING.
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
@@ -123,18 +118,7 @@ class Archive:
     def scrub(self) -> bool:
         """Rid the database's files of what was deleted. False if a long read still holds it."""
         with self.reading() as db:
-            if db.dialect.name != "sqlite":  # The planner's statistics quote values too.
-                db.execution_options(isolation_level="AUTOCOMMIT")
-                db.exec_driver_sql(f"VACUUM (ANALYZE) {IDENTIFYING_TABLES}")
-                return True
-            db.detach()
-            db.exec_driver_sql("PRAGMA busy_timeout = 50")  # Every writer waits while this does.
-            deadline = time.monotonic() + SCRUB_SECONDS
-            while db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(0.2)
-        return True
+            return scrub_sqlite(db) if db.dialect.name == "sqlite" else scrub_postgresql(db)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -48,6 +48,7 @@ from casekin.archive.studies.twins import (
 )
 from casekin.archive.studies.views import no_study
 from casekin.errors import InputError, NotFoundError
+from casekin.patients import NOBODY
 from casekin.roles import OPERATOR
 from casekin.status import Status
 from casekin.wording import first_few, listed
@@ -70,7 +71,7 @@ def patient(patient_id: str, issuer: str | None = None) -> Finder:
     def find(archive: Archive) -> Traces:
         if not patient_id.strip() or not (found := traces.of_patient(archive, patient_id, issuer)):
             with archive.reading() as db:
-                places = mentions(db, patient_id.strip(), {})
+                places = mentions(db, patient_id.strip(), (), {})
             remark = f" {_on_mentions(places)}" * bool(places)
             nothing = "The archive holds nothing under that patient id, though a backup may."
             raise NotFoundError(nothing + remark)
@@ -158,8 +159,8 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         twins = set[int]().union(*copies) - {*found.study_ids}
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
-        who = found.patient
-        places = mentions(db, who.patient_id, found.outlines.theirs) if who else []
+        who = found.patient or NOBODY
+        places = mentions(db, who.patient_id, found.accessions, found.outlines.theirs)
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -189,8 +190,9 @@ def _described(archive: Archive, found: Traces) -> Erasure:
 
 def _on_mentions(places: list[str]) -> str:
     return (
-        f"Outlines that have this id, or one like it, under {first_few(places, PLACES_SHOWN)} are "
-        "kept. If they are this patient's, delete them, or erase the id as they spell it."
+        f"Outlines that have this id or accession, or one like it, under "
+        f"{first_few(places, PLACES_SHOWN)} are kept. If they are this patient's, delete them, or "
+        "erase the id as they spell it."
     )
 
 

@@ -1,8 +1,8 @@
-"""Find a patient's id among outlines, where no heading says that it is one."""
+"""Find a patient's id or accession among outlines, where no heading says that it is one."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from sqlalchemy import Connection, select
 
@@ -15,12 +15,16 @@ from casekin.tabular.identifiers import holds_accessions, holds_patients
 DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
 
 
-def mentions(db: Connection, patient_id: str, theirs: Mapping[int, set[str]]) -> list[str]:
-    """The columns in which other outlines than `theirs` have the id.
+def mentions(
+    db: Connection, patient_id: str, accessions: Collection[str], theirs: Mapping[int, set[str]]
+) -> list[str]:
+    """The columns in which other outlines than `theirs` have the id, or one of the accessions.
 
     It may be a researcher's own number there, or a measurement, so only a person can tell.
     """
-    places, holds_id = [], _finder(patient_id)
+    if not (ids := {patient_id, *accessions} - {""}):
+        return []
+    places, holds_id = [], _finder(ids)
     for number, title in db.execute(select(collections.c.id, collections.c.name)).all():
         names = {name: name for name in batches.stored_names(db, number)}
         for heading, cells in [("shape_id", names), *batches.stored_fields(db, number).items()]:
@@ -34,23 +38,27 @@ def mentions(db: Connection, patient_id: str, theirs: Mapping[int, set[str]]) ->
 
 def overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
     """An import's cells that have the id, and that nobody can see or clear since a later one."""
-    finders, found = [_finder(key.patient_id) for key in keys if key.patient_id], defaultdict(set)
-    ids = {key.patient_id for key in keys}
+    if not (ids := {key.patient_id for key in keys} - {""}):
+        return {}
+    found, holds_id = defaultdict(set), _finder(ids)
     for heading in (one for one in fields if not holds_accessions(one)):
         spared = ids if holds_patients(heading) else ()  # Its issuer says whose that is.
         for name, text in fields[heading].items():
             is_unseen = merged[heading][name] != text and text not in spared
-            if is_unseen and any(holds_id(text) for holds_id in finders):
+            if is_unseen and holds_id(text):
                 found[heading].add(name)
     return dict(found)
 
 
-def _finder(patient_id: str) -> Callable[[str], object]:
+def _finder(ids: Iterable[str]) -> Callable[[str], object]:
+    return re.compile("|".join(form for one in ids for form in _forms(one)), re.IGNORECASE).search
+
+
+def _forms(written: str) -> list[str]:
     """As a spreadsheet or pandas may have saved it or, unless it is short, in a file's name."""
-    bare = patient_id.lstrip("0") if patient_id.isdecimal() else ""
-    forms = {patient_id: re.escape(patient_id)} | ({bare: rf"0*{bare}(\.0)?"} if bare else {})
-    patterns = (
+    bare = written.lstrip("0") if written.isdecimal() else ""
+    forms = {written: re.escape(written)} | ({bare: rf"0*{bare}(\.0)?"} if bare else {})
+    return [
         rf"(?<!\d){form}(?!\d)" if len(text) >= DISTINCT_LENGTH else f"^{form}$"
         for text, form in forms.items()
-    )
-    return re.compile("|".join(patterns), re.IGNORECASE).search
+    ]

@@ -53,7 +53,7 @@ def upgrade() -> None:
     _create_examples()
     for read in (_read_other_identities, _read_scans_details, _read_frames_of_contours):
         read(context.config.attributes["data_dir"])
-    _mark_undrawn_removals()
+    _mark_the_undrawn()
     op.execute(
         "DELETE FROM patients WHERE NOT EXISTS (SELECT 1 FROM studies WHERE patient = patients.id)"
     )
@@ -372,8 +372,8 @@ def _read_frames_of_contours(data_dir: Path) -> None:
             db.execute(place, {"id": instance, "frame": frame})
 
 
-def _mark_undrawn_removals() -> None:
-    """Or they would dismiss what a later mask draws."""
+def _mark_the_undrawn() -> None:
+    """Or a removal would dismiss what a later mask draws."""
     db = op.get_bind()
     made = sa.table(
         "corrections", sa.column("id"), sa.column("study_id"), sa.column("correction", sa.JSON())
@@ -387,6 +387,13 @@ def _mark_undrawn_removals() -> None:
         if said["action"] == "remove" and study not in with_mask:
             marked = said | {"is_undrawn": True}
             db.execute(made.update().filter_by(id=number).values(correction=marked))
+    found = sa.table("analyses", sa.column("id"), sa.column("findings", sa.JSON()))
+    for study, analysis in db.execute(sa.text("SELECT id, analysis FROM studies")).all():
+        own = sa.select(found.c.findings).filter_by(id=analysis)
+        if study not in with_mask and (case := db.scalar(own)):
+            for focus in (*case["lesions"], *case["candidates"]):
+                focus["is_drawn"] = False
+            db.execute(found.update().filter_by(id=analysis).values(findings=case))
 
 
 def _identity_in(data_dir: Path, uid: str, digest: str) -> Identity | None:
