@@ -78,7 +78,9 @@ def test_stow_rs(system, phantoms):
 def test_outlines_from_import_to_a_taught_profile(system, tmp_path):
     (tmp_path / "spines.csv").write_text(as_text(conformed(invented_vertebrae(40)).catalogue))
     assert system.json("shapes", "import", "spines", tmp_path / "spines.csv")["added"] == 200
+    assert system.run("shapes", "configure", "spines", "--share-fields", "Level, ").returncode == 0
     assert eventually(lambda: system.json("shapes", "list")[0]["distortion"])["mean"] < 1e-3
+    assert system.api.get("/collections").json()[0]["shared_fields"] == ["level"]
     assert len(system.json("shapes", "search", "spines", "1-L1", "--part", "12-24", "-k", 4)) == 4
     grades = system.json("evaluate", "shapes", "spines")["procrustes"]["neighbour_grades"]
     assert sorted(grades, key=grades.get) == ["0", "1", "2", "3"]
