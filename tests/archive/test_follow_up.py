@@ -704,3 +704,32 @@ def test_a_row_whose_date_is_blank_is_listed_if_it_has_another(site, tmp_path):
     add_case(site.archive, "RUL", "A", StudyDate="20210101")
     (listed,) = registry.record(rows)["unmatched"]
     assert (listed["row"], "report_date" in listed["reason"]) == (2, True)
+
+
+@pytest.mark.parametrize(("other", "is_taken"), [("2020-01-02", True), ("2023-06-01", False)])
+def test_a_blank_date_means_the_only_scan_if_another_is_near_it(site, tmp_path, other, is_taken):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    registry.record(f"mrn,Exam date,Report date,stage\nA,,{other},IV\nB,2020-01-01,,I")
+    assert ("stage" in site.study(1)["records"]) == is_taken
+
+
+@pytest.mark.parametrize(
+    "headings", ["Exam date,PET scan date", "Date,Date of PET scan", "Date,Last scan date"]
+)
+def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, headings):
+    registry = Registry(site, tmp_path, "A,alive,2020-01-11")
+    rows = f"mrn,{headings},score\nA,2020-01-03,2020-04-01,2"
+    assert "date column" in registry.record(rows)["error"]
+    assert registry.record(rows, f"/records?date_column={headings.split(',')[0]}")["studies"] == 1
+
+
+@pytest.mark.parametrize(("undated", "has_curve"), [(1, True), (2, False)])
+def test_a_curve_that_would_lack_many_events_is_withheld(site, tmp_path, undated, has_curve):
+    for number in range(12):
+        add_case(site.archive, "RUL", f"P{number}", StudyDate="20200101")
+    ends = ["dead,2020-03"] * undated + ["dead,2020-03-05"] * 2 + ["alive,2021-01-01"] * 10
+    Registry(site, tmp_path, "\n".join(f"P{i},{end}" for i, end in enumerate(ends[:12])))
+    (life,) = site.call("post", "/search/outcomes", json={"sketch": "RUL", "k": 20})["survival"]
+    assert (life["these"]["undated"], life["these"]["events"]) == (undated, 2)
+    assert [bool(life[whose]["steps"]) for whose in ("these", "archive")] == [has_curve] * 2
+    assert ("too good" in str(life["withheld"])) != has_curve

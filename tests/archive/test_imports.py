@@ -3,6 +3,7 @@ import io
 import zipfile
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from casekin.archive.intake import completion
 from casekin.archive.maintenance import backup, erasure, restoration, storage
 from casekin.archive.records.fields import written_of
 from casekin.archive.records.importing import import_records
-from casekin.archive.studies import review, views
+from casekin.archive.studies import review, views, volumes
 from casekin.errors import InputError
 from casekin.imaging.nifti import read_nifti, write_nifti
 from casekin.imaging.volume import Grid, Volume
@@ -310,6 +311,16 @@ def test_a_split_holds_for_a_later_mask_only_if_that_joins_its_parts(site, tmp_p
     assert scan.said() == ("mask", 1 + bool(labels[1]))
     warnings = site.study(1)["findings"]["unheeded"]
     assert ["no longer one focus" in one for one in warnings] == [True] * (labels != (1, 1))
+
+
+def test_a_split_finds_its_peaks_in_the_pet_and_not_in_the_viewers_copy(site, tmp_path):
+    scan = TwoFoci(site, tmp_path, second=(26, 15))
+    with mock.patch.dict(volumes.MOST_VIEWED, suv=0), mock.patch.object(volumes, "COARSE_MM", 15):
+        scan.import_with(np.minimum(*scan.gaps) < 14)
+        scan.said()
+    asked = {"action": "split", "point_mm": [-40, 0, 80]}
+    (made,) = site.call("post", "/studies/1/corrections", json=asked)["corrections"].values()
+    assert sorted(made["peaks_mm"]) == [[-40, 0, 80], [-40, 0, 104]]
 
 
 def test_a_split_that_had_no_effect_has_none_on_a_later_mask(site, tmp_path):

@@ -424,6 +424,14 @@ def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, 
     assert site.call("get", "/judgements?collection=c") == []
 
 
+def test_an_erasure_takes_an_accession_that_was_overwritten(site, put):
+    add_case(site.archive, "RUL", "P", AccessionNumber="A20240001")
+    put(["source"], [["A20240001_lat.png"], ["other"]])
+    put(["source"], [["1.png"]], "replace=true")
+    site.call("post", "/erasures", json={"patient_id": "P"})
+    assert holders_of(site.archive, "A20240001") == []
+
+
 def test_an_erasure_names_a_column_that_has_the_accession(site, put):
     study = add_case(site.archive, "RUL", "P", AccessionNumber="A20240001")
     put(["Ref"], [["A20240001"], ["A20240002"]])

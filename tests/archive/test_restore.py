@@ -13,7 +13,7 @@ from casekin.archive.collections import collections
 from casekin.archive.db import tables
 from casekin.archive.db.database import Archive
 from casekin.archive.intake import inbox
-from casekin.archive.jobs.queueing import IS_OPEN
+from casekin.archive.jobs import queueing
 from casekin.archive.maintenance import backup, erasure, restoration, retention, storage
 from casekin.archive.maintenance.tombstones import Tombstones
 from casekin.archive.records import fields
@@ -391,5 +391,17 @@ def test_a_restore_keeps_the_scrub_and_the_refit_that_an_erasure_is_owed(site, t
     site.call("delete", "/collections/spines/outlines?id=1-L1")
     restoration.restore(site.archive, tmp_path / "backup", replace=True)
     with site.archive.reading() as db:
-        owed = set(db.scalars(select(tables.jobs.c.kind).where(IS_OPEN)))
+        owed = set(db.scalars(select(tables.jobs.c.kind).where(queueing.IS_OPEN)))
     assert {Kind.SCRUB, Kind.FIT_COLLECTION} <= owed
+
+
+def test_a_restore_brings_back_no_fetch_of_a_study_that_came_later_and_was_erased(
+    archive, tmp_path
+):
+    for accession in ("A4711", "A4712"):
+        queueing.submit(archive, Kind.FETCH, keys={"AccessionNumber": accession})
+    backup.back_up(archive, tmp_path / "backup")
+    erasure.erase(archive, erasure.study(add_case(archive, "RUL", AccessionNumber="A4711")))
+    restoration.restore(archive, tmp_path / "backup", replace=True)
+    archive.scrub()
+    assert [bool(holders_of(archive, one)) for one in ("A4711", "A4712")] == [False, True]

@@ -134,6 +134,20 @@ def test_two_lesions_that_were_drawn_as_one_are_split(site):
     assert "has one peak" in settled(site, at(primary, "split"))["notes"][-1]
 
 
+def test_normal_uptake_stays_listed_around_a_lesion_that_is_added_in_it(real):
+    (heart,) = (one for one in real.regions.normal if one.source == "heart")
+    points = heart.voxels.points_mm()
+    apex, hottest = points[points[:, 2].argmin()], points[real.suv.at(points).argmax()]
+    added, replaced = (
+        real.segmentation.corrected([Correction("add", tuple(point))]) for point in (apex, hottest)
+    )
+    (rest,) = (one.voxels for one in added.normal if one.source == "heart")
+    assert len(added.lesions) == len(replaced.lesions) == len(real.regions.lesions) + 1
+    assert 0.8 < rest.volume_ml / heart.voxels.volume_ml < 1
+    assert not any(rest.at(one.voxels.points_mm()).any() for one in added.lesions)
+    assert "heart" not in {one.source for one in replaced.normal}
+
+
 def test_a_review_covers_only_what_the_reviewer_saw(real):
     lesions, candidates = (
         tuple(one.peak_mm for one in foci) for foci in (real.case.lesions, real.case.candidates)

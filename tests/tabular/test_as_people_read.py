@@ -230,3 +230,4 @@ def test_an_id_keeps_what_only_its_format_shows(fields, tmp_path, form, shown):
 def test_a_first_row_without_an_id_is_no_second_header(fields):
     (_, (patient, read)) = fields("patient_id,age,stage,\n,61,II,check\nP,70,III,\n")
     assert (patient, read) == ("P", {"age": "70", "stage": "III"})
+    assert fields("MRN,ECOG,TNM,\n,0-4,T,N\nP,1,T2,N1\n")[0][1]["tnm_n"] == "N1"

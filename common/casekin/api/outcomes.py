@@ -91,13 +91,14 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Curve:
-    """Kaplan-Meier's. It has no steps if fewer than ten patients were followed."""
+    """Kaplan-Meier's. It has no steps if under ten were followed, or many events lack a date."""
 
     followed: int
     unknown: int
     events: int
     steps: list[CurvePoint]
     at_risk: list[int]  # At the start of each year.
+    undated: int = 0  # Of the unknown, those who had the event on no clear date.
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,8 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
     first = (old.first or old.voxels) if old and old.verdict != "normal" else None
     if first:
         voxels = _with_other_parts(found, voxels, first, correction)
+    elif old:
+        found.displaced.append(old)
     new = found.outlined(voxels, "lesion")
     found.keep(replace(_heir(old or new, new), first=first))
 

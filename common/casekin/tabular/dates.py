@@ -64,7 +64,7 @@ def _is_respelt(text: str, order: DateOrder | None, stored: Written) -> bool:
         return False
     years = 10_000 if re.search(r"\d{4}", text) else 100
     now, before = (
-        {(day.year % years, day.month, day.day) for day in _readings(*one)}
+        {(day.year % years, day.month, day.day) for day in readings(*one)}
         for one in ((text, order), stored)
     )
     return bool(now & before)
@@ -79,7 +79,7 @@ def _beside_the_day(text: str) -> tuple[int, str]:
     return minute, text[day.end() :].strip() if (day := NUMERIC.match(text)) else ""
 
 
-def _readings(text: str, order: DateOrder | None) -> Iterator[date]:
+def readings(text: str, order: DateOrder | None) -> Iterator[date]:
     for one in [order] if order else get_args(DateOrder):
         with suppress(ValueError, OverflowError):
             yield _date(text, NUMERIC.match(text), one)

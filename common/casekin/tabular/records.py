@@ -13,7 +13,7 @@ from typing import IO
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.tabular.cells import column_name, is_empty, unguarded
-from casekin.tabular.dates import DateOrder, read_dates, telling
+from casekin.tabular.dates import DateOrder, evident_order, read_dates, readings, telling
 from casekin.tabular.identifiers import ACCESSION, ISSUER, PATIENT_ID, identifier_in
 from casekin.tabular.sheets import read_sheet
 from casekin.tabular.studies import (
@@ -38,6 +38,7 @@ HISTORY = (
     "|therapy"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
+A_PET = re.compile(r"(^|_)pet(ct|date|_|$)")
 A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
@@ -56,8 +57,8 @@ class Record:
     other_keys: tuple[tuple[str, str], ...]  # Likewise, with their values.
     place: tuple[int, int]  # Of its fields, in the scratch file.
     sealed: Sealed | None
-    has_date_cell: bool
     day: date | None = None
+    other_days: tuple[date, ...] = ()  # What `other_date` may say, if its own date is left blank.
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,9 @@ def read_records(
         kept = dated, *keys.values()  # Its other reserved columns are no records.
         check_fields_differ(names)
         names = [name if name in kept else field_named(name) for name in names]
+    rivals += [] if date_column else [name for name in other_dates if _outranks(name, dated)]
     rivals = [] if is_export else [name for name in rivals if name != "date"]
-    records, dates, days_given = list[Record](), {}, set[str]()
+    records, dates, stand_ins, days_given = list[Record](), {}, {}, set[str]()
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
             if len(records) == MAX_ROWS:
@@ -113,18 +115,29 @@ def read_records(
             days_given.update(fields[name] for name in fields.keys() & date_fields)
             days_given.update(telling(fields.values()))
             other = next(filter(fields.__contains__, other_dates), None)
+            if other and dated and number not in dates:
+                stand_ins[number] = fields[other]
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
             patient = PatientKey(patient_id, issuer)
             hints = tuple((name, fields[name]) for name in qualified if name in fields)
-            about = other, hints, place, sealed, bool(dated)
-            records.append(Record(number, patient, accession, *about))
+            records.append(Record(number, patient, accession, other, hints, place, sealed))
         days = read_dates(dates, dated, order)
+        order = order or (evident_order(dates.values()) if stand_ins else None)
         for record in records:
             record.day = days.get(record.row)
+            if record.row in stand_ins:
+                record.other_days = (*readings(stand_ins[record.row], order),)
         days_given.update(dates.values())
         del dates, days
         yield RecordFile(records, scratch, days_given, {*names} - {"", dated, *keys.values()})
+
+
+def _outranks(name: str, dated: str) -> bool:
+    """Whether a column's heading says more plainly than `dated` that it is the PET's date."""
+    if dated == "date":
+        return bool(re.match(A_SCAN, name))
+    return bool(A_PET.search(name)) and not A_PET.search(dated)
 
 
 def _is_header(names: list[str]) -> bool:

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
@@ -134,6 +135,8 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
+        hashes = tombstones.of_study, tombstones.of_accession
+        _forget_tasks(then, lambda name: any(of(name) in digests for of in hashes))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
     return sorted(erased)
@@ -224,7 +227,9 @@ def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[in
         if subject != REPEATED:
             _leave_tombstones(Tombstones(archive), db, found, whole)
         erase_outlines(db, found.outlines)
-        _forget_tasks(db, found)
+        db.execute(delete(tables.jobs).where(tables.jobs.c.id.in_(found.fits)))
+        names = {name for row in found.studies for name in (row.study_uid, row.accession) if name}
+        _forget_tasks(db, names.__contains__)
         _delete_studies(db, found, spared)
         _strip_former_ids(archive, db, found.former)
         db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))
@@ -338,14 +343,13 @@ def _strip_former_ids(archive: Archive, db: Connection, former: list[AnyRow]) ->
         db.execute(delete(analyses).filter_by(study_id=number).where(*earlier))
 
 
-def _forget_tasks(db: Connection, found: Traces) -> None:
-    """Those that name one of these studies or pictures. A back-fill forgets the UIDs alone."""
-    uids = {row.study_uid for row in found.studies}
-    names = (uids | {row.accession for row in found.studies}) - {""}
+def _forget_tasks(db: Connection, is_erased: Callable[[str], bool]) -> None:
+    """Those that name an erased UID or accession. A back-fill forgets the UIDs alone."""
     for task in db.execute(select(tables.jobs).where(IS_TASK)).all():
-        arguments, result = json.loads(task.arguments), task.result or {}
-        if task.id in found.fits or names.intersection(arguments.get("keys", {}).values()):
+        asked, result = json.loads(task.arguments).get("keys", {}), task.result or {}
+        uids = {name: result[name] for name in ("pending", "failures") if name in result}
+        left = {name: [*filterfalse(is_erased, own)] for name, own in uids.items()}
+        if any(map(is_erased, asked.values())):
             db.execute(delete(tables.jobs).filter_by(id=task.id))
-        elif uids & {*result.get("pending", ()), *result.get("failures", ())}:
-            left = {n: [u for u in result[n] if u not in uids] for n in ("pending", "failures")}
+        elif any(len(left[name]) < len(own) for name, own in uids.items()):
             db.execute(update(tables.jobs).filter_by(id=task.id).values(result=result | left))

@@ -83,7 +83,7 @@ def keep_collections(now: Connection, then: Connection) -> bool:
         present = now.execute(select(collections).filter_by(id=old.id)).first()
         if present is None:
             then.execute(delete(profiles).filter_by(scope=old.id))
-        elif present.revision != old.revision:
+        else:
             before, after = batches.read_batches(then, old), batches.read_batches(now, present)
             forget_outline_judgements(then, old.id, _changed(before, after))
     replace_rows(now, then, only=(collections, outline_batches, examples, appearances))

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, select
 from casekin.archive.collections import batches
 from casekin.archive.db.tables import collections
 from casekin.outlines.outlines import Fields
-from casekin.patients import PatientKey
 from casekin.tabular.identifiers import holds_accessions, holds_patients
 
 DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
@@ -36,9 +35,9 @@ def mentions(
     return places
 
 
-def overwritten(fields: Fields, merged: Fields, keys: set[PatientKey]) -> dict[str, set[str]]:
-    """An import's cells that have the id, and that nobody can see or clear since a later one."""
-    if not (ids := {key.patient_id for key in keys} - {""}):
+def overwritten(fields: Fields, merged: Fields, ids: Collection[str]) -> dict[str, set[str]]:
+    """An import's cells that have an id, and that nobody can see or clear since a later one."""
+    if not ids:
         return {}
     found, holds_id = defaultdict(set), _finder(ids)
     for heading in (one for one in fields if not holds_accessions(one)):

@@ -62,6 +62,7 @@ def outline_accessions(db: Connection) -> set[str]:
 def outline_traces(
     db: Connection, keys: set[PatientKey], accessions: set[str], is_theirs: Callable[[Source], bool]
 ) -> OutlineTraces:
+    ids = {*(key.patient_id for key in keys), *accessions} - {""}
     taught = db.execute(select(*examples.c["id", *COLUMNS]))
     found = OutlineTraces(examples={row.id for row in taught if is_theirs(Source.of_row(row))})
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
@@ -78,7 +79,7 @@ def outline_traces(
                 found.stale_points[batch.id] = set(batch.names)
             fields = batches.fields_of(batch)
             stale = _stale_cells(fields, keys, accessions, theirs)
-            for heading, names in overwritten(fields, merged, keys).items():
+            for heading, names in overwritten(fields, merged, ids).items():
                 stale[heading] = stale.get(heading, set()) | names
             if stale:
                 found.stale_ids[batch.id] = stale

@@ -19,13 +19,20 @@ from casekin.tabular.labels import MOST_LABEL_VALUES
 
 DAYS_A_YEAR = 365.25
 MOST_STEPS = 400
+FLATTERED = "A curve without those events would look too good. Import their whole dates."
 # Where the estimate is one or zero, it has no interval. That is given as null.
 warnings.filterwarnings("ignore", "The confidence interval is undefined", RuntimeWarning)
 
 
 def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
     def followed(name: str, scans: Scans) -> Curve:
-        return curve(*ledger.follow_up(name, scans))
+        undated = ledger.timelines[name].is_undated.take(scans.patients, mode="clip")
+        return curve(*ledger.follow_up(name, scans), int(undated.sum()))
+
+    def survival(name: str) -> Survival:
+        own, why = followed(name, these), ledger.timelines[name].withheld
+        why = why or (FLATTERED if _is_flattered(own.events, own.undated) else None)
+        return Survival(name, own, followed(name, archive), why)
 
     labels = {
         name: one for name, one in ledger.columns.items() if len(one.values) <= MOST_LABEL_VALUES
@@ -35,10 +42,7 @@ def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
         archive_patients=len(archive.patients),
         fields=[*ledger.columns],
         shares=[_shares(name, column, these, archive) for name, column in labels.items()],
-        survival=[
-            Survival(name, followed(name, these), followed(name, archive), timeline.withheld)
-            for name, timeline in ledger.timelines.items()
-        ],
+        survival=[*map(survival, ledger.timelines)],
     )
 
 
@@ -55,15 +59,20 @@ def _shares(name: str, column: Column, these: Scans, archive: Scans) -> FieldSha
     return FieldShares(name, sum(own), unknown, sorted(shares, key=lambda one: -one.count))
 
 
-def curve(days: Floats, had_event: Mask) -> Curve:
+def _is_flattered(events: int, undated: int) -> bool:
+    """By leaving out several events, and over a fifth of them all, while the survivors stay."""
+    return undated > max(1, events / 4)
+
+
+def curve(days: Floats, had_event: Mask, undated: int = 0) -> Curve:
     """The interval is the exponential Greenwood's. NaN days are unknown."""
     from scipy import stats  # Slow to import.
 
     is_known = ~np.isnan(days)
     days, had_event = days[is_known], had_event[is_known]
     counts = len(days), int((~is_known).sum()), int(had_event.sum())
-    if len(days) < FEWEST_FOR_A_CURVE:
-        return Curve(*counts, [], [])
+    if len(days) < FEWEST_FOR_A_CURVE or _is_flattered(counts[-1], undated):
+        return Curve(*counts, [], [], undated)
     estimate = stats.ecdf(stats.CensoredData.right_censored(days, ~had_event)).sf
     interval = estimate.confidence_interval(method="log-log")
     times = np.unique(np.r_[0, days[had_event], days.max()])
@@ -74,4 +83,5 @@ def curve(days: Floats, had_event: Mask) -> Curve:
         for time, (share, *ends) in zip(times, rows.tolist(), strict=True)
     ]
     years = np.floor(np.arange(0, days.max() + 1, DAYS_A_YEAR))
-    return Curve(*counts, steps, (len(days) - np.searchsorted(np.sort(days), years)).tolist())
+    at_risk = len(days) - np.searchsorted(np.sort(days), years)
+    return Curve(*counts, steps, at_risk.tolist(), undated)

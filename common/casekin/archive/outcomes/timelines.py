@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Timeline:
     had_event: Mask
     end_day: Floats  # NaN is unknown.
     withheld: str | None = None  # Why everybody is unknown.
+
+    @cached_property
+    def is_undated(self) -> Mask:
+        return self.had_event & np.isnan(self.end_day) & (self.withheld is None)
 
 
 def timeline_of(

@@ -70,8 +70,9 @@ class Matcher:
         found = self._named_by(record)
         if record.accession and len({one.study_date for one in found}) == 1:
             return found[0].patient, Provenance(min(found, key=_precedence).id)
-        source = self._nearest(record, record.day, found) if record.day else _first(record, found)
-        return found[0].patient, source
+        if record.day:
+            return found[0].patient, self._nearest(record, record.day, found)
+        return found[0].patient, _first(record, found, self._within_days)
 
     def _nearest(self, record: Record, day: date, found: list[Known]) -> Provenance:
         """What happened long after a scan is still the patient's outcome."""
@@ -118,11 +119,13 @@ class Matcher:
         return found
 
 
-def _first(record: Record, found: list[Known]) -> Provenance:
+def _first(record: Record, found: list[Known], within_days: int) -> Provenance:
     """For an undated row, so that a baseline stage is never taken for a follow-up's."""
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
-    if (field := record.other_date) and (found[1:] or not record.has_date_cell):
+    scanned = found[0].study_date
+    gaps = [abs((day - (scanned or day)).days) for day in record.other_days]
+    if (field := record.other_date) and (found[1:] or not gaps or max(gaps) > within_days):
         raise OtherColumnError(
             f"its {field} may say which study it describes. Fill in its date, or set the "
             f'option "date column" to {field}, or to "none".'

@@ -83,13 +83,13 @@ def _with_peaks(archive: Archive, study: int, correction: Correction) -> Correct
         return correction
     from casekin.segmentation.splitting import peaks_at  # These load the imaging libraries.
 
-    return replace(correction, peaks_mm=peaks_at(point_mm, *shown_volumes(archive, study)))
+    return replace(correction, peaks_mm=peaks_at(point_mm, *measured_volumes(archive, study)))
 
 
-def shown_volumes(archive: Archive, study: int) -> tuple[Volume, Volume]:
-    """The SUV and the labels."""
+def measured_volumes(archive: Archive, study: int) -> tuple[Volume, Volume]:
+    """The SUV and the labels. The viewer's SUV may be too coarse to show a peak."""
     from casekin.archive.studies.volumes import load_volume
 
     folder, stored = stored_files(archive, study)
-    suv, labels = (load_volume(folder, stored.volumes["view"][name]) for name in ("suv", "labels"))
-    return suv, labels
+    suv, labels = stored.volumes["suv"], stored.volumes["view"]["labels"]
+    return load_volume(folder, suv), load_volume(folder, labels)

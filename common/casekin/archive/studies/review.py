@@ -22,7 +22,7 @@ from casekin.archive.jobs.analysing import (
     queue_analysis,
     void_review,
 )
-from casekin.archive.studies.anchors import anchored, shown_volumes
+from casekin.archive.studies.anchors import anchored, measured_volumes
 from casekin.archive.studies.responses import basis_of, check_grounds
 from casekin.archive.studies.views import check_pair, no_study, study_detail
 from casekin.durable import write_durably
@@ -118,7 +118,7 @@ def _check(archive: Archive, study: int, correction: Correction) -> None:
     elif correction.action == "add" and (detail := study_detail(archive, study)).has_volumes:
         from casekin.segmentation.additions import check_addition  # It loads imaging libraries.
 
-        suv, labels = shown_volumes(archive, study)
+        suv, labels = measured_volumes(archive, study)
         # The labels are out of date while a correction is pending.
         check_addition(correction.point_mm, suv, labels if detail.status in FINISHED else None)
 

@@ -69,15 +69,17 @@ function plot({ endpoint, these, archive }) {
     svg("polyline.outline.these", { points: stairs(these, "estimate").join(" ") }),
     row("Years", 1, (year) => year),
     row("At risk", 2, (year) => these.at_risk[year] ?? 0),
-    row("Archive", 3, (year) => archive.at_risk[year] ?? 0),
+    archive.steps.length > 0 && row("Archive", 3, (year) => archive.at_risk[year] ?? 0),
   );
 }
 
 function survival(one) {
-  const { followed, events, unknown, steps } = one.these;
+  const { followed, events, unknown, undated, steps } = one.these;
+  const dashes = one.archive.steps.length ? ", and the dashed line the archive" : "";
   const legend = steps.length
-    ? "The band is the 95% interval, and the dashed line the archive."
+    ? `The band is the 95% interval${dashes}.`
     : (one.withheld ?? "That is too few for a curve, which takes ten.");
+  const lost = undated ? `, of whom ${undated} had the event on no clear date` : "";
   return h(
     "div",
     {},
@@ -86,7 +88,7 @@ function survival(one) {
     h(
       "p.quiet",
       {},
-      `${followed} followed, ${events} with the event, ${unknown} unknown. ${legend}`,
+      `${followed} followed, ${events} with the event, ${unknown} unknown${lost}. ${legend}`,
     ),
   );
 }
