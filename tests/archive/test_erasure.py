@@ -380,3 +380,11 @@ def test_an_erasure_says_that_it_takes_images_that_were_set_aside(site):
     send(site.archive, "1.1", "Q", number=2)
     site.call("put", "/studies/1/patient", json={"patient_id": "P"})
     assert erasure.preview(site.archive, erasure.patient("P")).remarks[-1].endswith("go too: 1.")
+
+
+def test_erasing_a_former_id_takes_the_fetch_of_its_accession(archive):
+    queueing.submit(archive, Kind.FETCH, keys={"AccessionNumber": "A4711"})
+    send(archive, "1.2", "P", AccessionNumber="A4711")
+    send(archive, "1.2", "Q", AccessionNumber="B")
+    erasure.erase(archive, erasure.patient("P"))
+    assert holders_of(archive, "A4711") == []

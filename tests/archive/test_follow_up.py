@@ -698,23 +698,24 @@ def test_a_death_that_passed_to_another_scan_without_its_date_withholds_the_curv
     assert "one row" in site.api.put("/api/v1/outcomes/settings", json=chosen).json["error"]
 
 
-def test_a_row_whose_date_is_blank_is_listed_if_it_has_another(site, tmp_path):
+def test_a_row_whose_date_is_blank_refuses_its_file_if_it_has_another(site, tmp_path):
     rows = "mrn,Scan date,Report date,score\nA,,2021-01-02,5\nB,2020-01-01,2020-01-02,2"
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
     add_case(site.archive, "RUL", "A", StudyDate="20210101")
-    (listed,) = registry.record(rows)["unmatched"]
-    assert (listed["row"], "report_date" in listed["reason"]) == (2, True)
+    assert registry.record(rows)["error"].startswith("Row 2: its report_date")
 
 
 @pytest.mark.parametrize(("other", "is_taken"), [("2020-01-02", True), ("2023-06-01", False)])
 def test_a_blank_date_means_the_only_scan_if_another_is_near_it(site, tmp_path, other, is_taken):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
-    registry.record(f"mrn,Exam date,Report date,stage\nA,,{other},IV\nB,2020-01-01,,I")
-    assert ("stage" in site.study(1)["records"]) == is_taken
+    headings = "mrn,Exam date,Request date,Report date,stage"
+    answer = registry.record(f"{headings}\nA,,2020-01-01,{other},IV\nB,2020-01-01,,,I")
+    assert ("stage" in site.study(1)["records"], "error" not in answer) == (is_taken, is_taken)
 
 
 @pytest.mark.parametrize(
-    "headings", ["Exam date,PET scan date", "Date,Date of PET scan", "Date,Last scan date"]
+    "headings",
+    ["Exam date,PET scan date", "Date,Date of PET scan", "Date,Last scan date", "Date,PETScanDate"],
 )
 def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, headings):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
@@ -723,13 +724,37 @@ def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, h
     assert registry.record(rows, f"/records?date_column={headings.split(',')[0]}")["studies"] == 1
 
 
-@pytest.mark.parametrize(("undated", "has_curve"), [(1, True), (2, False)])
-def test_a_curve_that_would_lack_many_events_is_withheld(site, tmp_path, undated, has_curve):
-    for number in range(12):
+@pytest.mark.parametrize(
+    ("deaths", "visits", "has_curve"),
+    [
+        (["2020-03"], [], True),
+        (["2020-03", "1900-01-01"], [], False),
+        ([], ["2021-01", "", "2021-01"], False),
+        (["2020-03"], ["2021-01", "", "2021-01", ""], True),
+    ],
+)
+def test_a_curve_is_withheld_if_dates_are_lacking_unevenly(
+    site, tmp_path, deaths, visits, has_curve
+):
+    ends = [f"dead,{day}" for day in [*deaths, *["2020-03-05"] * 2]]
+    ends += [f"alive,{day}" for day in [*visits, *["2021-01-01"] * 8]]
+    for number in range(len(ends)):
         add_case(site.archive, "RUL", f"P{number}", StudyDate="20200101")
-    ends = ["dead,2020-03"] * undated + ["dead,2020-03-05"] * 2 + ["alive,2021-01-01"] * 10
-    Registry(site, tmp_path, "\n".join(f"P{i},{end}" for i, end in enumerate(ends[:12])))
+    Registry(site, tmp_path, "\n".join(f"P{i},{end}" for i, end in enumerate(ends)))
     (life,) = site.call("post", "/search/outcomes", json={"sketch": "RUL", "k": 20})["survival"]
-    assert (life["these"]["undated"], life["these"]["events"]) == (undated, 2)
+    assert (life["these"]["undated"], life["these"]["events"]) == (len(deaths), 2)
     assert [bool(life[whose]["steps"]) for whose in ("these", "archive")] == [has_curve] * 2
-    assert ("too good" in str(life["withheld"])) != has_curve
+    assert ("would mislead" in str(life["withheld"])) != has_curve
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    table = pd.read_csv(files.open("studies.csv"))
+    assert (table.casekin_Life_event.sum(), table.casekin_Life_days.count()) == (
+        len(deaths) + 2,
+        10,
+    )
+
+
+def test_a_label_that_pandas_has_saved_is_the_same_label(site, tmp_path):
+    Registry(site, tmp_path, "A,1,2020-02-01\nB,1.0,2020-02-01\nC,0,2020-02-01", "status=1")
+    assert labelled_studies(site.archive, ["status"]).labels.tolist() == [1, 1, 0]
+    (status,) = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["shares"]
+    assert [(one["value"], one["count"]) for one in status["shares"]] == [("1", 2), ("0", 1)]

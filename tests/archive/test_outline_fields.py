@@ -323,7 +323,7 @@ def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tm
     (file := tmp_path / "fields.csv").write_text("shape_id,accession\ns0,X1\n")
     site.upload("/collections/c/import?replace=true", file)
     erased = site.call("post", "/erasures", json={"patient_id": "007"})
-    assert 'one like it, under mrn in "c"' in erased["text"]
+    assert 'under mrn in "c"' in erased["text"]
     assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}
 
 
@@ -424,12 +424,15 @@ def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, 
     assert site.call("get", "/judgements?collection=c") == []
 
 
-def test_an_erasure_takes_an_accession_that_was_overwritten(site, put):
-    add_case(site.archive, "RUL", "P", AccessionNumber="A20240001")
-    put(["source"], [["A20240001_lat.png"], ["other"]])
-    put(["source"], [["1.png"]], "replace=true")
+@pytest.mark.parametrize(
+    ("heading", "cell"), [("file", "0020240001.png"), ("accession", "20240001")]
+)
+def test_an_erasure_takes_an_accession_that_was_overwritten(site, put, heading, cell):
+    add_case(site.archive, "RUL", "P", AccessionNumber="0020240001")
+    put([heading], [[cell], ["other"]])
+    put([heading], [["case 1"]], "replace=true")
     site.call("post", "/erasures", json={"patient_id": "P"})
-    assert holders_of(site.archive, "A20240001") == []
+    assert holders_of(site.archive, "20240001") == []
 
 
 def test_an_erasure_names_a_column_that_has_the_accession(site, put):
@@ -437,3 +440,11 @@ def test_an_erasure_names_a_column_that_has_the_accession(site, put):
     put(["Ref"], [["A20240001"], ["A20240002"]])
     for finder in (erasure.patient("P"), erasure.study(study)):
         assert 'under ref in "c" are kept' in erasure.preview(site.archive, finder).text
+
+
+def test_an_erasure_goes_by_a_studys_uid_and_names_its_former_id(site, put):
+    send(site.archive, "1.2.4711", "TEMP77001")
+    send(site.archive, "1.2.4711", "MRN88002")
+    put(["StudyInstanceUID", "mrn"], [["1.2.4711", ""], ["1.2.47110", ""], ["", "TEMP77001"]])
+    erased = site.call("post", "/erasures", json={"patient_id": "MRN88002"})
+    assert ('under mrn in "c"' in erased["text"], sorted(fields(site))) == (True, ["s1", "s2"])

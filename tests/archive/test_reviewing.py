@@ -143,9 +143,13 @@ def test_normal_uptake_stays_listed_around_a_lesion_that_is_added_in_it(real):
     )
     (rest,) = (one.voxels for one in added.normal if one.source == "heart")
     assert len(added.lesions) == len(replaced.lesions) == len(real.regions.lesions) + 1
-    assert 0.8 < rest.volume_ml / heart.voxels.volume_ml < 1
+    assert rest.at(hottest)[0]
     assert not any(rest.at(one.voxels.points_mm()).any() for one in added.lesions)
     assert "heart" not in {one.source for one in replaced.normal}
+    (lesion,) = (one.voxels.points_mm() for one in added.lesions if one.is_chosen)
+    peak = tuple(lesion[real.suv.at(lesion).argmax()])
+    steps = [Correction("add", tuple(apex)), Correction("threshold", peak, exact=True, suv=4)]
+    assert not any(one.voxels.at(hottest)[0] for one in real.segmentation.corrected(steps).lesions)
 
 
 def test_a_review_covers_only_what_the_reviewer_saw(real):

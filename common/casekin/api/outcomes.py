@@ -91,7 +91,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Curve:
-    """Kaplan-Meier's. It has no steps if under ten were followed, or many events lack a date."""
+    """Kaplan-Meier's. It has no steps if fewer than ten were followed, or it is withheld."""
 
     followed: int
     unknown: int

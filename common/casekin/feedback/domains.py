@@ -17,7 +17,7 @@ from casekin.graphs.weights import DEFAULT_WEIGHTS, Weights
 from casekin.outlines.catalogue import Catalogue
 from casekin.outlines.space import OutlineSpace
 from casekin.tabular.cells import column_name
-from casekin.tabular.conditions import FORM, Condition
+from casekin.tabular.conditions import FORM, Condition, folded
 from casekin.trees.search import Sieve
 
 SEARCHES, JUDGED_EACH = 150, 20
@@ -100,8 +100,7 @@ class Labelling:
                 asked &= columns[-1] == 1
             else:
                 values, codes = catalogue.column(column_name(specification))
-                folded = np.unique([value.casefold() for value in values], return_inverse=True)[1]
-                columns.append(folded[codes])
+                columns.append(np.unique([*map(folded, values)], return_inverse=True)[1][codes])
                 known &= np.array(values)[codes] != ""
         labels = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
         return cls(labels, known, known & asked)

@@ -1,6 +1,6 @@
 """Apply a reviewer's corrections to a copy of what was found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
 from casekin.segmentation.foci import CLICK_REACH_MM
 from casekin.segmentation.lesions import Focus, Lesions
-from casekin.segmentation.splitting import halves
+from casekin.segmentation.splitting import halves, lesser_peak_at
 
 ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
 
@@ -42,7 +42,7 @@ def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
     return found
 
 
-def _is_moot(found: Lesions, correction: Correction, last: dict[Place, str]) -> bool:
+def _is_moot(found: Lesions, correction: Correction, last: Mapping[Place, str]) -> bool:
     """As a removal is that was made again, or taken back."""
     if correction.action != "remove" or not correction.point_mm:
         return False
@@ -56,7 +56,7 @@ def _meant_by(found: Lesions, correction: Correction) -> Focus | None:
     return found.focus_at(np.array(correction.point_mm), reach_mm)
 
 
-def _with_kept_neighbours(correction: Correction, last: dict[Place, str]) -> Correction:
+def _with_kept_neighbours(correction: Correction, last: Mapping[Place, str]) -> Correction:
     """A removal need not spare a neighbour that was removed too."""
     if correction.action != "remove":
         return correction
@@ -99,8 +99,10 @@ def _holds(focus: Focus, points_mm: Sequence[Place]) -> bool:
 
 def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
     action, focus = correction.action, _meant_by(found, correction)
-    if action == "threshold" or (action == "add" and focus and focus.verdict == "normal"):
+    if action == "threshold":
         _draw(found, correction, point_mm, focus)
+    elif action == "add" and focus and focus.verdict == "normal":
+        _draw(found, correction, point_mm, _part_at(found, focus, point_mm))
     elif focus is None:
         if action not in ("add", "confirm"):
             raise InputError("There is no lesion there.")
@@ -126,6 +128,16 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
         found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
 
 
+def _part_at(found: Lesions, normal: Focus, point_mm: Floats) -> Focus:
+    """A node beside a kidney may have been taken for a part of it. The rest stays normal."""
+    if not (peaks_mm := lesser_peak_at(point_mm, normal.voxels, found.uptake.suv)):
+        return normal
+    found.drop(normal)
+    for part in halves(normal.voxels, found.uptake.suv, peaks_mm):
+        found.keep(lesser := found.outlined(part, "normal", normal.source))
+    return lesser
+
+
 def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:
     points, suv = focus.voxels.points_mm(), found.uptake.suv
     values, is_near = suv.at(points), np.linalg.norm(points - point_mm, axis=1) <= CLICK_REACH_MM
@@ -148,8 +160,6 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
     first = (old.first or old.voxels) if old and old.verdict != "normal" else None
     if first:
         voxels = _with_other_parts(found, voxels, first, correction)
-    elif old:
-        found.displaced.append(old)
     new = found.outlined(voxels, "lesion")
     found.keep(replace(_heir(old or new, new), first=first))
 

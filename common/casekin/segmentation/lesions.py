@@ -1,6 +1,5 @@
 """Sort a PET's foci into lesions, candidates and normal uptake."""
 
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -51,7 +50,6 @@ class Lesions:
         self._ct, self._suv, self._body, self.fraction = ct, suv, body, fraction
         self.uptake = Uptake(suv, _blood_mm(body))
         self.foci: list[Focus] = []
-        self.displaced: list[Focus] = []  # Normal uptake in which a reviewer has drawn a lesion.
         self.notes: list[str] = []
         self.unheeded: list[str] = []
 
@@ -153,13 +151,12 @@ class Lesions:
     def copy(self) -> Lesions:
         other = copy(self)
         other.foci, other.uptake = [*self.foci], copy(self.uptake)
-        other.displaced = [*self.displaced]
         other.notes, other.unheeded = [*self.notes], [*self.unheeded]
         return other
 
     def ranked(self) -> dict[Verdict, list[Focus]]:
         """Largest first, except that the hottest candidate is the most suspicious."""
-        foci = sorted([*self.foci, *self._remnants()], key=lambda focus: -focus.voxels.volume_ml)
+        foci = sorted(self.foci, key=lambda focus: -focus.voxels.volume_ml)
         lesions = [focus for focus in foci if focus.verdict == "lesion"]
         lesions.sort(key=lambda focus: not focus.is_chosen)
         if beyond := lesions[MAX_LESIONS:]:
@@ -177,14 +174,6 @@ class Lesions:
             "candidate": doubted,
             "normal": [focus for focus in foci if focus.verdict == "normal"],
         }
-
-    def _remnants(self) -> Iterator[Focus]:
-        """Of displaced foci whose peaks are free. They claim no voxel, so a lesion may grow."""
-        for focus in self.displaced:
-            voxels, points = focus.voxels, focus.voxels.points_mm()
-            if not self.focus_at(points[self._suv.at(points).argmax()], 0):
-                free = voxels.array & self.uptake.free_on(voxels.grid)
-                yield replace(focus, voxels=voxels.holding(free).trimmed())
 
     def outlined(self, voxels: Volume, verdict: Verdict, source: str | None = None) -> Focus:
         site = locate(voxels, self._ct, self._body.chest, self._body.organs.get("brain"))

@@ -12,6 +12,9 @@ from casekin.arrays import Floats, as_point
 from casekin.errors import InputError
 from casekin.imaging.volume import Volume
 from casekin.segmentation import morphology as morph
+from casekin.segmentation.flooding import hottest_around
+
+SHALLOWEST_VALLEY = 0.1  # As a share of the lesser peak. Noise makes shallower ones.
 
 
 def halves(voxels: Volume, suv: Volume, peaks_mm: Sequence[Place] | None) -> list[Volume]:
@@ -41,12 +44,30 @@ def peaks_at(point_mm: Place, suv: Volume, labels: Volume) -> tuple[Place, ...] 
     return _peaks(voxels, suv)
 
 
-def _peaks(voxels: Volume, suv: Volume) -> tuple[Place, ...]:
+def lesser_peak_at(point_mm: Floats, voxels: Volume, suv: Volume) -> tuple[Place, ...] | None:
+    """The hottest point, and the peak above this point, if a valley parts the two."""
     values = _values(voxels, suv)
+    here = tuple(np.rint(voxels.grid.to_index(point_mm)).astype(int).tolist())
+    while (higher := hottest_around(values, *here)) != here:
+        here = higher
+    if _depths(values)[here] <= SHALLOWEST_VALLEY * values[here]:
+        return None
+    return _places(voxels, [values.argmax(), np.ravel_multi_index(here, values.shape)])
+
+
+def _peaks(voxels: Volume, suv: Volume) -> tuple[Place, ...]:
+    depths = _depths(values := _values(voxels, suv))
+    return _places(voxels, [values.argmax(), depths.argmax()][: 1 + bool(depths.any())])
+
+
+def _depths(values: Floats) -> Floats:
+    """How far the way from each voxel to the hottest must go down."""
     hottest = np.arange(values.size).reshape(values.shape) == values.argmax()
-    depths = values - reconstruction(values * hottest, values)
-    places = [values.argmax(), depths.argmax()] if depths.max() > 0 else [values.argmax()]
-    indices = np.column_stack(np.unravel_index(places, values.shape))
+    return np.asarray(values - reconstruction(values * hottest, values))
+
+
+def _places(voxels: Volume, flat: list[np.intp]) -> tuple[Place, ...]:
+    indices = np.column_stack(np.unravel_index(flat, voxels.grid.shape))
     return tuple(map(as_point, voxels.grid.to_mm(indices)))
 
 

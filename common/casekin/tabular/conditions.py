@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from casekin.errors import InputError
 from casekin.tabular.cells import column_name, ungrouped
@@ -164,6 +165,12 @@ def _signed_words(text: str) -> set[str]:
     """HER2+ is not HER2-. A dash is a sign in "PR-HER2-", but a hyphen in "HER2-positive"."""
     signed = re.findall(r"(\w+)(?: ?\(([+-]+)\)|(\++|-(?=(?:\w+[+-])*(?!\w))))", text)
     return words_of(text) | {"".join(parts) for parts in signed}
+
+
+@lru_cache(4096)
+def folded(value: str) -> str:
+    """The same for all spellings of one label."""
+    return " ".join(_whole(_plain(value)).split())
 
 
 def _whole(value: str) -> str:

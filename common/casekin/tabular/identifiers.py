@@ -70,6 +70,10 @@ def holds_accessions(heading: str) -> bool:
     return identifier_in(heading) in (ACCESSION, AN_ACCESSION)
 
 
+def holds_study_uids(heading: str) -> bool:
+    return bool(re.search(r"study.*uid$", heading))
+
+
 def _kind(words: list[str]) -> str | None:
     letters = "".join(words)
     return next((kind for kind, form in _HEADINGS.items() if re.fullmatch(form, letters)), None)

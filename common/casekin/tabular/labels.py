@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from casekin.api.base import LabelShare
+from casekin.tabular.conditions import folded
 
 MOST_LABEL_VALUES = 24  # A field with more values than this is no label.
 
 
 def first_spellings(values: Iterable[str]) -> dict[str, str]:
-    """As in filters, letter case makes no other value."""
+    """As in filters, II is ii, and 1.0 is 1."""
     firsts: dict[str, str] = {}
-    return {value: firsts.setdefault(value.casefold(), value) for value in dict.fromkeys(values)}
+    return {value: firsts.setdefault(folded(value), value) for value in dict.fromkeys(values)}
 
 
 def label_shares(

@@ -38,7 +38,7 @@ HISTORY = (
     "|therapy"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
-A_PET = re.compile(r"(^|_)pet(ct|date|_|$)")
+A_PET = re.compile(r"(^|_)pet(ct|scan|date|\d|_|$)")
 A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
@@ -58,7 +58,7 @@ class Record:
     place: tuple[int, int]  # Of its fields, in the scratch file.
     sealed: Sealed | None
     day: date | None = None
-    other_days: tuple[date, ...] = ()  # What `other_date` may say, if its own date is left blank.
+    other_days: tuple[date | None, ...] = ()  # What such fields say, if its own date is blank.
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def read_records(
             days_given.update(telling(fields.values()))
             other = next(filter(fields.__contains__, other_dates), None)
             if other and dated and number not in dates:
-                stand_ins[number] = fields[other]
+                stand_ins[number] = [fields[name] for name in other_dates if name in fields]
             place = scratch.tell(), scratch.write(marshal.dumps(fields))
             sealed = Sealed.among(_filled(sheet.columns, cells)) if is_export else None
             patient = PatientKey(patient_id, issuer)
@@ -126,8 +126,8 @@ def read_records(
         order = order or (evident_order(dates.values()) if stand_ins else None)
         for record in records:
             record.day = days.get(record.row)
-            if record.row in stand_ins:
-                record.other_days = (*readings(stand_ins[record.row], order),)
+            for text in stand_ins.get(record.row, ()):
+                record.other_days += (*readings(text, order),) or (None,)
         days_given.update(dates.values())
         del dates, days
         yield RecordFile(records, scratch, days_given, {*names} - {"", dated, *keys.values()})
@@ -135,9 +135,9 @@ def read_records(
 
 def _outranks(name: str, dated: str) -> bool:
     """Whether a column's heading says more plainly than `dated` that it is the PET's date."""
-    if dated == "date":
-        return bool(re.match(A_SCAN, name))
-    return bool(A_PET.search(name)) and not A_PET.search(dated)
+    if A_PET.search(name):
+        return not A_PET.search(dated)
+    return dated == "date" and bool(re.match(A_SCAN, name))
 
 
 def _is_header(names: list[str]) -> bool:

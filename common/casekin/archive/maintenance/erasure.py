@@ -28,7 +28,7 @@ from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstone
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
-from casekin.archive.records.passing import fields_lost, leave_rows
+from casekin.archive.records.passing import fields_lost, leave_rows, leave_rows_as_in
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -121,6 +121,8 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
         }
         shared = {n: uid for n, uid in gone.items() if tombstones.of_numbered(uid, n) in digests}
         heirs = grafting.make_heirs(now, then, shared)
+        for number in gone:
+            leave_rows_as_in(now, then, number, studies.c.id.not_in(gone))
     erased = _erase(
         copy, traces.of_studies(copy, gone, by_accession=False), OPERATOR.name, REPEATED
     )
@@ -163,7 +165,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
         who = found.patient or NOBODY
-        places = mentions(db, who.patient_id, found.accessions, found.outlines.theirs)
+        places = mentions(db, who.patient_id, traces.aliases(db, found), found.outlines.theirs)
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -193,7 +195,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
 
 def _on_mentions(places: list[str]) -> str:
     return (
-        f"Outlines that have this id or accession, or one like it, under "
+        f"Outlines that have this id, one like it, or another number of these scans, under "
         f"{first_few(places, PLACES_SHOWN)} are kept. If they are this patient's, delete them, or "
         "erase the id as they spell it."
     )
@@ -229,6 +231,7 @@ def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[in
         erase_outlines(db, found.outlines)
         db.execute(delete(tables.jobs).where(tables.jobs.c.id.in_(found.fits)))
         names = {name for row in found.studies for name in (row.study_uid, row.accession) if name}
+        names |= {row.accession for row in found.former if row.accession}
         _forget_tasks(db, names.__contains__)
         _delete_studies(db, found, spared)
         _strip_former_ids(archive, db, found.former)

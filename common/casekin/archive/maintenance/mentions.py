@@ -15,13 +15,13 @@ DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
 
 
 def mentions(
-    db: Connection, patient_id: str, accessions: Collection[str], theirs: Mapping[int, set[str]]
+    db: Connection, patient_id: str, aliases: Collection[str], theirs: Mapping[int, set[str]]
 ) -> list[str]:
-    """The columns in which other outlines than `theirs` have the id, or one of the accessions.
+    """The columns in which other outlines than `theirs` have the id, or one of its `aliases`.
 
     It may be a researcher's own number there, or a measurement, so only a person can tell.
     """
-    if not (ids := {patient_id, *accessions} - {""}):
+    if not (ids := {patient_id, *aliases} - {""}):
         return []
     places, holds_id = [], _finder(ids)
     for number, title in db.execute(select(collections.c.id, collections.c.name)).all():
@@ -40,8 +40,9 @@ def overwritten(fields: Fields, merged: Fields, ids: Collection[str]) -> dict[st
     if not ids:
         return {}
     found, holds_id = defaultdict(set), _finder(ids)
-    for heading in (one for one in fields if not holds_accessions(one)):
-        spared = ids if holds_patients(heading) else ()  # Its issuer says whose that is.
+    for heading in fields:
+        is_key = holds_patients(heading) or holds_accessions(heading)
+        spared = ids if is_key else ()  # The rest of its row says whose that is.
         for name, text in fields[heading].items():
             is_unseen = merged[heading][name] != text and text not in spared
             if is_unseen and holds_id(text):

@@ -21,6 +21,7 @@ from casekin.patients import PatientKey
 from casekin.tabular.identifiers import (
     PERSONAL,
     holds_accessions,
+    holds_study_uids,
     identifier_in,
 )
 
@@ -162,6 +163,7 @@ def _named(fields: Fields, keys: set[PatientKey], accessions: set[str]) -> Itera
 
 
 def _accessions_in(fields: Fields) -> Iterator[tuple[str, str]]:
+    """A study's UID names it as an accession does."""
     for heading, values in fields.items():
-        if holds_accessions(heading):
+        if holds_accessions(heading) or holds_study_uids(heading):
             yield from values.items()

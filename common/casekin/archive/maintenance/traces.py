@@ -49,7 +49,7 @@ class Traces:
     outlines: OutlineTraces = field(default_factory=OutlineTraces)
     fitted_queries: list[str] = field(default_factory=list)  # Judged, with points from an upload.
     fits: list[int] = field(default_factory=list)  # Tasks, whose results hold points.
-    accessions: set[str] = field(default_factory=set)  # Those that no other study has.
+    accessions: set[str] = field(default_factory=set)  # And UIDs, that no other study has.
     has_namesakes: bool = False  # Another issuer uses the id.
     is_unclear: bool = False  # Something bears the id with no issuer, and may be another's.
 
@@ -165,6 +165,13 @@ def other_patients(db: Connection, found: Traces) -> set[PatientKey]:
     }
 
 
+def aliases(db: Connection, found: Traces) -> set[str]:
+    """What else a patient's scans have been filed under. That may have been another's by right."""
+    borne = db.execute(_IDENTITIES.where(identities.c.study_id.in_(found.study_ids), ~_IN_USE))
+    names = {name for row in borne for name in (row.patient_id, row.accession)}
+    return found.accessions | (names if found.patient else set())
+
+
 def _own_accessions(db: Connection, found: Traces) -> set[str]:
     borne = {study.accession for study in found.studies} - {""}
     others = studies.c.accession.in_(borne), studies.c.id.not_in(found.study_ids)
@@ -183,6 +190,8 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
             row for row in theirs if row.patient_id and not key_of(row).may_be(owners[row.study_id])
         ]
     found.accessions -= {row.accession for row in found.spared if row.is_in_use}
+    shared = {row.study_id for row in found.spared if row.is_in_use}
+    found.accessions |= {study.study_uid for study in found.studies if study.id not in shared}
     found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]

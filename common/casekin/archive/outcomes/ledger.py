@@ -97,6 +97,10 @@ class Ledger:
         had_event = timeline.had_event.take(scans.patients, mode="clip")
         return np.where(days >= 0, self.rounded(days), np.nan), had_event
 
+    def undated(self, endpoint: str, scans: Scans) -> Mask:
+        is_undated = self.timelines[endpoint].is_undated.take(scans.patients, mode="clip")
+        return is_undated & ~np.isnan(scans.days)
+
     def table(self, scans: Scans) -> dict[str, list[str]]:
         """By heading, each scan's outcomes as the cells of a spreadsheet."""
         table = {}
@@ -107,8 +111,9 @@ class Ledger:
             ]
         for name in self.timelines:
             days, events = self.follow_up(name, scans)
-            for kind, cells in (("days", days), ("event", events)):
-                own = zip(cells.tolist(), (days >= 0).tolist(), strict=True)
+            is_told = (days >= 0) | self.undated(name, scans)
+            for kind, cells, known in (("days", days, days >= 0), ("event", events, is_told)):
+                own = zip(cells.tolist(), known.tolist(), strict=True)
                 table[f"{MEASURED}{name}_{kind}"] = [
                     f"{one:.0f}" * is_known for one, is_known in own
                 ]

@@ -1,6 +1,7 @@
 """Shares and survival among some patients, beside the archive's."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,20 +20,15 @@ from casekin.tabular.labels import MOST_LABEL_VALUES
 
 DAYS_A_YEAR = 365.25
 MOST_STEPS = 400
-FLATTERED = "A curve without those events would look too good. Import their whole dates."
+MOST_UNEVEN = 0.2  # Between the shares that lack a date, with the event and without it.
 # Where the estimate is one or zero, it has no interval. That is given as null.
 warnings.filterwarnings("ignore", "The confidence interval is undefined", RuntimeWarning)
 
 
 def sum_up(ledger: Ledger, these: Scans, archive: Scans) -> Outcomes:
-    def followed(name: str, scans: Scans) -> Curve:
-        undated = ledger.timelines[name].is_undated.take(scans.patients, mode="clip")
-        return curve(*ledger.follow_up(name, scans), int(undated.sum()))
-
     def survival(name: str) -> Survival:
-        own, why = followed(name, these), ledger.timelines[name].withheld
-        why = why or (FLATTERED if _is_flattered(own.events, own.undated) else None)
-        return Survival(name, own, followed(name, archive), why)
+        (own, why), (overall, _) = (_followed(ledger, name, one) for one in (these, archive))
+        return Survival(name, own, overall, ledger.timelines[name].withheld or why)
 
     labels = {
         name: one for name, one in ledger.columns.items() if len(one.values) <= MOST_LABEL_VALUES
@@ -59,20 +55,35 @@ def _shares(name: str, column: Column, these: Scans, archive: Scans) -> FieldSha
     return FieldShares(name, sum(own), unknown, sorted(shares, key=lambda one: -one.count))
 
 
-def _is_flattered(events: int, undated: int) -> bool:
-    """By leaving out several events, and over a fifth of them all, while the survivors stay."""
-    return undated > max(1, events / 4)
+def _followed(ledger: Ledger, endpoint: str, scans: Scans) -> tuple[Curve, str | None]:
+    """With the reason, if it is withheld: leaving out mostly one kind of patient would bend it."""
+    days, had_event = ledger.follow_up(endpoint, scans)
+    is_undated = ledger.undated(endpoint, scans)
+    is_told = is_undated | ~np.isnan(days)
+    (lost_with, all_with), (lost_without, all_without) = (
+        (int((is_undated & kind).sum()), int((is_told & kind).sum()))
+        for kind in (had_event, ~had_event)
+    )
+    whole = replace(curve(days, had_event), undated=lost_with)
+    gap = lost_with / max(1, all_with) - lost_without / max(1, all_without)
+    is_uneven = abs(gap) > MOST_UNEVEN and (lost_with if gap > 0 else lost_without) > 1
+    if not (is_uneven and all_with and all_without):
+        return whole, None
+    return replace(whole, steps=[], at_risk=[]), (
+        f"A curve would mislead, as {lost_with} of {all_with} with the event have no clear date, "
+        f"and {lost_without} of {all_without} without it."
+    )
 
 
-def curve(days: Floats, had_event: Mask, undated: int = 0) -> Curve:
+def curve(days: Floats, had_event: Mask) -> Curve:
     """The interval is the exponential Greenwood's. NaN days are unknown."""
     from scipy import stats  # Slow to import.
 
     is_known = ~np.isnan(days)
     days, had_event = days[is_known], had_event[is_known]
     counts = len(days), int((~is_known).sum()), int(had_event.sum())
-    if len(days) < FEWEST_FOR_A_CURVE or _is_flattered(counts[-1], undated):
-        return Curve(*counts, [], [], undated)
+    if len(days) < FEWEST_FOR_A_CURVE:
+        return Curve(*counts, [], [])
     estimate = stats.ecdf(stats.CensoredData.right_censored(days, ~had_event)).sf
     interval = estimate.confidence_interval(method="log-log")
     times = np.unique(np.r_[0, days[had_event], days.max()])
@@ -84,4 +95,4 @@ def curve(days: Floats, had_event: Mask, undated: int = 0) -> Curve:
     ]
     years = np.floor(np.arange(0, days.max() + 1, DAYS_A_YEAR))
     at_risk = len(days) - np.searchsorted(np.sort(days), years)
-    return Curve(*counts, steps, at_risk.tolist(), undated)
+    return Curve(*counts, steps, at_risk.tolist())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -29,11 +29,8 @@ class Timeline:
 
     had_event: Mask
     end_day: Floats  # NaN is unknown.
+    is_undated: Mask  # It is known whether they had the event, but not their last day.
     withheld: str | None = None  # Why everybody is unknown.
-
-    @cached_property
-    def is_undated(self) -> Mask:
-        return self.had_event & np.isnan(self.end_day) & (self.withheld is None)
 
 
 def timeline_of(
@@ -63,7 +60,7 @@ def timeline_of(
     if is_one_field:
         if parted := _parted(said, last_dates, with_event):  # Leaving them out would flatter it.
             problems.append(why := _why_parted(endpoint, parted))
-            return Timeline(had_event, np.full(size, np.nan), why)
+            return Timeline(had_event, np.full(size, np.nan), np.zeros(size, np.bool_), why)
         # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         seen = {one.patient for one in last_dates if judged.get(one.row)}
@@ -79,7 +76,8 @@ def timeline_of(
     for one in _undated(condition.field, said, verdicts, row_days):
         if NO_DAY <= one.day < first[one.patient]:
             first[one.patient] = np.nan
-    return Timeline(had_event, np.where(had_event, first, np.where(is_known, last, np.nan)))
+    end_day = np.where(had_event, first, np.where(is_known, last, np.nan))
+    return Timeline(had_event, end_day, is_known & np.isnan(end_day))
 
 
 def _undated(
@@ -147,5 +145,6 @@ def _days(endpoint: Endpoint, dates: set[Written], problems: list[str]) -> dict[
     for text, own in dates:
         with suppress(InputError):
             days[Written(text, own)] = read_dates({0: text}, "", own or order)[0].toordinal()
-    last = date.today().toordinal() + 1  # Some systems write 9999-12-31 for none.
-    return {written: day for written, day in days.items() if day <= last}
+    # Some systems write 1900-01-01, 1970-01-01 or 9999-12-31 for none.
+    first, last = date(1970, 1, 2).toordinal(), date.today().toordinal() + 1
+    return {written: day for written, day in days.items() if first <= day <= last}

@@ -19,6 +19,7 @@ from casekin.feedback.domains import Domain, Labelling, OutlineDomain, StudyDoma
 from casekin.graphs.layout import Graphs
 from casekin.imaging.tracer import tracer_name
 from casekin.tabular.cells import column_name
+from casekin.tabular.conditions import folded
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def labelled_studies(archive: Archive, fields: Sequence[str], tracer: str | None
     if not (rows := [row for row in rows if row.tracer == chosen]):
         raise InputError(f"No searchable study has {' and '.join(names)}.")
     ids, patients, _, graphs = zip(*rows, strict=True)
-    labels = [repr([value.casefold().split() for value in values[study]]) for study in ids]
+    labels = [repr([*map(folded, values[study])]) for study in ids]
     return Cohort(
         chosen,
         list(ids),

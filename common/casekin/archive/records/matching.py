@@ -1,6 +1,5 @@
 """Find the one study that a row of records describes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -15,7 +14,7 @@ from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.status import Status
-from casekin.tabular.identifiers import holds_accessions
+from casekin.tabular.identifiers import holds_accessions, holds_study_uids
 from casekin.tabular.records import Record
 
 HAS_PET = or_(
@@ -83,8 +82,7 @@ class Matcher:
         nearest = sorted(gaps, key=lambda one: (abs(gaps[one]), _precedence(one)))
         if nearest and (gap := abs(gaps[nearest[0]])) <= self._within_days:
             if ordinal and (field := _naming_another(record, nearest[0], found, surely=not gap)):
-                # Leaving out only this row could lose a death, and keep the visits before it.
-                raise InputError(f"Row {record.row}: {_on_column(field)}")
+                raise _refusal(record, _on_column(field))
             return Provenance(nearest[0].id, gap, ordinal)
         if ordinal and (before := [one for one in nearest if gaps[one] > 0]):
             return Provenance(before[0].id, TOO_LATE, ordinal)
@@ -123,13 +121,19 @@ def _first(record: Record, found: list[Known], within_days: int) -> Provenance:
     """For an undated row, so that a baseline stage is never taken for a follow-up's."""
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
-    scanned = found[0].study_date
-    gaps = [abs((day - (scanned or day)).days) for day in record.other_days]
-    if (field := record.other_date) and (found[1:] or not gaps or max(gaps) > within_days):
-        raise OtherColumnError(
+    if field := record.other_date:
+        why = (
             f"its {field} may say which study it describes. Fill in its date, or set the "
             f'option "date column" to {field}, or to "none".'
         )
+        if not record.other_days:
+            raise OtherColumnError(why)
+        scanned = found[0].study_date
+        is_near = (
+            day and abs((day - (scanned or day)).days) <= within_days for day in record.other_days
+        )
+        if found[1:] or not all(is_near):
+            raise _refusal(record, why)
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
     if field := _naming_another(record, first, found, surely=False):
         raise OtherColumnError(_on_column(field))
@@ -139,11 +143,16 @@ def _first(record: Record, found: list[Known], within_days: int) -> Provenance:
 def _naming_another(record: Record, chosen: Known, found: list[Known], *, surely: bool) -> str:
     """The field, if any. On the scan's own day, an unknown accession may be its CT's."""
     for field, value in record.other_keys:
-        is_key = not surely and (holds_accessions(field) or re.search(r"study.*uid$", field))
+        is_key = not surely and (holds_accessions(field) or holds_study_uids(field))
         named = [one for one in found if value in (one.accession, one.study_uid)]
         if (is_key or named) and chosen not in named:
             return field
     return ""
+
+
+def _refusal(record: Record, why: str) -> InputError:
+    """Of the whole file. Leaving out only this row could lose a death, and keep earlier visits."""
+    return InputError(f"Row {record.row}: {why}")
 
 
 def _on_column(field: str) -> str:

@@ -19,14 +19,30 @@ def leave_rows(
 ) -> None:
     """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
     if heir := _heir(db, study, *where):
-        kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
         own = statements_of(db, study)
-        left = [
-            one._replace(days_apart=TOO_LATE, is_shown=False)
-            for one in (_outcomes(db, own) if is_erased else own)
-            if one.day >= NO_DAY and (one.day, one.field) not in kept
-        ]
-        add_lacking(db, heir, left)
+        _pass_on(db, study, heir, _outcomes(db, own) if is_erased else own)
+
+
+def leave_rows_as_in(
+    now: Connection, then: Connection, study: int, *where: ColumnElement[bool]
+) -> None:
+    """In a backup, those that its patient still has. It may have left them before it was erased."""
+    if heir := _heir(then, study, *where):
+        who = then.scalar(select(patients.c.patient_id).filter_by(id=patient_of(study)))
+        today = _rows(now, studies.c.patient.in_(select(patients.c.id).filter_by(patient_id=who)))
+        said = {(*row, one.value) for row, one in today.items()}
+        own = statements_of(then, study)
+        _pass_on(then, study, heir, {one for one in own if (one.day, one.field, one.value) in said})
+
+
+def _pass_on(db: Connection, study: int, heir: int, rows: set[Statement]) -> None:
+    kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
+    left = [
+        one._replace(days_apart=TOO_LATE, is_shown=False)
+        for one in rows
+        if one.day >= NO_DAY and (one.day, one.field) not in kept
+    ]
+    add_lacking(db, heir, left)
 
 
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
