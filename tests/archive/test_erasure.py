@@ -382,9 +382,10 @@ def test_an_erasure_says_that_it_takes_images_that_were_set_aside(site):
     assert erasure.preview(site.archive, erasure.patient("P")).remarks[-1].endswith("go too: 1.")
 
 
-def test_erasing_a_former_id_takes_the_fetch_of_its_accession(archive):
+@pytest.mark.parametrize(("now", "erased"), [("Q", "P"), ("Q", "Q"), ("P", "P")])
+def test_an_erasure_takes_the_fetch_of_a_former_accession(archive, now, erased):
     queueing.submit(archive, Kind.FETCH, keys={"AccessionNumber": "A4711"})
     send(archive, "1.2", "P", AccessionNumber="A4711")
-    send(archive, "1.2", "Q", AccessionNumber="B")
-    erasure.erase(archive, erasure.patient("P"))
+    send(archive, "1.2", now, AccessionNumber="B")
+    erasure.erase(archive, erasure.patient(erased))
     assert holders_of(archive, "A4711") == []

@@ -715,7 +715,13 @@ def test_a_blank_date_means_the_only_scan_if_another_is_near_it(site, tmp_path, 
 
 @pytest.mark.parametrize(
     "headings",
-    ["Exam date,PET scan date", "Date,Date of PET scan", "Date,Last scan date", "Date,PETScanDate"],
+    [
+        "Exam date,PET scan date",
+        "Date,Date of PET scan",
+        "Date,Last scan date",
+        "Date,PETScanDate",
+        "Exam date,PSMA scan date",
+    ],
 )
 def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, headings):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
@@ -758,3 +764,9 @@ def test_a_label_that_pandas_has_saved_is_the_same_label(site, tmp_path):
     assert labelled_studies(site.archive, ["status"]).labels.tolist() == [1, 1, 0]
     (status,) = site.call("post", "/search/outcomes", json={"sketch": "RUL"})["shares"]
     assert [(one["value"], one["count"]) for one in status["shares"]] == [("1", 2), ("0", 1)]
+
+
+def test_a_stray_space_makes_no_other_status(site, tmp_path):
+    rows = 'A,"Died of \n disease",2020-01-11\nB,Died of disease,2020-02-01\nC,alive,2020-02-01'
+    assert Registry(site, tmp_path, rows, "status=died of disease").life_of_a() == (10, True)
+    assert sorted(site.found(sketch="RUL", filters={"where": ["status=Died of disease"]})) == [1, 2]

@@ -448,3 +448,11 @@ def test_an_erasure_goes_by_a_studys_uid_and_names_its_former_id(site, put):
     put(["StudyInstanceUID", "mrn"], [["1.2.4711", ""], ["1.2.47110", ""], ["", "TEMP77001"]])
     erased = site.call("post", "/erasures", json={"patient_id": "MRN88002"})
     assert ('under mrn in "c"' in erased["text"], sorted(fields(site))) == (True, ["s1", "s2"])
+
+
+@pytest.mark.parametrize("corrected_to", ["P", "Q"])
+def test_an_erasure_names_an_accession_that_was_corrected(site, put, corrected_to):
+    send(site.archive, "1.2", "P", AccessionNumber="A4711")
+    send(site.archive, "1.2", corrected_to, AccessionNumber="A9999")
+    put(["accession"], [["A4711"]])
+    assert 'under accession in "c"' in erasure.erase(site.archive, erasure.patient("P")).text

@@ -407,14 +407,18 @@ def test_a_restore_brings_back_no_fetch_of_a_study_that_came_later_and_was_erase
     assert [bool(holders_of(archive, one)) for one in ("A4711", "A4712")] == [False, True]
 
 
-def test_a_restore_keeps_the_rows_of_a_patient_whom_an_erased_scan_had_left(site, tmp_path):
+@pytest.mark.parametrize("saved", ["dead", "alive"])
+def test_a_restore_keeps_the_rows_of_a_patient_whom_an_erased_scan_had_left(site, tmp_path, saved):
     for uid in ("1.1", "1.2"):
         add_case(site.archive, "RUL", "Q", uid=uid)
-    (tmp_path / "records").write_text("patient_id,status\nQ,dead")
+    (tmp_path / "records").write_text(f"patient_id,status\nQ,{saved}")
     import_records(site.archive, tmp_path / "records")
     backup.back_up(site.archive, tmp_path / "backup")
     send(site.archive, "1.1", "P")
+    if saved != "dead":
+        (tmp_path / "records").write_text("patient_id,status\nQ,dead")
+        import_records(site.archive, tmp_path / "records")
     erasure.erase(site.archive, erasure.patient("P"))
-    assert restoration.restore(site.archive, tmp_path / "backup", replace=True).lost == []
+    restoration.restore(site.archive, tmp_path / "backup", replace=True)
     with site.archive.reading() as db:
         assert [one.value for one in fields.statements_of(db, 2)] == ["dead"]

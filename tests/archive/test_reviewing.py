@@ -14,6 +14,7 @@ from casekin.archive.studies import review, views, worklist
 from casekin.archive.studies.responses import last_response
 from casekin.archive.studies.volumes import load_volume
 from casekin.pipeline import analysis
+from casekin.segmentation.corrections import corrected
 from casekin_worker.running import run_job
 from tests.support import Site, add_case, edited, job_of, on_both_databases, push, real_files, work
 
@@ -150,6 +151,20 @@ def test_normal_uptake_stays_listed_around_a_lesion_that_is_added_in_it(real):
     peak = tuple(lesion[real.suv.at(lesion).argmax()])
     steps = [Correction("add", tuple(apex)), Correction("threshold", peak, exact=True, suv=4)]
     assert not any(one.voxels.at(hottest)[0] for one in real.segmentation.corrected(steps).lesions)
+
+
+@pytest.mark.parametrize("was_removed", [False, True])
+def test_a_lesion_is_added_whole_wherever_it_is_clicked(real, was_removed):
+    found = real.segmentation.found.copy()
+    primary = max(found.foci, key=lambda one: real.suv.at(one.voxels.points_mm()).max())
+    points = primary.voxels.points_mm()
+    steps = [Correction("remove", tuple(points[0]))] * was_removed
+    if not was_removed:
+        found.drop(primary)
+    for point in (*points[::20], points.mean(axis=0)):
+        after = corrected(found, [*steps, Correction("add", tuple(point))])
+        (added,) = (one.voxels for one in after.foci if one.is_chosen)
+        assert added.volume_ml == pytest.approx(primary.voxels.volume_ml)
 
 
 def test_a_review_covers_only_what_the_reviewer_saw(real):

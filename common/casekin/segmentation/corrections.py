@@ -130,7 +130,8 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
 
 def _part_at(found: Lesions, normal: Focus, point_mm: Floats) -> Focus:
     """A node beside a kidney may have been taken for a part of it. The rest stays normal."""
-    if not (peaks_mm := lesser_peak_at(point_mm, normal.voxels, found.uptake.suv)):
+    peaks_mm = lesser_peak_at(point_mm, normal.voxels, found.uptake.suv)
+    if normal.source == DISMISSED or not peaks_mm:
         return normal
     found.drop(normal)
     for part in halves(normal.voxels, found.uptake.suv, peaks_mm):
@@ -152,6 +153,7 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
         peak = found.uptake.peak_near(point_mm)
         fraction = correction.fraction or found.fraction
         is_asked = bool(correction.fraction or correction.suv)
+        peak = peak if is_asked else found.uptake.summit_over(peak, fraction)
         voxels = found.uptake.outline(peak, fraction, exactly=is_asked, least_suv=correction.suv)
     except InputError:
         if old:

@@ -132,6 +132,22 @@ class Uptake:
         )
         return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
+    def summit_over(self, peak: Peak, fraction: float) -> Peak:
+        """The peak whose outline takes this one in, so that any click in a lesion gives one result.
+
+        A lesser peak's surroundings are the lesion itself, which would raise its threshold.
+        """
+        point_mm = self.grid.to_mm(np.array(np.unravel_index(peak.voxel, self.grid.shape)))
+        for share in (fraction, CORE_SHARE):
+            voxels, *_ = flood(
+                self.smooth, self._owners, peak.voxel, share * peak.suv, np.inf, self._most
+            )
+            top = self._with_core(int(voxels[self.smooth.flat[voxels].argmax()]), CORE_SHARE)
+            top = top and self._standing_out(top)
+            if top and self.outline(top, fraction).at(point_mm)[0]:
+                return top
+        return peak
+
     def _is_on_a_flank(self, place: Sequence[int]) -> bool:
         """Whether the way uphill leads into a region."""
         here = tuple(place)

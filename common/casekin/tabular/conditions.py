@@ -170,7 +170,7 @@ def _signed_words(text: str) -> set[str]:
 @lru_cache(4096)
 def folded(value: str) -> str:
     """The same for all spellings of one label."""
-    return " ".join(_whole(_plain(value)).split())
+    return _whole(_plain(value))
 
 
 def _whole(value: str) -> str:
@@ -180,4 +180,4 @@ def _whole(value: str) -> str:
 
 def _plain(text: str) -> str:
     """Text that looks the same is the same, whatever its accents and spaces are made of."""
-    return unicodedata.normalize("NFKC", text).translate(DASHES).strip().casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).translate(DASHES).casefold().split())

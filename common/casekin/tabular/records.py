@@ -38,7 +38,7 @@ HISTORY = (
     "|therapy"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
-A_PET = re.compile(r"(^|_)pet(ct|scan|date|\d|_|$)")
+A_PET = re.compile(r"(^|_)(pet|fdg|psma)(ct|scan|date|\d|_|$)")
 A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"

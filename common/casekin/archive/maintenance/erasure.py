@@ -165,7 +165,7 @@ def _described(archive: Archive, found: Traces) -> Erasure:
         disputed = sorted({field for one in found.study_ids for field in disputed_fields(db, one)})
         others = sorted(map(str, traces.other_patients(db, found)))
         who = found.patient or NOBODY
-        places = mentions(db, who.patient_id, traces.aliases(db, found), found.outlines.theirs)
+        places = mentions(db, who.patient_id, found.aliases, found.outlines.theirs)
         alone = (one for one in found.study_ids if not same_patients_twins(db, one))
         dropped = sorted({name for one in alone for name in fields_lost(db, one, found.study_ids)})
     unused = borne - len(spared)
@@ -231,8 +231,7 @@ def _erase(archive: Archive, found: Traces, actor: str, subject: str) -> list[in
         erase_outlines(db, found.outlines)
         db.execute(delete(tables.jobs).where(tables.jobs.c.id.in_(found.fits)))
         names = {name for row in found.studies for name in (row.study_uid, row.accession) if name}
-        names |= {row.accession for row in found.former if row.accession}
-        _forget_tasks(db, names.__contains__)
+        _forget_tasks(db, (names | found.aliases).__contains__)
         _delete_studies(db, found, spared)
         _strip_former_ids(archive, db, found.former)
         db.execute(delete(patients).where(~exists().where(studies.c.patient == patients.c.id)))

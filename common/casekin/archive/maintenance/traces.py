@@ -50,6 +50,7 @@ class Traces:
     fitted_queries: list[str] = field(default_factory=list)  # Judged, with points from an upload.
     fits: list[int] = field(default_factory=list)  # Tasks, whose results hold points.
     accessions: set[str] = field(default_factory=set)  # And UIDs, that no other study has.
+    aliases: set[str] = field(default_factory=set)  # Those, and all that their scans once bore.
     has_namesakes: bool = False  # Another issuer uses the id.
     is_unclear: bool = False  # Something bears the id with no issuer, and may be another's.
 
@@ -165,15 +166,20 @@ def other_patients(db: Connection, found: Traces) -> set[PatientKey]:
     }
 
 
-def aliases(db: Connection, found: Traces) -> set[str]:
-    """What else a patient's scans have been filed under. That may have been another's by right."""
-    borne = db.execute(_IDENTITIES.where(identities.c.study_id.in_(found.study_ids), ~_IN_USE))
-    names = {name for row in borne for name in (row.patient_id, row.accession)}
-    return found.accessions | (names if found.patient else set())
+def _aliases(db: Connection, found: Traces, borne: list[AnyRow]) -> set[str]:
+    """They may be another's by right, so nothing that matters is deleted by them."""
+    own = [row for row in (*borne, *found.former) if not (row in found.spared and row.is_in_use)]
+    names = _unshared(db, found, {one for row in own for one in (row.accession, *row.accessions)})
+    return names | {row.patient_id for row in own if found.patient and row.patient_id}
 
 
 def _own_accessions(db: Connection, found: Traces) -> set[str]:
-    borne = {study.accession for study in found.studies} - {""}
+    uids = {study.study_uid for study in found.studies}
+    return uids | _unshared(db, found, {study.accession for study in found.studies})
+
+
+def _unshared(db: Connection, found: Traces, accessions: set[str]) -> set[str]:
+    borne = accessions - {""}
     others = studies.c.accession.in_(borne), studies.c.id.not_in(found.study_ids)
     return borne - set(db.scalars(select(studies.c.accession).where(*others)))
 
@@ -191,7 +197,8 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
         ]
     found.accessions -= {row.accession for row in found.spared if row.is_in_use}
     shared = {row.study_id for row in found.spared if row.is_in_use}
-    found.accessions |= {study.study_uid for study in found.studies if study.id not in shared}
+    found.accessions -= {study.study_uid for study in found.studies if study.id in shared}
+    found.aliases = found.accessions | _aliases(db, found, list(theirs))
     found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]

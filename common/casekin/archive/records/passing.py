@@ -26,13 +26,12 @@ def leave_rows(
 def leave_rows_as_in(
     now: Connection, then: Connection, study: int, *where: ColumnElement[bool]
 ) -> None:
-    """In a backup, those that its patient still has. It may have left them before it was erased."""
+    """In a backup, as its patient has them today. It may have left them before it was erased."""
     if heir := _heir(then, study, *where):
         who = then.scalar(select(patients.c.patient_id).filter_by(id=patient_of(study)))
         today = _rows(now, studies.c.patient.in_(select(patients.c.id).filter_by(patient_id=who)))
-        said = {(*row, one.value) for row, one in today.items()}
-        own = statements_of(then, study)
-        _pass_on(then, study, heir, {one for one in own if (one.day, one.field, one.value) in said})
+        rows = {(one.day, one.field) for one in statements_of(then, study)}
+        _pass_on(then, study, heir, {today[row] for row in rows & today.keys()})
 
 
 def _pass_on(db: Connection, study: int, heir: int, rows: set[Statement]) -> None:

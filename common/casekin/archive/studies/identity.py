@@ -61,7 +61,11 @@ def note_identity(
 ) -> int:
     """Remember an id that a study's images bear. Their latest word holds, unless it is silent."""
     said = {name: details[name] for name in DETAILS if details.get(name) not in (None, "")}
-    newer = {"said_at": time.time()} | said if said and overrules else {"study_id": study}
+    known = select(*identities.c["accession", "accessions"]).filter_by(**key._asdict())
+    newer: dict[str, Any] = {"said_at": time.time()} | said if said and overrules else {}
+    newer["accessions"] = []
+    if old := db.execute(known.filter_by(study_id=study)).first():
+        newer["accessions"] = sorted({old.accession, *old.accessions, said.get("accession", "")})
     upsert = inserting(db, identities).on_conflict_do_update(
         index_elements=["study_id", "patient_id", "issuer"], set_=newer
     )
