@@ -770,3 +770,16 @@ def test_a_stray_space_makes_no_other_status(site, tmp_path):
     rows = 'A,"Died of \n disease",2020-01-11\nB,Died of disease,2020-02-01\nC,alive,2020-02-01'
     assert Registry(site, tmp_path, rows, "status=died of disease").life_of_a() == (10, True)
     assert sorted(site.found(sketch="RUL", filters={"where": ["status=Died of disease"]})) == [1, 2]
+
+
+@pytest.mark.parametrize(("visit", "life"), [("2024-06", ()), ("2020-01", (49, False))])
+def test_a_later_visit_without_a_clear_date_is_not_passed_over(site, tmp_path, visit, life):
+    registry = Registry(site, tmp_path, "A,alive,2020-02-19")
+    registry.record(f"patient_id,date,status,day\nA,2024-07-01,alive,{visit}")
+    assert registry.life_of_a() == life
+
+
+@pytest.mark.parametrize("heading", ["End of treatment PSMA date", "Post-therapy review date"])
+def test_a_scan_after_treatment_is_not_taken_for_the_first(site, tmp_path, heading):
+    registry = Registry(site, tmp_path, "A,alive,2020-02-19")
+    assert "date column" in registry.record(f"mrn,{heading},score\nA,2020-09-01,2")["error"]

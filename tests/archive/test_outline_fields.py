@@ -445,9 +445,10 @@ def test_an_erasure_names_a_column_that_has_the_accession(site, put):
 def test_an_erasure_goes_by_a_studys_uid_and_names_its_former_id(site, put):
     send(site.archive, "1.2.4711", "TEMP77001")
     send(site.archive, "1.2.4711", "MRN88002")
-    put(["StudyInstanceUID", "mrn"], [["1.2.4711", ""], ["1.2.47110", ""], ["", "TEMP77001"]])
+    rows = [["1.2.4711", "", ""], ["1.2.47110", "", "1.2.4711"], ["", "TEMP77001", ""]]
+    put(["StudyInstanceUID", "mrn", "control_study_uid"], rows)
     erased = site.call("post", "/erasures", json={"patient_id": "MRN88002"})
-    assert ('under mrn in "c"' in erased["text"], sorted(fields(site))) == (True, ["s1", "s2"])
+    assert ('mrn in "c"' in erased["text"], sorted(fields(site))) == (True, ["s1", "s2"])
 
 
 @pytest.mark.parametrize("corrected_to", ["P", "Q"])

@@ -395,30 +395,29 @@ def test_a_restore_keeps_the_scrub_and_the_refit_that_an_erasure_is_owed(site, t
     assert {Kind.SCRUB, Kind.FIT_COLLECTION} <= owed
 
 
-def test_a_restore_brings_back_no_fetch_of_a_study_that_came_later_and_was_erased(
-    archive, tmp_path
-):
+@pytest.mark.parametrize("last", ["A4711", "corrected"])
+def test_a_restore_brings_back_no_fetch_of_a_later_study_that_was_erased(archive, tmp_path, last):
     for accession in ("A4711", "A4712"):
         queueing.submit(archive, Kind.FETCH, keys={"AccessionNumber": accession})
     backup.back_up(archive, tmp_path / "backup")
-    erasure.erase(archive, erasure.study(add_case(archive, "RUL", AccessionNumber="A4711")))
+    for accession in ("A4711", last):
+        send(archive, "1.2", "P", AccessionNumber=accession)
+    erasure.erase(archive, erasure.study(1))
     restoration.restore(archive, tmp_path / "backup", replace=True)
     archive.scrub()
     assert [bool(holders_of(archive, one)) for one in ("A4711", "A4712")] == [False, True]
 
 
-@pytest.mark.parametrize("saved", ["dead", "alive"])
-def test_a_restore_keeps_the_rows_of_a_patient_whom_an_erased_scan_had_left(site, tmp_path, saved):
+def test_a_restore_keeps_the_rows_of_a_patient_whom_an_erased_scan_had_left(site, tmp_path):
     for uid in ("1.1", "1.2"):
         add_case(site.archive, "RUL", "Q", uid=uid)
-    (tmp_path / "records").write_text(f"patient_id,status\nQ,{saved}")
+    (tmp_path / "records").write_text("patient_id,status\nQ,alive")
     import_records(site.archive, tmp_path / "records")
     backup.back_up(site.archive, tmp_path / "backup")
     send(site.archive, "1.1", "P")
-    if saved != "dead":
-        (tmp_path / "records").write_text("patient_id,status\nQ,dead")
-        import_records(site.archive, tmp_path / "records")
+    (tmp_path / "records").write_text("patient_id,status\nQ,dead")
+    import_records(site.archive, tmp_path / "records")
     erasure.erase(site.archive, erasure.patient("P"))
     restoration.restore(site.archive, tmp_path / "backup", replace=True)
     with site.archive.reading() as db:
-        assert [one.value for one in fields.statements_of(db, 2)] == ["dead"]
+        assert [one.value for one in fields.statements_of(db, 2)] == ["alive"]

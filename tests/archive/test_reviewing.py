@@ -167,6 +167,16 @@ def test_a_lesion_is_added_whole_wherever_it_is_clicked(real, was_removed):
         assert added.volume_ml == pytest.approx(primary.voxels.volume_ml)
 
 
+@pytest.mark.parametrize(
+    "point", [(-128.9, -44.5, -252.3), (-2.3, -63.3, 78), (-110.2, -53.9, -314.4)]
+)
+def test_a_faint_spot_is_outlined_where_it_is_clicked(real, point):
+    steps = [Correction("add", point), Correction("threshold", point, fraction=0.8)]
+    for made in (steps[:1], steps):
+        (added,) = (one for one in real.segmentation.corrected(made).lesions if one.is_chosen)
+        assert added.voxels.at(np.array(point))[0]
+
+
 def test_a_review_covers_only_what_the_reviewer_saw(real):
     lesions, candidates = (
         tuple(one.peak_mm for one in foci) for foci in (real.case.lesions, real.case.candidates)

@@ -95,3 +95,8 @@ def test_a_comparison_does_not_pass_over_what_is_not_one_number(value):
 
 def test_a_rate_equals_its_number():
     assert Condition.parse("esr=20").passing(["20 mm/h", "30 mm/h"]) == [True, False]
+
+
+def test_numbers_on_two_lines_are_not_one():
+    with pytest.raises(InputError, match="not one number"):
+        Condition.parse("ldh>1000").passing(["180\n210", "200"])

@@ -100,6 +100,9 @@ def _holds(focus: Focus, points_mm: Sequence[Place]) -> bool:
 def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
     action, focus = correction.action, _meant_by(found, correction)
     if action == "threshold":
+        if focus and focus.verdict != "normal":
+            points = focus.voxels.points_mm()
+            point_mm = points[found.uptake.suv.at(points).argmax()]
         _draw(found, correction, point_mm, focus)
     elif action == "add" and focus and focus.verdict == "normal":
         _draw(found, correction, point_mm, _part_at(found, focus, point_mm))

@@ -36,6 +36,7 @@ class Peak:
     suv: float  # Smoothed.
     background_suv: float
     core: Volume
+    reach_mm: float = np.inf  # To its hottest voxel. One that does not stand out has no edge.
 
 
 class Uptake:
@@ -113,7 +114,7 @@ class Uptake:
         return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
 
     def peak_near(self, point_mm: Floats) -> Peak:
-        """The hottest voxel near a point that a person chose, off any region and its flanks."""
+        """The peak that a person chose, or the hottest voxel near it, off any region's flanks."""
         centre = np.rint(self.grid.to_index(point_mm)).astype(int)
         reach = np.ceil(CLICK_REACH_MM / self.grid.spacing_mm).astype(int)
         if ((centre < 0) | (centre >= self.grid.shape)).any():
@@ -125,12 +126,16 @@ class Uptake:
         hot = np.argwhere(free > free.max() / 2)
         places = hot[np.argsort(-free[tuple(hot.T)], kind="stable")] + [one.start for one in box]
         place = next(filterfalse(self._is_on_a_flank, places.tolist()), places[0])
+        clicked = tuple(centre.tolist())
+        if hottest_around(self.suv.array, *clicked) == clicked and [*clicked] in places.tolist():
+            place = clicked
         voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
         height = float(self.smooth.flat[voxel])
         voxels, *_ = flood(
             self.smooth, self._owners, voxel, CORE_SHARE * height, 1.1 * height, self._most
         )
-        return Peak(voxel, height, self._background(core := self._mask(voxels)), core)
+        core = self._mask(voxels)
+        return Peak(voxel, height, self._background(core), core, CLICK_REACH_MM)
 
     def summit_over(self, peak: Peak, fraction: float) -> Peak:
         """The peak whose outline takes this one in, so that any click in a lesion gives one result.
@@ -182,9 +187,10 @@ class Uptake:
         core, *_ = flood(
             self.smooth, self._owners, peak.voxel, 0.85 * peak.suv, 1.1 * peak.suv, self._most
         )
-        seed = max(
-            seed, int(core[self.suv.array.flat[core].argmax()]), key=self.suv.array.flat.__getitem__
-        )
+        steps = np.transpose(np.unravel_index(core, self.grid.shape)) - place
+        near = core[np.linalg.norm(steps @ self.grid.steps_mm, axis=1) <= peak.reach_mm]
+        seeds = np.append(seed, near)
+        seed = int(seeds[self.suv.array.flat[seeds].argmax()])
         hottest = float(self.suv.array.flat[seed])
         if least_suv:
             if least_suv > hottest:

@@ -24,6 +24,7 @@ BOUND = re.compile(r"([<>]=?|[≤≥])? ?(.*)", re.DOTALL)  # A laboratory's "<0
 NUMBER_LIKE = re.compile(r"\d|^[ivx]+[a-c]?$", re.IGNORECASE)
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}(\D.*)?")
 SIGN = re.compile(r"\+|-(?!\w)")  # But no hyphen.
+SPACES = re.compile(r"(?<=[^\d\s])\s+|\s+(?![\d\s])")  # Two lines of digits are not one number.
 DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---")
 FORM = re.compile(r"([^=!<>~]+)(<=|>=|!=|=|<|>|~)(.+)", re.DOTALL)
 
@@ -180,4 +181,4 @@ def _whole(value: str) -> str:
 
 def _plain(text: str) -> str:
     """Text that looks the same is the same, whatever its accents and spaces are made of."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(DASHES).casefold().split())
+    return SPACES.sub(" ", unicodedata.normalize("NFKC", text).translate(DASHES).strip().casefold())

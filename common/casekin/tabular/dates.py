@@ -85,6 +85,15 @@ def readings(text: str, order: DateOrder | None) -> Iterator[date]:
             yield _date(text, NUMERIC.match(text), one)
 
 
+def latest_day(text: str) -> int:
+    """The last that a part of a date, such as 2024-06, may mean. Zero if it means none."""
+    this_year = datetime(date.today().year, 12, 31)
+    with suppress(ValueError, OverflowError):
+        if (day := parser.parse(text, default=this_year, ignoretz=True)) <= this_year:
+            return day.toordinal()
+    return 0
+
+
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:
     """Take row numbers and their texts. One unmistakable date settles the order for them all."""
     numeric = {row: match for row, text in cells.items() if (match := NUMERIC.match(text))}

@@ -71,7 +71,9 @@ def holds_accessions(heading: str) -> bool:
 
 
 def holds_study_uids(heading: str) -> bool:
-    return bool(re.search(r"study.*uid$", heading))
+    """Of the row's own scan, unlike control_study_uid."""
+    found = re.fullmatch(r"(.*?)study_?(instance)?_?uid", heading)
+    return bool(found and _SAME_ID.issuperset(found[1].replace("_", " ").split()))
 
 
 def _kind(words: list[str]) -> str | None:

@@ -34,8 +34,8 @@ DATE_COLUMNS = (
 )
 # One that may say when a row applies, unlike those of the patient's history.
 HISTORY = (
-    "birth|dob|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery|treatment"
-    "|therapy"
+    "birth|dob|death|died|diagnos|recurr|relaps|progress|last|alive|censor|surgery"
+    "|(?<!post_)(treatment|therapy)"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_PET = re.compile(r"(^|_)(pet|fdg|psma)(ct|scan|date|\d|_|$)")
@@ -43,7 +43,7 @@ A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
 )
-OTHER_DATE = re.compile(rf"((?={A_SCAN})|(?!.*({HISTORY})))({A_DATE})")
+OTHER_DATE = re.compile(rf"((?={A_SCAN}|.*{A_PET.pattern})|(?!.*({HISTORY})))({A_DATE})")
 OTHER_KEY = re.compile(r"(^|_)acc|accession|exam|study|scan|order|^pet$|(id|no|nr|num|number)$")
 NO_DATE_COLUMN = "none"
 

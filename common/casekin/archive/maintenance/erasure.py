@@ -28,7 +28,7 @@ from casekin.archive.maintenance.tombstones import ANY_ISSUER, MAY_BE, Tombstone
 from casekin.archive.maintenance.traces import Traces
 from casekin.archive.profiles.judgements import forget_judgements, naming
 from casekin.archive.records.fields import touch_records
-from casekin.archive.records.passing import fields_lost, leave_rows, leave_rows_as_in
+from casekin.archive.records.passing import fields_lost, leave_rows
 from casekin.archive.studies.changes import record_change
 from casekin.archive.studies.detaching import drop_additions, make_heir
 from casekin.archive.studies.identity import (
@@ -115,14 +115,14 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
         return []
     tombstones = Tombstones(copy)
     with copy.writing() as then:
-        every = then.execute(select(studies.c.id, studies.c.study_uid)).all()
-        gone = {
-            number: uid for number, uid in every if tombstones.names_study(digests, uid, number)
-        }
+        listing = select(studies.c.id, studies.c.study_uid, patients.c.patient_id)
+        every = then.execute(listing.join_from(studies, patients)).all()
+        gone = {n: uid for n, uid, _ in every if tombstones.names_study(digests, uid, n)}
         shared = {n: uid for n, uid in gone.items() if tombstones.of_numbered(uid, n) in digests}
         heirs = grafting.make_heirs(now, then, shared)
-        for number in gone:
-            leave_rows_as_in(now, then, number, studies.c.id.not_in(gone))
+        for number, uid, patient_id in every:
+            if number in gone and tombstones.of_departure(uid, patient_id) in digests:
+                leave_rows(then, number, studies.c.id.not_in(gone))
     erased = _erase(
         copy, traces.of_studies(copy, gone, by_accession=False), OPERATOR.name, REPEATED
     )
@@ -137,7 +137,7 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
     former = traces.of_former_ids(copy, lambda *whose: tombstones.of_former(*whose) in digests)
     _erase(copy, former, OPERATOR.name, REPEATED)
     with copy.writing() as then:
-        hashes = tombstones.of_study, tombstones.of_accession
+        hashes = tombstones.of_study, tombstones.of_accession, tombstones.of_alias
         _forget_tasks(then, lambda name: any(of(name) in digests for of in hashes))
         for heir in heirs:
             grafting.add_study(now, then, heir, {})
@@ -248,6 +248,10 @@ def _leave_tombstones(
         for row in found.studies
         if row.study_uid not in uids
     }
+    digests |= {*map(tombstones.of_alias, found.aliases - found.accessions)}
+    for row in found.studies:
+        borne = db.scalars(select(identities.c.patient_id).filter_by(study_id=row.id))
+        digests |= {tombstones.of_departure(row.study_uid, i) for i in borne if i != row.patient_id}
     for row in filter(lambda row: row.accession, found.studies):
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:

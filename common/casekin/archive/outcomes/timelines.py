@@ -16,8 +16,8 @@ from casekin.archive.records.statements import EDIT, NO_DAY
 from casekin.arrays import Floats, Mask
 from casekin.errors import InputError
 from casekin.tabular.cells import is_empty
-from casekin.tabular.conditions import Condition
-from casekin.tabular.dates import Written, evident_order, order_of, read_dates
+from casekin.tabular.conditions import Condition, folded
+from casekin.tabular.dates import Written, evident_order, latest_day, order_of, read_dates
 
 DEATH = re.compile(r"\b(dead|died|death|deceased|expired|dod)\b", re.IGNORECASE)
 DEATHS_FIELD = re.compile(r"(is_)?(os|vital|survival|dead|died|death|deceased)(_status|_event)?")
@@ -72,6 +72,10 @@ def timeline_of(
             np.array([one.patient for one in rows], int),
             [days.get(one.written, np.nan) for one in rows],
         )
+    latest = cache(latest_day)
+    for one in (one for one in last_dates if one.written not in days):
+        if latest(one.value) > last[one.patient]:  # Ending at an earlier visit would cut it short.
+            last[one.patient] = np.nan
     row_days = {one.row: days.get(one.written) for one in event_dates}
     for one in _undated(condition.field, said, verdicts, row_days):
         if NO_DAY <= one.day < first[one.patient]:
@@ -88,16 +92,16 @@ def _undated(
     A death never is. Nor is a final status that a table of scans repeats on each scan's day.
     """
     dated, undated, last_free = defaultdict(list), list[Value](), dict[int, int]()
-    kinds = {value.lower() for value, holds in verdicts.items() if holds}
+    kinds = {folded(value) for value, holds in verdicts.items() if holds}
     for one in () if len(kinds) == 1 and DEATHS_FIELD.fullmatch(field) else said:
         if (verdict := verdicts.get(one.value)) and (day := days.get(one.row)):
-            dated[one.patient].append((one.value.lower(), one.day >= day))
+            dated[one.patient].append((folded(one.value), one.day >= day))
         elif verdict:
             undated.append(one)
         elif verdict is not None:
             last_free[one.patient] = max(one.day, last_free.get(one.patient, NO_DAY))
     for one in (one for one in undated if one.patient in dated and not DEATH.search(one.value)):
-        alike = [is_visit for value, is_visit in dated[one.patient] if value == one.value.lower()]
+        alike = [is_visit for value, is_visit in dated[one.patient] if value == folded(one.value)]
         is_news = NO_DAY < last_free.get(one.patient, NO_DAY) < one.day
         is_dated = one.day > NO_DAY and not one.is_scans_day
         is_visit = is_news or one.row in days or (any(alike) and is_dated)

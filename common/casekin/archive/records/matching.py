@@ -1,5 +1,6 @@
 """Find the one study that a row of records describes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -14,7 +15,7 @@ from casekin.archive.studies.views import HAS_PET_IMAGES
 from casekin.errors import InputError
 from casekin.patients import PatientKey
 from casekin.status import Status
-from casekin.tabular.identifiers import holds_accessions, holds_study_uids
+from casekin.tabular.identifiers import holds_accessions
 from casekin.tabular.records import Record
 
 HAS_PET = or_(
@@ -143,7 +144,7 @@ def _first(record: Record, found: list[Known], within_days: int) -> Provenance:
 def _naming_another(record: Record, chosen: Known, found: list[Known], *, surely: bool) -> str:
     """The field, if any. On the scan's own day, an unknown accession may be its CT's."""
     for field, value in record.other_keys:
-        is_key = not surely and (holds_accessions(field) or holds_study_uids(field))
+        is_key = not surely and (holds_accessions(field) or re.search(r"study.*uid$", field))
         named = [one for one in found if value in (one.accession, one.study_uid)]
         if (is_key or named) and chosen not in named:
             return field

@@ -19,29 +19,14 @@ def leave_rows(
 ) -> None:
     """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
     if heir := _heir(db, study, *where):
+        kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
         own = statements_of(db, study)
-        _pass_on(db, study, heir, _outcomes(db, own) if is_erased else own)
-
-
-def leave_rows_as_in(
-    now: Connection, then: Connection, study: int, *where: ColumnElement[bool]
-) -> None:
-    """In a backup, as its patient has them today. It may have left them before it was erased."""
-    if heir := _heir(then, study, *where):
-        who = then.scalar(select(patients.c.patient_id).filter_by(id=patient_of(study)))
-        today = _rows(now, studies.c.patient.in_(select(patients.c.id).filter_by(patient_id=who)))
-        rows = {(one.day, one.field) for one in statements_of(then, study)}
-        _pass_on(then, study, heir, {today[row] for row in rows & today.keys()})
-
-
-def _pass_on(db: Connection, study: int, heir: int, rows: set[Statement]) -> None:
-    kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
-    left = [
-        one._replace(days_apart=TOO_LATE, is_shown=False)
-        for one in rows
-        if one.day >= NO_DAY and (one.day, one.field) not in kept
-    ]
-    add_lacking(db, heir, left)
+        left = [
+            one._replace(days_apart=TOO_LATE, is_shown=False)
+            for one in (_outcomes(db, own) if is_erased else own)
+            if one.day >= NO_DAY and (one.day, one.field) not in kept
+        ]
+        add_lacking(db, heir, left)
 
 
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
