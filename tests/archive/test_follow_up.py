@@ -629,12 +629,15 @@ def test_no_outcome_rests_on_another_archives_export(site, tmp_path, way, status
         "FollowUpDate\nA,2021",
     ],
 )
-def test_an_undated_row_that_may_name_a_later_scan_is_listed(site, tmp_path, cells):
+def test_an_undated_row_that_may_name_a_later_scan_is_not_taken(site, tmp_path, cells):
     registry = Registry(site, tmp_path, "A,alive,2020-01-11")
     add_case(site.archive, "RUL", "A", AccessionNumber="A2", StudyDate="20210101")
     heading, row = cells.split("\n")
     answer = registry.record(f"patient_id,{heading},stage\n{row},IV\nB,,I")
-    assert [one["row"] for one in answer["unmatched"]] == [2]
+    if "2021" in row:
+        assert answer["error"].startswith("Row 2: its")
+    else:
+        assert [one["row"] for one in answer["unmatched"]] == [2]
     assert "stage" not in site.study(1)["records"]
 
 
@@ -736,6 +739,7 @@ def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, h
         (["2020-03"], [], True),
         (["2020-03", "1900-01-01"], [], False),
         ([], ["2021-01", "", "2021-01"], False),
+        ([], ["2019-12-20"] * 3, False),
         (["2020-03"], ["2021-01", "", "2021-01", ""], True),
     ],
 )
@@ -772,7 +776,13 @@ def test_a_stray_space_makes_no_other_status(site, tmp_path):
     assert sorted(site.found(sketch="RUL", filters={"where": ["status=Died of disease"]})) == [1, 2]
 
 
-@pytest.mark.parametrize(("visit", "life"), [("2024-06", ()), ("2020-01", (49, False))])
+@pytest.mark.parametrize(
+    ("visit", "life"),
+    [
+        *((later, ()) for later in ("2024-06", "UN-JUN-2024", "202406", "Jun-24")),
+        *((other, (49, False)) for other in ("2020-01", "Mar-19", "00:00:00", "9999-12-31")),
+    ],
+)
 def test_a_later_visit_without_a_clear_date_is_not_passed_over(site, tmp_path, visit, life):
     registry = Registry(site, tmp_path, "A,alive,2020-02-19")
     registry.record(f"patient_id,date,status,day\nA,2024-07-01,alive,{visit}")
@@ -783,3 +793,20 @@ def test_a_later_visit_without_a_clear_date_is_not_passed_over(site, tmp_path, v
 def test_a_scan_after_treatment_is_not_taken_for_the_first(site, tmp_path, heading):
     registry = Registry(site, tmp_path, "A,alive,2020-02-19")
     assert "date column" in registry.record(f"mrn,{heading},score\nA,2020-09-01,2")["error"]
+
+
+def test_an_event_in_a_month_before_the_scan_is_not_exported_as_one(site, tmp_path):
+    Registry(site, tmp_path, "A,dead,2018-03\nB,dead,2020-01")
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    assert [*pd.read_csv(files.open("studies.csv")).casekin_Life_event.fillna(-1)] == [-1, 1, -1]
+
+
+def test_no_file_is_taken_without_the_rows_that_have_an_event(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-02-19")
+    rows = "mrn,status,day,event_date\nB,alive,2022-01-01,\nA,dead,2021-01-01,2021-01-01"
+    assert "Row 3: its event_date" in registry.record(rows)["error"]
+    registry.record(rows, "/records?date_column=none")
+    life = {"name": "Life", "event": "status=dead", "event_date": "event_date", "last_date": "day"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    assert registry.record(rows)["studies"] == 2
+    assert registry.record("mrn,PSMA therapy date\nA,2021-01-01")["studies"] == 1

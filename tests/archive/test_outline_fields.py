@@ -428,7 +428,8 @@ def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, 
     ("heading", "cell"), [("file", "0020240001.png"), ("accession", "20240001")]
 )
 def test_an_erasure_takes_an_accession_that_was_overwritten(site, put, heading, cell):
-    add_case(site.archive, "RUL", "P", AccessionNumber="0020240001")
+    for accession in ("0020240001", "corrected"):
+        send(site.archive, "1.2", "P", AccessionNumber=accession)
     put([heading], [[cell], ["other"]])
     put([heading], [["case 1"]], "replace=true")
     site.call("post", "/erasures", json={"patient_id": "P"})

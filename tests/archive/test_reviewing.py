@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from casekin.anatomy.organs import FIRST_LESION_LABEL
 from casekin.api.review import Correction
@@ -148,6 +149,7 @@ def test_normal_uptake_stays_listed_around_a_lesion_that_is_added_in_it(real):
     assert not any(rest.at(one.voxels.points_mm()).any() for one in added.lesions)
     assert "heart" not in {one.source for one in replaced.normal}
     (lesion,) = (one.voxels.points_mm() for one in added.lesions if one.is_chosen)
+    assert rest.at(points[cdist(points, lesion).min(axis=1) > 15]).all()
     peak = tuple(lesion[real.suv.at(lesion).argmax()])
     steps = [Correction("add", tuple(apex)), Correction("threshold", peak, exact=True, suv=4)]
     assert not any(one.voxels.at(hottest)[0] for one in real.segmentation.corrected(steps).lesions)

@@ -251,3 +251,17 @@ def test_remembered_values_are_those_that_pydicom_parses():
             if element.keyword and element.VR in PLAIN and element.VM:
                 values = element.value if element.VM > 1 else [element.value]
                 assert texts(read_header(file), element.keyword) == [*map(str, values)]
+
+
+def test_a_nodes_threshold_is_a_share_of_its_own_maximum_and_not_of_its_neighbours(real):
+    node_mm = (-39.8, -25.8, -69.1)  # Three centimetres above the primary.
+    suv = with_focus(real.suv, node_mm, 6)
+    found, hottest = segment(real.ct, suv), float(suv.at(np.array(node_mm))[0])
+
+    def volume_ml(**level):
+        steps = [Correction("threshold", node_mm, exact=True, **level)] * bool(level)
+        lesions = found.corrected(steps).lesions
+        return next(one.voxels.volume_ml for one in lesions if one.voxels.at(np.array(node_mm))[0])
+
+    assert volume_ml(fraction=0.5) == volume_ml(suv=hottest / 2)
+    assert 1 < volume_ml() <= volume_ml(fraction=0.4)

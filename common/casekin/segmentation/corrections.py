@@ -17,6 +17,7 @@ from casekin.segmentation.lesions import Focus, Lesions
 from casekin.segmentation.splitting import halves, lesser_peak_at
 
 ABOUT_FOCI = ("remove", "confirm", "add", "threshold", "site", "primary", "split")
+ROOM_MM = 10  # Around a lesion in normal uptake, so that a redraw can enlarge it.
 
 
 def corrected(found: Lesions, corrections: Sequence[Correction]) -> Lesions:
@@ -105,7 +106,7 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
             point_mm = points[found.uptake.suv.at(points).argmax()]
         _draw(found, correction, point_mm, focus)
     elif action == "add" and focus and focus.verdict == "normal":
-        _draw(found, correction, point_mm, _part_at(found, focus, point_mm))
+        _add_in(found, correction, point_mm, focus)
     elif focus is None:
         if action not in ("add", "confirm"):
             raise InputError("There is no lesion there.")
@@ -131,15 +132,20 @@ def _apply(found: Lesions, correction: Correction, point_mm: Floats) -> None:
         found.swap(focus, replace(chosen, named_site=correction.site or focus.named_site))
 
 
-def _part_at(found: Lesions, normal: Focus, point_mm: Floats) -> Focus:
+def _add_in(found: Lesions, correction: Correction, point_mm: Floats, normal: Focus) -> None:
     """A node beside a kidney may have been taken for a part of it. The rest stays normal."""
-    peaks_mm = lesser_peak_at(point_mm, normal.voxels, found.uptake.suv)
-    if normal.source == DISMISSED or not peaks_mm:
-        return normal
+    whole, suv = normal.voxels, found.uptake.suv
+    if normal.source == DISMISSED or not (peaks_mm := lesser_peak_at(point_mm, whole, suv)):
+        _draw(found, correction, point_mm, normal)
+        return
+    organ = replace(normal, voxels=halves(whole, suv, peaks_mm)[0])
     found.drop(normal)
-    for part in halves(normal.voxels, found.uptake.suv, peaks_mm):
-        found.keep(lesser := found.outlined(part, "normal", normal.source))
-    return lesser
+    found.keep(organ)
+    _draw(found, correction, point_mm, None)
+    room = morph.placed(morph.dilated(found.foci[-1].voxels, ROOM_MM), whole.grid)
+    rest = morph.joined([organ.voxels, whole.holding(whole.array & ~room)])
+    found.drop(organ)
+    found.keep(replace(normal, voxels=rest.trimmed()))
 
 
 def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:

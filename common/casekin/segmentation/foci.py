@@ -206,9 +206,11 @@ class Uptake:
             raise InputError(
                 f"At that threshold it spreads over more than {LARGEST_FOCUS_ML:,} ml."
             )
-        keep = (levels > spill) & (
-            levels >= (least_suv or fraction * self.suv.array.flat[voxels].max())
-        )
+        own = (
+            levels > spill
+        )  # Beyond the valley lies the flank of a neighbour, perhaps a hotter one.
+        hottest = hottest if exactly else self.suv.array.flat[voxels[own]].max(initial=hottest)
+        keep = own & (levels >= (least_suv or fraction * hottest))
         region = self._mask(voxels[keep] if keep.any() else voxels[:1])
         return self._without_flanks(region, seed) if exactly else region
 

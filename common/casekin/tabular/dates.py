@@ -86,12 +86,18 @@ def readings(text: str, order: DateOrder | None) -> Iterator[date]:
 
 
 def latest_day(text: str) -> int:
-    """The last that a part of a date, such as 2024-06, may mean. Zero if it means none."""
-    this_year = datetime(date.today().year, 12, 31)
+    """The last that an unclear date, such as 2024-06 or Jun-24, may mean. Zero without a year."""
+    if whole := re.search(r"(?<!\d)(19|20)\d\d", text):
+        year = int(whole[0])
+    elif short := re.fullmatch(r"(?:[^\W\d]+|\d\d?)[-/. ](\d\d)", text):
+        year = 2000 + int(short[1])
+    else:
+        return 0
+    end = datetime(year, 12, 31)
     with suppress(ValueError, OverflowError):
-        if (day := parser.parse(text, default=this_year, ignoretz=True)) <= this_year:
-            return day.toordinal()
-    return 0
+        if whole and (day := parser.parse(text, default=end, ignoretz=True)).year == year:
+            end = day
+    return end.toordinal() if 1970 < year <= date.today().year else 0
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

@@ -38,7 +38,7 @@ HISTORY = (
     "|(?<!post_)(treatment|therapy)"
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
-A_PET = re.compile(r"(^|_)(pet|fdg|psma)(ct|scan|date|\d|_|$)")
+A_PET = re.compile(r"(^|_)(pet|fdg|psma)(?!_therapy|_treatment)(ct|scan|date|\d|_|$)")
 A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
@@ -88,7 +88,7 @@ def read_records(
     if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
     others = () if options == [NO_DATE_COLUMN] else filter(OTHER_DATE.fullmatch, sheet.columns)
-    other_dates = [name for name in others if name != dated]
+    other_dates = [name for name in others if name not in (dated, *date_fields)]
     names = sheet.columns
     qualified = [*filter(OTHER_KEY.search, names)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):

@@ -1,7 +1,7 @@
 """Find and remove what collections of outlines hold of a patient."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, select
@@ -61,9 +61,13 @@ def outline_accessions(db: Connection) -> set[str]:
 
 
 def outline_traces(
-    db: Connection, keys: set[PatientKey], accessions: set[str], is_theirs: Callable[[Source], bool]
+    db: Connection,
+    keys: set[PatientKey],
+    accessions: set[str],
+    is_theirs: Callable[[Source], bool],
+    aliases: Collection[str] = (),
 ) -> OutlineTraces:
-    ids = {*(key.patient_id for key in keys), *accessions} - {""}
+    ids = {*(key.patient_id for key in keys), *accessions, *aliases} - {""}
     taught = db.execute(select(*examples.c["id", *COLUMNS]))
     found = OutlineTraces(examples={row.id for row in taught if is_theirs(Source.of_row(row))})
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():

@@ -199,7 +199,9 @@ def _completed(db: Connection, found: Traces, loose: dict[Path, tuple[str, Patie
     shared = {row.study_id for row in found.spared if row.is_in_use}
     found.accessions -= {study.study_uid for study in found.studies if study.id in shared}
     found.aliases = found.accessions | _aliases(db, found, list(theirs))
-    found.outlines = outline_traces(db, found.keys, found.accessions, found.is_theirs)
+    found.outlines = outline_traces(
+        db, found.keys, found.accessions, found.is_theirs, found.aliases
+    )
     found.fitted_queries = [query for query, one in _fitted_queries(db) if found.is_theirs(one)]
     found.fits = [task for task, one in _fits(db) if found.is_theirs(one)]
     return found

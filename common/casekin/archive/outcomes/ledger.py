@@ -98,8 +98,11 @@ class Ledger:
         return np.where(days >= 0, self.rounded(days), np.nan), had_event
 
     def undated(self, endpoint: str, scans: Scans) -> Mask:
-        is_undated = self.timelines[endpoint].is_undated.take(scans.patients, mode="clip")
-        return is_undated & ~np.isnan(scans.days)
+        """It is known whether they had the event, but no clear day after the scan says when."""
+        timeline, who = self.timelines[endpoint], scans.patients
+        is_unclear = timeline.latest_day.take(who, mode="clip") >= scans.days
+        has_ended = timeline.end_day.take(who, mode="clip") < scans.days
+        return is_unclear | (has_ended & ~timeline.had_event.take(who, mode="clip"))
 
     def table(self, scans: Scans) -> dict[str, list[str]]:
         """By heading, each scan's outcomes as the cells of a spreadsheet."""

@@ -70,8 +70,8 @@ def _followed(ledger: Ledger, endpoint: str, scans: Scans) -> tuple[Curve, str |
     if not (is_uneven and all_with and all_without):
         return whole, None
     return replace(whole, steps=[], at_risk=[]), (
-        f"A curve would mislead, as {lost_with} of {all_with} with the event have no clear date, "
-        f"and {lost_without} of {all_without} without it."
+        f"A curve would mislead, as {lost_with} of {all_with} with the event have no clear date "
+        f"after the scan, and {lost_without} of {all_without} without it."
     )
 
 

@@ -29,7 +29,7 @@ class Timeline:
 
     had_event: Mask
     end_day: Floats  # NaN is unknown.
-    is_undated: Mask  # It is known whether they had the event, but not their last day.
+    latest_day: Floats  # That it may be, if only that day is unclear. Otherwise NaN.
     withheld: str | None = None  # Why everybody is unknown.
 
 
@@ -60,7 +60,7 @@ def timeline_of(
     if is_one_field:
         if parted := _parted(said, last_dates, with_event):  # Leaving them out would flatter it.
             problems.append(why := _why_parted(endpoint, parted))
-            return Timeline(had_event, np.full(size, np.nan), np.zeros(size, np.bool_), why)
+            return Timeline(had_event, unknown := np.full(size, np.nan), unknown, why)
         # A visit that does not say how the patient was extends no follow-up.
         judged = {one.row: one.value in verdicts for one in said}
         seen = {one.patient for one in last_dates if judged.get(one.row)}
@@ -81,7 +81,11 @@ def timeline_of(
         if NO_DAY <= one.day < first[one.patient]:
             first[one.patient] = np.nan
     end_day = np.where(had_event, first, np.where(is_known, last, np.nan))
-    return Timeline(had_event, end_day, is_known & np.isnan(end_day))
+    at_latest = np.where(is_known & np.isnan(end_day), np.inf, np.nan)
+    for one in event_dates:
+        if had_event[one.patient] and one.written not in days and (day := latest(one.value)):
+            at_latest[one.patient] = np.minimum(day, at_latest[one.patient])
+    return Timeline(had_event, end_day, at_latest)
 
 
 def _undated(

@@ -122,19 +122,14 @@ def _first(record: Record, found: list[Known], within_days: int) -> Provenance:
     """For an undated row, so that a baseline stage is never taken for a follow-up's."""
     if record.accession:
         raise LookupError("studies of several days have its accession. Add a date.")
-    if field := record.other_date:
-        why = (
+    scanned, days = found[0].study_date, record.other_days or (None,)
+    is_near = (day and abs((day - (scanned or day)).days) <= within_days for day in days)
+    if (field := record.other_date) and (found[1:] or not all(is_near)):
+        raise _refusal(
+            record,
             f"its {field} may say which study it describes. Fill in its date, or set the "
-            f'option "date column" to {field}, or to "none".'
+            f'option "date column" to {field}, or to "none".',
         )
-        if not record.other_days:
-            raise OtherColumnError(why)
-        scanned = found[0].study_date
-        is_near = (
-            day and abs((day - (scanned or day)).days) <= within_days for day in record.other_days
-        )
-        if found[1:] or not all(is_near):
-            raise _refusal(record, why)
     first = min(found, key=lambda one: (one.study_date or date.max, _precedence(one)))
     if field := _naming_another(record, first, found, surely=False):
         raise OtherColumnError(_on_column(field))
