@@ -12,6 +12,7 @@ import pytest
 from casekin.archive.maintenance.backup import back_up
 from casekin.archive.maintenance.restoration import restore
 from casekin.archive.profiles.cohorts import labelled_studies
+from casekin.archive.records.fields import statements_of
 from casekin.archive.studies.identity import choose_patient
 from casekin.patients import PatientKey
 from casekin.roles import Role
@@ -738,6 +739,7 @@ def test_a_plainer_heading_of_the_pets_date_is_not_passed_over(site, tmp_path, h
     [
         (["2020-03"], [], True),
         (["2020-03", "1900-01-01"], [], False),
+        (["2019-01-01"] * 2, [], False),
         ([], ["2021-01", "", "2021-01"], False),
         ([], ["2019-12-20"] * 3, False),
         (["2020-03"], ["2021-01", "", "2021-01", ""], True),
@@ -789,14 +791,16 @@ def test_a_later_visit_without_a_clear_date_is_not_passed_over(site, tmp_path, v
     assert registry.life_of_a() == life
 
 
-@pytest.mark.parametrize("heading", ["End of treatment PSMA date", "Post-therapy review date"])
+@pytest.mark.parametrize(
+    "heading", ["End of treatment PSMA date", "Post-therapy visit date", "Treatment response date"]
+)
 def test_a_scan_after_treatment_is_not_taken_for_the_first(site, tmp_path, heading):
     registry = Registry(site, tmp_path, "A,alive,2020-02-19")
     assert "date column" in registry.record(f"mrn,{heading},score\nA,2020-09-01,2")["error"]
 
 
 def test_an_event_in_a_month_before_the_scan_is_not_exported_as_one(site, tmp_path):
-    Registry(site, tmp_path, "A,dead,2018-03\nB,dead,2020-01")
+    Registry(site, tmp_path, "A,relapse,2018-03\nB,relapse,2020-01", "status=relapse")
     files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
     assert [*pd.read_csv(files.open("studies.csv")).casekin_Life_event.fillna(-1)] == [-1, 1, -1]
 
@@ -805,8 +809,25 @@ def test_no_file_is_taken_without_the_rows_that_have_an_event(site, tmp_path):
     registry = Registry(site, tmp_path, "A,alive,2020-02-19")
     rows = "mrn,status,day,event_date\nB,alive,2022-01-01,\nA,dead,2021-01-01,2021-01-01"
     assert "Row 3: its event_date" in registry.record(rows)["error"]
-    registry.record(rows, "/records?date_column=none")
-    life = {"name": "Life", "event": "status=dead", "event_date": "event_date", "last_date": "day"}
-    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
-    assert registry.record(rows)["studies"] == 2
+    assert registry.record(rows, "/records?date_column=none")["studies"] == 2
     assert registry.record("mrn,PSMA therapy date\nA,2021-01-01")["studies"] == 1
+
+
+def test_a_curves_date_may_date_its_row_too(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-02-01")
+    registry.record("mrn,day,status\nA,2020-02-20,alive", "/records?date_column=day")
+    assert registry.life_of_a() == (50, False)
+
+
+@pytest.mark.parametrize("order", ["AB", "BA"])
+def test_two_patients_whose_scans_are_swapped_keep_their_outcomes(site, tmp_path, order):
+    uids = {"A": "1.1", "B": "1.2"}
+    for patient, uid in uids.items():
+        add_case(site.archive, "RUL", patient, uid)
+    (tmp_path / "records").write_text("patient_id,status\nA,dead\nB,alive")
+    site.upload("/records", tmp_path / "records")
+    for patient in order:
+        send(site.archive, uids[patient], "AB"[patient == "A"])
+    with site.archive.reading() as db:
+        said = [[one.value for one in statements_of(db, study)] for study in (1, 2)]
+    assert said == [["alive"], ["dead"]]

@@ -425,7 +425,8 @@ def test_after_an_erasure_a_restore_leaves_the_collections_that_there_are(site, 
 
 
 @pytest.mark.parametrize(
-    ("heading", "cell"), [("file", "0020240001.png"), ("accession", "20240001")]
+    ("heading", "cell"),
+    [("file", "0020240001.png"), ("accession", "20240001"), ("accession", "0020240001")],
 )
 def test_an_erasure_takes_an_accession_that_was_overwritten(site, put, heading, cell):
     for accession in ("0020240001", "corrected"):

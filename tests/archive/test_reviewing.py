@@ -179,6 +179,14 @@ def test_a_faint_spot_is_outlined_where_it_is_clicked(real, point):
         assert added.voxels.at(np.array(point))[0]
 
 
+@pytest.mark.parametrize("was_rejected", [False, True])
+def test_an_addition_on_a_candidates_rim_means_that_candidate(real, was_rejected):
+    rim, peak = (30.5, -39.8, -16.8), real.case.candidates[0].peak_mm
+    steps = [Correction("remove", peak, exact=True)] * was_rejected + [Correction("add", rim)]
+    (added,) = (one.voxels for one in real.segmentation.corrected(steps).lesions if one.is_chosen)
+    assert added.volume_ml == pytest.approx(real.case.candidates[0].volume_ml)
+
+
 def test_a_review_covers_only_what_the_reviewer_saw(real):
     lesions, candidates = (
         tuple(one.peak_mm for one in foci) for foci in (real.case.lesions, real.case.candidates)

@@ -276,3 +276,11 @@ def test_the_pubis_is_no_leg():
     case = sketch_case("left ilium")
     pubis = replace(case.lesions[0], centroid_mm=(20, -35, -330), within={"bone": 1.0})
     assert LEAVES[Places.of(case, [pubis]).leaves.argmax()].name == "left_pelvic_bone"
+
+
+@pytest.mark.parametrize(("later_suv", "change"), [(3, "persistent"), (12, "new")])
+def test_a_faint_peak_does_not_make_a_far_hotter_mass_persistent(body, later_suv, change):
+    faint = body.suv.holding(body.suv.array + body.blob(body.lung_mm, 2.2, 6))
+    mass = later_suv * (body.blob(body.lung_mm, 1, 20) > np.exp(-0.5)).astype(np.float32)
+    later = body.scanned(mass, Correction("confirm", tuple(body.lung_mm)))
+    assert body.changes(replace(body.clear, suv=faint), later) == [change]

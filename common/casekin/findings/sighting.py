@@ -77,8 +77,7 @@ class Side:
             return nothing, False, remark
         if label:
             return nothing, None, f"Normal uptake covers its place in the {self.name} scan."
-        if core:
-            values = suv.at(points := core.points_mm())
+        if core and (values := suv.at(points := core.points_mm())).max() > hiding_suv:
             shown = (
                 float(values.max()),
                 suv_peak(suv, core),

@@ -53,8 +53,13 @@ def _is_moot(found: Lesions, correction: Correction, last: Mapping[Place, str]) 
 
 
 def _meant_by(found: Lesions, correction: Correction) -> Focus | None:
-    reach_mm = 0 if correction.exact or correction.action == "add" else CLICK_REACH_MM
-    return found.focus_at(np.array(correction.point_mm), reach_mm)
+    """Uptake shows beyond its outline, so an addition may be on the rim of the focus it means."""
+    point_mm = np.array(correction.point_mm)
+    if correction.action != "add":
+        return found.focus_at(point_mm, 0 if correction.exact else CLICK_REACH_MM)
+    above = found.focus_at(found.uptake.uphill_from(point_mm), 0)
+    is_doubted = above and (above.verdict == "candidate" or above.source == DISMISSED)
+    return above if is_doubted else found.focus_at(point_mm, 0)
 
 
 def _with_kept_neighbours(correction: Correction, last: Mapping[Place, str]) -> Correction:

@@ -153,14 +153,22 @@ class Uptake:
                 return top
         return peak
 
+    def uphill_from(self, point_mm: Floats) -> Floats:
+        """Where the way up ends: at a peak, or in a region."""
+        place = np.rint(self.grid.to_index(point_mm)).astype(int)
+        is_inside = ((place >= 0) & (place < self.grid.shape)).all()
+        return self.grid.to_mm(np.array(self._climbed(place.tolist()))) if is_inside else point_mm
+
     def _is_on_a_flank(self, place: Sequence[int]) -> bool:
-        """Whether the way uphill leads into a region."""
+        return bool(self._owners[self._climbed(place)] != FREE)
+
+    def _climbed(self, place: Sequence[int]) -> tuple[int, ...]:
         here = tuple(place)
         while self._owners[here] == FREE:
             if (higher := hottest_around(self.suv.array, *here)) == here:
-                return False
+                break
             here = higher
-        return True
+        return here
 
     def outline(
         self,

@@ -39,11 +39,12 @@ HISTORY = (
 )
 A_SCAN = rf"(.*_)?({'|'.join(EVENTS[1:])}|petct)(_|$)"
 A_PET = re.compile(r"(^|_)(pet|fdg|psma)(?!_therapy|_treatment)(ct|scan|date|\d|_|$)")
+A_REVIEW = r"(?!.*last).*(response|review|assessment|restag)"
 A_DATE = (
     r"(.*(?<!up)(?<!candi)(?<!vali))?(date|datetime|timestamp)(_.*)?|.*_dt|.*follow_?update|date\d+"
     r"|(.*_)?(performed|acquired|scanned|examined|imaged)_(on|at)|(scan|pet|exam|visit)_day"
 )
-OTHER_DATE = re.compile(rf"((?={A_SCAN}|.*{A_PET.pattern})|(?!.*({HISTORY})))({A_DATE})")
+OTHER_DATE = re.compile(rf"((?={A_SCAN}|.*{A_PET.pattern}|{A_REVIEW})|(?!.*({HISTORY})))({A_DATE})")
 OTHER_KEY = re.compile(r"(^|_)acc|accession|exam|study|scan|order|^pet$|(id|no|nr|num|number)$")
 NO_DATE_COLUMN = "none"
 
@@ -88,7 +89,7 @@ def read_records(
     if date_column and not dated and options != [NO_DATE_COLUMN]:
         raise InputError(f'{path.name} has no column "{date_column}".')
     others = () if options == [NO_DATE_COLUMN] else filter(OTHER_DATE.fullmatch, sheet.columns)
-    other_dates = [name for name in others if name not in (dated, *date_fields)]
+    other_dates = [name for name in others if name != dated]
     names = sheet.columns
     qualified = [*filter(OTHER_KEY.search, names)]
     if is_export := bool({f"{MEASURED}id", *SEALING} & {*names}):
@@ -97,6 +98,7 @@ def read_records(
         names = [name if name in kept else field_named(name) for name in names]
     rivals += [] if date_column else [name for name in other_dates if _outranks(name, dated)]
     rivals = [] if is_export else [name for name in rivals if name != "date"]
+    both = set() if is_export else {dated} & {*date_fields}  # A curve needs it as a field too.
     records, dates, stand_ins, days_given = list[Record](), {}, {}, set[str]()
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:
@@ -104,7 +106,7 @@ def read_records(
                 raise InputError(f"{path.name} is over the limit of {MAX_ROWS:,} rows. Split it.")
             fields = _filled(names, cells)
             if dated in fields:
-                dates[number] = fields.pop(dated)
+                dates[number] = fields[dated] if dated in both else fields.pop(dated)
             patient_id, issuer, accession = (fields.pop(keys.get(key, ""), "") for key in KEYS)
             for rival in () if accession or number not in dates else rivals:
                 if fields.get(rival, dates[number]) != dates[number]:
@@ -130,7 +132,9 @@ def read_records(
                 record.other_days += (*readings(text, order),) or (None,)
         days_given.update(dates.values())
         del dates, days
-        yield RecordFile(records, scratch, days_given, {*names} - {"", dated, *keys.values()})
+        yield RecordFile(
+            records, scratch, days_given, {*names} - {"", dated, *keys.values()} | both
+        )
 
 
 def _outranks(name: str, dated: str) -> bool:

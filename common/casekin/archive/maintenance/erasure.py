@@ -115,14 +115,14 @@ def erase_again(now: Connection, copy: Archive, digests: Collection[str]) -> lis
         return []
     tombstones = Tombstones(copy)
     with copy.writing() as then:
-        listing = select(studies.c.id, studies.c.study_uid, patients.c.patient_id)
+        listing = select(*studies.c["id", "study_uid", "issuer"], patients.c.patient_id)
         every = then.execute(listing.join_from(studies, patients)).all()
-        gone = {n: uid for n, uid, _ in every if tombstones.names_study(digests, uid, n)}
+        gone = {n: uid for n, uid, *_ in every if tombstones.names_study(digests, uid, n)}
         shared = {n: uid for n, uid in gone.items() if tombstones.of_numbered(uid, n) in digests}
         heirs = grafting.make_heirs(now, then, shared)
-        for number, uid, patient_id in every:
-            if number in gone and tombstones.of_departure(uid, patient_id) in digests:
-                leave_rows(then, number, studies.c.id.not_in(gone))
+        for row in (row for row in every if row.id in gone):
+            if tombstones.of_departure(row.study_uid, key_of(row)) in digests:
+                leave_rows(then, row.id, studies.c.id.not_in(gone))
     erased = _erase(
         copy, traces.of_studies(copy, gone, by_accession=False), OPERATOR.name, REPEATED
     )
@@ -250,8 +250,9 @@ def _leave_tombstones(
     }
     digests |= {*map(tombstones.of_alias, found.aliases - found.accessions)}
     for row in found.studies:
-        borne = db.scalars(select(identities.c.patient_id).filter_by(study_id=row.id))
-        digests |= {tombstones.of_departure(row.study_uid, i) for i in borne if i != row.patient_id}
+        borne = map(key_of, db.execute(select(identities).filter_by(study_id=row.id)))
+        left = filterfalse(key_of(row).may_be, borne)
+        digests |= {tombstones.of_departure(row.study_uid, key) for key in left}
     for row in filter(lambda row: row.accession, found.studies):
         digests.add(tombstones.of_order(row.patient_id or "", row.accession))
         if row.is_imported:

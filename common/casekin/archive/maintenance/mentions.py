@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from casekin.archive.collections import batches
 from casekin.archive.db.tables import collections
 from casekin.outlines.outlines import Fields
-from casekin.tabular.identifiers import holds_accessions, holds_patients
+from casekin.tabular.identifiers import holds_patients
 
 DISTINCT_LENGTH = 5  # A shorter id is in many a text by chance.
 
@@ -35,14 +35,15 @@ def mentions(
     return places
 
 
-def overwritten(fields: Fields, merged: Fields, ids: Collection[str]) -> dict[str, set[str]]:
+def overwritten(
+    fields: Fields, merged: Fields, own: Collection[str], aliases: Collection[str]
+) -> dict[str, set[str]]:
     """An import's cells that have an id, and that nobody can see or clear since a later one."""
-    if not ids:
+    if not (ids := {*own, *aliases} - {""}):
         return {}
     found, holds_id = defaultdict(set), _finder(ids)
     for heading in fields:
-        is_key = holds_patients(heading) or holds_accessions(heading)
-        spared = ids if is_key else ()  # The rest of its row says whose that is.
+        spared = own if holds_patients(heading) else ()  # Its issuer says whose that is.
         for name, text in fields[heading].items():
             is_unseen = merged[heading][name] != text and text not in spared
             if is_unseen and holds_id(text):

@@ -67,7 +67,7 @@ def outline_traces(
     is_theirs: Callable[[Source], bool],
     aliases: Collection[str] = (),
 ) -> OutlineTraces:
-    ids = {*(key.patient_id for key in keys), *accessions, *aliases} - {""}
+    ids = {key.patient_id for key in keys}, {*accessions, *aliases}
     taught = db.execute(select(*examples.c["id", *COLUMNS]))
     found = OutlineTraces(examples={row.id for row in taught if is_theirs(Source.of_row(row))})
     for collection in db.scalars(select(outline_batches.c.collection).distinct()).all():
@@ -84,7 +84,7 @@ def outline_traces(
                 found.stale_points[batch.id] = set(batch.names)
             fields = batches.fields_of(batch)
             stale = _stale_cells(fields, keys, accessions, theirs)
-            for heading, names in overwritten(fields, merged, ids).items():
+            for heading, names in overwritten(fields, merged, *ids).items():
                 stale[heading] = stale.get(heading, set()) | names
             if stale:
                 found.stale_ids[batch.id] = stale

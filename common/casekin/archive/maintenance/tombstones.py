@@ -36,9 +36,9 @@ class Tombstones:
         """For an id that a study once bore. Without an issuer, it may live on as a namesake's."""
         return self._hash("former", study_uid, *patient)
 
-    def of_departure(self, study_uid: str, patient_id: str) -> str:
+    def of_departure(self, study_uid: str, patient: PatientKey) -> str:
         """For a patient whom a study had left by the time that it was erased."""
-        return self._hash("departure", study_uid, patient_id)
+        return self._hash("departure", study_uid, *patient)
 
     def of_alias(self, name: str) -> str:
         """It may be another's by right, so it keeps nothing out of the archive."""

@@ -99,10 +99,8 @@ class Ledger:
 
     def undated(self, endpoint: str, scans: Scans) -> Mask:
         """It is known whether they had the event, but no clear day after the scan says when."""
-        timeline, who = self.timelines[endpoint], scans.patients
-        is_unclear = timeline.latest_day.take(who, mode="clip") >= scans.days
-        has_ended = timeline.end_day.take(who, mode="clip") < scans.days
-        return is_unclear | (has_ended & ~timeline.had_event.take(who, mode="clip"))
+        latest_day = self.timelines[endpoint].latest_day.take(scans.patients, mode="clip")
+        return np.isnan(self.follow_up(endpoint, scans)[0]) & (latest_day >= scans.days)
 
     def table(self, scans: Scans) -> dict[str, list[str]]:
         """By heading, each scan's outcomes as the cells of a spreadsheet."""

@@ -29,7 +29,7 @@ class Timeline:
 
     had_event: Mask
     end_day: Floats  # NaN is unknown.
-    latest_day: Floats  # That it may be, if only that day is unclear. Otherwise NaN.
+    latest_day: Floats  # A scan up to this day could have been followed. NaN is unknown.
     withheld: str | None = None  # Why everybody is unknown.
 
 
@@ -81,10 +81,11 @@ def timeline_of(
         if NO_DAY <= one.day < first[one.patient]:
             first[one.patient] = np.nan
     end_day = np.where(had_event, first, np.where(is_known, last, np.nan))
-    at_latest = np.where(is_known & np.isnan(end_day), np.inf, np.nan)
-    for one in event_dates:
-        if had_event[one.patient] and one.written not in days and (day := latest(one.value)):
-            at_latest[one.patient] = np.minimum(day, at_latest[one.patient])
+    at_latest = np.where(is_known, np.inf, np.nan)
+    if not (DEATHS_FIELD.fullmatch(condition.field) or DEATH.search(condition.wanted)):
+        for one in (one for one in event_dates if had_event[one.patient]):  # It may precede a scan.
+            day = days.get(one.written) or latest(one.value) or np.inf
+            at_latest[one.patient] = min(day, at_latest[one.patient])
     return Timeline(had_event, end_day, at_latest)
 
 

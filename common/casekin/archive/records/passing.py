@@ -29,6 +29,16 @@ def leave_rows(
         add_lacking(db, heir, left)
 
 
+def take_waiting(db: Connection, study: int, key: PatientKey) -> None:
+    """For a patient's only scan, the rows that left them with an earlier one."""
+    waiting = select(identities.c.records).filter_by(**key._asdict())
+    rows = db.scalars(waiting.where(identities.c.study_id != study)).all()
+    others = select(studies.c.id).join(patients).filter_by(patient_id=key.patient_id)
+    if any(rows) and not db.scalar(others.where(studies.c.id != study).limit(1)):
+        own = (Statement(**one) for some in rows for one in some if one["day"] >= NO_DAY)
+        add_lacking(db, study, [one._replace(days_apart=TOO_LATE, is_shown=False) for one in own])
+
+
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
     """To a patient who has another scan, if this one is erased."""
     own = statements_of(db, study) if _heir(db, study, studies.c.id.not_in(going)) else set()

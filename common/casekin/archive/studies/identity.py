@@ -17,7 +17,7 @@ from casekin.archive.db.locks import Lock, holding
 from casekin.archive.db.tables import identities, instances, patients, record_versions, studies
 from casekin.archive.jobs.analysing import Urgency, minding_borrowers, queue_analysis
 from casekin.archive.records.fields import touch_records
-from casekin.archive.records.passing import leave_rows
+from casekin.archive.records.passing import leave_rows, take_waiting
 from casekin.archive.studies.changes import publish
 from casekin.archive.studies.detaching import (
     attach_records,
@@ -280,6 +280,8 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
                 attach_records(db, study, row, by_accession=True)
         elif after.issuer or not row.issuer or _issuers_of(db, after.patient_id) <= {row.issuer}:
             attach_records(db, study, row)
+    if after.patient_id:
+        take_waiting(db, study, after)
 
 
 def _issuers_of(db: Connection, patient_id: str) -> set[str]:
