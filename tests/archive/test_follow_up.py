@@ -800,7 +800,7 @@ def test_a_scan_after_treatment_is_not_taken_for_the_first(site, tmp_path, headi
 
 
 def test_an_event_in_a_month_before_the_scan_is_not_exported_as_one(site, tmp_path):
-    Registry(site, tmp_path, "A,relapse,2018-03\nB,relapse,2020-01", "status=relapse")
+    Registry(site, tmp_path, "A,relapse,2018-03\nB,relapse,2020-01", "status=relapse|dead")
     files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
     assert [*pd.read_csv(files.open("studies.csv")).casekin_Life_event.fillna(-1)] == [-1, 1, -1]
 
@@ -819,15 +819,28 @@ def test_a_curves_date_may_date_its_row_too(site, tmp_path):
     assert registry.life_of_a() == (50, False)
 
 
-@pytest.mark.parametrize("order", ["AB", "BA"])
-def test_two_patients_whose_scans_are_swapped_keep_their_outcomes(site, tmp_path, order):
+@pytest.mark.parametrize(("order", "issuer"), [("AB", ""), ("BA", "H")])
+def test_two_patients_whose_scans_are_swapped_keep_their_outcomes(site, tmp_path, order, issuer):
     uids = {"A": "1.1", "B": "1.2"}
     for patient, uid in uids.items():
         add_case(site.archive, "RUL", patient, uid)
     (tmp_path / "records").write_text("patient_id,status\nA,dead\nB,alive")
     site.upload("/records", tmp_path / "records")
     for patient in order:
-        send(site.archive, uids[patient], "AB"[patient == "A"])
+        send(site.archive, uids[patient], "AB"[patient == "A"], issuer)
     with site.archive.reading() as db:
         said = [[one.value for one in statements_of(db, study)] for study in (1, 2)]
     assert said == [["alive"], ["dead"]]
+
+
+def test_a_row_that_has_passed_on_does_not_come_back_outdated(site, tmp_path):
+    for uid in ("1.1", "1.2"):
+        add_case(site.archive, "RUL", "A", uid)
+    for status in ("dead", "alive"):
+        (tmp_path / "records").write_text(f"patient_id,status\nA,{status}")
+        site.upload("/records", tmp_path / "records")
+        send(site.archive, "1.1", "Q")
+    site.call("delete", "/studies/2")
+    later = add_case(site.archive, "RUL", "A")
+    with site.archive.reading() as db:
+        assert statements_of(db, later) == set()

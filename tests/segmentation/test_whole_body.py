@@ -85,6 +85,21 @@ def test_a_prostate_cancer_under_a_hot_bladder_is_found():
     assert lesion.voxels.points_mm().mean(axis=0) == pytest.approx(centre_mm, abs=4)
 
 
+def test_a_node_at_the_livers_edge_does_not_take_in_the_liver():
+    shared()
+    suv = with_ball(psma.control()[0], (-8, -178, -1282), 4, 10)
+    (node,) = psma.found_in(suv, with_map=False).lesions
+    assert 3 < node.voxels.volume_ml < 8
+
+
+def test_a_node_beside_a_hot_kidney_is_added_and_not_the_kidneys_flank():
+    shared()
+    node_mm = (-93.5, -157.5, -1431.5)
+    suv = with_ball(psma.control()[0], node_mm, 2, 9)
+    (node,) = segment(None, suv, [], "PSMA").corrected([Correction("add", node_mm)]).lesions
+    assert suv.at(node.voxels.points_mm()).max() == suv.at(np.array(node_mm))[0]
+
+
 def test_a_scan_of_the_head_and_neck_alone_is_placed():
     phantom = Recipe("NECK", disease="head and neck", hardship=Hardship(lures=0)).phantom()
     case = case_of(between(isotropic_ct(phantom.ct), 80, 999), between(phantom.suv, 80, 999))

@@ -146,11 +146,13 @@ def _add_in(found: Lesions, correction: Correction, point_mm: Floats, normal: Fo
     organ = replace(normal, voxels=halves(whole, suv, peaks_mm)[0])
     found.drop(normal)
     found.keep(organ)
-    _draw(found, correction, point_mm, None)
-    room = morph.placed(morph.dilated(found.foci[-1].voxels, ROOM_MM), whole.grid)
-    rest = morph.joined([organ.voxels, whole.holding(whole.array & ~room)])
-    found.drop(organ)
-    found.keep(replace(normal, voxels=rest.trimmed()))
+    try:
+        _draw(found, correction, point_mm, None)
+        room = morph.placed(morph.dilated(found.foci[-1].voxels, ROOM_MM), whole.grid)
+        whole = morph.joined([organ.voxels, whole.holding(whole.array & ~room)]).trimmed()
+    finally:
+        found.drop(organ)
+        found.keep(replace(normal, voxels=whole))
 
 
 def _peaks_at(found: Lesions, focus: Focus, point_mm: Floats) -> bool:
@@ -165,10 +167,13 @@ def _draw(found: Lesions, correction: Correction, point_mm: Floats, old: Focus |
         found.drop(old)
     try:
         peak = found.uptake.peak_near(point_mm)
-        fraction = correction.fraction or found.fraction
-        is_asked = bool(correction.fraction or correction.suv)
-        peak = peak if is_asked else found.uptake.summit_over(peak, fraction)
-        voxels = found.uptake.outline(peak, fraction, exactly=is_asked, least_suv=correction.suv)
+        if correction.action == "add" and found.uptake.is_on_a_flank(peak):
+            raise InputError("The point lies on the rim of other uptake.")
+        if correction.fraction or correction.suv:
+            fraction = correction.fraction or found.fraction
+            voxels = found.uptake.outline(peak, fraction, exactly=True, least_suv=correction.suv)
+        else:
+            voxels = found.outline(found.uptake.summit_over(peak, found.fraction))
     except InputError:
         if old:
             found.keep(old)

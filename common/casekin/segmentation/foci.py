@@ -125,10 +125,11 @@ class Uptake:
             raise InputError("There is no uptake at the point, other than a known lesion's.")
         hot = np.argwhere(free > free.max() / 2)
         places = hot[np.argsort(-free[tuple(hot.T)], kind="stable")] + [one.start for one in box]
-        place = next(filterfalse(self._is_on_a_flank, places.tolist()), places[0])
-        clicked = tuple(centre.tolist())
-        if hottest_around(self.suv.array, *clicked) == clicked and [*clicked] in places.tolist():
-            place = clicked
+        apart = [*filterfalse(self._leads_into_a_region, places.tolist())]
+        top = self._climbed(centre.tolist())
+        is_near = self._owners[top] == FREE and (abs(top - centre) <= reach).all()
+        is_chosen = not apart or (not (top - centre).any() and [*top] in apart)
+        place = top if is_near and is_chosen else (apart or places)[0]
         voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
         height = float(self.smooth.flat[voxel])
         voxels, *_ = flood(
@@ -159,7 +160,10 @@ class Uptake:
         is_inside = ((place >= 0) & (place < self.grid.shape)).all()
         return self.grid.to_mm(np.array(self._climbed(place.tolist()))) if is_inside else point_mm
 
-    def _is_on_a_flank(self, place: Sequence[int]) -> bool:
+    def is_on_a_flank(self, peak: Peak) -> bool:
+        return self._leads_into_a_region([*map(int, np.unravel_index(peak.voxel, self.grid.shape))])
+
+    def _leads_into_a_region(self, place: Sequence[int]) -> bool:
         return bool(self._owners[self._climbed(place)] != FREE)
 
     def _climbed(self, place: Sequence[int]) -> tuple[int, ...]:

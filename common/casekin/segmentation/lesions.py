@@ -27,6 +27,7 @@ from casekin.segmentation.zones import Zone
 GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
 HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
 HOTTER_THAN_BRAIN = 1.6
+LEAK_ML, OVER_LIVER = 5, 1.5  # So much that is not so much hotter than the liver is liver.
 SPECK_ML = 0.02  # A drawn piece that is smaller is a slip of the brush, if the PET misses it.
 SAME_LESION = 0.2  # The share of the smaller of two outlines that lies in the other.
 
@@ -125,13 +126,27 @@ class Lesions:
                 self.uptake.mark(peak.core, FREE)
             for peak, ruling in rulings.items():
                 if ruling.verdict == verdict and self.uptake.is_free(peak):
-                    voxels = self.uptake.outline(peak, self.fraction)
+                    voxels = self.outline(peak)
                     is_doubted = verdict == "lesion" and not trusting
                     self.keep(
                         self.outlined(
                             voxels, "candidate" if is_doubted else ruling.verdict, ruling.source
                         )
                     )
+
+    def outline(self, peak: Peak) -> Volume:
+        """At the liver's edge most surroundings are cold, and an outline could run on into it."""
+        voxels, liver = self.uptake.outline(peak, self.fraction), self._body.organs.get("liver")
+        if liver and voxels.volume_ml > LEAK_ML:
+            points = voxels.points_mm()
+            within = self._suv.at(points[liver.at(points)])
+            level = float(np.quantile(self._suv.at(morph.halved(liver).points_mm()), 0.75))
+            leak = within[within < OVER_LIVER * level]
+            is_leak = len(leak) * voxels.grid.voxel_ml > LEAK_ML
+            if is_leak and peak.background_suv < level < peak.suv / OVER_LIVER:
+                peak = replace(peak, background_suv=float(np.median(leak)))
+                return self.uptake.outline(peak, self.fraction)
+        return voxels
 
     def _list_organ(self, name: str, organ: Volume) -> None:
         """As normal uptake, less any spot in the brain that is far hotter than its cortex."""

@@ -8,6 +8,7 @@ from casekin.tabular.cells import column_name
 from casekin.tabular.identifiers import ACCESSION, PATIENT_ID, UNCLEAR, identifier_in
 
 SIGNS = {"+": " plus ", "%": " percent ", "#": " number ", "<": " under ", ">": " over "}
+NUMBER = re.compile(r"\d+([.,]\d+)?")
 MINUS = re.compile(r"-(?!\w)")
 
 
@@ -24,7 +25,7 @@ def has_second_row(top: list[str], below: list[str]) -> bool:
     names_more = any(own and cell for own, (_, cell) in zip(spanned[1:], pairs[1:], strict=True))
     keys = [pair for pair in pairs if identifier_in(pair[0]) in (PATIENT_ID, ACCESSION)]
     has_id = any(identifier_in(above) and cell not in ("", above) for above, cell in plain + keys)
-    has_data = has_id or any(re.fullmatch(r"\d+([.,]\d+)?", cell) for _, cell in plain)
+    has_data = has_id or any(NUMBER.fullmatch(cell) and cell != above for above, cell in plain)
     return names_more and not has_data and bool(plain) and plain[0][1] in ("", plain[0][0])
 
 

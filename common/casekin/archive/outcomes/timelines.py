@@ -82,10 +82,12 @@ def timeline_of(
             first[one.patient] = np.nan
     end_day = np.where(had_event, first, np.where(is_known, last, np.nan))
     at_latest = np.where(is_known, np.inf, np.nan)
-    if not (DEATHS_FIELD.fullmatch(condition.field) or DEATH.search(condition.wanted)):
-        for one in (one for one in event_dates if had_event[one.patient]):  # It may precede a scan.
-            day = days.get(one.written) or latest(one.value) or np.inf
-            at_latest[one.patient] = min(day, at_latest[one.patient])
+    events = () if DEATHS_FIELD.fullmatch(condition.field) else filter(verdicts.get, verdicts)
+    survivable = {value for value in events if not DEATH.search(value)}  # It may precede a scan.
+    survivors = {one.patient for one in said if one.value in survivable}
+    for one in (one for one in event_dates if one.patient in survivors):
+        day = days.get(one.written) or latest(one.value) or np.inf
+        at_latest[one.patient] = min(day, at_latest[one.patient])
     return Timeline(had_event, end_day, at_latest)
 
 

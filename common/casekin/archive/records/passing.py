@@ -1,7 +1,7 @@
 """What becomes of a patient's rows when a scan leaves them, or comes back."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import ColumnElement, Connection, ScalarSelect, exists, func, select, update
 
@@ -16,27 +16,41 @@ from casekin.patients import PatientKey
 
 def leave_rows(
     db: Connection, study: int, *where: ColumnElement[bool], is_erased: bool = False
-) -> None:
+) -> int | None:
     """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
     if heir := _heir(db, study, *where):
         kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
         own = statements_of(db, study)
-        left = [
-            one._replace(days_apart=TOO_LATE, is_shown=False)
-            for one in (_outcomes(db, own) if is_erased else own)
-            if one.day >= NO_DAY and (one.day, one.field) not in kept
-        ]
-        add_lacking(db, heir, left)
+        add_lacking(db, heir, _as_outcomes(_outcomes(db, own) if is_erased else own, kept))
+    return heir
 
 
 def take_waiting(db: Connection, study: int, key: PatientKey) -> None:
-    """For a patient's only scan, the rows that left them with an earlier one."""
-    waiting = select(identities.c.records).filter_by(**key._asdict())
-    rows = db.scalars(waiting.where(identities.c.study_id != study)).all()
-    others = select(studies.c.id).join(patients).filter_by(patient_id=key.patient_id)
-    if any(rows) and not db.scalar(others.where(studies.c.id != study).limit(1)):
-        own = (Statement(**one) for some in rows for one in some if one["day"] >= NO_DAY)
-        add_lacking(db, study, [one._replace(days_apart=TOO_LATE, is_shown=False) for one in own])
+    """Those that left with a patient's only scan. They pass once, as copies would grow stale."""
+    same = identities.c.patient_id == key.patient_id
+    waiting = db.execute(select(identities).where(same, identities.c.awaits_heir)).all()
+    if not waiting:
+        return
+    is_alone = len({*db.scalars(select(identities.c.issuer).where(same)), key.issuer} - {""}) < 2
+    kept = _rows(db, studies.c.patient.in_(_patients_who_may_be(db, key)))
+    for row in (row for row in waiting if is_alone or (key.issuer and row.issuer == key.issuer)):
+        own = (Statement(**one) for one in row.records)
+        add_lacking(db, study, _as_outcomes(own, kept))
+        db.execute(update(identities).filter_by(id=row.id).values(awaits_heir=False))
+
+
+def _as_outcomes(own: Iterable[Statement], kept: Collection[tuple[int, str]]) -> list[Statement]:
+    """Those that named the patient, and that no scan of theirs has."""
+    return [
+        one._replace(days_apart=TOO_LATE, is_shown=False)
+        for one in own
+        if one.day >= NO_DAY and (one.day, one.field) not in kept
+    ]
+
+
+def _patients_who_may_be(db: Connection, key: PatientKey) -> list[int]:
+    named = db.execute(select(patients).filter_by(patient_id=key.patient_id))
+    return [one.id for one in named if key.may_be(PatientKey.of(one.patient_id, one.issuer))]
 
 
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
@@ -66,11 +80,7 @@ def patient_of(study: int) -> ScalarSelect[int]:
 
 def bring_back(db: Connection, study: int, key: PatientKey, waiting: list[Statement]) -> None:
     """A row that the patient has had again meanwhile is the newer one."""
-    named = select(patients).filter_by(patient_id=key.patient_id)
-    ids = [
-        one.id for one in db.execute(named) if key.may_be(PatientKey.of(one.patient_id, one.issuer))
-    ]
-    kept = _rows(db, studies.c.patient.in_(ids), studies.c.id != study)
+    kept = _rows(db, studies.c.patient.in_(_patients_who_may_be(db, key)), studies.c.id != study)
     places = {one.day: one.days_apart for one in waiting if one.day >= NO_DAY}
     again = [kept[row] for one in waiting if (row := (one.day, one.field)) in kept]
     shown_elsewhere = {one.day for one in again if one.is_shown}

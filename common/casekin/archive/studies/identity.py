@@ -269,8 +269,10 @@ def _hand_over(db: Connection, study: int, before: PatientKey, after: PatientKey
         is_sure = issuer or after.patient_id not in ("", before.patient_id)
         # Otherwise its rows may have been imported before a namesake's scan gave it an issuer.
         named_then = studies.c.id < study, studies.c.issuer != ""
-        leave_rows(db, study, *() if is_sure else named_then)
-        detach_records(db, study, note_identity(db, study, before, {}))
+        heir = leave_rows(db, study, *() if is_sure else named_then)
+        detach_records(db, study, identity := note_identity(db, study, before, {}))
+        awaits_heir = bool(is_sure and after.patient_id and not heir)
+        db.execute(update(identities).filter_by(id=identity).values(awaits_heir=awaits_heir))
     named = select(identities).filter_by(study_id=study, patient_id=after.patient_id)
     for row in db.execute(named.order_by(identities.c.id.desc())).all():
         if not row.records:

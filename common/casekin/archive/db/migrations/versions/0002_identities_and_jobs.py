@@ -265,6 +265,7 @@ def _create_identities() -> None:
         sa.Column("sex", sa.Text(), nullable=False),
         sa.Column("age_years", sa.Double()),
         sa.Column("said_at", sa.Double(), nullable=False),
+        sa.Column("awaits_heir", sa.Boolean(), nullable=False, server_default=sa.false()),
         sa.Column("accessions", sa.JSON(), nullable=False, server_default="[]"),
         sa.Column("records", sa.JSON(), nullable=False),
         _of_study("identities"),
