@@ -26,6 +26,8 @@ from tests.support import (
     store,
 )
 
+SOON = str(date.today() + timedelta(days=5))
+
 
 class Registry:
     """Three patients who were scanned on 1 January 2020, and a curve with one date field."""
@@ -781,8 +783,8 @@ def test_a_stray_space_makes_no_other_status(site, tmp_path):
 @pytest.mark.parametrize(
     ("visit", "life"),
     [
-        *((later, ()) for later in ("2024-06", "UN-JUN-2024", "202406", "Jun-24")),
-        *((other, (49, False)) for other in ("2020-01", "Mar-19", "00:00:00", "9999-12-31")),
+        *((later, ()) for later in ("2024-06", "UN-JUN-2024", "202406", "Jun-24", "xx/06/24")),
+        *((other, (49, False)) for other in ("2020-01", "Mar-19", "00:00:00", "9999-12-31", SOON)),
     ],
 )
 def test_a_later_visit_without_a_clear_date_is_not_passed_over(site, tmp_path, visit, life):
@@ -844,3 +846,32 @@ def test_a_row_that_has_passed_on_does_not_come_back_outdated(site, tmp_path):
     later = add_case(site.archive, "RUL", "A")
     with site.archive.reading() as db:
         assert statements_of(db, later) == set()
+
+
+def test_a_registry_of_deaths_alone_gives_no_curve(site, tmp_path):
+    for number in range(10):
+        add_case(site.archive, "RUL", f"P{number}", StudyDate="20200101")
+    Registry(site, tmp_path, "\n".join(f"P{number},dead,2021-01-01" for number in range(10)))
+    (life,) = site.call("post", "/search/outcomes", json={"sketch": "RUL", "k": 20})["survival"]
+    assert (life["these"]["steps"], "have a status" in life["withheld"]) == ([], True)
+
+
+def test_a_curves_date_is_taken_only_from_a_file_that_is_about_it(site, tmp_path):
+    registry = Registry(site, tmp_path, "A,alive,2020-02-01")
+    registry.record("mrn,date,state\nA,2020-02-20,alive", "/records?date_column=date")
+    life = {"name": "Life", "event": "state=dead", "event_date": "date", "last_date": "date"}
+    site.call("put", "/outcomes/settings", json={"endpoints": [life]})
+    registry.record("mrn,date,psa\nA,2020-01-05,3", "/records?replace=true")
+    assert registry.life_of_a() == (50, False)
+    registry.record("mrn,date,state\nA,2020-02-21,alive")
+    assert registry.life_of_a() == (51, False)
+
+
+def test_a_study_whose_pet_is_yet_to_come_keeps_its_patients_rows(site, tmp_path):
+    add_case(site.archive, "RUL", "A", "1.1")
+    (tmp_path / "records").write_text("patient_id,status\nA,dead")
+    site.upload("/records", tmp_path / "records")
+    send(site.archive, "1.2", "A")
+    send(site.archive, "1.1", "Q")
+    with site.archive.reading() as db:
+        assert [one.value for one in statements_of(db, 2)] == ["dead"]

@@ -311,7 +311,8 @@ def test_an_import_with_the_wrong_order_of_dates_can_be_replaced(site, tmp_path)
     assert "date column" in site.upload("/records", file).json["error"]
     for options in ("order=month-first", "order=day-first&replace=true"):
         site.upload(f"/records?date_column=ExamDateTime&{options}", file)
-    assert [site.study(one)["records"] for one in (1, 2)] == [{}, {"score": "2"}]
+    moved = {"score": "2", "exam_date_time": "02/11/2020"}
+    assert [site.study(one)["records"] for one in (1, 2)] == [{}, moved]
     file.write_text("patient_id,date,score\nA,1999-01-01,2\n")
     assert site.upload("/records?replace=true", file).json["cleared"] == 1
     assert site.study(2)["records"] == {}

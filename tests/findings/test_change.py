@@ -147,6 +147,11 @@ def test_deauville(change, score, category):
     assert (result.score, result.category) == (score, category)
 
 
+def test_no_score_rests_on_a_liver_whose_sphere_may_lie_in_a_mass():
+    result = deauville(scan(), replace(scan(), limits={"implausible_liver": ""}), [lesion(8, 9)])
+    assert (result.score, "sphere" in result.withheld[0]) == (None, True)
+
+
 def test_one_lesion_that_rises_above_the_liver_is_progression():
     mixed = [lesion(22, 1, "resolved"), replace(lesion(5, 14), suv_change=1.8)]
     assert deauville(scan(), scan(), mixed).category == "progressive"

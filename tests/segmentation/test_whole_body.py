@@ -92,6 +92,20 @@ def test_a_node_at_the_livers_edge_does_not_take_in_the_liver():
     assert 3 < node.voxels.volume_ml < 8
 
 
+def test_a_bulky_mass_in_the_liver_does_not_shrink_another(sarcoma):
+    suv = with_ball(with_ball(sarcoma.suv, (-70, 25, -385), 520, 7), (0, -35, -370), 24, 13)
+    lesions = segment(None, suv).corrected([]).lesions
+    (lesser,) = (one.voxels for one in lesions if one.voxels.at(np.array([0, -35, -370]))[0])
+    assert lesser.volume_ml == pytest.approx(24, rel=0.3)
+
+
+def test_a_hot_spot_in_the_brain_does_not_take_in_the_cortex(sarcoma):
+    suv = with_ball(sarcoma.suv, (45, -45, -20), 3, 14)
+    foci = segment(None, suv).corrected([]).candidates
+    (spot,) = (one.voxels for one in foci if one.voxels.at(np.array([45, -45, -20]))[0])
+    assert spot.volume_ml < 5
+
+
 def test_a_node_beside_a_hot_kidney_is_added_and_not_the_kidneys_flank():
     shared()
     node_mm = (-93.5, -157.5, -1431.5)

@@ -118,6 +118,8 @@ def _doubts(earlier: Case, later: Case, changes: list[LesionChange], *needs: str
         doubts += [f"The {name} scan was not assessed."] * (not case.is_assessed)
         doubts += [f"The {name} scan is clipped."] * ("clipped" in case.limits)
         doubts += _lacks(case, name, *needs)
+    if "implausible_liver" in later.limits:  # Its sphere may lie in a mass.
+        doubts.append("The later scan's liver has an unusual SUV. Check where its sphere lies.")
     if later.candidates:
         doubts.append("The later scan has unreviewed candidates, which may be new lesions.")
     if not changes:

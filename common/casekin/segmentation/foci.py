@@ -218,9 +218,7 @@ class Uptake:
             raise InputError(
                 f"At that threshold it spreads over more than {LARGEST_FOCUS_ML:,} ml."
             )
-        own = (
-            levels > spill
-        )  # Beyond the valley lies the flank of a neighbour, perhaps a hotter one.
+        own = levels > spill  # Beyond the valley lies a neighbour's flank, perhaps a hotter one.
         hottest = hottest if exactly else self.suv.array.flat[voxels[own]].max(initial=hottest)
         keep = own & (levels >= (least_suv or fraction * hottest))
         region = self._mask(voxels[keep] if keep.any() else voxels[:1])

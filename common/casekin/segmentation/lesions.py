@@ -27,7 +27,8 @@ from casekin.segmentation.zones import Zone
 GREAT_VESSELS_MM = np.mgrid[-20:21:4, -20:21:4, -25:26:5].reshape(3, -1).T + np.array([0, -25, 25])
 HALO_MM = 6  # A bright organ's uptake blurs beyond its outline.
 HOTTER_THAN_BRAIN = 1.6
-LEAK_ML, OVER_LIVER = 5, 1.5  # So much that is not so much hotter than the liver is liver.
+LEAK_ML = 5  # A smaller outline has not run into the liver.
+OVER_LIVER = 1.5  # What is cooler than this multiple of the healthy liver may be liver.
 SPECK_ML = 0.02  # A drawn piece that is smaller is a slip of the brush, if the PET misses it.
 SAME_LESION = 0.2  # The share of the smaller of two outlines that lies in the other.
 
@@ -47,9 +48,11 @@ class Focus:
 
 
 class Lesions:
-    def __init__(self, ct: Volume | None, suv: Volume, body: BodyMap, fraction: float):
+    def __init__(
+        self, ct: Volume | None, suv: Volume, body: BodyMap, tracer: Tracer, fraction: float
+    ):
         self._ct, self._suv, self._body, self.fraction = ct, suv, body, fraction
-        self.uptake = Uptake(suv, _blood_mm(body))
+        self.uptake, self._most_liver_suv = Uptake(suv, _blood_mm(body)), tracer.liver_suv[1]
         self.foci: list[Focus] = []
         self.notes: list[str] = []
         self.unheeded: list[str] = []
@@ -137,27 +140,25 @@ class Lesions:
     def outline(self, peak: Peak) -> Volume:
         """At the liver's edge most surroundings are cold, and an outline could run on into it."""
         voxels, liver = self.uptake.outline(peak, self.fraction), self._body.organs.get("liver")
-        if liver and voxels.volume_ml > LEAK_ML:
-            points = voxels.points_mm()
-            within = self._suv.at(points[liver.at(points)])
-            level = float(np.quantile(self._suv.at(morph.halved(liver).points_mm()), 0.75))
-            leak = within[within < OVER_LIVER * level]
-            is_leak = len(leak) * voxels.grid.voxel_ml > LEAK_ML
-            if is_leak and peak.background_suv < level < peak.suv / OVER_LIVER:
-                peak = replace(peak, background_suv=float(np.median(leak)))
-                return self.uptake.outline(peak, self.fraction)
-        return voxels
+        if not liver or voxels.volume_ml <= LEAK_ML:
+            return voxels
+        points, organ = voxels.points_mm(), self._suv.at(morph.halved(liver).points_mm())
+        healthy = min(np.quantile(organ, 0.75), OVER_LIVER * np.median(organ))
+        within = self._suv.at(points[liver.at(points)])
+        leak = within[within < OVER_LIVER * healthy]
+        most = min(peak.suv / OVER_LIVER, self._most_liver_suv)  # Or it is mostly tumour.
+        if len(leak) <= len(points) / 2 or not peak.background_suv < healthy < most:
+            return voxels
+        peak = replace(peak, background_suv=float(np.median(leak)))
+        return self.uptake.outline(peak, self.fraction)
 
     def _list_organ(self, name: str, organ: Volume) -> None:
         """As normal uptake, less any spot in the brain that is far hotter than its cortex."""
         voxels = morph.union([organ], self._suv.grid)
         values = self.uptake.smooth_at(points := voxels.points_mm())
-        if (
-            name == "brain"
-            and len(values)
-            and values.max() > HOTTER_THAN_BRAIN * np.quantile(values, 0.9)
-        ):
-            spot = self.uptake.peak_near(points[values.argmax()])
+        cortex = float(np.quantile(values, 0.9)) if len(values) else np.inf
+        if name == "brain" and values.max(initial=0) > HOTTER_THAN_BRAIN * cortex:
+            spot = replace(self.uptake.peak_near(points[values.argmax()]), background_suv=cortex)
             self.keep(self.outlined(self.uptake.outline(spot, self.fraction), "candidate"))
         free = voxels.holding(voxels.array & self.uptake.free_on(voxels.grid))
         if free.array.any():

@@ -111,7 +111,8 @@ def segment(
     body = map_body(ct, suv, masks, rules, shipped_atlas() if detector.with_atlas else None)
     if suv is None:
         return Segmentation(body, Quality())
-    quality, found = judge_quality(ct, suv, body, tracer), Lesions(ct, suv, body, detector.fraction)
+    quality = judge_quality(ct, suv, body, tracer)
+    found = Lesions(ct, suv, body, rules, detector.fraction)
     drawn = [mask for mask in masks if mask.role == "lesion"]
     # The name "Lung-Tumor" can mean the lung less its tumour.
     tumours = [one for one in drawn if not (ct and is_lung_like(one.voxels, ct, LUNG_SIZED_ML))]

@@ -89,15 +89,15 @@ def latest_day(text: str) -> int:
     """The last that an unclear date, such as 2024-06 or Jun-24, may mean. Zero without a year."""
     if whole := re.search(r"(?<!\d)(19|20)\d\d", text):
         year = int(whole[0])
-    elif short := re.fullmatch(r"(?:[^\W\d]+|\d\d?)[-/. ](\d\d)", text):
+    elif short := re.fullmatch(r"[^:]*[^\d:](\d\d)", text):
         year = 2000 + int(short[1])
     else:
         return 0
-    end = datetime(year, 12, 31)
+    first, last = datetime(year, 1, 1), datetime(year, 12, 31)
     with suppress(ValueError, OverflowError):
-        if whole and (day := parser.parse(text, default=end, ignoretz=True)).year == year:
-            end = day
-    return end.toordinal() if 1970 < year <= date.today().year else 0
+        ends = [parser.parse(text, default=one, ignoretz=True) for one in (first, last)]
+        first, last = ends if whole and ends[0].year == year else (first, last)
+    return last.toordinal() if year > 1970 and first <= datetime.now() else 0
 
 
 def read_dates(cells: dict[int, str], column: str, order: DateOrder | None) -> dict[int, date]:

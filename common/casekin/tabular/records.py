@@ -79,7 +79,11 @@ class RecordFile:
 
 @contextmanager
 def read_records(
-    path: Path, date_column: str | None, order: DateOrder | None, date_fields: Collection[str] = ()
+    path: Path,
+    date_column: str | None,
+    order: DateOrder | None,
+    date_fields: Collection[str] = (),
+    curve_fields: Collection[str] = (),
 ) -> Iterator[RecordFile]:
     sheet = read_sheet(path, _is_header, "a patient_id or accession column and a field", _is_key)
     keys = _key_columns(sheet.columns, path.name)
@@ -98,7 +102,9 @@ def read_records(
         names = [name if name in kept else field_named(name) for name in names]
     rivals += [] if date_column else [name for name in other_dates if _outranks(name, dated)]
     rivals = [] if is_export else [name for name in rivals if name != "date"]
-    both = set() if is_export else {dated} & {*date_fields}  # A curve needs it as a field too.
+    # A curve may need it as a field too, unless it dates something else, such as a blood test.
+    is_curves = date_column or (dated in date_fields and {*curve_fields} & {*names} - {dated})
+    both = {dated} - {""} if is_curves and not is_export else set()
     records, dates, stand_ins, days_given = list[Record](), {}, {}, set[str]()
     with tempfile.TemporaryFile() as scratch:
         for number, cells in sheet.rows:

@@ -122,7 +122,7 @@ identities = _numbered(
     Column("age_years", Double),
     _needed("said_at", Double, default=0),
     _flag("awaits_heir"),  # No other scan has its `records`.
-    _needed("accessions", JSON, server_default="[]"),  # Its others, which an erasure needs.
+    _needed("accessions", JSON, server_default="[]"),  # Those that it has borne, for an erasure.
     _needed("records", JSON, default=[]),  # Detached, while the study is another patient's.
     UniqueConstraint("study_id", "patient_id", "issuer"),
 )

@@ -21,6 +21,7 @@ from casekin.tabular.labels import MOST_LABEL_VALUES
 DAYS_A_YEAR = 365.25
 MOST_STEPS = 400
 MOST_UNEVEN = 0.2  # Between the shares that lack a date, with the event and without it.
+ONLY_EVENTS = "Only patients with the event have a status. Import the others' too."
 # Where the estimate is one or zero, it has no interval. That is given as null.
 warnings.filterwarnings("ignore", "The confidence interval is undefined", RuntimeWarning)
 
@@ -65,6 +66,8 @@ def _followed(ledger: Ledger, endpoint: str, scans: Scans) -> tuple[Curve, str |
         for kind in (had_event, ~had_event)
     )
     whole = replace(curve(days, had_event), undated=lost_with)
+    if ledger.timelines[endpoint].has_only_events and (~is_told).sum() > 1 and all_with:
+        return replace(whole, steps=[], at_risk=[]), ONLY_EVENTS
     gap = lost_with / max(1, all_with) - lost_without / max(1, all_without)
     is_uneven = abs(gap) > MOST_UNEVEN and (lost_with if gap > 0 else lost_without) > 1
     if not (is_uneven and all_with and all_without):

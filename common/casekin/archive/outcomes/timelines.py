@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class Timeline:
     end_day: Floats  # NaN is unknown.
     latest_day: Floats  # A scan up to this day could have been followed. NaN is unknown.
     withheld: str | None = None  # Why everybody is unknown.
+
+    @cached_property
+    def has_only_events(self) -> bool:
+        """As a registry of deaths has."""
+        return bool(self.had_event[~np.isnan(self.latest_day)].all())
 
 
 def timeline_of(

@@ -43,14 +43,14 @@ def import_records(
     """An empty cell changes nothing. Any fault leaves the archive as it was."""
     reasons, fields, studies = Reasons(), dict[str, None](), set[int]()
     chosen = read_settings(archive)
+    curves, seals = Curves(chosen.endpoints), Seals(archive.settings)
     with (
         revising(archive) as revision,
-        read_records(path, date_column, order, chosen.date_fields) as file,
+        read_records(path, date_column, order, chosen.date_fields, curves.fields) as file,
     ):
         orders = Orders(order, order_of_file(order, file.days, chosen.orders_for(file.fields)))
         matched = _matched(archive, file.records, within_days, reasons, replace)
         attachments = sorted(matched, key=lambda one: (one.patient, one.source))
-        curves, seals = Curves(chosen.endpoints), Seals(archive.settings)
         _check_seals(archive, seals, file, attachments)
         cleared = _clear(archive, revision, file, curves) if replace else 0
         for batch in _batches(file, attachments, seals, curves, reasons):

@@ -18,7 +18,8 @@ def leave_rows(
     db: Connection, study: int, *where: ColumnElement[bool], is_erased: bool = False
 ) -> int | None:
     """With another scan of its patient, the rows that named them. An erasure leaves outcomes."""
-    if heir := _heir(db, study, *where):
+    heir = _heir(db, study, HAS_PET, *where)
+    if heir := heir or (None if is_erased else _heir(db, study, *where)):  # Its PET may yet come.
         kept = _rows(db, studies.c.patient == patient_of(study), studies.c.id != study)
         own = statements_of(db, study)
         add_lacking(db, heir, _as_outcomes(_outcomes(db, own) if is_erased else own, kept))
@@ -55,13 +56,15 @@ def _patients_who_may_be(db: Connection, key: PatientKey) -> list[int]:
 
 def fields_lost(db: Connection, study: int, going: Collection[int]) -> set[str]:
     """To a patient who has another scan, if this one is erased."""
-    own = statements_of(db, study) if _heir(db, study, studies.c.id.not_in(going)) else set()
+    own = (
+        statements_of(db, study) if _heir(db, study, HAS_PET, studies.c.id.not_in(going)) else set()
+    )
     return {one.field for one in own - _outcomes(db, own)} if own else set()
 
 
 def _heir(db: Connection, study: int, *where: ColumnElement[bool]) -> int | None:
     staying = select(studies.c.id).filter_by(patient=patient_of(study), lacks_issuer=False)
-    staying = staying.where(studies.c.id != study, HAS_PET, *where)
+    staying = staying.where(studies.c.id != study, *where)
     return min(db.scalars(staying), default=None)
 
 
