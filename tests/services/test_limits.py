@@ -5,11 +5,13 @@ import multiprocessing
 import socket
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
 from flask import Flask, Response, request
+from limits.storage import MemoryStorage
 
 from benchmarks.running import eventually, free_port, is_listening
 from casekin import http_worker
@@ -96,3 +98,16 @@ def test_the_limit_on_columns(site, tmp_path, columns, answer):
 def test_the_limit_on_files(site, files, answer):
     form = {"files": [(io.BytesIO(b"text"), "note.txt") for _ in range(files)]}
     assert answer in site.api.post("/api/v1/uploads", data=form).text
+
+
+def test_requests_that_meet_in_the_rate_limiter_all_succeed(site, monkeypatch):
+    def slowly(storage, name, value):
+        vars(storage)[name] = value
+        time.sleep(0.02)
+
+    def status(_):
+        return site.client().get("/api/v1/system").status_code
+
+    monkeypatch.setattr(MemoryStorage, "__setattr__", slowly, raising=False)
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(status, range(40))) == {401}
