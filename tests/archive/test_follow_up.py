@@ -29,6 +29,11 @@ from tests.support import (
 SOON = str(date.today() + timedelta(days=5))
 
 
+def exported(site, **options):
+    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
+    return pd.read_csv(files.open("studies.csv"), **options)
+
+
 class Registry:
     """Three patients who were scanned on 1 January 2020, and a curve with one date field."""
 
@@ -67,8 +72,7 @@ def test_an_event_and_its_date_come_from_one_row(site, tmp_path):
     rows = "A,2020-01-05,,2020-01-11\nA,2020-02-20,dead,2020-02-20"
     registry.record(f"patient_id,date,status,day\n{rows}")
     assert registry.life_of_a() == (50, True)
-    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
-    table = pd.read_csv(files.open("studies.csv"), keep_default_na=False)
+    table = exported(site, keep_default_na=False)
     assert [[*table["status"]], [*table["day"]]] == [["dead", "alive", ""], ["", "2020-01-11", ""]]
 
 
@@ -759,8 +763,7 @@ def test_a_curve_is_withheld_if_dates_are_lacking_unevenly(
     assert (life["these"]["undated"], life["these"]["events"]) == (len(deaths), 2)
     assert [bool(life[whose]["steps"]) for whose in ("these", "archive")] == [has_curve] * 2
     assert ("would mislead" in str(life["withheld"])) != has_curve
-    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
-    table = pd.read_csv(files.open("studies.csv"))
+    table = exported(site)
     assert (table.casekin_Life_event.sum(), table.casekin_Life_days.count()) == (
         len(deaths) + 2,
         10,
@@ -803,8 +806,7 @@ def test_a_scan_after_treatment_is_not_taken_for_the_first(site, tmp_path, headi
 
 def test_an_event_in_a_month_before_the_scan_is_not_exported_as_one(site, tmp_path):
     Registry(site, tmp_path, "A,relapse,2018-03\nB,relapse,2020-01", "status=relapse|dead")
-    files = zipfile.ZipFile(io.BytesIO(site.api.post("/api/v1/cohort.zip").data))
-    assert [*pd.read_csv(files.open("studies.csv")).casekin_Life_event.fillna(-1)] == [-1, 1, -1]
+    assert [*exported(site).casekin_Life_event.fillna(-1)] == [-1, 1, -1]
 
 
 def test_no_file_is_taken_without_the_rows_that_have_an_event(site, tmp_path):

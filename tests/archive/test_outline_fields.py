@@ -323,7 +323,7 @@ def test_an_erasure_keeps_anothers_id_beside_a_corrected_accession(site, put, tm
     (file := tmp_path / "fields.csv").write_text("shape_id,accession\ns0,X1\n")
     site.upload("/collections/c/import?replace=true", file)
     erased = site.call("post", "/erasures", json={"patient_id": "007"})
-    assert 'under mrn in "c"' in erased["text"]
+    assert 'one like it, or another number of these scans, under mrn in "c"' in erased["text"]
     assert fields(site)["s0"] == {"mrn": "B", "accession": "X1"}
 
 

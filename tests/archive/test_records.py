@@ -315,7 +315,7 @@ def test_an_import_with_the_wrong_order_of_dates_can_be_replaced(site, tmp_path)
     assert [site.study(one)["records"] for one in (1, 2)] == [{}, moved]
     file.write_text("patient_id,date,score\nA,1999-01-01,2\n")
     assert site.upload("/records?replace=true", file).json["cleared"] == 1
-    assert "score" not in site.study(2)["records"]
+    assert site.study(2)["records"] == {"exam_date_time": "02/11/2020"}
 
 
 def test_a_row_leaves_a_scan_whose_date_was_corrected_but_not_for_a_narrower_import(

@@ -125,11 +125,11 @@ class Uptake:
             raise InputError("There is no uptake at the point, other than a known lesion's.")
         hot = np.argwhere(free > free.max() / 2)
         places = hot[np.argsort(-free[tuple(hot.T)], kind="stable")] + [one.start for one in box]
-        apart = [*filterfalse(self._leads_into_a_region, places.tolist())]
+        apart = next(filterfalse(self._leads_into_a_region, places.tolist()), None)
         top = self._climbed(centre.tolist())
         is_near = self._owners[top] == FREE and (abs(top - centre) <= reach).all()
-        is_chosen = not apart or (not (top - centre).any() and [*top] in apart)
-        place = top if is_near and is_chosen else (apart or places)[0]
+        is_chosen = not apart or (not (top - centre).any() and [*top] in places.tolist())
+        place = top if is_near and is_chosen else apart or places[0]
         voxel = int(np.ravel_multi_index(tuple(place), self.grid.shape))
         height = float(self.smooth.flat[voxel])
         voxels, *_ = flood(

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -142,8 +143,7 @@ class Lesions:
         voxels, liver = self.uptake.outline(peak, self.fraction), self._body.organs.get("liver")
         if not liver or voxels.volume_ml <= LEAK_ML:
             return voxels
-        points, organ = voxels.points_mm(), self._suv.at(morph.halved(liver).points_mm())
-        healthy = min(np.quantile(organ, 0.75), OVER_LIVER * np.median(organ))
+        points, healthy = voxels.points_mm(), self._healthy_liver_suv
         within = self._suv.at(points[liver.at(points)])
         leak = within[within < OVER_LIVER * healthy]
         most = min(peak.suv / OVER_LIVER, self._most_liver_suv)  # Or it is mostly tumour.
@@ -152,17 +152,25 @@ class Lesions:
         peak = replace(peak, background_suv=float(np.median(leak)))
         return self.uptake.outline(peak, self.fraction)
 
+    @cached_property
+    def _healthy_liver_suv(self) -> float:
+        values = self._suv.at(morph.halved(self._body.organs["liver"]).points_mm())
+        return float(min(np.quantile(values, 0.75), OVER_LIVER * np.median(values)))
+
     def _list_organ(self, name: str, organ: Volume) -> None:
         """As normal uptake, less any spot in the brain that is far hotter than its cortex."""
         voxels = morph.union([organ], self._suv.grid)
-        values = self.uptake.smooth_at(points := voxels.points_mm())
-        cortex = float(np.quantile(values, 0.9)) if len(values) else np.inf
-        if name == "brain" and values.max(initial=0) > HOTTER_THAN_BRAIN * cortex:
-            spot = replace(self.uptake.peak_near(points[values.argmax()]), background_suv=cortex)
-            self.keep(self.outlined(self.uptake.outline(spot, self.fraction), "candidate"))
+        if name == "brain" and len(points := voxels.points_mm()):
+            self._list_hot_spot(points)
         free = voxels.holding(voxels.array & self.uptake.free_on(voxels.grid))
         if free.array.any():
             self.keep(self.outlined(free.trimmed(), "normal", name.split("_")[-1]))
+
+    def _list_hot_spot(self, brain_mm: Floats) -> None:
+        values = self.uptake.smooth_at(brain_mm)
+        if values.max() > HOTTER_THAN_BRAIN * (cortex := float(np.quantile(values, 0.9))):
+            spot = replace(self.uptake.peak_near(brain_mm[values.argmax()]), background_suv=cortex)
+            self.keep(self.outlined(self.uptake.outline(spot, self.fraction), "candidate"))
 
     def copy(self) -> Lesions:
         other = copy(self)

@@ -97,10 +97,10 @@ class Ledger:
         had_event = timeline.had_event.take(scans.patients, mode="clip")
         return np.where(days >= 0, self.rounded(days), np.nan), had_event
 
-    def undated(self, endpoint: str, scans: Scans) -> Mask:
+    def undated(self, endpoint: str, scans: Scans, days: Floats) -> Mask:
         """It is known whether they had the event, but no clear day after the scan says when."""
         latest_day = self.timelines[endpoint].latest_day.take(scans.patients, mode="clip")
-        return np.isnan(self.follow_up(endpoint, scans)[0]) & (latest_day >= scans.days)
+        return np.isnan(days) & (latest_day >= scans.days)
 
     def table(self, scans: Scans) -> dict[str, list[str]]:
         """By heading, each scan's outcomes as the cells of a spreadsheet."""
@@ -112,7 +112,7 @@ class Ledger:
             ]
         for name in self.timelines:
             days, events = self.follow_up(name, scans)
-            is_told = (days >= 0) | self.undated(name, scans)
+            is_told = (days >= 0) | self.undated(name, scans, days)
             for kind, cells, known in (("days", days, days >= 0), ("event", events, is_told)):
                 own = zip(cells.tolist(), known.tolist(), strict=True)
                 table[f"{MEASURED}{name}_{kind}"] = [

@@ -59,7 +59,7 @@ def _shares(name: str, column: Column, these: Scans, archive: Scans) -> FieldSha
 def _followed(ledger: Ledger, endpoint: str, scans: Scans) -> tuple[Curve, str | None]:
     """With the reason, if it is withheld: leaving out mostly one kind of patient would bend it."""
     days, had_event = ledger.follow_up(endpoint, scans)
-    is_undated = ledger.undated(endpoint, scans)
+    is_undated = ledger.undated(endpoint, scans, days)
     is_told = is_undated | ~np.isnan(days)
     (lost_with, all_with), (lost_without, all_without) = (
         (int((is_undated & kind).sum()), int((is_told & kind).sum()))
